@@ -1,0 +1,9 @@
+"""Sampling policies, and the e-BH wrapper that they all share."""
+
+from .adaptive import Adaptive
+from .e_process import EProcess
+from .ebh import EBHAgent
+from .mean_based import MeanBased
+from .uniform import Uniform
+
+__all__ = ["Adaptive", "EBHAgent", "EProcess", "MeanBased", "Uniform"]

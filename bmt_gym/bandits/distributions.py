@@ -1,0 +1,256 @@
+"""Probability distributions as scenarios name them."""
+
+import math
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import PlainSerializer, PlainValidator
+
+from ..jit import Floats
+from ..settings import name_and_options, unknown
+
+
+class Distribution:
+    """A law to draw from. `as_distribution` makes one from what a user writes.
+
+    The common laws have classes of their own, because importing SciPy's takes a second.
+    """
+
+    def sample(self, rng: np.random.Generator, size: int) -> Floats:
+        drawn = np.asarray(self.scipy.rvs(size=size, random_state=rng), dtype=np.float64)
+        if np.isnan(drawn).any():
+            raise ValueError(f"the distribution {self.describe()} drew NaN")
+        return drawn
+
+    def mean(self) -> float:
+        return float(self.scipy.mean())
+
+    def support(self) -> tuple[float, float]:
+        low, high = self.scipy.support()
+        return float(low), float(high)
+
+    @property
+    def scipy(self) -> Any:
+        """The same law as a frozen SciPy distribution."""
+        raise NotImplementedError
+
+    def describe(self) -> Any:
+        """The law as it would be written in a scenario file."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Point(Distribution):
+    value: float
+
+    def sample(self, rng: np.random.Generator, size: int) -> Floats:
+        return np.full(size, self.value)
+
+    def mean(self) -> float:
+        return self.value
+
+    def support(self) -> tuple[float, float]:
+        return self.value, self.value
+
+    @property
+    def scipy(self) -> Any:
+        return _stats().randint(0, 1, loc=self.value)
+
+    def describe(self) -> float:
+        return self.value
+
+
+@dataclass(frozen=True)
+class Range(Distribution):
+    """Uniform from `low` to `high`."""
+
+    low: float
+    high: float
+
+    def sample(self, rng: np.random.Generator, size: int) -> Floats:
+        return rng.uniform(self.low, self.high, size)
+
+    def support(self) -> tuple[float, float]:
+        return self.low, self.high
+
+    @property
+    def scipy(self) -> Any:
+        return _stats().uniform(self.low, self.high - self.low)
+
+    def describe(self) -> dict[str, float]:
+        return {"low": self.low, "high": self.high}
+
+
+@dataclass(frozen=True)
+class Student(Distribution):
+    """Student's t, which is normal when `df` is infinite."""
+
+    df: float = math.inf
+    loc: float = 0.0
+    scale: float = 1.0
+
+    def sample(self, rng: np.random.Generator, size: int) -> Floats:
+        if self.df == math.inf:
+            return rng.normal(self.loc, self.scale, size)
+        return self.loc + self.scale * rng.standard_t(self.df, size)
+
+    def mean(self) -> float:
+        return self.loc if self.df > 1 else math.nan
+
+    def support(self) -> tuple[float, float]:
+        return -math.inf, math.inf
+
+    @property
+    def scipy(self) -> Any:
+        return _stats().t(self.df, self.loc, self.scale)
+
+    def describe(self) -> dict[str, Any]:
+        family = {"name": "normal"} if self.df == math.inf else {"name": "t", "df": self.df}
+        return {**family, "loc": self.loc, "scale": self.scale}
+
+
+@dataclass(frozen=True)
+class PaperOutliers(Distribution):
+    """Zhou and Liu's Lévy-stable outliers. They give no stability or scale; these are ours."""
+
+    STABILITY = 0.75
+    SKEWNESS = 0.5
+    LOCATION = 1000.0
+
+    def sample(self, rng: np.random.Generator, size: int) -> Floats:
+        """By the formula of Chambers, Mallows and Stuck (1976), a few times as fast as SciPy."""
+        alpha = self.STABILITY
+        tilt = math.atan(self.SKEWNESS * math.tan(math.pi * alpha / 2))
+        angle = rng.uniform(-math.pi / 2, math.pi / 2, size)
+        turned = alpha * angle + tilt
+        radius = (np.cos(angle - turned) / rng.standard_exponential(size)) ** (1 / alpha - 1)
+        spread = (math.cos(tilt) * np.cos(angle)) ** (1 / alpha)
+        return self.LOCATION + np.sin(turned) * radius / spread
+
+    @property
+    def scipy(self) -> Any:
+        return _stats().levy_stable(self.STABILITY, self.SKEWNESS, loc=self.LOCATION)
+
+    def describe(self) -> str:
+        return "paper"
+
+
+@dataclass(frozen=True)
+class Named(Distribution):
+    """Any distribution in `scipy.stats`, by its name and parameters."""
+
+    name: str
+    parameters: tuple[tuple[str, float], ...]
+
+    @cached_property
+    def scipy(self) -> Any:
+        stats = _stats()
+        kinds = (stats.rv_continuous, stats.rv_discrete)
+        families = {name: item for name, item in vars(stats).items() if isinstance(item, kinds)}
+        if self.name not in families:
+            raise unknown("distribution", self.name, ["normal", "paper", *families])
+        try:
+            return families[self.name](**dict(self.parameters))
+        except TypeError:
+            shapes = families[self.name].shapes or "no shape"
+            raise ValueError(
+                f"{self.name} takes {shapes}, loc and scale, not {dict(self.parameters)}"
+            ) from None
+
+    def describe(self) -> dict[str, Any]:
+        return {"name": self.name, **dict(self.parameters)}
+
+
+@dataclass(frozen=True)
+class Given(Distribution):
+    """A SciPy object passed from Python: frozen, or a random variable such as `stats.Normal()`."""
+
+    law: Any
+
+    def sample(self, rng: np.random.Generator, size: int) -> Floats:
+        if hasattr(self.law, "rvs"):
+            return super().sample(rng, size)
+        return np.asarray(self.law.sample(size, rng=rng), dtype=np.float64)
+
+    @property
+    def scipy(self) -> Any:
+        return self.law
+
+    def describe(self) -> Any:
+        if not hasattr(self.law, "dist"):
+            return repr(self.law)
+        family = self.law.dist
+        names = [*(family.shapes or "").replace(",", " ").split(), "loc", "scale"]
+        return {"name": family.name, **dict(zip(names, self.law.args, strict=False)), **self.law.kwds}
+
+
+def as_distribution(source: Any) -> Distribution:
+    """A number, `{low, high}`, a name, `{name, **parameters}` or a SciPy distribution."""
+    law = _parse(source)
+    low, high = law.support() if not isinstance(law, PaperOutliers) else (0, 0)
+    if not low <= high:
+        raise ValueError(f"{law.describe()} is NaN or has invalid parameters")
+    return law
+
+
+def _parse(source: Any) -> Distribution:
+    if isinstance(source, Distribution):
+        return source
+    if isinstance(source, numbers.Real):
+        return Point(float(source))
+    if hasattr(source, "support"):
+        return Given(source)
+    if isinstance(source, Mapping) and set(source) == {"low", "high"}:
+        ends = _numbers(source)
+        if not math.isfinite(ends["high"] - ends["low"]):
+            raise ValueError(f"a range needs finite ends, not {ends}")
+        return Range(**ends)
+    name, options = name_and_options(source)
+    if not isinstance(name, str):
+        raise ValueError(f"expected a number or a distribution, not {source!r}")
+    name, parameters = "norm" if name == "normal" else name, _numbers(options)
+    if name == "paper" and not parameters:
+        return PaperOutliers()
+    shapes = parameters.keys() - {"loc", "scale"}
+    if (name, shapes) in (("norm", set()), ("t", {"df"})):
+        law = Student(**parameters)
+        if law.df > 0 and 0 < law.scale < math.inf and math.isfinite(law.loc):
+            return law
+    return Named(name, tuple(parameters.items()))
+
+
+def _numbers(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    for name, value in parameters.items():
+        if not isinstance(value, numbers.Real):
+            raise ValueError(f"{name} must be a number, not {value!r}")
+    return dict(parameters)
+
+
+def _stats() -> Any:
+    import scipy.stats
+
+    return scipy.stats
+
+
+def _one_or_each(source: Any) -> Distribution | tuple[float, ...]:
+    if not isinstance(source, list | tuple | np.ndarray | range):
+        return as_distribution(source)
+    values = np.asarray(source, dtype=np.float64)
+    if values.ndim != 1 or not np.isfinite(values).all():
+        raise ValueError("expected a list of finite numbers")
+    return tuple(values.tolist())
+
+
+def support(law: Distribution | tuple[float, ...]) -> tuple[float, float]:
+    if isinstance(law, Distribution):
+        return law.support()
+    return min(law, default=math.inf), max(law, default=-math.inf)
+
+
+AS_WRITTEN = PlainSerializer(lambda law: law.describe() if isinstance(law, Distribution) else law)
+Law = Annotated[Distribution, PlainValidator(as_distribution), AS_WRITTEN]
+LawOrList = Annotated[Distribution | tuple[float, ...], PlainValidator(_one_or_each), AS_WRITTEN]

@@ -1,0 +1,105 @@
+"""Draws the truth of each trial: which arms are non-null, by how much, and what attacks them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..jit import Floats, Ints, Records, records
+from .contamination import Tactic
+from .distributions import Distribution, Range
+from .scenario import Scenario
+
+_ARM = records(mean=np.float64, scale=np.float64, origin=np.int32, non_null=np.bool_)
+_CLASS = records(
+    rate=np.float64,
+    cut=np.float64,  # for a peeking attack, the draw beyond which a value is replaced
+    size=np.int64,
+    rejected=np.int64,
+    tactic=np.int32,
+    contamination=np.int32,  # which of the scenario's was drawn
+    stand_in=np.int32,  # the arm of the other class that a mimic copies
+)
+
+
+class Instances(NamedTuple):
+    """A row for each trial. `classes` has two columns: the null arms, then the non-null arms.
+
+    An arm's `origin` is its place before shuffling, which for a replay is its place in the table.
+    """
+
+    arms: Records
+    classes: Records
+
+    @classmethod
+    def blank(cls, trials: int, n_arms: int) -> "Instances":
+        return cls(np.zeros((trials, n_arms), _ARM), np.zeros((trials, 2), _CLASS))
+
+
+def draw_instances(scenario: Scenario, rng: np.random.Generator, trials: int) -> Instances:
+    arms, classes = Instances.blank(trials, scenario.n_arms)
+    origin = rng.permuted(np.broadcast_to(np.arange(scenario.n_arms), arms.shape), axis=1)
+    arms["origin"] = origin
+    if scenario.replay is None:
+        _draw_means(scenario, rng, arms, origin)
+    else:
+        arms["mean"] = scenario.replay.means[origin]
+        arms["non_null"] = scenario.replay.non_null(scenario.assumptions.threshold)[origin]
+    classes["size"][:, 1] = arms["non_null"].sum(axis=1)
+    classes["size"][:, 0] = scenario.n_arms - classes["size"][:, 1]
+    classes["stand_in"][:, 0] = arms["non_null"].argmax(axis=1)
+    classes["stand_in"][:, 1] = arms["non_null"].argmin(axis=1)
+    _draw_contamination(scenario, rng, classes)
+    return Instances(arms, classes)
+
+
+def _draw_means(scenario: Scenario, rng: np.random.Generator, arms: Records, origin: Ints) -> None:
+    law = scenario.non_null_count
+    if isinstance(law, Range):
+        counts: Any = rng.integers(int(law.low), int(law.high), len(arms), endpoint=True)
+    else:
+        counts = law.sample(rng, len(arms)).round()
+    arms["non_null"] = non_null = origin < counts[:, None]
+    effects = scenario.null_effects.sample(rng, arms.size).reshape(arms.shape)
+    effects[non_null] = _listed_or_drawn(scenario.effects, origin[non_null], rng)
+    arms["mean"] = scenario.assumptions.threshold + effects
+    positions = np.broadcast_to(np.arange(scenario.n_arms), arms.shape)
+    arms["scale"] = _listed_or_drawn(scenario.scales, positions, rng)
+
+
+def _listed_or_drawn(
+    law: Distribution | tuple[float, ...], places: Ints, rng: np.random.Generator
+) -> Floats:
+    if isinstance(law, tuple):
+        return np.array(law)[places]
+    return law.sample(rng, places.size).reshape(places.shape)
+
+
+def _draw_contamination(scenario: Scenario, rng: np.random.Generator, classes: Records) -> None:
+    drawn = rng.integers(len(scenario.contaminations), size=len(classes))
+    classes["contamination"] = drawn[:, None]
+    for index, contamination in enumerate(scenario.contaminations):
+        rows = np.flatnonzero(drawn == index)
+        shared_rate = contamination.rate.sample(rng, rows.size)
+        for non_null, plan in enumerate(contamination.plans(scenario.assumptions)):
+            rate = shared_rate if plan.rate is None else plan.rate.sample(rng, rows.size)
+            if plan.tactic == Tactic.MIMIC:
+                rate = rate * (classes["size"][rows, 1 - non_null] > 0)
+            if plan.tactic == Tactic.PEEK:
+                share = 1 - rate if non_null else rate
+                classes["cut"][rows, non_null] = _draw_quantile(scenario, share)
+            classes["rate"][rows, non_null] = rate
+            classes["tactic"][rows, non_null] = plan.tactic
+
+
+def additive_noise(scenario: Scenario) -> Distribution | None:
+    """The noise added to an arm's mean, or None where a sample is a quantile at a uniform draw."""
+    additive = scenario.replay is None and isinstance(scenario.noise, Distribution)
+    return scenario.noise if additive else None  # type: ignore[return-value]
+
+
+def _draw_quantile(scenario: Scenario, share: Floats) -> Floats:
+    noise = additive_noise(scenario)
+    if noise is None:
+        return share
+    law = noise.scipy
+    return law.ppf(share) if hasattr(law, "ppf") else law.icdf(share)

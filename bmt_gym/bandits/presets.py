@@ -1,0 +1,90 @@
+"""Scenarios by name, and from files."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..settings import read_toml, unknown
+from .scenario import Scenario
+
+
+class Preset(NamedTuple):
+    summary: str
+    fields: dict[str, Any]
+
+
+_PAPER: dict[str, Any] = {
+    "n_arms": 50,
+    "non_nulls": 2,
+    "effects": 1.0,
+    "contamination": {"rate": 0.1},
+    "assumptions": {"threshold": 0.0, "sigma": 1.0, "epsilon": 0.1},
+    "budget": 20_000,
+    "stop": "all-found",
+}
+_CLEAN: dict[str, Any] = {
+    **_PAPER,
+    "contamination": {},
+    "assumptions": {"threshold": 0.0, "sigma": 1.0, "epsilon": 0.0, "sub_gaussian": True},
+}
+
+PRESETS = {
+    "paper": Preset("50 arms, 2 at +1, unit normal noise, 10% Lévy outliers near +1000", _PAPER),
+    "paper-200": Preset(
+        "paper, with 200 arms and 14 at +1",
+        {**_PAPER, "n_arms": 200, "non_nulls": 14, "budget": 80_000},
+    ),
+    "graded": Preset(
+        "paper, with 100 arms and 10 spread evenly from +0.75 to +3",
+        {
+            **_PAPER,
+            "n_arms": 100,
+            "non_nulls": 10,
+            "effects": [0.75 + 0.25 * step for step in range(10)],
+            "budget": 40_000,
+        },
+    ),
+    "quiet": Preset("paper, but no outliers arrive", {**_PAPER, "contamination": {}}),
+    "suppress": Preset(
+        "paper, with all outliers at −1000",
+        {**_PAPER, "contamination": {"rate": 0.1, "outliers": -1000.0}, "budget": 60_000},
+    ),
+    "heavy": Preset(
+        "paper, with 2 arms at +5 and Student t(2) noise: p = 1.85, κ = 50",
+        {
+            **_PAPER,
+            "effects": 5.0,
+            "noise": {"name": "t", "df": 2},
+            "assumptions": {**_PAPER["assumptions"], "sigma": 50 ** (1 / 1.85), "moment": 1.85},
+        },
+    ),
+    "clean": Preset("50 arms, 2 at +1, unit normal noise, ε = 0", _CLEAN),
+    "clean-weak": Preset(
+        "clean, with 100 arms and 10 at +0.5",
+        {**_CLEAN, "n_arms": 100, "non_nulls": 10, "effects": 0.5, "budget": 60_000},
+    ),
+}
+
+
+def load_scenario(source: str | Path | Scenario = "paper", /, **changes: Any) -> Scenario:
+    """A scenario from a preset's name, a TOML file or a `Scenario`, with any fields changed."""
+    if isinstance(source, Scenario):
+        return source.replace(**changes) if changes else source
+    if source in PRESETS:
+        return load_scenario(Scenario(**PRESETS[str(source)].fields), **changes)
+    if not isinstance(source, str | Path):
+        raise ValueError(f"a scenario is a preset's name, a TOML file or a Scenario, not {source!r}")
+    path = Path(source)
+    if not path.is_file():
+        raise ValueError(f"there is no file {path}") if path.suffix else _unknown_preset(source)
+    fields = read_toml(path)
+    replay = fields.get("replay")
+    if isinstance(replay, dict) and isinstance(replay.get("file"), str):
+        replay["file"] = path.parent / replay["file"]
+    base = fields.pop("base", None)
+    if base is not None and str(base) not in PRESETS:
+        raise _unknown_preset(base)
+    return load_scenario(load_scenario(base, **fields) if base else Scenario(**fields), **changes)
+
+
+def _unknown_preset(name: object) -> ValueError:
+    return unknown("scenario", name, PRESETS)

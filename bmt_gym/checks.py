@@ -1,0 +1,60 @@
+"""Checks on what callers pass in, made before any state changes."""
+
+import operator
+from typing import Any
+
+import numpy as np
+import psutil
+
+from .jit import Floats, Ints
+
+MAX_ARMS = 100_000_000
+MAX_BUDGET = 10**15
+
+
+def check_whole(name: str, value: Any, low: int, high: int = MAX_BUDGET) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise ValueError(f"{name} must be a whole number, not {value!r}") from None
+    if not low <= number <= high:
+        raise ValueError(f"{name} must be from {low:,} to {high:,}, not {number:,}")
+    return number
+
+
+def check_level(fdr: float) -> float:
+    if not 0 < fdr < 1:
+        raise ValueError(f"fdr must lie strictly between 0 and 1, not {fdr}")
+    return float(fdr)
+
+
+def check_arms(arms: Any, n_arms: int) -> Ints:
+    """`arms` as a contiguous vector that is safe to index with."""
+    array = np.asarray(arms)
+    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+        raise ValueError(
+            f"arms must be a vector of whole numbers, not {array.dtype} of shape {array.shape}"
+        )
+    if array.size:
+        check_whole("an arm", array.min(), 0, n_arms - 1)
+        check_whole("an arm", array.max(), 0, n_arms - 1)
+    return np.ascontiguousarray(array, dtype=np.int64)
+
+
+def check_values(name: str, values: Any) -> Floats:
+    """`values` as a contiguous vector with no NaN."""
+    array = np.asarray(values, dtype=np.float64)
+    if array.ndim != 1:
+        raise ValueError(f"{name} must be a vector, not of shape {array.shape}")
+    if np.isnan(array).any():
+        raise ValueError(f"{name} must not be NaN, as at position {np.isnan(array).argmax()}")
+    return np.ascontiguousarray(array)
+
+
+def check_memory(what: str, n_bytes: float) -> None:
+    """Refuse at once what would otherwise end in swapping or a killed process."""
+    if n_bytes > 2**26 and n_bytes > (free := psutil.virtual_memory().available):
+        raise ValueError(
+            f"{what} would need about {n_bytes / 1e9:,.1f} GB of memory, "
+            f"and {free / 1e9:,.1f} GB is free"
+        )

@@ -1,0 +1,20 @@
+"""The `bmt-gym` command."""
+
+import typer
+
+from .compare import compare_command
+from .console import run
+from .listing import list_command
+
+app = typer.Typer(
+    help="Bandit multiple testing with corrupted measurements.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command("compare")(compare_command)
+app.command("list")(list_command)
+
+
+def main() -> None:
+    run(app)

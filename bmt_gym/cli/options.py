@@ -1,0 +1,36 @@
+"""Options for reading a user's table and stating the assumptions."""
+
+from typing import Annotated, Any
+
+import typer
+
+
+def _column(text: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, metavar="COLUMN", rich_help_panel="Your own table")
+
+
+def _reading(text: str) -> Any:
+    return typer.Option(help=text, rich_help_panel="Your own table")
+
+
+def _promise(text: str, **options: Any) -> Any:
+    return typer.Option(help=text, rich_help_panel="Assumptions", **options)
+
+
+Arm = Annotated[str | None, _column("Arm names; by default the column 'arm'.")]
+Value = Annotated[str | None, _column("Measurements.")]
+Count = Annotated[str | None, _column("How many times each value was seen.")]
+Successes = Annotated[str | None, _column("Numbers of successes, in place of --value.")]
+OutOf = Annotated[str | None, _column("Numbers of trials behind the successes.")]
+Decimal = Annotated[str | None, _reading("The decimal mark, '.' (the default) or ','.")]
+SkipRows = Annotated[int | None, _reading("The number of lines above the header.")]
+
+Threshold = Annotated[float | None, _promise("An arm is null if its mean is at most this.")]
+Epsilon = Annotated[float | None, _promise("A bound on each sample's chance of corruption.")]
+Sigma = Annotated[float | None, _promise("A bound on the clean standard deviation.")]
+Moment = Annotated[float | None, _promise("p in (1, 2], if sigma^p bounds the p-th moment only.")]
+Bounds = Annotated[
+    tuple[float, float] | None, _promise("The range of clean values.", metavar="LOW HIGH")
+]
+Fdr = Annotated[float | None, typer.Option(help="The FDR level; by default 0.05.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]

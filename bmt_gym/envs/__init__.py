@@ -1,0 +1,7 @@
+"""Gymnasium environments."""
+
+from .reward import Reward
+from .single import MultipleTestingEnv
+from .vector import MultipleTestingVectorEnv
+
+__all__ = ["MultipleTestingEnv", "MultipleTestingVectorEnv", "Reward"]

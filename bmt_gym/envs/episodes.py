@@ -1,0 +1,150 @@
+"""The dynamics of a batch of episodes. The single environment is a batch of one."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from ..bandits import Scenario, load_scenario
+from ..bandits.bandit import Bandit
+from ..bandits.custom_attack import CustomAttacks
+from ..bandits.instances import Instances, draw_instances
+from ..checks import check_memory
+from ..evidence import EvidenceKernel, make_evidence
+from ..jit import Bools, Floats, Ints, bind, struct
+from ..ledger import BYTES_PER_ARM, Ledger
+from ..observation import (
+    Flat,
+    best_unrejected,
+    observation_bounds,
+    write_all,
+    write_arm,
+    write_remaining,
+    write_standing,
+)
+from .reward import Reward, Weights
+
+_ARMS_DRAWN_AHEAD = 4096
+
+
+@struct
+class Dynamics(NamedTuple):
+    """Everything that a step reads or writes, with a row for each episode."""
+
+    bandits: Bandit
+    ledgers: Ledger
+    evidence: EvidenceKernel
+    weights: Weights
+    observations: Flat
+    rejected: Bools
+    best: Floats  # the largest log e-value of an unrejected arm
+    epsilon: float
+
+    def restart(self, rows: Ints) -> None:
+        for row in rows:
+            ledger = self.ledgers.row(row)
+            ledger.clear()
+            for arm in range(ledger.arms.size):
+                self.rejected[row, arm] = False
+            flat = self.observations[row]
+            self.best[row] = write_all(ledger, flat, self.bandits.budget, self.epsilon)
+
+    def step(self, row: int, arm: int) -> tuple[float, float, float, float, bool]:
+        """Pull an arm. Returns the sample, the reward, the TPR, the FDP and whether it is over."""
+        bandit, ledger, flat = self.bandits.row(row), self.ledgers.row(row), self.observations[row]
+        entry, tally = ledger.arms[arm], ledger.tally[0]
+        old_tpr, old_fdp, old_log_e = bandit.tpr(), bandit.fdp(), entry.log_e
+        value = bandit.pull(arm)
+        ledger.record(self.evidence, arm, value)
+        new = ledger.settle()
+        write_arm(ledger, flat, arm)
+        for found in ledger.order[tally.n_rejected - new : tally.n_rejected]:
+            bandit.mark(found)
+            write_arm(ledger, flat, found)
+            self.rejected[row, found] = True
+        if new or (not entry.rejected and max(old_log_e, entry.log_e) >= self.best[row]):
+            leads = not new and entry.log_e >= old_log_e
+            self.best[row] = entry.log_e if leads else best_unrejected(ledger)
+            write_standing(ledger, flat, self.best[row])
+        write_remaining(flat, bandit.budget - tally.pulls)
+        tpr, fdp = bandit.tpr(), bandit.fdp()
+        reward = self.weights.earned(tpr - old_tpr, fdp - old_fdp)
+        return value, reward, tpr, fdp, bandit.finished(tally.pulls)
+
+    def step_all(
+        self,
+        arms: Ints,
+        skip: Bools,
+        values: Floats,
+        rewards: Floats,
+        tprs: Floats,
+        fdps: Floats,
+        over: Bools,
+    ) -> None:
+        for row in range(arms.size):
+            if not skip[row]:
+                values[row], rewards[row], tprs[row], fdps[row], over[row] = self.step(
+                    row, arms[row]
+                )
+
+
+class Episodes:
+    """Sets up `Dynamics`, and deals it a new instance whenever an episode restarts."""
+
+    def __init__(
+        self,
+        rows: int,
+        scenario: str | Path | Scenario,
+        evidence: Any,
+        reward: Reward | Mapping[str, float] | None,
+        changes: Mapping[str, Any],
+    ) -> None:
+        self.scenario = scenario = load_scenario(scenario, **changes)
+        n_arms, assumptions = scenario.n_arms, scenario.assumptions
+        check_memory(f"{rows:,} × {n_arms:,} arms", 2 * rows * n_arms * BYTES_PER_ARM)
+        low, high = observation_bounds(n_arms, scenario.budget)
+        self.observation_space = spaces.Box(low, high, dtype=np.float32)
+        self.action_space: spaces.Discrete = spaces.Discrete(n_arms)
+        self.observations = np.zeros((rows, low.size), np.float32)
+        self.rejected = np.zeros((rows, n_arms), np.bool_)
+        self.ledgers = Ledger.allocate(rows, n_arms, assumptions, scenario.fdr)
+        self.evidence = make_evidence(evidence).build(assumptions, scenario.fdr, rows * n_arms)
+        reward = reward if isinstance(reward, Reward) else Reward(**reward or {})
+        self.weights = reward.weights(scenario.budget)
+        self.rng: np.random.Generator | None = None
+        self._instances = Instances.blank(rows, n_arms)
+        self._attacks = CustomAttacks(scenario, self._instances, side_by_side=True)
+        self._best = np.zeros(rows)
+
+    def use_generator(self, rng: np.random.Generator) -> None:
+        """Take all randomness from `rng`, dropping whatever was drawn ahead from another."""
+        self.rng = rng
+        self._spare = Instances(*(array[:0] for array in self._instances))
+        self.dynamics = Dynamics(
+            Bandit.of(self.scenario, self._instances, rng, self._attacks),
+            self.ledgers,
+            self.evidence,
+            self.weights,
+            self.observations,
+            self.rejected,
+            self._best,
+            self.scenario.assumptions.epsilon,
+        )
+        self._restart = bind(Dynamics.restart, self.dynamics)
+
+    def restart(self, rows: Ints) -> None:
+        assert self.rng is not None
+        if len(self._spare.arms) < rows.size:
+            ahead = max(rows.size, _ARMS_DRAWN_AHEAD // self.scenario.n_arms)
+            self._spare = draw_instances(self.scenario, self.rng, ahead)
+        for live, spare in zip(self._instances, self._spare, strict=True):
+            live.view(np.uint8)[rows] = spare[: rows.size].view(np.uint8)  # faster than by field
+        self._spare = Instances(*(array[rows.size :] for array in self._spare))
+        self._attacks.forget(rows.tolist())
+        self._restart(rows)
+
+    def action_masks(self) -> Bools:
+        """The arms worth pulling: those not rejected, or all of them if none is left."""
+        return ~self.rejected | self.rejected.all(axis=1, keepdims=True)

@@ -1,0 +1,99 @@
+"""The Gymnasium environment."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from ..bandits import Scenario
+from ..checks import check_whole
+from ..jit import Bools, bind
+from ..observation import Flat
+from .episodes import Dynamics, Episodes
+from .render import METADATA, check_render_mode, render
+from .reward import Reward
+
+_ONLY_ROW = np.zeros(1, np.int64)
+
+
+class MultipleTestingEnv(gymnasium.Env[Flat, Any]):
+    """Choose which arm to measure, so that e-BH finds the non-null arms in few pulls.
+
+    Action: an arm. Pulling a rejected arm costs a pull and changes no evidence.
+
+    Observation: 4K + 4 float32 numbers, which `bmt_gym.split_observation` names. For each arm, its
+    log e-value, pull count, robust estimate and rejected flag; then the distance to the next
+    rejection, the log e-value needed for it, the remaining budget and ε.
+
+    Reward: the gain in TPR, less the gain in false discovery proportion, less a cost per pull.
+
+    Info: `sample` (0 on reset), `rejected` (a mask), `tpr` and `fdp`. The last two and the reward
+    come from the truth: they are for training and scoring, not for choosing arms.
+
+    The episode terminates when the budget is spent or, if the scenario's `stop` is "all-found",
+    when there are non-null arms and all are rejected. It is never truncated.
+
+    Args:
+        scenario: A preset's name, a TOML file or a `Scenario`.
+        evidence: A name, `{"name": ..., **options}`, or a user's own e-process class.
+        reward: A `Reward`, or its fields.
+        render_mode: "ansi" or "rgb_array", which show the e-values against the e-BH line.
+        **changes: Fields of the scenario to change.
+    """
+
+    metadata = METADATA
+
+    def __init__(
+        self,
+        scenario: str | Path | Scenario = "paper",
+        evidence: Any = "auto",
+        reward: Reward | Mapping[str, float] | None = None,
+        render_mode: str | None = None,
+        **changes: Any,
+    ) -> None:
+        self.render_mode = check_render_mode(render_mode)
+        self._episodes = Episodes(1, scenario, evidence, reward, changes)
+        self.scenario, self.evidence = self._episodes.scenario, evidence
+        self.observation_space = self._episodes.observation_space
+        self.action_space = self._episodes.action_space
+        self._n_arms = self.scenario.n_arms
+        self._running = False
+        self._take_rows()
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Flat, dict[str, Any]]:
+        super().reset(seed=seed)
+        if self._episodes.rng is not self.np_random:
+            self._episodes.use_generator(self.np_random)
+            self._step = bind(Dynamics.step, self._episodes.dynamics, 0)
+        self._episodes.restart(_ONLY_ROW)
+        self._running = True
+        info = {"sample": 0.0, "rejected": self._rejected.copy(), "tpr": 0.0, "fdp": 0.0}
+        return self._observation.copy(), info
+
+    def step(self, action: Any) -> tuple[Flat, float, bool, bool, dict[str, Any]]:
+        arm = check_whole("the action", action, 0, self._n_arms - 1)
+        if not self._running:
+            raise gymnasium.error.ResetNeeded("no episode is running: call reset() first")
+        sample, reward, tpr, fdp, terminated = self._step(arm)
+        self._running = not terminated
+        info = {"sample": sample, "rejected": self._rejected.copy(), "tpr": tpr, "fdp": fdp}
+        return self._observation.copy(), reward, terminated, False, info
+
+    def action_masks(self) -> Bools:
+        """The arms worth pulling: those not rejected, or all of them if none is left."""
+        return self._episodes.action_masks()[0]
+
+    def render(self) -> Any:
+        return render(self.render_mode, self._observation, self.scenario.fdr)
+
+    def _take_rows(self) -> None:
+        self._observation = self._episodes.observations[0]
+        self._rejected = self._episodes.rejected[0]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._take_rows()  # views come back from a pickle as copies

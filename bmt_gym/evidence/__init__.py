@@ -1,0 +1,29 @@
+"""E-processes: evidence against "this arm's clean mean is at most the threshold"."""
+
+from typing import Any
+
+from ..settings import import_object, name_and_options, unknown
+from .auto import Auto
+from .base import Evidence, EvidenceKernel
+from .catoni import Catoni
+from .custom import Custom
+
+__all__ = ["EVIDENCE", "Auto", "Catoni", "Evidence", "EvidenceKernel", "make_evidence"]
+
+EVIDENCE: dict[str, type[Evidence]] = {"auto": Auto, "catoni": Catoni}
+
+
+def make_evidence(source: Any, rule: str = "e-bh") -> Evidence:
+    """Evidence from a name, `package.module:Class`, a class, or `{"name": ..., **options}`."""
+    source, options = name_and_options(source)
+    if isinstance(source, str):
+        if ":" not in source and source not in EVIDENCE:
+            raise unknown("evidence", source, EVIDENCE)
+        source = EVIDENCE.get(source) or import_object(source)
+    if isinstance(source, type) and issubclass(source, Evidence):
+        source = source(**options)
+    if not isinstance(source, Evidence):
+        return Custom(process=source, options=options)
+    if rule == "e-bh" and not source.is_e_process:
+        raise ValueError(f"{type(source).__name__} gives p-values, so it needs the rule 'bh'")
+    return source

@@ -1,0 +1,25 @@
+"""What the ledger needs from any kind of evidence."""
+
+from typing import ClassVar, Protocol
+
+from ..assumptions import Assumptions
+from ..settings import Settings
+
+
+class EvidenceKernel(Protocol):
+    """Evidence as a `struct`, with one slot of state for each arm of each trial."""
+
+    def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
+        """The log e-value after `value`, given that it was `log_e` after `seen` samples.
+
+        A slot starts afresh whenever `seen` is 0. `value` may be infinite, but is never NaN.
+        """
+
+
+class Evidence(Settings):
+    """A kind of compiled evidence, with its options."""
+
+    is_e_process: ClassVar[bool] = True
+
+    def build(self, assumptions: Assumptions, fdr: float, slots: int) -> EvidenceKernel:
+        raise NotImplementedError

@@ -1,0 +1,82 @@
+"""Single bets: factors whose mean is at most 1 under every null and every corruption."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..assumptions import Assumptions
+from ..jit import Floats, kernel
+
+
+class Bets(NamedTuple):
+    """Factors of z = (x − μ₀) / scale, one for each entry of these arrays.
+
+    Each is `constant + linear·z + curved·|z|ᵖ` kept within [floor, cap], and `floor` below `start`.
+    """
+
+    start: Floats
+    constant: Floats
+    linear: Floats
+    curved: Floats
+    floor: Floats
+    cap: Floats
+
+    def factors(self, z: Any, moment: float) -> Floats:
+        """Every bet's factor at every z, with the axes of `z` first."""
+        z = np.asarray(z, dtype=np.float64)[..., None]
+        return factor(z, np.abs(z) ** moment, *self)
+
+
+@kernel
+def factor(
+    z: Any, power: Any, start: Any, constant: Any, linear: Any, curved: Any, floor: Any, cap: Any
+) -> Any:
+    rising = (constant + linear * z + curved * power) * (z > start)
+    return np.minimum(np.maximum(rising, floor), cap)
+
+
+def capped_bets(
+    knee: Any, floor: Any, cap: Any, moment: float, epsilon: float, peeking: bool
+) -> Bets:
+    """Bets for noise with E|z − Ez|ᵖ ≤ 1, given a knee m > 0, a floor a ≥ 0 and a cap c ≥ 1.
+
+        h(z) = (|y|ᵖ + p·m^(p−1)·y + d) / (1 + d),  y = max(z, −m),  d = (p − 1)mᵖ
+        f(z) = (a + min(c, h(z))) / Z
+        Z    = a + 1 + εc, less ε if the adversary cannot peek
+
+    Validity: with z in place of y, h is convex with its minimum, 0, at −m. So h is non-negative,
+    non-decreasing, and at most that expression, whose mean is at most 1 when z is centred. By
+    monotonicity the same holds for any mean below the threshold. The numerator thus has clean mean
+    at most a + 1, and lies in [a, a + c]. Replacing a share ε of the values adds at most εc;
+    mixing in outliers blindly gives at most (1 − ε)(a + 1) + ε(a + c). Either way E f ≤ 1.
+    """
+    m, a, c = np.broadcast_arrays(*np.atleast_1d(knee, floor, cap))
+    d = (moment - 1) * m**moment
+    total = a + 1 + epsilon * (c if peeking else c - 1)
+    curved = 1 / ((1 + d) * total)
+    linear = moment * m ** (moment - 1) * curved
+    return Bets(-m, a / total + d * curved, linear, curved, a / total, (a + c) / total)
+
+
+def bounded_bets(stakes: Floats, assumptions: Assumptions) -> Bets:
+    """Bets 1 + λ(x − t) on x clipped to the bounds, with λ = stake / (t − low) and stakes below 1.
+
+    Validity: clipping leaves clean values alone, so t = `highest_null_mean` bounds the mean of
+    what is bet on. The factor's mean is then at most 1, and it is at least 1 − stake > 0.
+    """
+    assert assumptions.bounds is not None
+    low, high, t = (
+        (x - assumptions.threshold) / assumptions.scale
+        for x in (*assumptions.bounds, highest_null_mean(assumptions))
+    )
+    lam = stakes / max(t - low, 1e-9 * (high - low))
+    start, curved = np.full_like(lam, low), np.zeros_like(lam)
+    return Bets(start, 1 - lam * t, lam, curved, 1 + lam * (low - t), 1 + lam * (high - t))
+
+
+def highest_null_mean(assumptions: Assumptions) -> float:
+    """The highest mean that corruption can give a null arm, once clipped to the bounds."""
+    assert assumptions.bounds is not None
+    low, high = assumptions.bounds
+    replaced = low if assumptions.peeking else assumptions.threshold
+    return assumptions.threshold + assumptions.epsilon * (high - replaced)

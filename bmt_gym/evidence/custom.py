@@ -1,0 +1,58 @@
+"""A user's own e-process, written in plain Python."""
+
+import math
+from typing import Any, NamedTuple, Self
+
+from pydantic import model_validator
+
+from ..assumptions import Assumptions
+from ..jit import Callback, struct
+from .base import Evidence
+
+
+class Custom(Evidence):
+    """Runs one `process(assumptions, **options)` object for each arm.
+
+    Its `update(value)` returns the arm's log e-value so far. Validity is its author's to argue.
+    """
+
+    process: Any
+    options: dict[str, Any]
+
+    @model_validator(mode="after")
+    def _check_process(self) -> Self:
+        if not (isinstance(self.process, type) and hasattr(self.process, "update")):
+            raise ValueError(
+                f"evidence must be a name, or a class with update(value), not {self.process!r}"
+            )
+        return self
+
+    def build(self, assumptions: Assumptions, fdr: float, slots: int) -> "_PythonEvidence":
+        try:
+            self.process(assumptions, **self.options)
+        except TypeError as error:
+            raise ValueError(f"cannot make {self.process.__name__}(assumptions): {error}") from error
+        return _PythonEvidence(Callback.to(_Processes(self, assumptions)))
+
+
+class _Processes:
+    def __init__(self, custom: Custom, assumptions: Assumptions) -> None:
+        self.custom, self.assumptions = custom, assumptions
+        self.by_slot: dict[int, Any] = {}
+
+    def __call__(self, slot: int, seen: int, value: float) -> float:
+        if seen == 0:
+            self.by_slot[slot] = self.custom.process(self.assumptions, **self.custom.options)
+        log_e = self.by_slot[slot].update(value)
+        if log_e is None or math.isnan(log_e):
+            name = self.custom.process.__name__
+            raise ValueError(f"{name}.update({value}) must return a log e-value, not {log_e}")
+        return float(log_e)
+
+
+@struct
+class _PythonEvidence(NamedTuple):
+    processes: Callback
+
+    def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
+        return self.processes.call((slot, seen, value))

@@ -1,0 +1,195 @@
+"""Chooses the bets of `auto` evidence. Power depends on this file; validity does not.
+
+Each design case is a law that a non-null arm's samples might follow. The best bet for every case
+is found by search, and the few that serve all the cases best are kept.
+"""
+
+import functools
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..assumptions import Assumptions
+from ..jit import Floats
+from .bets import Bets, bounded_bets, capped_bets, highest_null_mean
+
+_N_DESIGNED = 12
+_OUTLIER = 1e9
+_NORMAL_POINTS = np.linspace(-4, 4, 33)
+_NORMAL_MASSES = np.exp(-(_NORMAL_POINTS**2) / 2) / np.exp(-(_NORMAL_POINTS**2) / 2).sum()
+
+# (spread of normal noise in sigmas, where the outliers go, importance)
+_FAMILIES = (
+    (1.0, 0, 1.0),
+    (1.0, +1, 0.7),
+    (1.0, -1, 0.7),
+    (0.5, 0, 0.3),
+    (0.2, 0, 0.2),
+    (0.2, +1, 0.2),
+    (0.2, -1, 0.1),
+)
+# (effect in sigmas beyond the smallest that a family lets one detect, importance)
+_GAPS = (
+    (4.0, 0.2),
+    (2.0, 0.4),
+    (1.0, 0.8),
+    (0.55, 1.0),
+    (0.3, 0.7),
+    (0.15, 0.4),
+    (0.06, 0.15),
+    (0.025, 0.06),
+    (0.01, 0.03),
+)
+_LAST_RESORT_GAP = 0.005
+_LAST_RESORT_WEIGHT = 0.01
+
+_STAKES = np.array([0.95, 0.7, 0.45, 0.27, 0.15, 0.07, 0.03, 0.01, 3e-3, 6e-4, 1e-4, 1e-5])
+_STAKE_WEIGHTS = np.array([3, 4, 5, 5, 4, 3, 2, 1, 0.5, 0.25, 0.15, 0.1])
+
+# The search's limits on (knee, floor, cap).
+_LOG_LOW, _LOG_HIGH = np.log([0.05, 0.003, 1.0]), np.log([1e12, 1e12, 1e4])
+
+
+class Model(NamedTuple):
+    """The part of the assumptions that capped bets depend on."""
+
+    moment: float
+    epsilon: float
+    peeking: bool
+
+
+def design(assumptions: Assumptions) -> tuple[Bets, Floats]:
+    """The bets, and their weights. With both `sigma` and `bounds`, each form gets half."""
+    forms = []
+    if assumptions.bounds is not None and highest_null_mean(assumptions) < assumptions.bounds[1]:
+        forms.append((bounded_bets(_STAKES, assumptions), _STAKE_WEIGHTS / _STAKE_WEIGHTS.sum()))
+    if assumptions.sigma is not None:
+        forms.append(_design_capped(model_of(assumptions)))
+    if not forms:
+        raise ValueError(
+            f"nothing can be found: with epsilon = {assumptions.epsilon}, corruption can lift an "
+            f"arm at the threshold to the top of the bounds {assumptions.bounds}"
+        )
+    bets, weights = zip(*forms, strict=True)
+    return Bets(*np.hstack(bets)), np.concatenate(weights) / len(forms)
+
+
+def model_of(assumptions: Assumptions) -> Model:
+    return Model(assumptions.moment, assumptions.epsilon, assumptions.peeking)
+
+
+@functools.lru_cache(maxsize=256)
+def _design_capped(model: Model) -> tuple[Bets, Floats]:
+    points, masses, importance = _cases(model)
+    shapes = _best_shapes(points, masses, model)
+    log_factors = np.log(capped_bets(*shapes.T, *model).factors(points, model.moment))
+    growth = np.einsum("cp,cpb->cb", masses, log_factors)
+    efficiency = np.maximum(growth, 0) / np.maximum(growth.max(axis=1, keepdims=True), 1e-300)
+    chosen = _cover(efficiency, importance)
+    share = (efficiency[:, chosen] + 1e-3) ** 12
+    weights = importance @ (share / share.sum(axis=1, keepdims=True))
+    weights = np.maximum(weights / weights.sum(), _LAST_RESORT_WEIGHT)
+    shapes = shapes[chosen]
+    if math.isfinite(smallest_detectable(model)):
+        shapes = np.vstack([shapes, _last_resort(model)])
+        weights = np.append(weights, _LAST_RESORT_WEIGHT)
+    return capped_bets(*shapes.T, *model), weights / weights.sum()
+
+
+def _cases(model: Model) -> tuple[Floats, Floats, Floats]:
+    """Each design case's points and their probabilities, and its importance."""
+    points, masses, importance = [], [], []
+    for spread, direction, family_weight in _FAMILIES:
+        corrupted = model.epsilon * abs(direction)
+        noise = np.append(spread * _NORMAL_POINTS, direction * _OUTLIER)
+        mass = np.append((1 - corrupted) * _NORMAL_MASSES, corrupted)
+        edge = _edge(noise, mass, model)
+        for gap, gap_weight in _GAPS if math.isfinite(edge) else ():
+            points.append(noise + edge + gap)
+            masses.append(mass)
+            importance.append(family_weight * gap_weight)
+    return np.array(points), np.array(masses), np.array(importance)
+
+
+def _edge(noise: Floats, mass: Floats, model: Model) -> float:
+    """The smallest shift of `noise` on which some bet gains.
+
+    A small enough stake gains if E min(c, h) − εc is large enough. The best cap c makes that the
+    mean of h with its top share ε left out, which leaves only the knee to search.
+    """
+    order = np.argsort(noise)
+    kept = np.diff(np.minimum(np.cumsum(mass[order]), 1 - model.epsilon), prepend=0)
+    h = capped_bets(np.geomspace(0.1, 1e4, 80), 0.0, 1e30, model.moment, 0.0, True)
+    needed = 1 if model.peeking else 1 - model.epsilon
+    low, high = 0.0, 32.0
+    for _ in range(16):
+        middle = (low + high) / 2
+        gains = (kept @ h.factors(noise[order] + middle, model.moment)).max() > needed
+        low, high = (low, middle) if gains else (middle, high)
+    return high if high < 32 else math.inf
+
+
+def _best_shapes(points: Floats, masses: Floats, model: Model) -> Floats:
+    """The (knee, floor, cap) with the best log growth in each case, by pattern search."""
+
+    def best_of(candidates: Floats) -> Floats:
+        bets = capped_bets(*np.exp(candidates.transpose(2, 0, 1))[:, :, None], *model)
+        growth = np.einsum("cp,cpb->cb", masses, np.log(bets.factors(points, model.moment)))
+        return candidates[np.arange(len(points)), growth.argmax(axis=1)]
+
+    knees, floors, caps = np.geomspace(0.3, 300, 10), [0.01, 0.3, 10], np.geomspace(1.1, 30, 6)
+    grid = np.log(list(itertools.product(knees, floors, caps)))
+    best = best_of(np.broadcast_to(grid, (len(points), *grid.shape)))
+    moves = np.array(list(itertools.product((0, -1, 1), repeat=3))) * [1, 3, 0.7]
+    for step in np.geomspace(0.7, 0.01, 30):
+        best = best_of(np.clip(best[:, None] + step * moves, _LOG_LOW, _LOG_HIGH))
+    return np.exp(best)
+
+
+def _cover(efficiency: Floats, importance: Floats) -> list[int]:
+    """A few bets that leave no case badly served: chosen greedily, then each reconsidered."""
+    chosen: list[int] = []
+    for _ in range(3 * _N_DESIGNED):
+        chosen = chosen[1 - _N_DESIGNED :]
+        served = efficiency[:, chosen].max(axis=1, keepdims=True, initial=0)
+        slowdown = importance @ (1 / (np.maximum(efficiency, served) + 0.05))
+        slowdown[chosen] = np.inf
+        chosen.append(int(slowdown.argmin()))
+    return chosen
+
+
+def _hardest_noise(model: Model) -> tuple[float, float]:
+    """The two points (near, far) of the noise that best hides an effect, as distances from its mean.
+
+    Corruption on both sides can make a null and a non-null arm look the same if their laws differ
+    on a share q of their mass. Their means are then furthest apart when each puts that share on
+    one far point, and the rest on a near point that they have in common.
+    """
+    epsilon, p = model.epsilon, model.moment
+    q = max(2 * epsilon if model.peeking else epsilon / (1 - epsilon), 1e-200)
+    if q >= 1:
+        return math.inf, 0.0
+    far = (q + (1 - q) * (q / (1 - q)) ** p) ** (-1 / p)
+    return far * q / (1 - q), far
+
+
+def smallest_detectable(model: Model) -> float:
+    """The effect, in sigmas, up to which some noise and attack make an arm look exactly null."""
+    return 2 * _hardest_noise(model)[0] if model.epsilon else 0.0
+
+
+def _last_resort(model: Model) -> Floats:
+    """A bet with a stake so small that it gains on any noise, just past `smallest_detectable`.
+
+    Its knee is the null's far point, and its cap is twice its height at the shared point, which
+    makes it the best test between the two hardest laws. Where corruption is too slight to matter,
+    it is designed for the larger ε whose hardest laws are `_LAST_RESORT_GAP` apart.
+    """
+    p = model.moment
+    slight = (_LAST_RESORT_GAP / 4) ** min(p / (p - 1), 8) / 2
+    near, far = _hardest_noise(model._replace(epsilon=max(model.epsilon, slight)))
+    height = capped_bets(far, 0.0, 1e30, p, 0.0, True).factors(near, p)[0]
+    cap = 2 * height
+    return np.array([far, cap * 4 * near / _LAST_RESORT_GAP, cap])

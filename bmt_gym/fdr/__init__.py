@@ -1,0 +1,5 @@
+"""Rules that turn evidence into rejections."""
+
+from .ebh import ebh
+
+__all__ = ["ebh"]

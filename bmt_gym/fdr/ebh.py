@@ -1,0 +1,40 @@
+"""The e-BH procedure (Wang and Ramdas 2022), on a whole vector of e-values."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..checks import check_level, check_values
+from ..jit import Bools, kernel
+
+
+def ebh(e_values: ArrayLike, fdr: float = 0.05, *, log: bool = False) -> Bools:
+    """Which of K hypotheses e-BH rejects, as a mask. Pass `log=True` for log e-values.
+
+    It rejects the k largest e-values, for the largest k at which each of them is at least
+    K / (fdr · k). The false discovery rate is at most `fdr` under any dependence.
+    """
+    values = check_values("e-values", e_values)
+    if not log and (values < 0).any():
+        raise ValueError(f"e-values cannot be negative, as {values.min()} is")
+    log_bar = log_solo_bar(max(values.size, 1), check_level(fdr))
+    with np.errstate(divide="ignore", over="ignore"):
+        needed = company_needed(values if log else np.log(values), log_bar)
+    sizes = np.arange(1, values.size + 1)
+    return needed <= sizes[np.sort(needed) <= sizes].max(initial=-1)
+
+
+def log_solo_bar(n_arms: int, fdr: float) -> float:
+    """The log e-value that an arm needs to be rejected alone.
+
+    It is lowered by a rounding error, so that an e-value exactly on the line is rejected.
+    """
+    return math.log(n_arms) - math.log(fdr) - 1e-13
+
+
+@kernel
+def company_needed(log_e: Any, log_bar: float) -> Any:
+    """The size of the smallest rejection set that this evidence may belong to."""
+    return np.ceil(np.exp(log_bar - log_e))

@@ -1,0 +1,191 @@
+"""How the library's inner loops are compiled, once, for every interface.
+
+State lives in NumPy arrays, grouped into named tuples. `struct` lets compiled code call such a
+tuple's methods, so one loop serves any policy with any evidence and is specialised to each pair.
+`bind` is the way in from Python, and `Callback` the way back out.
+
+Kernels allocate nothing, which lets Numba drop its reference counting. They check no index, so
+Python validates whatever comes from outside first.
+"""
+
+import functools
+import hashlib
+import inspect
+import itertools
+import sys
+import weakref
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import FunctionType
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numba
+import numpy as np
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
+from numba.extending import infer_getattr, lower_builtin, register_jitable
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+Records = Any  # an array with a structured dtype; compiled code reads its fields as attributes
+
+_Decorated = TypeVar("_Decorated", bound=Callable[..., Any])
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_INLINED = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_ARGUMENT_TYPES = {
+    int: numba.int64,
+    float: numba.float64,
+    Ints: numba.int64[::1],
+    Floats: numba.float64[::1],
+    Bools: numba.boolean[::1],
+}
+_compiled_modules = {__name__}
+_methods: dict[Any, type] = {}
+
+
+def records(**fields: type) -> np.dtype[np.void]:
+    """A structured dtype, which keeps one arm's numbers together in memory."""
+    return np.dtype(list(fields.items()), align=True)
+
+
+def kernel(function: _Decorated) -> _Decorated:
+    """Let compiled code call `function`. From Python it stays an ordinary function."""
+    _compiled_modules.add(function.__module__)
+    return register_jitable(**_INLINED)(function)
+
+
+def struct(cls: _Decorated) -> _Decorated:
+    """Let compiled code call the public methods of a `NamedTuple` class, by position only."""
+    _compiled_modules.add(cls.__module__)
+    for name, member in vars(cls).items():
+        if inspect.isfunction(member) and not name.startswith("_"):
+            _methods[member] = _method_template(member)
+    return cls
+
+
+def _method_template(method: FunctionType) -> type:
+    """Type and lower calls of `method`, as Numba does for the methods of a `jitclass`.
+
+    `overload_method` will not do: it allows one signature for each name, across all tuple classes.
+    """
+    compiled = functools.cache(lambda: numba.njit(**_INLINED)(method))
+
+    class Call(AbstractTemplate):
+        key = method
+
+        def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+            plain = (self.this, *map(numba.types.unliteral, arguments))
+            return numba.typeof(compiled()).get_call_type(self.context, plain, keywords).as_method()
+
+    @lower_builtin(method, numba.types.VarArg(numba.types.Any))
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if len(signature.args[0]) == 0:  # Numba leaves out a receiver that has no fields
+            arguments = [context.get_constant_undef(signature.args[0]), *arguments]
+        call = context.get_function(numba.typeof(compiled()), signature)
+        context.add_linking_libs(getattr(call, "libs", ()))
+        return call(builder, arguments)
+
+    return Call
+
+
+@infer_getattr
+class _StructMethods(AttributeTemplate):
+    key = numba.types.BaseNamedTuple
+
+    def generic_resolve(self, owner: Any, name: str) -> Any:
+        template = _methods.get(getattr(owner.instance_class, name, None))
+        return template and numba.types.BoundFunction(template, owner)
+
+
+class _Bound(functools.partial[Any]):
+    source: Callable[..., Any]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return bind, (self.source, *self.args)
+
+
+def bind(function: Callable[..., Any], *state: Any) -> Callable[..., Any]:
+    """Compile `function` with its leading arguments fixed to `state`. The result pickles.
+
+    The other arguments take their types from their annotations. Calls skip Numba's type dispatch,
+    so an array must be contiguous and have exactly the annotated dtype.
+    """
+    free = list(inspect.signature(function).parameters.values())[len(state) :]
+    signature = (*map(numba.typeof, state), *(_ARGUMENT_TYPES[p.annotation] for p in free))
+    modules = frozenset({function.__module__, *_struct_modules(state)})
+    bound = _Bound(_compile(function, signature, modules), *state)
+    bound.source = function
+    return bound
+
+
+@functools.cache
+def _compile(function: FunctionType, signature: tuple[Any, ...], modules: frozenset[str]) -> Any:
+    # Numba's disk cache watches only the function's own file. It names its entries after the
+    # function, so a name that digests every source file involved can never load stale code.
+    digest = hashlib.sha256(repr(signature).encode())
+    files = [getattr(sys.modules[name], "__file__", "") for name in sorted(_reachable(modules))]
+    on_disk = all(Path(file).is_file() for file in files)  # not so in a notebook
+    for file in files if on_disk else ():
+        digest.update(Path(file).read_bytes())
+    renamed = FunctionType(function.__code__, function.__globals__)
+    renamed.__qualname__ = f"{function.__name__}_{digest.hexdigest()[:16]}"
+    return numba.njit(cache=on_disk, **_OPTIONS)(renamed).compile(signature)
+
+
+def _struct_modules(state: tuple[Any, ...]) -> Iterator[str]:
+    for part in state:
+        if isinstance(part, tuple):
+            if type(part).__module__ in _compiled_modules:
+                yield type(part).__module__
+            yield from _struct_modules(part)
+
+
+def _reachable(modules: frozenset[str]) -> set[str]:
+    """`modules`, and every module of compiled code that they import from, at any depth."""
+    found, queue = set(modules), list(modules)
+    while queue:
+        members = vars(sys.modules[queue.pop()]).values()
+        homes = {member.__module__ for member in members if isinstance(member, type | FunctionType)}
+        queue += (homes & _compiled_modules) - found
+        found.update(queue)
+    return found
+
+
+_live_callbacks: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+_callback_numbers = itertools.count()
+
+
+class _Handle(int):
+    """An integer that keeps a function alive and registered, also through pickling."""
+
+    function: Callable[..., float]
+
+    def __new__(cls, function: Callable[..., float]) -> Self:
+        handle = super().__new__(cls, next(_callback_numbers))
+        handle.function = _live_callbacks[int(handle)] = functools.partial(function)
+        return handle
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Handle, (self.function,)
+
+
+def _call_python(handle: int, arguments: tuple[float, ...]) -> float:
+    return _live_callbacks[handle](*arguments) or 0.0
+
+
+@struct
+class Callback(NamedTuple):
+    """A Python function of numbers that compiled code can call, at about a microsecond a call."""
+
+    handle: int
+
+    @classmethod
+    def to(cls, function: Callable[..., Any]) -> "Callback":
+        return cls(_Handle(function))
+
+    def call(self, arguments: tuple[float, ...]) -> float:
+        handle = self.handle
+        with numba.objmode(result="float64"):
+            result = _call_python(handle, arguments)
+        return result

@@ -1,0 +1,88 @@
+"""A method: a policy, evidence and a rejection rule, each with its options."""
+
+import copy
+import functools
+from collections.abc import Mapping
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from .evidence import make_evidence
+from .ledger import Rule
+from .policy import Policy, as_compiled
+from .settings import Settings, import_object, name_and_options, read_toml, unknown
+
+
+class Method(Settings):
+    """One contender in a comparison.
+
+    Attributes:
+        policy: A name, `package.module:Class`, a table `{"name": ..., **options}`, or a policy
+            class or instance.
+        evidence: The same, for evidence.
+        rule: "e-bh", or "bh" for Benjamini-Hochberg on the always-valid p-values.
+        label: Its name in results; by default `policy/evidence`.
+    """
+
+    policy: Any
+    evidence: Any = "auto"
+    rule: Rule = "e-bh"
+    label: str = ""
+
+    @model_validator(mode="after")
+    def _check_and_label(self) -> Self:
+        as_compiled(self.make_policy())
+        make_evidence(self.evidence, self.rule)
+        if not self.label:
+            parts = [_name(self.policy), _name(self.evidence)]
+            vars(self)["label"] = "/".join(parts if self.rule == "e-bh" else [*parts, self.rule])
+        return self
+
+    def make_policy(self) -> Policy:
+        """A fresh policy, which shares no state with any other."""
+        source, options = name_and_options(self.policy)
+        if isinstance(source, str):
+            source = _policy_class(source)
+        if not callable(source) or (hasattr(source, "choose") and not isinstance(source, type)):
+            return copy.deepcopy(source)
+        try:
+            return source(**options)
+        except TypeError as error:
+            raise ValueError(f"cannot make the policy {_name(self.policy)}: {error}") from error
+
+
+def load_method(source: Any) -> Method:
+    """A method from `POLICY[/EVIDENCE[/RULE]]`, a TOML file, a table or a policy."""
+    if isinstance(source, Method):
+        return source
+    if isinstance(source, Mapping):
+        return Method(**source)
+    if isinstance(source, Path) or (isinstance(source, str) and source.lower().endswith(".toml")):
+        return Method(**read_toml(source))
+    if not isinstance(source, str):
+        return Method(policy=source)
+    if source.count("/") > 2:
+        raise ValueError(f"a method is POLICY[/EVIDENCE[/RULE]] or a TOML file, not {source!r}")
+    parts = zip(("policy", "evidence", "rule"), source.split("/"), strict=False)
+    return Method(**dict(parts), label=source)
+
+
+@functools.cache
+def installed_policies() -> dict[str, EntryPoint]:
+    """The policies that packages offer through the `bmt_gym.policies` entry-point group."""
+    return {point.name: point for point in entry_points(group="bmt_gym.policies")}
+
+
+def _policy_class(name: str) -> Any:
+    if ":" in name:
+        return import_object(name)
+    if name not in installed_policies():
+        raise unknown("policy", name, installed_policies())
+    return installed_policies()[name].load()
+
+
+def _name(part: Any) -> str:
+    source, _ = name_and_options(part)
+    return source if isinstance(source, str) else getattr(source, "__name__", type(source).__name__)

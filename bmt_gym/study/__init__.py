@@ -1,0 +1,6 @@
+"""Runs methods on scenarios, and reports how they did."""
+
+from .compare import compare
+from .results import Comparison
+
+__all__ = ["Comparison", "compare"]

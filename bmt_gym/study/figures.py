@@ -1,0 +1,67 @@
+"""Figures of comparisons."""
+
+import itertools
+from typing import TYPE_CHECKING, Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from .metrics import TARGET_TPR
+
+if TYPE_CHECKING:
+    from .results import Comparison
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000")
+_DASHES = ("-", "--", "-.", ":")
+
+
+def line_styles() -> Any:
+    """An endless supply of `plot` keywords, of which the first 28 differ."""
+    pairs = itertools.product(_DASHES, COLOURS)
+    return itertools.cycle({"linestyle": dash, "color": colour} for dash, colour in pairs)
+
+
+def comparison_figure(comparison: "Comparison") -> Figure:
+    """TPR and FDR against pulls, side by side."""
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    tpr_axes, fdr_axes = figure.subplots(1, 2, sharex=True)
+    draw_curves(tpr_axes, comparison, "tpr")
+    draw_curves(fdr_axes, comparison, "fdr")
+    add_legend(figure, tpr_axes)
+    return figure
+
+
+def draw_curves(axes: Axes, comparison: "Comparison", rate: str) -> None:
+    """Each method's "tpr" or "fdr", with a band of two standard errors, and the line to meet."""
+    curves = comparison.curves
+    for label, style in zip(comparison.methods, line_styles(), strict=False):
+        curve = curves[curves["method"] == label]
+        mean, margin = curve[rate], 2 * curve[f"{rate}_error"]
+        axes.plot(curve["pull"], mean, label=plain_text(label), **style)
+        axes.fill_between(
+            curve["pull"], mean - margin, mean + margin, color=style["color"], alpha=0.2, lw=0
+        )
+    if rate == "tpr":
+        name, level, note, top = "true positive rate", TARGET_TPR, "target", 1.02
+    else:
+        name, level, note = "false discovery rate", comparison.scenario.fdr, "level"
+        top = 1.2 * max(level, curves["fdr"].max())
+    axes.axhline(level, color="grey", linestyle=":")
+    axes.annotate(f" {note} {level:g}", (0, level), xycoords=("axes fraction", "data"), va="bottom")
+    active = curves["pull"][curves["tpr"] + curves["fdr"] > 0.002]
+    start = max(active.min() / 2, 1) if len(active) else 1
+    axes.set(xscale="log", xlabel="pulls", ylabel=name, ylim=(-0.02 * top, top))
+    axes.set_xlim(start, max(curves["pull"].max(), 2))
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def add_legend(figure: Figure, axes: Axes) -> None:
+    """One legend, under the whole figure, for the lines of `axes`."""
+    handles, labels = axes.get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside lower center", ncols=4, frameon=False)
+
+
+def plain_text(label: str) -> str:
+    """Matplotlib reads `$` as mathematics, and hides labels that start with `_`."""
+    return " " + label.replace("$", r"\$")

@@ -1,0 +1,114 @@
+"""From trials and rejections to TPR, FDR and pulls to target."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..jit import Floats, Ints
+from .runner import Outcome
+
+TARGET_TPR = 0.95
+_Z_95 = 1.959964
+
+
+class Curve(NamedTuple):
+    """A mean over trials, with its standard error, from each of `pulls` until the next."""
+
+    pulls: Ints
+    mean: Floats
+    error: Floats
+
+    def at(self, pulls: Ints) -> "Curve":
+        places = np.searchsorted(self.pulls, pulls, side="right") - 1
+        return Curve(pulls, self.mean[places], self.error[places])
+
+
+class Summary(NamedTuple):
+    """One method's figures. None stands for never, or for what these trials cannot tell."""
+
+    method: str
+    pulls_to_target: int | None
+    pulls_to_target_low: int | None
+    pulls_to_target_high: int | None
+    tpr: float | None
+    tpr_error: float | None
+    fdr: float
+    fdr_error: float | None
+    trials: int
+    total_pulls: int
+    seconds: float
+
+
+def tpr_curve(outcome: Outcome) -> Curve:
+    """The TPR, over the trials that have a non-null arm."""
+    true, _ = _running_counts(outcome)
+    non_nulls = np.maximum(outcome.trials["non_nulls"], 1)[outcome.rejections["trial"]]
+    before = true - outcome.rejections["truth"]
+    n_trials = int(np.count_nonzero(outcome.trials["non_nulls"]))
+    return _mean_curve(outcome.rejections["pull"], before / non_nulls, true / non_nulls, n_trials)
+
+
+def fdr_curve(outcome: Outcome) -> Curve:
+    true, total = _running_counts(outcome)
+    false = total - true
+    before = (false - ~outcome.rejections["truth"]) / np.maximum(total - 1, 1)
+    return _mean_curve(outcome.rejections["pull"], before, false / total, outcome.trials.size)
+
+
+def summarise(label: str, outcome: Outcome) -> Summary:
+    """Pulls to target is the first pull at which the mean TPR reaches 0.95.
+
+    Its 95% interval runs from where the TPR's upper confidence limit first reaches the target to
+    where the lower limit last falls short of it.
+    """
+    trials, curve = outcome.trials, tpr_curve(outcome)
+    margin = _Z_95 * curve.error
+    reached = [
+        line >= TARGET_TPR - 1e-9 for line in (curve.mean, curve.mean + margin, curve.mean - margin)
+    ]
+    reached[2] = np.logical_and.accumulate(reached[2][::-1])[::-1]
+    point, low, high = (int(curve.pulls[hit.argmax()]) if hit.any() else None for hit in reached)
+    with_effects = trials[trials["non_nulls"] > 0]
+    tpr, tpr_error = _mean_and_error(with_effects["true"] / with_effects["non_nulls"])
+    fdp = trials["false"] / np.maximum(trials["false"] + trials["true"], 1)
+    return Summary(
+        method=label,
+        pulls_to_target=point,
+        pulls_to_target_low=low,
+        pulls_to_target_high=high,
+        tpr=tpr,
+        tpr_error=tpr_error,
+        fdr=float(fdp.mean()),
+        fdr_error=_mean_and_error(fdp)[1],
+        trials=trials.size,
+        total_pulls=int(trials["pulls"].sum()),
+        seconds=outcome.seconds,
+    )
+
+
+def _mean_and_error(values: Floats) -> tuple[float | None, float | None]:
+    mean = float(values.mean()) if values.size else None
+    return mean, float(values.std(ddof=1)) / math.sqrt(values.size) if values.size > 1 else None
+
+
+def _running_counts(outcome: Outcome) -> tuple[Ints, Ints]:
+    """At each rejection, its trial's true rejections so far, and all its rejections so far."""
+    true, total = outcome.trials["true"], outcome.trials["true"] + outcome.trials["false"]
+    trial = outcome.rejections["trial"]
+    return (
+        np.cumsum(outcome.rejections["truth"]) - (np.cumsum(true) - true)[trial],
+        np.arange(1, trial.size + 1) - (np.cumsum(total) - total)[trial],
+    )
+
+
+def _mean_curve(pulls: Ints, before: Floats, after: Floats, n_trials: int) -> Curve:
+    """The mean of `n_trials` step functions that start at 0, given every step of every one."""
+    times, slots = np.unique(np.append(0, pulls), return_inverse=True)
+    mean, square = (
+        np.cumsum(np.bincount(slots[1:], after**power - before**power, times.size))
+        / (n_trials or math.nan)
+        for power in (1, 2)
+    )
+    variance = np.maximum(square - mean**2, 0) / (n_trials - 1 if n_trials > 1 else math.nan)
+    return Curve(times, np.clip(mean, 0, 1), np.sqrt(variance))

@@ -1,0 +1,141 @@
+"""The results of a comparison, as tables and files."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..bandits import Scenario
+from ..checks import check_whole
+from ..method import Method
+from ..settings import unknown
+from .files import write_csv
+from .metrics import Summary, fdr_curve, summarise, tpr_curve
+from .runner import PULL, Chunk, Outcome, chunk_size, run_chunk
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_CURVE_POINTS = 500
+
+
+class Comparison:
+    """What `compare` returns. It unpacks into its two main tables: `trials, rejections = ...`."""
+
+    def __init__(self, scenario: Scenario, seed: int, runs: list[tuple[Method, Outcome]]) -> None:
+        self.scenario, self.seed = scenario, seed
+        self.methods = {method.label: method for method, _ in runs}
+        self.outcomes = {method.label: outcome for method, outcome in runs}
+
+    def __iter__(self) -> Iterator["DataFrame"]:
+        return iter((self.trials, self.rejections))
+
+    def __repr__(self) -> str:
+        return self.summary.to_string(index=False)
+
+    @cached_property
+    def summaries(self) -> list[Summary]:
+        return [summarise(label, outcome) for label, outcome in self.outcomes.items()]
+
+    @property
+    def summary(self) -> "DataFrame":
+        """One row a method: pulls to target with its 95% interval, and final TPR and FDR."""
+        counts = [name for name in Summary._fields if name.startswith("pulls_to_target")]
+        return _frame(self.summaries).astype(dict.fromkeys(counts, "Int64"))
+
+    @cached_property
+    def trials(self) -> "DataFrame":
+        """One row for each trial of each method. `tpr` is NaN where no arm is non-null."""
+
+        def columns(outcome: Outcome) -> dict[str, Any]:
+            pulls, non_nulls, true, false = (outcome.trials[n] for n in outcome.trials.dtype.names)
+            return {
+                "trial": np.arange(pulls.size),
+                "pulls": pulls,
+                "non_nulls": non_nulls,
+                "true_discoveries": true,
+                "false_discoveries": false,
+                "tpr": true / np.where(non_nulls, non_nulls, np.nan),
+                "fdp": false / np.maximum(true + false, 1),
+            }
+
+        return self._by_method(columns)
+
+    @cached_property
+    def rejections(self) -> "DataFrame":
+        """One row a rejection. `truth` says whether the arm is non-null; a replay adds its `name`."""
+        replay = self.scenario.replay
+
+        def columns(outcome: Outcome) -> dict[str, Any]:
+            found = {name: outcome.rejections[name] for name in ("trial", "pull", "arm", "truth")}
+            if replay is not None:
+                names = np.array(replay.measurements.names, dtype=object)
+                found["name"] = names[outcome.rejections["origin"]]
+            return found
+
+        return self._by_method(columns)
+
+    @cached_property
+    def curves(self) -> "DataFrame":
+        """TPR and FDR against pulls, with standard errors. A finished trial keeps its last value."""
+        last = max(int(outcome.trials["pulls"].max()) for outcome in self.outcomes.values())
+        pulls = np.unique(np.geomspace(1, last, _CURVE_POINTS).round().astype(np.int64))
+
+        def columns(outcome: Outcome) -> dict[str, Any]:
+            tpr, fdr = tpr_curve(outcome).at(pulls), fdr_curve(outcome).at(pulls)
+            return {
+                "pull": pulls,
+                "tpr": tpr.mean,
+                "tpr_error": tpr.error,
+                "fdr": fdr.mean,
+                "fdr_error": fdr.error,
+            }
+
+        return self._by_method(columns)
+
+    def replay(self, method: str, trial: int) -> "DataFrame":
+        """Run one trial again, with a row for each pull.
+
+        Each has the arm, the value seen, the arm's log e-value after it, and the number of
+        discoveries so far.
+        """
+        if method not in self.methods:
+            raise unknown("method", method, self.methods)
+        outcome = self.outcomes[method]
+        trial = check_whole("trial", trial, 0, outcome.trials.size - 1)
+        history = np.zeros(outcome.trials["pulls"][trial], PULL)
+        span = range(trial - trial % chunk_size(self.scenario), trial + 1)
+        again = run_chunk(Chunk(self.scenario, self.methods[method], self.seed, span), history)
+        if again.trials[-1] != outcome.trials[trial]:
+            raise ValueError(f"{method} did not repeat itself: take randomness from reset's rng")
+        pulls = np.arange(1, history.size + 1)
+        found_at = outcome.rejections["pull"][outcome.rejections["trial"] == trial]
+        columns = {name: history[name] for name in history.dtype.names or ()}
+        discoveries = np.searchsorted(found_at, pulls, side="right")
+        return _frame({"pull": pulls, **columns, "discoveries": discoveries})
+
+    def save(self, folder: str | Path) -> list[Path]:
+        """Write the four tables as CSV and the curves as a figure. Returns the paths."""
+        from .figures import comparison_figure
+
+        folder = Path(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        paths = [folder / f"{name}.csv" for name in ("summary", "trials", "rejections", "curves")]
+        for path in paths:
+            write_csv(getattr(self, path.stem), path)
+        comparison_figure(self).savefig(folder / "curves.png", dpi=150)
+        return [*paths, folder / "curves.png"]
+
+    def _by_method(self, columns: Any) -> "DataFrame":
+        import pandas as pd
+
+        parts = [_frame({"method": name, **columns(run)}) for name, run in self.outcomes.items()]
+        return pd.concat(parts, ignore_index=True)
+
+
+def _frame(content: Any) -> "DataFrame":
+    import pandas as pd  # on demand, since it is slow to load
+
+    return pd.DataFrame(content)

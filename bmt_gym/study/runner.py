@@ -1,0 +1,131 @@
+"""Plays one method on one chunk of trials, in a single compiled call."""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..bandits import Scenario
+from ..bandits.bandit import Bandit
+from ..bandits.custom_attack import CustomAttacks
+from ..bandits.instances import draw_instances
+from ..checks import check_memory
+from ..driver import Driver, Loop
+from ..jit import Ints, Records, bind, records
+from ..ledger import BYTES_PER_ARM
+from ..method import Method
+
+TRIAL = records(pulls=np.int64, non_nulls=np.int64, true=np.int64, false=np.int64)
+REJECTION = records(trial=np.int64, pull=np.int64, arm=np.int32, origin=np.int32, truth=np.bool_)
+PULL = records(arm=np.int64, value=np.float64, log_e=np.float64)
+
+
+class Outcome(NamedTuple):
+    """A `TRIAL` record for each trial, and a `REJECTION` record for each rejection, in order."""
+
+    trials: Records
+    rejections: Records
+    seconds: float
+
+    @classmethod
+    def join(cls, parts: list["Outcome"]) -> "Outcome":
+        trials, rejections, seconds = zip(*parts, strict=True)
+        return cls(np.concatenate(trials), np.concatenate(rejections), sum(seconds))
+
+
+class Chunk(NamedTuple):
+    """Some consecutive trials. What happens in them depends on nothing but these fields."""
+
+    scenario: Scenario
+    method: Method
+    seed: int
+    trials: range
+
+
+def chunk_size(scenario: Scenario) -> int:
+    """Enough trials to hide the set-up, and few enough to share out. It is part of the seeding."""
+    return max(1, min(250, 2**18 // scenario.n_arms, 2**24 // scenario.budget))
+
+
+def split_trials(scenario: Scenario, trials: int) -> list[range]:
+    size = chunk_size(scenario)
+    return [range(first, min(first + size, trials)) for first in range(0, trials, size)]
+
+
+def run_chunk(chunk: Chunk, history: Records = None) -> Outcome:
+    """Play the trials. `history`, an array of `PULL` records, receives the last one's pulls."""
+    scenario, method = chunk.scenario, chunk.method
+    check_memory(f"{scenario.n_arms:,} arms", scenario.n_arms * BYTES_PER_ARM)
+    seeds = np.random.SeedSequence(chunk.seed, spawn_key=(chunk.trials.start,)).spawn(3)
+    truth_rng, noise_rng = map(np.random.default_rng, seeds[:2])
+    started = time.perf_counter()
+    instances = draw_instances(scenario, truth_rng, chunk_size(scenario))
+    attacks = CustomAttacks(scenario, instances, side_by_side=False)
+    bandits = Bandit.of(scenario, instances, noise_rng, attacks)
+    seconds = time.perf_counter() - started
+    trials = np.zeros(len(chunk.trials), TRIAL)
+    rejections = np.empty(trials.size * scenario.n_arms, REJECTION)
+    play = _prepare(scenario, method, seeds[2], bandits, trials, rejections, history)
+    started = time.perf_counter()
+    found = play(np.zeros(scenario.batch_size, np.int64), chunk.trials.start)
+    return Outcome(trials, rejections[:found].copy(), seconds + time.perf_counter() - started)
+
+
+def _prepare(
+    scenario: Scenario,
+    method: Method,
+    seed: np.random.SeedSequence,
+    bandits: Bandit,
+    trials: Records,
+    rejections: Records,
+    history: Records,
+) -> Callable[..., int]:
+    driver = Driver(
+        method.make_policy(),
+        scenario.n_arms,
+        scenario.assumptions,
+        scenario.fdr,
+        evidence=method.evidence,
+        rule=method.rule,
+        budget=scenario.budget,
+        seed=seed,
+    )
+    driver.reserve(scenario.budget)
+    history = np.zeros(0, PULL) if history is None else history
+    return bind(_play, bandits, driver.loop, trials, rejections, history)
+
+
+def _play(
+    bandits: Bandit,
+    loop: Loop,
+    trials: Records,
+    rejections: Records,
+    history: Records,
+    batch: Ints,
+    first_trial: int,
+) -> int:
+    ledger, tally, found = loop.ledger, loop.ledger.tally[0], 0
+    for row in range(trials.size):
+        bandit = bandits.row(row)
+        loop.restart()
+        while not bandit.finished(tally.pulls):
+            planned = batch[: min(batch.size, bandit.budget - tally.pulls)]
+            loop.ask_batch(planned)
+            for arm in planned:
+                value = bandit.pull(arm)
+                loop.receive(arm, value)
+                if tally.pulls <= history.size:
+                    pull = history[tally.pulls - 1]
+                    pull.arm, pull.value, pull.log_e = arm, value, ledger.arms[arm].log_e
+            new = ledger.settle()
+            for arm in ledger.order[tally.n_rejected - new : tally.n_rejected]:
+                bandit.mark(arm)
+                rejection, truth = rejections[found], bandit.arms[arm]
+                rejection.trial, rejection.pull = first_trial + row, tally.pulls
+                rejection.arm, rejection.origin, rejection.truth = arm, truth.origin, truth.non_null
+                found += 1
+        trial = trials[row]
+        trial.pulls, trial.non_nulls = tally.pulls, bandit.classes[1].size
+        trial.true, trial.false = bandit.classes[1].rejected, bandit.classes[0].rejected
+    return found
