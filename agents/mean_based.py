@@ -30,7 +30,9 @@ class MeanBased(IndexPolicy):
         trim: float | Literal["printed"] | None = None,
         schedule: Literal["single", "printed"] = "single",
     ) -> None:
-        if trim not in (None, "printed") and not (isinstance(trim, int | float) and 0 <= trim <= 0.5):
+        if trim not in (None, "printed") and not (
+            isinstance(trim, int | float) and 0 <= trim <= 0.5
+        ):
             raise ValueError(f'trim must be from 0 to 0.5, or "printed", not {trim!r}')
         if schedule not in ("single", "printed"):
             raise unknown("schedule", schedule, ("single", "printed"))

@@ -35,10 +35,11 @@ def check_arms(arms: Any, n_arms: int) -> Ints:
         raise ValueError(
             f"arms must be a vector of whole numbers, not {array.dtype} of shape {array.shape}"
         )
-    if array.size:
-        check_whole("an arm", array.min(), 0, n_arms - 1)
-        check_whole("an arm", array.max(), 0, n_arms - 1)
-    return np.ascontiguousarray(array, dtype=np.int64)
+    checked = np.ascontiguousarray(array, dtype=np.int64)
+    if checked.size:
+        worst = checked.view(np.uint64).argmax()  # a negative number is huge when unsigned
+        check_whole("an arm", array[worst], 0, n_arms - 1)
+    return checked
 
 
 def check_values(name: str, values: Any) -> Floats:

@@ -66,7 +66,7 @@ def load_method(source: Any) -> Method:
     if source.count("/") > 2:
         raise ValueError(f"a method is POLICY[/EVIDENCE[/RULE]] or a TOML file, not {source!r}")
     parts = zip(("policy", "evidence", "rule"), source.split("/"), strict=False)
-    return Method(**dict(parts), label=source)
+    return load_method({**dict(parts), "label": source})
 
 
 @functools.cache

@@ -135,8 +135,12 @@ class _PythonPolicy(CompiledPolicy):
     def build(self, view: View, rng: np.random.Generator) -> PolicyKernel:
         self.view, self.rng = view, rng
         self.subject = f"the arm chosen by {type(self.policy).__name__}"
-        callbacks = map(Callback.to, (self._on_start, self._on_choose, self._on_observe))
-        return _PythonKernel(*callbacks, _defines(self.policy, "observe", Policy))  # type: ignore[call-arg]
+        return _PythonKernel(
+            Callback.to(self._on_start),
+            Callback.to(self._on_choose),
+            Callback.to(self._on_observe),
+            _defines(self.policy, "observe", Policy),
+        )
 
     def _on_start(self) -> None:
         if hasattr(self.policy, "reset"):

@@ -29,7 +29,7 @@ class Supply(NamedTuple):
 
     def take(self, sampler: int) -> float:
         if self.left[sampler] == 0:
-            self.left[sampler] = int(self.refill.call((np.int64(sampler),)))
+            self.left[sampler] = int(self.refill.call((sampler,)))
         self.left[sampler] -= 1
         return self.blocks[sampler, self.left[sampler]]
 

@@ -61,16 +61,16 @@ class Table:
             comment="",
             quotechar='"',
             hive_partitioning=False,
-            **skip,  # type: ignore[arg-type]
+            **skip,
         )
         names = [f"c{position}" for position in range(len(raw.columns))]
         trimmed = (f"nullif(trim(\"{cell}\", ' \t\u00a0'), '')" for cell in raw.columns)
         cells = raw.select(", ".join(f"{t} as {n}" for t, n in zip(trimmed, names, strict=True)))
         cells.filter(f"coalesce({', '.join(names)}) is not null").create("cells")
-        header = self._database.sql("from cells limit 1").fetchone() or ()
-        self.header: list[str] = [name or "" for name in header]
-        if not self._database.sql("from cells limit 1 offset 1").fetchone():
+        top = self._database.execute("from cells limit 2").fetchall()
+        if len(top) < 2:
             raise ValueError(f"{self.source.file} has no rows under its header")
+        self.header: list[str] = [name or "" for name in top[0]]
 
     def labels(self, column: str) -> tuple[list[str], Ints]:
         """A column's distinct texts in order of appearance, and each row's position among them."""
@@ -95,7 +95,9 @@ class Table:
             f"is not a number; if {other!r} is the decimal mark, use --decimal {other}",
         )
         unreadable = f"{cell} is not null and coalesce(isnan({number}), true)"
-        self._refuse(column, f"{unreadable} or regexp_matches({cell}, '[_{other}]')", "is not a number")
+        self._refuse(
+            column, f"{unreadable} or regexp_matches({cell}, '[_{other}]')", "is not a number"
+        )
         return self._fetch(f"coalesce({number}, 'nan') from cells where rowid > 0")
 
     def counts(self, column: str) -> Floats:
@@ -126,10 +128,10 @@ class Table:
 
     def _refuse(self, column: str, condition: str, problem: str) -> None:
         query = f"select rowid, {self._cell(column)} from cells where rowid > 0 and ({condition})"
-        if bad := self._database.sql(f"{query} limit 1").fetchone():
-            cell = "the cell" if bad[1] is None else repr(bad[1])
-            raise ValueError(f"{self.source.file}, data row {bad[0]}, {column}: {cell} {problem}")
+        for row, text in self._database.execute(f"{query} limit 1").fetchall():
+            cell = "the cell" if text is None else repr(text)
+            raise ValueError(f"{self.source.file}, data row {row}, {column}: {cell} {problem}")
 
     def _fetch(self, query: str) -> Any:
-        (array,) = self._database.sql(f"select {query}").fetchnumpy().values()
+        (array,) = self._database.execute(f"select {query}").fetchnumpy().values()
         return np.asarray(array)

@@ -97,7 +97,12 @@ def main() -> None:
         ("gym.make_vec", vector_steps(ENV), "vector CartPole", vector_steps("CartPole-v1"), 0.6),
         ("EBHAgent", asks_and_tells(), "CartPole", cartpole, 1.5),
     ]
-    for method, target in {"uniform": 30, "e-process": 30, "adaptive": 30, "mean-based": 10}.items():
+    for method, target in {
+        "uniform": 30,
+        "e-process": 30,
+        "adaptive": 30,
+        "mean-based": 10,
+    }.items():
         small = partial(compared_pulls, method, 2000)
         races.append((f"compare, {method}", small, "CartPole", cartpole, target))
     for method in ("uniform", "e-process", "adaptive"):

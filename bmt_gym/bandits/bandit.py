@@ -41,12 +41,15 @@ class Bandit(NamedTuple):
         attacks: CustomAttacks,
     ) -> "Bandit":
         noise = additive_noise(scenario)
-        samplers = [noise.sample if noise else np.random.Generator.random, np.random.Generator.random]
+        samplers = [
+            noise.sample if noise else np.random.Generator.random,
+            np.random.Generator.random,
+        ]
         for contamination in scenario.contaminations:
             samplers += [plan.outliers.sample for plan in contamination.plans(scenario.assumptions)]
         return cls(
             *instances,
-            Supply.of(samplers, rng),  # type: ignore[arg-type]
+            Supply.of(samplers, rng),
             scenario.replay.urns if scenario.replay else Urns.empty(),
             Callback.to(attacks),
             0,

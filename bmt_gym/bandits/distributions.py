@@ -185,7 +185,11 @@ class Given(Distribution):
             return repr(self.law)
         family = self.law.dist
         names = [*(family.shapes or "").replace(",", " ").split(), "loc", "scale"]
-        return {"name": family.name, **dict(zip(names, self.law.args, strict=False)), **self.law.kwds}
+        return {
+            "name": family.name,
+            **dict(zip(names, self.law.args, strict=False)),
+            **self.law.kwds,
+        }
 
 
 def as_distribution(source: Any) -> Distribution:

@@ -72,7 +72,9 @@ def load_scenario(source: str | Path | Scenario = "paper", /, **changes: Any) ->
     if source in PRESETS:
         return load_scenario(Scenario(**PRESETS[str(source)].fields), **changes)
     if not isinstance(source, str | Path):
-        raise ValueError(f"a scenario is a preset's name, a TOML file or a Scenario, not {source!r}")
+        raise ValueError(
+            f"a scenario is a preset's name, a TOML file or a Scenario, not {source!r}"
+        )
     path = Path(source)
     if not path.is_file():
         raise ValueError(f"there is no file {path}") if path.suffix else _unknown_preset(source)

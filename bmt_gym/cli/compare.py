@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ..assumptions import Assumptions
 from ..bandits import Replay, Scenario, load_scenario
 from ..study import compare
 from . import options
@@ -58,8 +59,12 @@ def compare_command(
     """Compare how many pulls each method needs to find the true effects."""
     columns = given(arm=arm, value=value, count=count, successes=successes, trials=out_of)
     reading = columns | given(decimal=decimal, skip_rows=skip_rows)
-    promises = given(threshold=threshold, epsilon=epsilon, sigma=sigma, moment=moment, bounds=bounds)
-    corruption = given(rate=contamination, outliers=outliers and parse_value(outliers), attack=attack)
+    promises = given(
+        threshold=threshold, epsilon=epsilon, sigma=sigma, moment=moment, bounds=bounds
+    )
+    corruption = given(
+        rate=contamination, outliers=outliers and parse_value(outliers), attack=attack
+    )
     changes = given(budget=budget, batch_size=batch_size, fdr=fdr, contamination=corruption or None)
     changes |= parse_changes(assignments or [])
     if columns or scenario.lower().endswith(_TABLE_SUFFIXES):
@@ -90,4 +95,4 @@ def _table_scenario(file: Path, reading: dict[str, Any], promises: dict[str, Any
             raise ValueError(f"state the assumptions: give --{' or --'.join(needed)}")
     replay = Replay(file=file, **reading)
     budget = int(replay.measurements.counts.sum())
-    return Scenario(replay=replay, assumptions=promises, budget=budget)
+    return Scenario(replay=replay, assumptions=Assumptions(**promises), budget=budget)

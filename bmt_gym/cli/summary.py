@@ -29,7 +29,9 @@ def show_comparison(name: str, comparison: Comparison, notes_only: bool) -> None
 
 def _cells(summary: Summary) -> list[str]:
     low, high = summary.pulls_to_target_low, summary.pulls_to_target_high
-    interval = "" if low is None or summary.pulls_to_target is None else f"{low:,} to {_pulls(high)}"
+    interval = (
+        "" if low is None or summary.pulls_to_target is None else f"{low:,} to {_pulls(high)}"
+    )
     return [
         _pulls(summary.pulls_to_target),
         interval,

@@ -13,9 +13,11 @@ from ..bandits.custom_attack import CustomAttacks
 from ..bandits.instances import Instances, draw_instances
 from ..checks import check_memory
 from ..evidence import EvidenceKernel, make_evidence
+from ..intrinsics import prefetch
 from ..jit import Bools, Floats, Ints, bind, struct
 from ..ledger import BYTES_PER_ARM, Ledger
 from ..observation import (
+    PER_ARM,
     Flat,
     best_unrejected,
     observation_bounds,
@@ -27,6 +29,7 @@ from ..observation import (
 from .reward import Reward, Weights
 
 _ARMS_DRAWN_AHEAD = 4096
+_LOOK_AHEAD = 4
 
 
 @struct
@@ -36,6 +39,7 @@ class Dynamics(NamedTuple):
     bandits: Bandit
     ledgers: Ledger
     evidence: EvidenceKernel
+    evidence_state: Floats
     weights: Weights
     observations: Flat
     rejected: Bools
@@ -73,6 +77,14 @@ class Dynamics(NamedTuple):
         reward = self.weights.earned(tpr - old_tpr, fdp - old_fdp)
         return value, reward, tpr, fdp, bandit.finished(tally.pulls)
 
+    def expect(self, row: int, arm: int) -> None:
+        """Fetch what a step will touch: many episodes do not fit in the processor's cache."""
+        prefetch(self.bandits.arms[row, arm:], 2)
+        prefetch(self.ledgers.arms[row, arm:], 2)
+        prefetch(self.observations[row, PER_ARM * arm :], 1)
+        prefetch(self.observations[row, -2:], 1)
+        prefetch(self.evidence_state[row * self.rejected.shape[1] + arm], 3)
+
     def step_all(
         self,
         arms: Ints,
@@ -84,6 +96,8 @@ class Dynamics(NamedTuple):
         over: Bools,
     ) -> None:
         for row in range(arms.size):
+            if row + _LOOK_AHEAD < arms.size:
+                self.expect(row + _LOOK_AHEAD, arms[row + _LOOK_AHEAD])
             if not skip[row]:
                 values[row], rewards[row], tprs[row], fdps[row], over[row] = self.step(
                     row, arms[row]
@@ -126,6 +140,7 @@ class Episodes:
             Bandit.of(self.scenario, self._instances, rng, self._attacks),
             self.ledgers,
             self.evidence,
+            getattr(self.evidence, "state", np.zeros((self.rejected.size, 0))),
             self.weights,
             self.observations,
             self.rejected,

@@ -32,7 +32,9 @@ def render(mode: str | None, observation: Flat, fdr: float) -> Any:
 
 
 def _title(state: Observation) -> str:
-    return f"{state.rejected.sum()} of {state.counts.size} rejected, {state.remaining:,.0f} pulls left"
+    return (
+        f"{state.rejected.sum()} of {state.counts.size} rejected, {state.remaining:,.0f} pulls left"
+    )
 
 
 def _as_text(state: Observation, leaders: Any, line: Any) -> str:

@@ -62,7 +62,8 @@ class MultipleTestingVectorEnv(VectorEnv):
             self._step_all = bind(Dynamics.step_all, self._episodes.dynamics)
         self._episodes.restart(np.flatnonzero(mask))
         self._over &= ~mask
-        return self._episodes.observations.copy(), self._info(*np.zeros((3, self.num_envs)), mask)
+        samples, tprs, fdps = np.zeros((3, self.num_envs))
+        return self._episodes.observations.copy(), self._info(samples, tprs, fdps, mask)
 
     def step(self, actions: Any) -> tuple[Flat, Floats, Bools, Bools, dict[str, Any]]:
         arms = check_arms(actions, self.scenario.n_arms)

@@ -1,7 +1,7 @@
 """Our evidence: a weighted mixture of bets, designed from the assumptions alone."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,7 +41,7 @@ class Mixture(NamedTuple):
 
     bets: Floats  # a row for each bet, with the fields of `Bets`
     weights: Floats
-    wealth: Floats
+    state: Floats
     threshold: float
     scale: float
     moment: float
@@ -60,33 +60,40 @@ class Mixture(NamedTuple):
     def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
         z = min(max((value - self.threshold) / self.scale, -_FAR), _FAR)
         power = z * z if self.moment == 2 else abs(z) ** self.moment
-        wealth, n_bets = self.wealth[slot], self.weights.size
+        wealth, n_bets = self.state[slot], self.weights.size
         if seen == 0:
             for bet in range(n_bets):
                 wealth[bet] = self.weights[bet]
             wealth[n_bets] = 0.0
-        total = 0.0
-        for bet in range(n_bets):
-            row = self.bets[bet]
-            gain = factor(z, power, row[0], row[1], row[2], row[3], row[4], row[5])
-            held = wealth[bet] * gain
-            if held > _DORMANT:
-                wealth[bet] = held
-                total += held
-            else:
-                total += self.move_in_logs(slot, bet, math.log(gain))
+        total, done = 0.0, 0
+        while done < n_bets:  # the usual case, with no call in it to slow it down
+            held = wealth[np.uint64(done)] * self.gain(np.uint64(done), z, power)
+            if held <= _DORMANT:
+                break
+            wealth[np.uint64(done)] = held
+            total += held
+            done += 1
+        for bet in range(done, n_bets):
+            total += self.multiply(slot, bet, self.gain(np.uint64(bet), z, power))
         log_total = math.log(total)
         log_e = wealth[n_bets] + log_total
         if not _SMALL < total < _LARGE:
             for bet in range(n_bets):
-                self.move_in_logs(slot, bet, -log_total)
+                self.multiply(slot, bet, 1 / total)
             wealth[n_bets] = log_e
         return log_e
 
-    def move_in_logs(self, slot: int, bet: int, log_gain: float) -> float:
-        """Multiply a bet's wealth by exp(log_gain). Returns the wealth, or 0 if now dormant."""
-        held = self.wealth[slot, bet]
-        log_held = (math.log(held) if held > 0 else held) + log_gain
-        held = math.exp(log_held) if log_held > _LOG_DORMANT else log_held
-        self.wealth[slot, bet] = held
+    def gain(self, bet: Any, z: float, power: float) -> float:
+        row = self.bets[bet]
+        return factor(z, power, row[0], row[1], row[2], row[3], row[4], row[5])
+
+    def multiply(self, slot: int, bet: int, gain: float) -> float:
+        """Multiply a bet's wealth, dormant or not. Returns the wealth, or 0 if now dormant."""
+        held = self.state[slot, bet]
+        if held * gain > _DORMANT:
+            held *= gain
+        else:
+            log_held = (math.log(held) if held > 0 else held) + math.log(gain)
+            held = math.exp(log_held) if log_held > _LOG_DORMANT else log_held
+        self.state[slot, bet] = held
         return max(held, 0.0)

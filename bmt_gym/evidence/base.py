@@ -7,7 +7,10 @@ from ..settings import Settings
 
 
 class EvidenceKernel(Protocol):
-    """Evidence as a `struct`, with one slot of state for each arm of each trial."""
+    """Evidence as a `struct`, with one slot of state for each arm of each trial.
+
+    If the slots are the rows of a float array named `state`, vector environments prefetch them.
+    """
 
     def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
         """The log e-value after `value`, given that it was `log_e` after `seen` samples.

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..assumptions import Assumptions
+from ..intrinsics import clamp
 from ..jit import Floats, kernel
 
 
@@ -32,13 +33,23 @@ def factor(
     z: Any, power: Any, start: Any, constant: Any, linear: Any, curved: Any, floor: Any, cap: Any
 ) -> Any:
     rising = (constant + linear * z + curved * power) * (z > start)
-    return np.minimum(np.maximum(rising, floor), cap)
+    return clamp(rising, floor, cap)
 
 
-def capped_bets(
-    knee: Any, floor: Any, cap: Any, moment: float, epsilon: float, peeking: bool
-) -> Bets:
-    """Bets for noise with E|z − Ez|ᵖ ≤ 1, given a knee m > 0, a floor a ≥ 0 and a cap c ≥ 1.
+class Model(NamedTuple):
+    """The part of the assumptions that capped bets depend on."""
+
+    moment: float
+    epsilon: float
+    peeking: bool
+
+    @classmethod
+    def of(cls, assumptions: Assumptions) -> "Model":
+        return cls(assumptions.moment, assumptions.epsilon, assumptions.peeking)
+
+
+def capped_bets(shapes: Floats, model: Model) -> Bets:
+    """Bets for noise with E|z − Ez|ᵖ ≤ 1, from rows of a knee m > 0, floor a ≥ 0 and cap c ≥ 1.
 
         h(z) = (|y|ᵖ + p·m^(p−1)·y + d) / (1 + d),  y = max(z, −m),  d = (p − 1)mᵖ
         f(z) = (a + min(c, h(z))) / Z
@@ -50,7 +61,8 @@ def capped_bets(
     at most a + 1, and lies in [a, a + c]. Replacing a share ε of the values adds at most εc;
     mixing in outliers blindly gives at most (1 − ε)(a + 1) + ε(a + c). Either way E f ≤ 1.
     """
-    m, a, c = np.broadcast_arrays(*np.atleast_1d(knee, floor, cap))
+    m, a, c = np.moveaxis(shapes, -1, 0)
+    moment, epsilon, peeking = model
     d = (moment - 1) * m**moment
     total = a + 1 + epsilon * (c if peeking else c - 1)
     curved = 1 / ((1 + d) * total)

@@ -31,7 +31,9 @@ class Custom(Evidence):
         try:
             self.process(assumptions, **self.options)
         except TypeError as error:
-            raise ValueError(f"cannot make {self.process.__name__}(assumptions): {error}") from error
+            raise ValueError(
+                f"cannot make {self.process.__name__}(assumptions): {error}"
+            ) from error
         return _PythonEvidence(Callback.to(_Processes(self, assumptions)))
 
 

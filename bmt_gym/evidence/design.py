@@ -7,13 +7,12 @@ is found by search, and the few that serve all the cases best are kept.
 import functools
 import itertools
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from ..assumptions import Assumptions
 from ..jit import Floats
-from .bets import Bets, bounded_bets, capped_bets, highest_null_mean
+from .bets import Bets, Model, bounded_bets, capped_bets, highest_null_mean
 
 _N_DESIGNED = 12
 _OUTLIER = 1e9
@@ -52,21 +51,13 @@ _STAKE_WEIGHTS = np.array([3, 4, 5, 5, 4, 3, 2, 1, 0.5, 0.25, 0.15, 0.1])
 _LOG_LOW, _LOG_HIGH = np.log([0.05, 0.003, 1.0]), np.log([1e12, 1e12, 1e4])
 
 
-class Model(NamedTuple):
-    """The part of the assumptions that capped bets depend on."""
-
-    moment: float
-    epsilon: float
-    peeking: bool
-
-
 def design(assumptions: Assumptions) -> tuple[Bets, Floats]:
     """The bets, and their weights. With both `sigma` and `bounds`, each form gets half."""
     forms = []
     if assumptions.bounds is not None and highest_null_mean(assumptions) < assumptions.bounds[1]:
         forms.append((bounded_bets(_STAKES, assumptions), _STAKE_WEIGHTS / _STAKE_WEIGHTS.sum()))
     if assumptions.sigma is not None:
-        forms.append(_design_capped(model_of(assumptions)))
+        forms.append(_design_capped(Model.of(assumptions)))
     if not forms:
         raise ValueError(
             f"nothing can be found: with epsilon = {assumptions.epsilon}, corruption can lift an "
@@ -76,15 +67,11 @@ def design(assumptions: Assumptions) -> tuple[Bets, Floats]:
     return Bets(*np.hstack(bets)), np.concatenate(weights) / len(forms)
 
 
-def model_of(assumptions: Assumptions) -> Model:
-    return Model(assumptions.moment, assumptions.epsilon, assumptions.peeking)
-
-
 @functools.lru_cache(maxsize=256)
 def _design_capped(model: Model) -> tuple[Bets, Floats]:
     points, masses, importance = _cases(model)
     shapes = _best_shapes(points, masses, model)
-    log_factors = np.log(capped_bets(*shapes.T, *model).factors(points, model.moment))
+    log_factors = np.log(capped_bets(shapes, model).factors(points, model.moment))
     growth = np.einsum("cp,cpb->cb", masses, log_factors)
     efficiency = np.maximum(growth, 0) / np.maximum(growth.max(axis=1, keepdims=True), 1e-300)
     chosen = _cover(efficiency, importance)
@@ -95,7 +82,7 @@ def _design_capped(model: Model) -> tuple[Bets, Floats]:
     if math.isfinite(smallest_detectable(model)):
         shapes = np.vstack([shapes, _last_resort(model)])
         weights = np.append(weights, _LAST_RESORT_WEIGHT)
-    return capped_bets(*shapes.T, *model), weights / weights.sum()
+    return capped_bets(shapes, model), weights / weights.sum()
 
 
 def _cases(model: Model) -> tuple[Floats, Floats, Floats]:
@@ -121,7 +108,7 @@ def _edge(noise: Floats, mass: Floats, model: Model) -> float:
     """
     order = np.argsort(noise)
     kept = np.diff(np.minimum(np.cumsum(mass[order]), 1 - model.epsilon), prepend=0)
-    h = capped_bets(np.geomspace(0.1, 1e4, 80), 0.0, 1e30, model.moment, 0.0, True)
+    h = _uncapped(np.geomspace(0.1, 1e4, 80), model.moment)
     needed = 1 if model.peeking else 1 - model.epsilon
     low, high = 0.0, 32.0
     for _ in range(16):
@@ -131,11 +118,16 @@ def _edge(noise: Floats, mass: Floats, model: Model) -> float:
     return high if high < 32 else math.inf
 
 
+def _uncapped(knees: Floats, moment: float) -> Bets:
+    """The bets whose factor is h itself."""
+    return capped_bets(knees[:, None] * [1, 0, 0] + [0, 0, 1e30], Model(moment, 0.0, True))
+
+
 def _best_shapes(points: Floats, masses: Floats, model: Model) -> Floats:
     """The (knee, floor, cap) with the best log growth in each case, by pattern search."""
 
     def best_of(candidates: Floats) -> Floats:
-        bets = capped_bets(*np.exp(candidates.transpose(2, 0, 1))[:, :, None], *model)
+        bets = capped_bets(np.exp(candidates)[:, None], model)
         growth = np.einsum("cp,cpb->cb", masses, np.log(bets.factors(points, model.moment)))
         return candidates[np.arange(len(points)), growth.argmax(axis=1)]
 
@@ -161,7 +153,7 @@ def _cover(efficiency: Floats, importance: Floats) -> list[int]:
 
 
 def _hardest_noise(model: Model) -> tuple[float, float]:
-    """The two points (near, far) of the noise that best hides an effect, as distances from its mean.
+    """The noise that best hides an effect: two points, (near, far) from its mean.
 
     Corruption on both sides can make a null and a non-null arm look the same if their laws differ
     on a share q of their mass. Their means are then furthest apart when each puts that share on
@@ -190,6 +182,6 @@ def _last_resort(model: Model) -> Floats:
     p = model.moment
     slight = (_LAST_RESORT_GAP / 4) ** min(p / (p - 1), 8) / 2
     near, far = _hardest_noise(model._replace(epsilon=max(model.epsilon, slight)))
-    height = capped_bets(far, 0.0, 1e30, p, 0.0, True).factors(near, p)[0]
+    height = _uncapped(np.array([far]), p).factors(near, p)[0]
     cap = 2 * height
     return np.array([far, cap * 4 * near / _LAST_RESORT_GAP, cap])

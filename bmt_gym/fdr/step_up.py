@@ -50,7 +50,7 @@ class StepUp(NamedTuple):
             node.total = node.surplus = 0
 
     def file(self, arm: int, log_e: float, n_rejected: int, keep_best: bool) -> bool:
-        """Refile an unrejected arm, and say whether it moved up. `keep_best` forbids moving down."""
+        """Refile an unrejected arm, and say if it moved up. `keep_best` forbids moving down."""
         needed = company_needed(log_e, self.log_bar)
         rank = max(int(needed), n_rejected + 1) if needed <= self.entries.size else 0
         old = self.entries[arm].rank

@@ -65,7 +65,7 @@ class Comparison:
 
     @cached_property
     def rejections(self) -> "DataFrame":
-        """One row a rejection. `truth` says whether the arm is non-null; a replay adds its `name`."""
+        """One row a rejection. `truth` is whether the arm is non-null; a replay adds `name`."""
         replay = self.scenario.replay
 
         def columns(outcome: Outcome) -> dict[str, Any]:
@@ -79,7 +79,7 @@ class Comparison:
 
     @cached_property
     def curves(self) -> "DataFrame":
-        """TPR and FDR against pulls, with standard errors. A finished trial keeps its last value."""
+        """TPR and FDR against pulls, with standard errors. Finished trials keep their values."""
         last = max(int(outcome.trials["pulls"].max()) for outcome in self.outcomes.values())
         pulls = np.unique(np.geomspace(1, last, _CURVE_POINTS).round().astype(np.int64))
 
