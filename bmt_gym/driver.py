@@ -67,6 +67,7 @@ class Driver:
         rule: "e-bh", or "bh" for comparison; the latter lacks e-BH's guarantee.
         budget: The number of pulls planned. It informs the policy and is not enforced.
         seed: Seeds the policy's randomness.
+        allow_invalid: Run evidence that the assumptions do not justify, as a simulation may.
     """
 
     def __init__(
@@ -80,9 +81,13 @@ class Driver:
         rule: Rule = "e-bh",
         budget: int | None = None,
         seed: int | np.random.SeedSequence | None = None,
+        allow_invalid: bool = False,
     ) -> None:
         if not isinstance(assumptions, Assumptions):
             raise ValueError(f"assumptions must be an Assumptions object, not {assumptions!r}")
+        evidence = make_evidence(evidence, rule)
+        if (objection := evidence.objection(assumptions)) and not allow_invalid:
+            raise ValueError(f"{type(evidence).__name__} would not control the FDR: {objection}")
         budget = None if budget is None else check_whole("budget", budget, 1)
         ledger = Ledger.allocate(1, n_arms, assumptions, fdr, rule).row(0)
         self.view = View(ledger, assumptions, fdr, budget)
@@ -90,7 +95,7 @@ class Driver:
         self._policy = as_compiled(policy)
         self.loop = Loop(
             ledger,
-            make_evidence(evidence, rule).build(assumptions, fdr, self.n_arms),
+            evidence.build(assumptions, fdr, self.n_arms),
             self._policy.build(self.view, np.random.default_rng(seed)),
         )
         self._room = 0

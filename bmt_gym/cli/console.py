@@ -10,13 +10,15 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from ..extras import MissingExtraError
+
 
 def run(app: Callable[[], Any]) -> None:
     """Run a command line, turning bad input into a message and exit status 2."""
     sys.path.append(os.getcwd())  # finds a user's own modules; last, so that they shadow nothing
     try:
         app()
-    except (ValueError, OSError, MemoryError) as error:
+    except (ValueError, OSError, MemoryError, MissingExtraError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
 

@@ -7,10 +7,26 @@ from .auto import Auto
 from .base import Evidence, EvidenceKernel
 from .catoni import Catoni
 from .custom import Custom
+from .hoeffding import Hoeffding
+from .jamieson_jain import JamiesonJain
 
-__all__ = ["EVIDENCE", "Auto", "Catoni", "Evidence", "EvidenceKernel", "make_evidence"]
+__all__ = [
+    "EVIDENCE",
+    "Auto",
+    "Catoni",
+    "Evidence",
+    "EvidenceKernel",
+    "Hoeffding",
+    "JamiesonJain",
+    "make_evidence",
+]
 
-EVIDENCE: dict[str, type[Evidence]] = {"auto": Auto, "catoni": Catoni}
+EVIDENCE: dict[str, type[Evidence]] = {
+    "auto": Auto,
+    "catoni": Catoni,
+    "hoeffding": Hoeffding,
+    "jamieson-jain": JamiesonJain,
+}
 
 
 def make_evidence(source: Any, rule: str = "e-bh") -> Evidence:

@@ -24,5 +24,9 @@ class Evidence(Settings):
 
     is_e_process: ClassVar[bool] = True
 
+    def objection(self, assumptions: Assumptions) -> str | None:
+        """Why these assumptions do not make it valid, if so. Only simulations may then run it."""
+        return None
+
     def build(self, assumptions: Assumptions, fdr: float, slots: int) -> EvidenceKernel:
         raise NotImplementedError

@@ -90,6 +90,7 @@ def _prepare(
         rule=method.rule,
         budget=scenario.budget,
         seed=seed,
+        allow_invalid=True,
     )
     driver.reserve(scenario.budget)
     history = np.zeros(0, PULL) if history is None else history
