@@ -10,8 +10,9 @@ from .bandits import Contamination, Replay, Scenario, load_scenario
 from .fdr import ebh
 from .method import Method
 from .observation import Observation, observe, split_observation
+from .planning import plan
 from .policy import Policy, View
-from .study import Comparison, compare
+from .study import Comparison, check_evidence, compare
 
 __all__ = [
     "Assumptions",
@@ -23,10 +24,12 @@ __all__ = [
     "Replay",
     "Scenario",
     "View",
+    "check_evidence",
     "compare",
     "ebh",
     "load_scenario",
     "observe",
+    "plan",
     "split_observation",
 ]
 

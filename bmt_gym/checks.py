@@ -22,6 +22,13 @@ def check_whole(name: str, value: Any, low: int, high: int = MAX_BUDGET) -> int:
     return number
 
 
+def check_number(value: Any) -> float:
+    try:
+        return float(value)
+    except TypeError:
+        raise ValueError(f"a value must be a number, not {value!r}") from None
+
+
 def check_level(fdr: float) -> float:
     if not 0 < fdr < 1:
         raise ValueError(f"fdr must lie strictly between 0 and 1, not {fdr}")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .assumptions import Assumptions
-from .checks import check_arms, check_memory, check_values, check_whole
+from .checks import check_arms, check_memory, check_number, check_values, check_whole
 from .evidence import EvidenceKernel, make_evidence
 from .jit import Floats, Ints, bind, struct
 from .ledger import Ledger, Rule
@@ -127,7 +127,7 @@ class Driver:
         if type(arm) is not int or not isinstance(value, float):
             if np.ndim(arm) or np.ndim(value):
                 return self._tell_arrays(arm, value)
-            arm, value = check_whole("an arm", arm, 0, self.n_arms - 1), float(value)  # type: ignore[arg-type]
+            arm, value = check_whole("an arm", arm, 0, self.n_arms - 1), check_number(value)
         if not 0 <= arm < self.n_arms:
             check_whole("an arm", arm, 0, self.n_arms - 1)
         if value != value:

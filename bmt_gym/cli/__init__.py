@@ -5,6 +5,7 @@ import typer
 from .compare import compare_command
 from .console import run
 from .listing import list_command
+from .plan import plan_command
 
 app = typer.Typer(
     help="Bandit multiple testing with corrupted measurements.",
@@ -13,6 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command("compare")(compare_command)
+app.command("plan")(plan_command)
 app.command("list")(list_command)
 
 

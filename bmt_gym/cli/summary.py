@@ -51,7 +51,7 @@ def _rate(mean: float | None, error: float | None) -> str:
 
 
 def _notes(comparison: Comparison) -> list[str]:
-    scenario, notes = comparison.scenario, []
+    scenario, notes = comparison.scenario, list(comparison.cautions)
     for summary in comparison.summaries:
         trials = comparison.outcomes[summary.method].trials
         if summary.pulls_to_target is None and summary.tpr is not None:

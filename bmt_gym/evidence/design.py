@@ -16,18 +16,23 @@ from .bets import Bets, Model, bounded_bets, capped_bets, highest_null_mean
 
 _N_DESIGNED = 12
 _OUTLIER = 1e9
-_NORMAL_POINTS = np.linspace(-4, 4, 33)
-_NORMAL_MASSES = np.exp(-(_NORMAL_POINTS**2) / 2) / np.exp(-(_NORMAL_POINTS**2) / 2).sum()
+_NORMAL = np.linspace(-4, 4, 33)
+_MASSES = np.exp(-(_NORMAL**2) / 2) / np.exp(-(_NORMAL**2) / 2).sum()
+_SKEWED = np.exp(0.6 * _NORMAL) - _MASSES @ np.exp(0.6 * _NORMAL)
+_SKEWED /= math.sqrt(_MASSES @ _SKEWED**2)
 
-# (spread of normal noise in sigmas, where the outliers go, importance)
+# (the noise at each of `_MASSES`, in sigmas; what the adversary does; importance)
 _FAMILIES = (
-    (1.0, 0, 1.0),
-    (1.0, +1, 0.7),
-    (1.0, -1, 0.7),
-    (0.5, 0, 0.3),
-    (0.2, 0, 0.2),
-    (0.2, +1, 0.2),
-    (0.2, -1, 0.1),
+    (_NORMAL, "nothing", 1.0),
+    (_NORMAL, "raise", 0.7),
+    (_NORMAL, "lower", 0.6),
+    (_NORMAL, "lower the best", 0.3),
+    (_SKEWED, "nothing", 0.3),
+    (_SKEWED, "lower the best", 0.15),
+    (0.5 * _NORMAL, "nothing", 0.3),
+    (0.2 * _NORMAL, "nothing", 0.2),
+    (0.2 * _NORMAL, "raise", 0.2),
+    (0.2 * _NORMAL, "lower", 0.1),
 )
 # (effect in sigmas beyond the smallest that a family lets one detect, importance)
 _GAPS = (
@@ -41,7 +46,7 @@ _GAPS = (
     (0.025, 0.06),
     (0.01, 0.03),
 )
-_LAST_RESORT_GAP = 0.005
+_LAST_RESORT_GAPS = (0.1, 0.008)
 _LAST_RESORT_WEIGHT = 0.01
 
 _STAKES = np.array([0.95, 0.7, 0.45, 0.27, 0.15, 0.07, 0.03, 0.01, 3e-3, 6e-4, 1e-4, 1e-5])
@@ -80,18 +85,20 @@ def _design_capped(model: Model) -> tuple[Bets, Floats]:
     weights = np.maximum(weights / weights.sum(), _LAST_RESORT_WEIGHT)
     shapes = shapes[chosen]
     if math.isfinite(smallest_detectable(model)):
-        shapes = np.vstack([shapes, _last_resort(model)])
-        weights = np.append(weights, _LAST_RESORT_WEIGHT)
+        shapes = np.vstack([shapes, *(_last_resort(model, gap) for gap in _LAST_RESORT_GAPS)])
+        weights = np.append(weights, [_LAST_RESORT_WEIGHT] * len(_LAST_RESORT_GAPS))
     return capped_bets(shapes, model), weights / weights.sum()
 
 
 def _cases(model: Model) -> tuple[Floats, Floats, Floats]:
     """Each design case's points and their probabilities, and its importance."""
     points, masses, importance = [], [], []
-    for spread, direction, family_weight in _FAMILIES:
-        corrupted = model.epsilon * abs(direction)
-        noise = np.append(spread * _NORMAL_POINTS, direction * _OUTLIER)
-        mass = np.append((1 - corrupted) * _NORMAL_MASSES, corrupted)
+    for clean, attack, family_weight in _FAMILIES:
+        corrupted = 0.0 if attack == "nothing" else model.epsilon
+        peeks = attack == "lower the best" and model.peeking
+        kept = _without_top(_MASSES, corrupted) if peeks else (1 - corrupted) * _MASSES
+        noise = np.append(clean, _OUTLIER if attack == "raise" else -_OUTLIER)
+        mass = np.append(kept, corrupted)
         edge = _edge(noise, mass, model)
         for gap, gap_weight in _GAPS if math.isfinite(edge) else ():
             points.append(noise + edge + gap)
@@ -107,7 +114,7 @@ def _edge(noise: Floats, mass: Floats, model: Model) -> float:
     mean of h with its top share ε left out, which leaves only the knee to search.
     """
     order = np.argsort(noise)
-    kept = np.diff(np.minimum(np.cumsum(mass[order]), 1 - model.epsilon), prepend=0)
+    kept = _without_top(mass[order], model.epsilon)
     h = _uncapped(np.geomspace(0.1, 1e4, 80), model.moment)
     needed = 1 if model.peeking else 1 - model.epsilon
     low, high = 0.0, 32.0
@@ -116,6 +123,10 @@ def _edge(noise: Floats, mass: Floats, model: Model) -> float:
         gains = (kept @ h.factors(noise[order] + middle, model.moment)).max() > needed
         low, high = (low, middle) if gains else (middle, high)
     return high if high < 32 else math.inf
+
+
+def _without_top(masses: Floats, share: float) -> Floats:
+    return np.diff(np.minimum(np.cumsum(masses), 1 - share), prepend=0)
 
 
 def _uncapped(knees: Floats, moment: float) -> Bets:
@@ -172,16 +183,16 @@ def smallest_detectable(model: Model) -> float:
     return 2 * _hardest_noise(model)[0] if model.epsilon else 0.0
 
 
-def _last_resort(model: Model) -> Floats:
-    """A bet with a stake so small that it gains on any noise, just past `smallest_detectable`.
+def _last_resort(model: Model, gap: float) -> Floats:
+    """A bet with a stake so small that it gains on any noise, `gap` past `smallest_detectable`.
 
     Its knee is the null's far point, and its cap is twice its height at the shared point, which
     makes it the best test between the two hardest laws. Where corruption is too slight to matter,
-    it is designed for the larger ε whose hardest laws are `_LAST_RESORT_GAP` apart.
+    it is designed for the larger ε whose hardest laws are half of `gap` apart.
     """
     p = model.moment
-    slight = (_LAST_RESORT_GAP / 4) ** min(p / (p - 1), 8) / 2
+    slight = (gap / 4) ** min(p / (p - 1), 8) / 2
     near, far = _hardest_noise(model._replace(epsilon=max(model.epsilon, slight)))
     height = _uncapped(np.array([far]), p).factors(near, p)[0]
     cap = 2 * height
-    return np.array([far, cap * 4 * near / _LAST_RESORT_GAP, cap])
+    return np.array([far, cap * 4 * near / gap, cap])

@@ -2,5 +2,6 @@
 
 from .compare import compare
 from .results import Comparison
+from .validity import check_evidence
 
-__all__ = ["Comparison", "compare"]
+__all__ = ["Comparison", "check_evidence", "compare"]

@@ -11,6 +11,7 @@ from ..bandits import Scenario
 from ..checks import check_whole
 from ..method import Method
 from ..settings import unknown
+from .cautions import cautions
 from .files import write_csv
 from .metrics import Summary, fdr_curve, summarise, tpr_curve
 from .runner import PULL, Chunk, Outcome, chunk_size, run_chunk
@@ -33,7 +34,12 @@ class Comparison:
         return iter((self.trials, self.rejections))
 
     def __repr__(self) -> str:
-        return self.summary.to_string(index=False)
+        return "\n".join([self.summary.to_string(index=False), *self.cautions])
+
+    @cached_property
+    def cautions(self) -> list[str]:
+        """Where the truth breaks the assumptions, or its effects are too small for them."""
+        return cautions(self.scenario, self.methods.values())
 
     @cached_property
     def summaries(self) -> list[Summary]:

@@ -1,0 +1,74 @@
+import pickle
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.vector import AutoresetMode
+from gymnasium.wrappers.vector import RecordEpisodeStatistics
+
+from bmt_gym import split_observation
+
+ZEROS = np.zeros(3, int)
+
+
+def make(mode=AutoresetMode.NEXT_STEP, **arguments):
+    arguments = {"budget": 2, "autoreset_mode": mode, **arguments}
+    envs = gym.make_vec("bmt_gym/MultipleTesting-v0", 3, **arguments)
+    envs.reset(seed=0)
+    return envs
+
+
+def remaining(observations):
+    return split_observation(observations).remaining.tolist()
+
+
+def test_next_step_autoreset():
+    envs = RecordEpisodeStatistics(make())
+    envs.reset(seed=0)
+    envs.step(ZEROS)
+    observations, _, terminated, _, info = envs.step(ZEROS)
+    assert terminated.all()
+    assert remaining(observations) == [0] * 3
+    assert (info["episode"]["l"] == 2).all()
+    observations, rewards, terminated, _, info = envs.step(ZEROS)
+    assert remaining(observations) == [2] * 3
+    assert not (rewards.any() or terminated.any() or info["sample"].any())
+    assert observations in envs.observation_space
+
+
+def test_same_step_autoreset():
+    envs = make("SameStep")
+    envs.step(ZEROS)
+    observations, _, terminated, _, info = envs.step(ZEROS)
+    assert terminated.all()
+    assert remaining(observations) == [2] * 3
+    assert remaining(np.stack(info["final_obs"])) == [0] * 3
+    assert info["final_info"]["sample"].all()
+    assert make().metadata["autoreset_mode"] != envs.metadata["autoreset_mode"]
+
+
+def test_disabled_autoreset_and_partial_resets():
+    envs = make(AutoresetMode.DISABLED)
+    envs.step(ZEROS)
+    observations, _ = envs.reset(options={"reset_mask": np.array([True, False, False])})
+    assert remaining(observations) == [2, 1, 1]
+    assert envs.step(ZEROS)[2].tolist() == [False, True, True]
+    with pytest.raises(gym.error.ResetNeeded):
+        envs.step(ZEROS)
+
+
+@pytest.mark.parametrize("actions", [[0, 0, 50], [0, -1, 0], [0, 0], [0.5, 0, 0], [[0, 0, 0]]])
+def test_bad_actions_change_nothing(actions):
+    envs = make()
+    twin = pickle.loads(pickle.dumps(envs))
+    with pytest.raises(ValueError, match=r"arm|actions"):
+        envs.step(actions)
+    assert (envs.step(ZEROS)[0] == twin.step(ZEROS.astype(np.uint8))[0]).all()
+
+
+def test_masks_pictures_and_limits():
+    envs = make(render_mode="ansi")
+    assert envs.action_masks().shape == (3, 50)
+    assert len(envs.render()) == 3
+    with pytest.raises(ValueError, match="GB of memory"):
+        gym.make_vec("bmt_gym/MultipleTesting-v0", 10**6, n_arms=10**6)
