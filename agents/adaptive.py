@@ -3,22 +3,99 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from bmt_gym import View
-from bmt_gym.jit import struct
+from bmt_gym.jit import Records, records, struct
 from bmt_gym.ledger import Ledger
 
 from .index import IndexPolicy
+from .robust_sums import RobustSums
+
+# Tuned together on a random family of scenarios; see docs/policies.md.
+_PATIENCE = 2.8  # nats of bad luck to forgive, which loses about 5% of true effects at each size
+_OVERSHOOT = 0.6  # a random walk crosses a line by about this many sigmas
+_PRIOR_PULLS = 0.06
+_AMPLE_PULLS = 40.0  # an arm; with a smaller budget, patience shrinks in proportion
+_SCARCE_PULLS = 20.0  # an arm; at this budget, a nat of evidence weighs as much as a factor e in θ*
+_LATE_WEIGHT = 0.3
+_PENDING_HOPE = 0.2
+_BATCH_REACH = 0.8
+
+_CLOCK = records(next_refresh=np.int64, patience=np.float64, evidence_weight=np.float64)
 
 
 class Adaptive(IndexPolicy):
-    """The arm with the most evidence, less a little for each pull it has had."""
+    """The arm that could still hold the largest effect, judged robustly.
 
-    def index(self, view: View) -> "_Promise":
-        return _Promise()
+    A search that knew the effect θ would run a sequential likelihood-ratio test on each arm, and
+    set the arm aside once θS − nθ²/2, from the sum S of its n samples, fell below −L. The index is
+    the largest θ whose test the arm still survives:
+
+        θ* = (S + √(S² + 2Ln)) / n
+
+    Pulling the largest θ* runs all those tests at once, large effects first, so each effect is
+    found in about the time that knowing its size would take. S resists outliers (`RobustSums`).
+
+    The score is log θ* and two terms in the log e-value. Lost evidence counts against an arm,
+    more so for larger ε, which turns the search away from nulls that corruption makes look good.
+    And as the budget gets scarce, L shrinks and evidence counts for more, to finish the leaders.
+    """
+
+    def index(self, view: View) -> "_LargestEffect":
+        sums = RobustSums.of(view.n_arms, view.assumptions)
+        budget, loss_weight = float(view.budget or math.inf), view.assumptions.epsilon**0.5 / 3
+        return _LargestEffect(sums, np.zeros(1, _CLOCK), budget, loss_weight)
 
 
 @struct
-class _Promise(NamedTuple):
+class _LargestEffect(NamedTuple):
+    sums: RobustSums
+    clock: Records
+    budget: float
+    loss_weight: float
+
+    def clear(self, ledger: Ledger) -> None:
+        self.sums.clear()
+        self.set_clock(0, ledger.arms.size)
+
+    def learn(self, ledger: Ledger, arm: int, value: float) -> bool:
+        self.sums.add(arm, ledger.standardise(value))
+        pulls = ledger.tally[0].pulls
+        if pulls < self.clock[0].next_refresh:
+            return False
+        self.sums.refresh(ledger)
+        self.set_clock(pulls, ledger.arms.size)
+        return True
+
+    def set_clock(self, pulls: int, n_arms: int) -> None:
+        clock = self.clock[0]
+        budget = self.budget if pulls < self.budget else math.inf  # a user may carry on past it
+        spent, ample = pulls / budget, min(budget / (n_arms * _AMPLE_PULLS), 1.0)
+        clock.patience = _PATIENCE * ample * (1 - spent)
+        clock.evidence_weight = (
+            min(_SCARCE_PULLS * n_arms / budget, 10.0) ** 2 + _LATE_WEIGHT * spent
+        )
+        # A refresh scores every arm again, so refreshes are at least K/8 pulls apart.
+        clock.next_refresh = pulls + int(max(min(pulls / 2, budget / 16), n_arms / 8, 8.0))
+
     def score(self, ledger: Ledger, arm: int) -> float:
+        entry, clock = ledger.arms[arm], self.clock[0]
+        total, count = self.sums.standardised(arm, entry.pulls)
+        bonus = clock.evidence_weight * entry.log_e + self.loss_weight * min(entry.log_e, 0.0)
+        overshoot = _OVERSHOOT * min(count, 1.0)
+        if entry.pending:
+            effect = max(total, 0.0) / (count + 1)
+            bonus -= self.overbooking(ledger, arm, effect * self.sums.pool[0].noise)
+            total += _PENDING_HOPE * effect * entry.pending
+            count += entry.pending
+        total, count = total - overshoot, count + _PRIOR_PULLS
+        largest = (total + math.sqrt(total * total + 2 * clock.patience * count)) / count
+        return math.log(largest + 1e-300) + bonus
+
+    def overbooking(self, ledger: Ledger, arm: int, effect: float) -> float:
+        """By what share an arm's outstanding pulls exceed those that should get it rejected."""
         entry = ledger.arms[arm]
-        return entry.log_e - 0.2 * math.log1p(entry.pulls) - 0.2 * entry.pending
+        growth = min(max(effect * effect / 4, entry.log_e / (entry.pulls + 1)), 1.0)
+        needed = _BATCH_REACH * max(ledger.next_bar() - entry.log_e, 0.5)
+        return max(entry.pending * growth / needed - 1, 0.0)

@@ -34,14 +34,14 @@ class Plan(NamedTuple):
 def plan(assumptions: Assumptions, effect: float, n_arms: int = 1, fdr: float = 0.05) -> Plan:
     """Plan for an arm whose mean is `effect` above the threshold, among `n_arms`."""
     room = assumptions.bounds[1] - assumptions.threshold if assumptions.bounds else math.inf
-    if not (0 < effect <= room and math.isfinite(effect)):
+    if not (0 < effect <= room * (1 + 1e-12) and math.isfinite(effect)):
         raise ValueError(f"effect must be above 0, finite and within the bounds, not {effect}")
     bar = log_solo_bar(check_whole("n_arms", n_arms, 1, MAX_ARMS), check_level(fdr))
     smallest = smallest_effect(assumptions)
     if assumptions.sigma is None and assumptions.threshold + room <= highest_null_mean(assumptions):
         return Plan(False, smallest, None, None)
     bets, weights = design(assumptions)
-    z = effect / assumptions.scale
+    z = min(effect, room) / assumptions.scale
     z = z if assumptions.bounds else min(z, 1e6)
     points = grid(assumptions, z, 600)
     losses = -np.log(bets.factors(points, assumptions.moment))

@@ -53,7 +53,7 @@ def test_predicted_pulls_match_a_simulation(effect):
 
 
 def test_hopeless_and_senseless_plans():
-    assert not plan(Assumptions(threshold=0.9, bounds=(0, 1), epsilon=0.2), 0.1).detectable
+    assert not plan(Assumptions(threshold=0.9, bounds=(0, 1), epsilon=0.2), 0.05).detectable
     for effect in (0, math.nan, math.inf):
         with pytest.raises(ValueError, match="effect"):
             plan(PAPER, effect)

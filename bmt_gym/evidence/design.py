@@ -36,24 +36,26 @@ _FAMILIES = (
 )
 # (effect in sigmas beyond the smallest that a family lets one detect, importance)
 _GAPS = (
-    (4.0, 0.2),
-    (2.0, 0.4),
-    (1.0, 0.8),
+    (4.0, 0.15),
+    (2.0, 0.3),
+    (1.0, 0.7),
     (0.55, 1.0),
-    (0.3, 0.7),
-    (0.15, 0.4),
-    (0.06, 0.15),
-    (0.025, 0.06),
-    (0.01, 0.03),
+    (0.3, 0.6),
+    (0.15, 0.2),
+    (0.06, 0.08),
+    (0.025, 0.04),
+    (0.01, 0.02),
 )
 _LAST_RESORT_GAPS = (0.1, 0.008)
-_LAST_RESORT_WEIGHT = 0.01
+_LEAST_WEIGHT = 0.005
 
 _STAKES = np.array([0.95, 0.7, 0.45, 0.27, 0.15, 0.07, 0.03, 0.01, 3e-3, 6e-4, 1e-4, 1e-5])
 _STAKE_WEIGHTS = np.array([3, 4, 5, 5, 4, 3, 2, 1, 0.5, 0.25, 0.15, 0.1])
 
-# The search's limits on (knee, floor, cap).
-_LOG_LOW, _LOG_HIGH = np.log([0.05, 0.003, 1.0]), np.log([1e12, 1e12, 1e4])
+_HIGHEST_CAP = 1e4
+_MOVES = np.array(list(itertools.product((0, -1, 1), repeat=3))) * [1, 3, 0.7]
+_GRID = np.concatenate([[-_OUTLIER], 2 * np.sinh(np.linspace(-1.6, 3.9, 110)), [_OUTLIER]])
+_TYPICAL_BAR = 8.0  # the log wealth that a winning bet must gain
 
 
 def design(assumptions: Assumptions) -> tuple[Bets, Floats]:
@@ -80,13 +82,10 @@ def _design_capped(model: Model) -> tuple[Bets, Floats]:
     growth = np.einsum("cp,cpb->cb", masses, log_factors)
     efficiency = np.maximum(growth, 0) / np.maximum(growth.max(axis=1, keepdims=True), 1e-300)
     chosen = _cover(efficiency, importance)
-    share = (efficiency[:, chosen] + 1e-3) ** 12
-    weights = importance @ (share / share.sum(axis=1, keepdims=True))
-    weights = np.maximum(weights / weights.sum(), _LAST_RESORT_WEIGHT)
-    shapes = shapes[chosen]
+    shapes, weights = _refine(shapes[chosen], _on_grid(points, masses), importance, model)
     if math.isfinite(smallest_detectable(model)):
         shapes = np.vstack([shapes, *(_last_resort(model, gap) for gap in _LAST_RESORT_GAPS)])
-        weights = np.append(weights, [_LAST_RESORT_WEIGHT] * len(_LAST_RESORT_GAPS))
+        weights = np.append(weights, [_LEAST_WEIGHT] * len(_LAST_RESORT_GAPS))
     return capped_bets(shapes, model), weights / weights.sum()
 
 
@@ -136,19 +135,57 @@ def _uncapped(knees: Floats, moment: float) -> Bets:
 
 def _best_shapes(points: Floats, masses: Floats, model: Model) -> Floats:
     """The (knee, floor, cap) with the best log growth in each case, by pattern search."""
+    knees, floors, caps = np.geomspace(0.3, 300, 7), [0.01, 0.3, 10], np.geomspace(1.1, 30, 5)
+    starts = np.array(list(itertools.product(knees, floors, caps)))
+    best = _best_of(np.broadcast_to(starts, (len(points), *starts.shape)), points, masses, model)
+    for step in np.geomspace(0.7, 0.02, 20):
+        best = _best_of(_neighbours(best, step, model), points, masses, model)
+    return best
 
-    def best_of(candidates: Floats) -> Floats:
-        bets = capped_bets(np.exp(candidates)[:, None], model)
-        growth = np.einsum("cp,cpb->cb", masses, np.log(bets.factors(points, model.moment)))
-        return candidates[np.arange(len(points)), growth.argmax(axis=1)]
 
-    knees, floors, caps = np.geomspace(0.3, 300, 10), [0.01, 0.3, 10], np.geomspace(1.1, 30, 6)
-    grid = np.log(list(itertools.product(knees, floors, caps)))
-    best = best_of(np.broadcast_to(grid, (len(points), *grid.shape)))
-    moves = np.array(list(itertools.product((0, -1, 1), repeat=3))) * [1, 3, 0.7]
-    for step in np.geomspace(0.7, 0.01, 30):
-        best = best_of(np.clip(best[:, None] + step * moves, _LOG_LOW, _LOG_HIGH))
-    return np.exp(best)
+def _neighbours(shapes: Floats, step: float, model: Model) -> Floats:
+    lowest_cap = 1.0 if model.epsilon else _HIGHEST_CAP  # with no corruption a cap buys nothing
+    moved = shapes[:, None] * np.exp(step * _MOVES)
+    return np.clip(moved, [0.05, 0.003, lowest_cap], [1e12, 1e12, _HIGHEST_CAP])
+
+
+def _best_of(candidates: Floats, points: Floats, masses: Floats, model: Model) -> Floats:
+    """From each row of candidate shapes, the one that grows fastest under that row's law."""
+    factors = capped_bets(candidates[:, None], model).factors(points, model.moment)
+    growth = np.einsum("cp,cpb->cb", masses, np.log(factors))
+    return candidates[np.arange(len(candidates)), growth.argmax(axis=1)]
+
+
+def _on_grid(points: Floats, masses: Floats) -> Floats:
+    """Each law moved to `_GRID`, with every point split between its neighbours, keeping its mean."""
+    place = np.interp(points, _GRID, np.arange(_GRID.size))
+    below, laws = place.astype(int), np.zeros((len(points), _GRID.size + 1))
+    rows = np.arange(len(points))[:, None]
+    np.add.at(laws, (rows, below), masses * (1 + below - place))
+    np.add.at(laws, (rows, below + 1), masses * (place - below))
+    return laws[:, :-1]
+
+
+def _refine(
+    shapes: Floats, laws: Floats, importance: Floats, model: Model
+) -> tuple[Floats, Floats]:
+    """Improve the bets as a team, so that rejection takes the fewest pulls on a geometric mean.
+
+    As in the EM algorithm: each case credits each bet with its share of the wealth at rejection.
+    A bet's weight becomes its total credit, and its shape moves towards the cases that credit it.
+    """
+    weights = np.full(len(shapes), 1 / len(shapes))
+    for step in np.geomspace(0.15, 0.01, 25):
+        growth = laws @ np.log(capped_bets(shapes, model).factors(_GRID, model.moment))
+        served = growth.max(axis=1) > 1e-9
+        fastest = growth[served].max(axis=1, keepdims=True)
+        credit = weights * np.exp(_TYPICAL_BAR * growth[served] / fastest)
+        credit *= importance[served, None] / credit.sum(axis=1, keepdims=True)
+        weights = np.maximum(credit.sum(axis=0) / importance.sum(), _LEAST_WEIGHT)
+        shapes = _best_of(
+            _neighbours(shapes, step, model), _GRID, (credit / fastest).T @ laws[served], model
+        )
+    return shapes, weights / weights.sum()
 
 
 def _cover(efficiency: Floats, importance: Floats) -> list[int]:

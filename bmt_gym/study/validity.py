@@ -124,7 +124,8 @@ def _worst_for_first_sample(method: Method, assumptions: Assumptions) -> WorstCa
         method.make_policy(), points.size, assumptions, evidence=method.evidence, allow_invalid=True
     )
     driver.tell(np.arange(points.size), assumptions.threshold + assumptions.scale * points)
-    return maximise(np.exp(np.minimum(driver.log_e_values, 20)), points, assumptions, 0.0)
+    capped = np.exp(np.minimum(driver.log_e_values, 8))  # larger values defeat the solver
+    return maximise(capped, points, assumptions, 0.0)
 
 
 def _truths(assumptions: Assumptions) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -61,12 +61,9 @@ def test_uniform_goes_round_the_unrejected_arms():
 def test_the_printed_schedules_start_evenly(policy, total):
     agent = EBHAgent(policy, 50, PAPER)
     agent.tell(np.arange(50), np.where(np.arange(50) == 9, 0.5, -0.5))
-    for pulls in range(1, 4000):
-        arms = agent.ask(50)
-        if len(set(arms)) < 50:
-            break
+    while len(set(arms := agent.ask(50))) == 50 and agent.view.pulls < 2 * total:
         agent.tell(arms, np.where(arms == 9, 0.1, -0.5))
-    assert 50 * pulls == pytest.approx(total, rel=0.002)
+    assert agent.view.pulls == pytest.approx(total, rel=0.002)
 
 
 def test_a_compiled_policy_can_be_extended_in_python():

@@ -32,7 +32,7 @@ def test_next_step_autoreset():
     assert (info["episode"]["l"] == 2).all()
     observations, rewards, terminated, _, info = envs.step(ZEROS)
     assert remaining(observations) == [2] * 3
-    assert not (rewards.any() or terminated.any() or info["sample"].any())
+    assert not np.any([rewards, terminated, info["sample"]])
     assert observations in envs.observation_space
 
 

@@ -57,8 +57,9 @@ def test_catoni_is_valid(assumptions, lam):
     "truth", [{"epsilon": 0.11}, {"moment": 1.5}], ids=["more corruption", "heavier tails"]
 )
 def test_the_search_catches_a_slightly_false_promise(truth):
-    bets, _ = design(PAPER)
-    assert worst_means(bets, PAPER.replace(**truth)).max() > 1.001
+    points = grid(PAPER, 0.0, 800)
+    factors = design(PAPER)[0].factors(points, PAPER.moment)
+    assert max(maximise(f, points, PAPER.replace(**truth), 0.0).mean for f in factors.T) > 1.001
 
 
 def test_the_search_catches_peeking_and_a_wrong_threshold():
