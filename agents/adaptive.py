@@ -57,22 +57,23 @@ class _LargestEffect(NamedTuple):
 
     def clear(self, ledger: Ledger) -> None:
         self.sums.clear()
-        self.set_clock(0, ledger.arms.size)
+        self.set_clock(ledger)
 
     def learn(self, ledger: Ledger, arm: int, value: float) -> bool:
         self.sums.add(arm, ledger.standardise(value))
-        pulls = ledger.tally[0].pulls
-        if pulls < self.clock[0].next_refresh:
+        if ledger.tally[0].pulls < self.clock[0].next_refresh:
             return False
         self.sums.refresh(ledger)
-        self.set_clock(pulls, ledger.arms.size)
+        self.set_clock(ledger)
         return True
 
-    def set_clock(self, pulls: int, n_arms: int) -> None:
-        clock = self.clock[0]
+    def set_clock(self, ledger: Ledger) -> None:
+        clock, pulls, n_arms = self.clock[0], ledger.tally[0].pulls, ledger.arms.size
         budget = self.budget if pulls < self.budget else math.inf  # a user may carry on past it
         spent, ample = pulls / budget, min(budget / (n_arms * _AMPLE_PULLS), 1.0)
-        clock.patience = _PATIENCE * ample * (1 - spent)
+        # The fewer discoveries the rest of the budget promises, the sooner to commit to a leader.
+        promised = (1 - spent) * (ledger.tally[0].n_rejected + 1)
+        clock.patience = _PATIENCE * ample * math.sqrt(1 - spent) * promised / (promised + spent)
         clock.evidence_weight = (
             min(_SCARCE_PULLS * n_arms / budget, 10.0) ** 2 + _LATE_WEIGHT * spent
         )

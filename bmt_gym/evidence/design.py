@@ -157,7 +157,7 @@ def _best_of(candidates: Floats, points: Floats, masses: Floats, model: Model) -
 
 
 def _on_grid(points: Floats, masses: Floats) -> Floats:
-    """Each law moved to `_GRID`, with every point split between its neighbours, keeping its mean."""
+    """Each law on `_GRID`: a point's mass is split between its neighbours, keeping the mean."""
     place = np.interp(points, _GRID, np.arange(_GRID.size))
     below, laws = place.astype(int), np.zeros((len(points), _GRID.size + 1))
     rows = np.arange(len(points))[:, None]
