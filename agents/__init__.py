@@ -3,9 +3,23 @@
 from .adaptive import Adaptive
 from .e_process import EProcess
 from .ebh import EBHAgent
+from .even_split import EvenSplit
+from .lucb import LUCB
 from .mean_based import MeanBased
+from .stream import StreamAgent
 from .thompson import Thompson
 from .ucb import UCB
 from .uniform import Uniform
 
-__all__ = ["UCB", "Adaptive", "EBHAgent", "EProcess", "MeanBased", "Thompson", "Uniform"]
+__all__ = [
+    "LUCB",
+    "UCB",
+    "Adaptive",
+    "EBHAgent",
+    "EProcess",
+    "EvenSplit",
+    "MeanBased",
+    "StreamAgent",
+    "Thompson",
+    "Uniform",
+]

@@ -5,32 +5,51 @@ Importing this package registers its Gymnasium environments. The agents are in `
 
 import gymnasium
 
-from .assumptions import Assumptions
-from .bandits import Contamination, Replay, Scenario, load_scenario
-from .fdr import ebh
+from .assumptions import Assumptions, NoiseAssumptions
+from .bandits import (
+    Contamination,
+    Replay,
+    Scenario,
+    StreamReplay,
+    StreamScenario,
+    load_scenario,
+    load_stream,
+)
+from .fdr import ebh, online_rule
 from .method import Method
 from .observation import Observation, observe, split_observation
 from .planning import plan
 from .policy import Policy, View
-from .study import Comparison, check_evidence, compare
+from .streams import StreamMethod, StreamView
+from .streams.observation import split_stream_observation
+from .study import Comparison, StreamComparison, check_evidence, compare
 
 __all__ = [
     "Assumptions",
     "Comparison",
     "Contamination",
     "Method",
+    "NoiseAssumptions",
     "Observation",
     "Policy",
     "Replay",
     "Scenario",
+    "StreamComparison",
+    "StreamMethod",
+    "StreamReplay",
+    "StreamScenario",
+    "StreamView",
     "View",
     "check_evidence",
     "compare",
     "ebh",
     "load_scenario",
+    "load_stream",
     "observe",
+    "online_rule",
     "plan",
     "split_observation",
+    "split_stream_observation",
 ]
 
 # The environment checks its own actions and call order, faster than Gymnasium's wrappers would.
@@ -38,6 +57,12 @@ gymnasium.register(
     "bmt_gym/MultipleTesting-v0",
     entry_point="bmt_gym.envs:MultipleTestingEnv",
     vector_entry_point="bmt_gym.envs:MultipleTestingVectorEnv",
+    order_enforce=False,
+    disable_env_checker=True,
+)
+gymnasium.register(
+    "bmt_gym/ExperimentStream-v0",
+    entry_point="bmt_gym.envs:ExperimentStreamEnv",
     order_enforce=False,
     disable_env_checker=True,
 )

@@ -9,6 +9,7 @@ import psutil
 from .jit import Floats, Ints
 
 MAX_ARMS = 100_000_000
+MAX_STREAM_ARMS = 1_000_000
 MAX_BUDGET = 10**15
 
 

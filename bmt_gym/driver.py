@@ -1,6 +1,6 @@
 """Ask and tell: a policy, evidence and a ledger run together, whatever supplies the samples."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, overload
 
 import numpy as np
@@ -11,7 +11,7 @@ from .checks import check_arms, check_memory, check_number, check_values, check_
 from .evidence import EvidenceKernel, make_evidence
 from .jit import Floats, Ints, bind, struct
 from .ledger import Ledger, Rule
-from .policy import Policy, PolicyKernel, View, as_compiled
+from .policy import CompiledPolicy, Policy, PolicyKernel, View, as_compiled
 
 MAX_BATCH = 100_000_000
 
@@ -55,51 +55,14 @@ class Loop(NamedTuple):
         self.ledger.settle()
 
 
-class Driver:
-    """Runs one multiple test. It can be pickled at any point.
+class AskAndTell:
+    """Checks what goes into a `Loop`, and calls it. A subclass supplies these attributes."""
 
-    Args:
-        policy: Chooses the arms.
-        n_arms: The number of hypotheses.
-        assumptions: What the FDR guarantee rests on.
-        fdr: The level at which the false discovery rate is held.
-        evidence: A name, an `Evidence`, or a user's own e-process class.
-        rule: "e-bh", or "bh" for comparison; the latter lacks e-BH's guarantee.
-        budget: The number of pulls planned. It informs the policy and is not enforced.
-        seed: Seeds the policy's randomness.
-        allow_invalid: Run evidence that the assumptions do not justify, as a simulation may.
-    """
-
-    def __init__(
-        self,
-        policy: Policy,
-        n_arms: int,
-        assumptions: Assumptions,
-        fdr: float = 0.05,
-        *,
-        evidence: Any = "auto",
-        rule: Rule = "e-bh",
-        budget: int | None = None,
-        seed: int | np.random.SeedSequence | None = None,
-        allow_invalid: bool = False,
-    ) -> None:
-        if not isinstance(assumptions, Assumptions):
-            raise ValueError(f"assumptions must be an Assumptions object, not {assumptions!r}")
-        evidence = make_evidence(evidence, rule)
-        if (objection := evidence.objection(assumptions)) and not allow_invalid:
-            raise ValueError(f"{type(evidence).__name__} would not control the FDR: {objection}")
-        budget = None if budget is None else check_whole("budget", budget, 1)
-        ledger = Ledger.allocate(1, n_arms, assumptions, fdr, rule).row(0)
-        self.view = View(ledger, assumptions, fdr, budget)
-        self.n_arms = self.view.n_arms
-        self._policy = as_compiled(policy)
-        self.loop = Loop(
-            ledger,
-            evidence.build(assumptions, fdr, self.n_arms),
-            self._policy.build(self.view, np.random.default_rng(seed)),
-        )
-        self._room = 0
-        self._started = False
+    loop: Loop
+    view: Any
+    n_arms: int
+    _policy: CompiledPolicy
+    _room: int
 
     @overload
     def ask(self) -> int: ...
@@ -147,6 +110,74 @@ class Driver:
         self._room -= arms.size
         self._tell_batch(arms, values)
 
+    def reserve(self, samples: int) -> None:
+        """Make room for so many more samples, in case the policy keeps them."""
+        self._room = samples + self.view.pulls + 1024
+        policy = self._policy.reserve(self.loop.policy, self.view.pulls + self._room)
+        if policy is not self.loop.policy:
+            self._use(self.loop._replace(policy=policy))
+
+    def _use(self, loop: Loop) -> None:
+        """Switch to `loop`, forgetting the kernels that were bound to the last one."""
+        self.loop = loop
+        for name in [name for name, value in vars(self).items() if isinstance(value, partial)]:
+            delattr(self, name)
+
+    def _entry(self, method: Any) -> Any:
+        return bind(method, self.loop)
+
+    _ask = cached_property(lambda self: self._entry(Loop.ask))
+    _tell = cached_property(lambda self: self._entry(Loop.tell))
+    _ask_batch = cached_property(lambda self: self._entry(Loop.ask_batch))
+    _tell_batch = cached_property(lambda self: self._entry(Loop.tell_batch))
+
+
+class Driver(AskAndTell):
+    """Runs one multiple test. It can be pickled at any point.
+
+    Args:
+        policy: Chooses the arms.
+        n_arms: The number of hypotheses.
+        assumptions: What the FDR guarantee rests on.
+        fdr: The level at which the false discovery rate is held.
+        evidence: A name, an `Evidence`, or a user's own e-process class.
+        rule: "e-bh", or "bh" for comparison; the latter lacks e-BH's guarantee.
+        budget: The number of pulls planned. It informs the policy and is not enforced.
+        seed: Seeds the policy's randomness.
+        allow_invalid: Run evidence that the assumptions do not justify, as a simulation may.
+    """
+
+    def __init__(
+        self,
+        policy: Policy,
+        n_arms: int,
+        assumptions: Assumptions,
+        fdr: float = 0.05,
+        *,
+        evidence: Any = "auto",
+        rule: Rule = "e-bh",
+        budget: int | None = None,
+        seed: int | np.random.SeedSequence | None = None,
+        allow_invalid: bool = False,
+    ) -> None:
+        if not isinstance(assumptions, Assumptions):
+            raise ValueError(f"assumptions must be an Assumptions object, not {assumptions!r}")
+        evidence = make_evidence(evidence, rule)
+        if (objection := evidence.objection(assumptions)) and not allow_invalid:
+            raise ValueError(f"{type(evidence).__name__} would not control the FDR: {objection}")
+        budget = None if budget is None else check_whole("budget", budget, 1)
+        ledger = Ledger.allocate(1, n_arms, assumptions, fdr, rule).row(0)
+        self.view: View = View(ledger, assumptions, fdr, budget)
+        self.n_arms = self.view.n_arms
+        self._policy = as_compiled(policy)
+        self.loop = Loop(
+            ledger,
+            evidence.build(assumptions, fdr, self.n_arms),
+            self._policy.build(self.view, np.random.default_rng(seed)),
+        )
+        self._room = 0
+        self._started = False
+
     @property
     def discoveries(self) -> list[int]:
         """The rejected arms, sorted. Their FDR is controlled whenever one stops."""
@@ -157,23 +188,9 @@ class Driver:
     def log_e_values(self) -> Floats:
         return self.view.log_e_values.copy()
 
-    def reserve(self, samples: int) -> None:
-        """Make room for so many more samples, in case the policy keeps them."""
-        self._room = samples + self.view.pulls + 1024
-        policy = self._policy.reserve(self.loop.policy, self.view.pulls + self._room)
-        if policy is not self.loop.policy:
-            self.loop = self.loop._replace(policy=policy)
-            for name in ("_ask", "_tell", "_ask_batch", "_tell_batch"):
-                vars(self).pop(name, None)
-
     def _entry(self, method: Any) -> Any:
         """Kernels are compiled on first use, since most callers need only some of them."""
         if not self._started:
             bind(Loop.restart, self.loop)()
             self._started = True
-        return bind(method, self.loop)
-
-    _ask = cached_property(lambda self: self._entry(Loop.ask))
-    _tell = cached_property(lambda self: self._entry(Loop.tell))
-    _ask_batch = cached_property(lambda self: self._entry(Loop.ask_batch))
-    _tell_batch = cached_property(lambda self: self._entry(Loop.tell_batch))
+        return super()._entry(method)

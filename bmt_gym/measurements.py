@@ -51,9 +51,13 @@ class MeasurementFile(TableFile):
             )
         return self
 
+    def identify(self, table: Table) -> tuple[list[str], Ints]:
+        """The arms' names, and each row's position among them."""
+        return table.labels(self.arm)
+
     def read(self) -> Measurements:
         table = Table(self)
-        names, arms = table.labels(self.arm)
+        names, arms = self.identify(table)
         if self.successes and self.trials:
             ones, trials = table.counts(self.successes), table.counts(self.trials)
             if (ones > trials).any():

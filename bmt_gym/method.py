@@ -5,7 +5,7 @@ import functools
 from collections.abc import Mapping
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
 
@@ -26,6 +26,8 @@ class Method(Settings):
         label: Its name in results; by default `policy/evidence`.
     """
 
+    entry_points: ClassVar[str] = "bmt_gym.policies"
+
     policy: Any
     evidence: Any = "auto"
     rule: Rule = "e-bh"
@@ -34,17 +36,21 @@ class Method(Settings):
     @model_validator(mode="after")
     def _check_and_label(self) -> Self:
         as_compiled(self.make_policy())
-        make_evidence(self.evidence, self.rule)
+        self._check_parts()
         if not self.label:
-            parts = [_name(self.policy), _name(self.evidence)]
-            vars(self)["label"] = "/".join(parts if self.rule == "e-bh" else [*parts, self.rule])
+            parts = [_name(self.policy), _name(self.evidence), _name(self.rule)]
+            usual_rule = self.rule == type(self).model_fields["rule"].default
+            vars(self)["label"] = "/".join(parts[:2] if usual_rule else parts)
         return self
+
+    def _check_parts(self) -> None:
+        make_evidence(self.evidence, self.rule)
 
     def make_policy(self) -> Policy:
         """A fresh policy, which shares no state with any other."""
         source, options = name_and_options(self.policy)
         if isinstance(source, str):
-            source = _policy_class(source)
+            source = _policy_class(source, self.entry_points)
         if not callable(source) or (hasattr(source, "choose") and not isinstance(source, type)):
             return copy.deepcopy(source)
         try:
@@ -53,34 +59,35 @@ class Method(Settings):
             raise ValueError(f"cannot make the policy {_name(self.policy)}: {error}") from error
 
 
-def load_method(source: Any) -> Method:
+def load_method(source: Any, kind: type[Method] = Method) -> Method:
     """A method from `POLICY[/EVIDENCE[/RULE]]`, a TOML file, a table or a policy."""
     if isinstance(source, Method):
-        return source
+        fields = {name: getattr(source, name) for name in source.model_fields_set}
+        return source if type(source) is kind else kind(**fields)
     if isinstance(source, Mapping):
-        return Method(**source)
+        return kind(**source)
     if isinstance(source, Path) or (isinstance(source, str) and source.lower().endswith(".toml")):
-        return Method(**read_toml(source))
+        return kind(**read_toml(source))
     if not isinstance(source, str):
-        return Method(policy=source)
+        return kind(policy=source)
     if source.count("/") > 2:
         raise ValueError(f"a method is POLICY[/EVIDENCE[/RULE]] or a TOML file, not {source!r}")
     parts = zip(("policy", "evidence", "rule"), source.split("/"), strict=False)
-    return load_method({**dict(parts), "label": source})
+    return load_method({**dict(parts), "label": source}, kind)
 
 
 @functools.cache
-def installed_policies() -> dict[str, EntryPoint]:
-    """The policies that packages offer through the `bmt_gym.policies` entry-point group."""
-    return {point.name: point for point in entry_points(group="bmt_gym.policies")}
+def installed_policies(group: str = Method.entry_points) -> dict[str, EntryPoint]:
+    """The policies that packages offer through an entry-point group."""
+    return {point.name: point for point in entry_points(group=group)}
 
 
-def _policy_class(name: str) -> Any:
+def _policy_class(name: str, group: str) -> Any:
     if ":" in name:
         return import_object(name)
-    if name not in installed_policies():
-        raise unknown("policy", name, installed_policies())
-    return installed_policies()[name].load()
+    if name not in installed_policies(group):
+        raise unknown("policy", name, installed_policies(group))
+    return installed_policies(group)[name].load()
 
 
 def _name(part: Any) -> str:

@@ -11,7 +11,7 @@ from .contamination import Tactic
 from .custom_attack import CustomAttacks
 from .instances import Instances, additive_noise
 from .replay import Urns
-from .scenario import Scenario
+from .world import World
 
 _ADDITIVE, _BERNOULLI, _REPLAY = range(3)
 _NOISE, _COIN, _OUTLIERS = range(3)
@@ -35,7 +35,7 @@ class Bandit(NamedTuple):
     @classmethod
     def of(
         cls,
-        scenario: Scenario,
+        scenario: World,
         instances: Instances,
         rng: np.random.Generator,
         attacks: CustomAttacks,
@@ -46,7 +46,7 @@ class Bandit(NamedTuple):
             np.random.Generator.random,
         ]
         for contamination in scenario.contaminations:
-            samplers += [plan.outliers.sample for plan in contamination.plans(scenario.assumptions)]
+            samplers += [plan.outliers.sample for plan in contamination.plans(scenario.anchored)]
         return cls(
             *instances,
             Supply.of(samplers, rng),
@@ -56,7 +56,7 @@ class Bandit(NamedTuple):
             _ADDITIVE if noise else _REPLAY if scenario.replay else _BERNOULLI,
             float(noise.mean()) if noise else 0.0,
             scenario.budget,
-            scenario.stop == "all-found",
+            scenario.stops_early,
         )
 
     def row(self, row: int) -> "Bandit":

@@ -20,6 +20,12 @@ ATTACKS = {
 _EXTREME = 1000  # in units of the noise
 
 
+def extremes(assumptions: Assumptions) -> tuple[float, float]:
+    """The values that attacks use: the bounds, or else far to either side of the threshold."""
+    reach = _EXTREME * assumptions.scale
+    return assumptions.bounds or (assumptions.threshold - reach, assumptions.threshold + reach)
+
+
 class Tactic(enum.IntEnum):
     BLIND = 0
     MIMIC = 1
@@ -84,11 +90,7 @@ class Contamination(Settings):
         non_null = Plan(Tactic.BLIND, self.non_null_rate, self.non_null_outliers or self.outliers)
         if self.attack is None:
             return null, non_null
-        reach = _EXTREME * assumptions.scale
-        low, high = assumptions.bounds or (
-            assumptions.threshold - reach,
-            assumptions.threshold + reach,
-        )
+        low, high = extremes(assumptions)
         tactics = {"mimic": Tactic.MIMIC, "peeking": Tactic.PEEK}
         tactic = Tactic.CUSTOM if self.function() else tactics.get(str(self.attack), Tactic.BLIND)
         spared = Point(0.0)

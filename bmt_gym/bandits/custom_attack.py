@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ..jit import Bools
 from .instances import Instances
-from .scenario import Scenario
+from .world import World
 
 
 @dataclass
@@ -34,7 +34,7 @@ class CustomAttacks:
         side_by_side: Whether the trials run at once. If not, only the latest history is kept.
     """
 
-    def __init__(self, scenario: Scenario, instances: Instances, side_by_side: bool) -> None:
+    def __init__(self, scenario: World, instances: Instances, side_by_side: bool) -> None:
         self.functions = [contamination.function() for contamination in scenario.contaminations]
         self.instances, self.side_by_side = instances, side_by_side
         self.histories: dict[int, History] = {}

@@ -8,6 +8,7 @@ from ..jit import Floats, Ints, Records, records
 from .contamination import Tactic
 from .distributions import Distribution, Range
 from .scenario import Scenario
+from .world import World
 
 _ARM = records(mean=np.float64, scale=np.float64, origin=np.int32, non_null=np.bool_)
 _CLASS = records(
@@ -44,12 +45,19 @@ def draw_instances(scenario: Scenario, rng: np.random.Generator, trials: int) ->
     else:
         arms["mean"] = scenario.replay.means[origin]
         arms["non_null"] = scenario.replay.non_null(scenario.assumptions.threshold)[origin]
+    assign_classes(scenario, rng, arms, classes)
+    return Instances(arms, classes)
+
+
+def assign_classes(
+    scenario: World, rng: np.random.Generator, arms: Records, classes: Records
+) -> None:
+    """Fill in `classes`, given which arms are non-null."""
     classes["size"][:, 1] = arms["non_null"].sum(axis=1)
-    classes["size"][:, 0] = scenario.n_arms - classes["size"][:, 1]
+    classes["size"][:, 0] = arms.shape[1] - classes["size"][:, 1]
     classes["stand_in"][:, 0] = arms["non_null"].argmax(axis=1)
     classes["stand_in"][:, 1] = arms["non_null"].argmin(axis=1)
     _draw_contamination(scenario, rng, classes)
-    return Instances(arms, classes)
 
 
 def _draw_means(scenario: Scenario, rng: np.random.Generator, arms: Records, origin: Ints) -> None:
@@ -74,13 +82,13 @@ def _listed_or_drawn(
     return law.sample(rng, places.size).reshape(places.shape)
 
 
-def _draw_contamination(scenario: Scenario, rng: np.random.Generator, classes: Records) -> None:
+def _draw_contamination(scenario: World, rng: np.random.Generator, classes: Records) -> None:
     drawn = rng.integers(len(scenario.contaminations), size=len(classes))
     classes["contamination"] = drawn[:, None]
     for index, contamination in enumerate(scenario.contaminations):
         rows = np.flatnonzero(drawn == index)
         shared_rate = contamination.rate.sample(rng, rows.size)
-        for non_null, plan in enumerate(contamination.plans(scenario.assumptions)):
+        for non_null, plan in enumerate(contamination.plans(scenario.anchored)):
             rate = shared_rate if plan.rate is None else plan.rate.sample(rng, rows.size)
             if plan.tactic == Tactic.MIMIC:
                 rate = rate * (classes["size"][rows, 1 - non_null] > 0)
@@ -91,13 +99,13 @@ def _draw_contamination(scenario: Scenario, rng: np.random.Generator, classes: R
             classes["tactic"][rows, non_null] = plan.tactic
 
 
-def additive_noise(scenario: Scenario) -> Distribution | None:
+def additive_noise(scenario: World) -> Distribution | None:
     """The noise added to an arm's mean, or None where a sample is a quantile at a uniform draw."""
     additive = scenario.replay is None and isinstance(scenario.noise, Distribution)
     return scenario.noise if additive else None  # type: ignore[return-value]
 
 
-def _draw_quantile(scenario: Scenario, share: Floats) -> Floats:
+def _draw_quantile(scenario: World, share: Floats) -> Floats:
     noise = additive_noise(scenario)
     if noise is None:
         return share

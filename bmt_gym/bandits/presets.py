@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 from ..settings import read_toml, unknown
 from .scenario import Scenario
+from .stream_presets import STREAM_PRESETS
+from .stream_scenario import StreamScenario
 
 
 class Preset(NamedTuple):
@@ -67,14 +69,32 @@ PRESETS = {
 
 def load_scenario(source: str | Path | Scenario = "paper", /, **changes: Any) -> Scenario:
     """A scenario from a preset's name, a TOML file or a `Scenario`, with any fields changed."""
-    if isinstance(source, Scenario):
+    scenario = load_any(source, **changes)
+    if isinstance(scenario, StreamScenario):
+        raise ValueError("that is a stream: use load_stream, or bmt_gym/ExperimentStream-v0")
+    return scenario
+
+
+def load_stream(source: str | Path | StreamScenario, /, **changes: Any) -> StreamScenario:
+    """The same for a stream of experiments."""
+    scenario = load_any(source, **changes)
+    if isinstance(scenario, Scenario):
+        raise ValueError(f"that is not a stream of experiments, like {', '.join(STREAM_PRESETS)}")
+    return scenario
+
+
+def load_any(source: Any, /, **changes: Any) -> Scenario | StreamScenario:
+    """Either kind. A file is a stream if it has `n_experiments`, or replays an `experiment`."""
+    if isinstance(source, Scenario | StreamScenario):
         return source.replace(**changes) if changes else source
-    if source in PRESETS:
-        return load_scenario(Scenario(**PRESETS[str(source)].fields), **changes)
     if not isinstance(source, str | Path):
         raise ValueError(
             f"a scenario is a preset's name, a TOML file or a Scenario, not {source!r}"
         )
+    if source in PRESETS:
+        return load_any(Scenario(**PRESETS[str(source)].fields), **changes)
+    if source in STREAM_PRESETS:
+        return load_any(StreamScenario(**STREAM_PRESETS[str(source)][1]), **changes)
     path = Path(source)
     if not path.is_file():
         raise ValueError(f"there is no file {path}") if path.suffix else _unknown_preset(source)
@@ -83,10 +103,12 @@ def load_scenario(source: str | Path | Scenario = "paper", /, **changes: Any) ->
     if isinstance(replay, dict) and isinstance(replay.get("file"), str):
         replay["file"] = path.parent / replay["file"]
     base = fields.pop("base", None)
-    if base is not None and str(base) not in PRESETS:
+    if base is not None and str(base) not in PRESETS | STREAM_PRESETS:
         raise _unknown_preset(base)
-    return load_scenario(load_scenario(base, **fields) if base else Scenario(**fields), **changes)
+    stream = "n_experiments" in fields or (isinstance(replay, dict) and "experiment" in replay)
+    kind = StreamScenario if stream else Scenario
+    return load_any(load_any(base, **fields) if base else kind(**fields), **changes)
 
 
 def _unknown_preset(name: object) -> ValueError:
-    return unknown("scenario", name, PRESETS)
+    return unknown("scenario", name, PRESETS | STREAM_PRESETS)

@@ -1,39 +1,27 @@
 """A problem to simulate: the truth, and what the analyst promises about it."""
 
 import math
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, PlainValidator, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from ..assumptions import Assumptions
-from ..checks import MAX_ARMS, MAX_BUDGET
-from ..settings import Level, Settings
-from .contamination import Contamination
+from ..checks import MAX_ARMS
+from ..settings import Level
 from .distributions import (
-    AS_WRITTEN,
     Distribution,
     Law,
     LawOrList,
     Point,
-    Student,
-    as_distribution,
     support,
 )
 from .replay import Replay
+from .world import World
 
 _SYNTHETIC = ("non_nulls", "effects", "null_effects", "noise", "scales")
 
 
-def _as_noise(source: Any) -> Distribution | str:
-    if source in ("bernoulli", {"name": "bernoulli"}):
-        return "bernoulli"
-    noise = as_distribution(source)
-    if not math.isfinite(noise.mean()):
-        raise ValueError(f"{noise.describe()} has no mean, so no arm is null or non-null")
-    return noise
-
-
-class Scenario(Settings):
+class Scenario(World):
     """The arms, their corruption, and the terms of the test. See docs/scenarios.md.
 
     Attributes:
@@ -58,23 +46,10 @@ class Scenario(Settings):
     non_nulls: Law | None = None
     effects: LawOrList = Point(1.0)
     null_effects: Law = Point(0.0)
-    noise: Annotated[Distribution | str, PlainValidator(_as_noise), AS_WRITTEN] = Student()
     scales: LawOrList = Point(1.0)
-    replay: Replay | None = None
-    contamination: Contamination | tuple[Contamination, ...] = Contamination()
-    budget: Annotated[int, Field(ge=1, le=MAX_BUDGET)]
     batch_size: Annotated[int, Field(ge=1, le=10_000_000)] = 1
     fdr: Level = 0.05
     stop: Literal["budget", "all-found"] = "budget"
-
-    @field_validator("contamination", mode="before")
-    @classmethod
-    def _build_contamination(cls, source: Any) -> Any:
-        if isinstance(source, list | tuple) and source:
-            return tuple(map(cls._build_contamination, source))
-        if isinstance(source, dict | Contamination | None):
-            return source if isinstance(source, Contamination) else Contamination(**source or {})
-        raise ValueError(f"expected a table, or a list of tables, not {source!r}")
 
     @model_validator(mode="after")
     def _check_arms(self) -> Self:
@@ -89,9 +64,7 @@ class Scenario(Settings):
 
     def _check_replay(self, replay: Replay) -> None:
         n_arms = len(replay.measurements.names)
-        for name in _SYNTHETIC:
-            if getattr(self, name) != type(self).model_fields[name].default:
-                raise ValueError(f"{name} cannot be set, because the replayed table decides it")
+        self._refuse_beside_replay(*_SYNTHETIC)
         if self.n_arms not in (0, n_arms):
             raise ValueError(f"n_arms is {self.n_arms}, but {replay.file} has {n_arms} arms")
         vars(self)["n_arms"] = n_arms
@@ -126,14 +99,17 @@ class Scenario(Settings):
                 raise ValueError("scales cannot be set for Bernoulli noise")
 
     @property
+    def anchored(self) -> Assumptions:
+        return self.assumptions
+
+    @property
+    def stops_early(self) -> bool:
+        return self.stop == "all-found"
+
+    @property
     def non_null_count(self) -> Distribution:
         if self.non_nulls is not None:
             return self.non_nulls
         if isinstance(self.effects, tuple):
             return Point(len(self.effects))
         raise ValueError("give non_nulls, or list the effects")
-
-    @property
-    def contaminations(self) -> tuple[Contamination, ...]:
-        chosen = self.contamination
-        return chosen if isinstance(chosen, tuple) else (chosen,)

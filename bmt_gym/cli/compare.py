@@ -2,17 +2,19 @@
 
 import contextlib
 import json
+import math
 import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from ..assumptions import Assumptions
-from ..bandits import Replay, Scenario, load_scenario
-from ..study import compare
+from ..assumptions import Assumptions, as_noise_assumptions
+from ..bandits import Replay, Scenario, StreamReplay, StreamScenario, load_any
+from ..study import StreamComparison, compare
 from . import options
 from .console import given, parse_changes, parse_value, show
+from .stream_summary import show_stream
 from .summary import show_comparison
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -22,18 +24,25 @@ def _option(text: str, *names: str, **settings: Any) -> Any:
     return typer.Option(*names, help=text, **settings)
 
 
+def _stream(text: str, metavar: str) -> Any:
+    return _option(text, metavar=metavar, rich_help_panel="Streams of experiments")
+
+
 def compare_command(
     scenario: Annotated[str, typer.Argument(help="A preset, a TOML file, or a CSV to resample.")],
     method: Annotated[
         list[str] | None,
-        _option("POLICY/EVIDENCE, POLICY, package.module:Class or a TOML file. Repeatable."),
+        _option("POLICY[/EVIDENCE[/RULE]], package.module:Class or a TOML file. Repeatable."),
     ] = None,
     trials: Annotated[int | None, _option("By default 500, or fewer for large budgets.")] = None,
     seed: int = 0,
     workers: Annotated[int, _option("The number of processes.")] = 1,
     out: Annotated[Path | None, _option("A folder for the figure and the CSV files.")] = None,
     as_json: options.Json = False,
-    budget: Annotated[int | None, _option("Pulls a trial; for a table, its own total.")] = None,
+    budget: Annotated[
+        int | None,
+        _option("Pulls a trial, or an experiment of a stream; for a table, as many as it holds."),
+    ] = None,
     batch_size: Annotated[int | None, _option("Pulls planned before any result is seen.")] = None,
     fdr: options.Fdr = None,
     contamination: Annotated[float | None, _option("The share of samples to corrupt.")] = None,
@@ -42,6 +51,16 @@ def compare_command(
     assignments: Annotated[
         list[str] | None,
         _option("Change any scenario field. Repeatable.", "--set", metavar="FIELD=VALUE"),
+    ] = None,
+    experiment: Annotated[
+        str | None, _stream("Makes a table a stream: its experiments.", "COLUMN")
+    ] = None,
+    control: Annotated[
+        str | None,
+        _stream("The control's name in that table; by default any arm, at random.", "NAME"),
+    ] = None,
+    margin: Annotated[
+        float | None, _stream("The smallest improvement that matters.", "FLOAT")
     ] = None,
     arm: options.Arm = None,
     value: options.Value = None,
@@ -59,6 +78,7 @@ def compare_command(
     """Compare how many pulls each method needs to find the true effects."""
     columns = given(arm=arm, value=value, count=count, successes=successes, trials=out_of)
     reading = columns | given(decimal=decimal, skip_rows=skip_rows)
+    reading |= given(experiment=experiment, control=control)
     promises = given(
         threshold=threshold, epsilon=epsilon, sigma=sigma, moment=moment, bounds=bounds
     )
@@ -66,12 +86,12 @@ def compare_command(
         rate=contamination, outliers=outliers and parse_value(outliers), attack=attack
     )
     changes = given(budget=budget, batch_size=batch_size, fdr=fdr, contamination=corruption or None)
-    changes |= parse_changes(assignments or [])
+    changes |= given(margin=margin) | parse_changes(assignments or [])
     if columns or scenario.lower().endswith(_TABLE_SUFFIXES):
         loaded = _table_scenario(Path(scenario), reading, promises).replace(**changes)
     else:
         nested = given(assumptions=promises or None, replay=reading or None)
-        loaded = load_scenario(scenario, **nested | changes)
+        loaded = load_any(scenario, **nested | changes)
     if out is not None:
         out.mkdir(parents=True, exist_ok=True)  # so that a bad path fails before the work
     # A user's policy may print, which must not spoil the JSON.
@@ -79,20 +99,30 @@ def compare_command(
         result = compare(loaded, method, trials=trials, seed=seed, workers=workers, progress=True)
     if as_json:
         print(json.dumps([summary._asdict() for summary in result.summaries], indent=2))
-    show_comparison(scenario, result, notes_only=as_json)
+    report = show_stream if isinstance(result, StreamComparison) else show_comparison
+    report(scenario, result, notes_only=as_json)
     if out is not None:
         names = ", ".join(path.name for path in result.save(out))
         show(f"Saved in {out}: {names}", stderr=as_json)
 
 
-def _table_scenario(file: Path, reading: dict[str, Any], promises: dict[str, Any]) -> Scenario:
+def _table_scenario(
+    file: Path, reading: dict[str, Any], promises: dict[str, Any]
+) -> Scenario | StreamScenario:
     if not (reading.keys() >= {"successes", "trials"} or "value" in reading):
         raise ValueError("name the table's columns: --value, or --successes and --out-of")
     if "successes" in reading:
         promises = {"bounds": (0, 1)} | promises
-    for needed in (["threshold"], ["epsilon"], ["sigma", "bounds"]):
+    stream = "experiment" in reading
+    if "control" in reading and not stream:
+        raise ValueError("--control is for a stream: name its column with --experiment")
+    for needed in [*([] if stream else [["threshold"]]), ["epsilon"], ["sigma", "bounds"]]:
         if not promises.keys() & needed:
             raise ValueError(f"state the assumptions: give --{' or --'.join(needed)}")
+    if stream:
+        assumptions, table = as_noise_assumptions(promises), StreamReplay(file=file, **reading)
+        budget = math.ceil(table.measurements.counts.sum() / table.sizes.size)
+        return StreamScenario(replay=table, assumptions=assumptions, budget=budget)
     replay = Replay(file=file, **reading)
     budget = int(replay.measurements.counts.sum())
     return Scenario(replay=replay, assumptions=Assumptions(**promises), budget=budget)

@@ -2,20 +2,28 @@
 
 from typing import Any
 
-from ..bandits import PRESETS
+from ..bandits import PRESETS, STREAM_PRESETS
 from ..bandits.contamination import ATTACKS
 from ..evidence import EVIDENCE
-from ..method import installed_policies
+from ..evidence.sequences import SEQUENCES
+from ..fdr import ONLINE_RULES
+from ..method import Method, installed_policies
+from ..streams import StreamMethod
 from .console import show, table
 
 
 def list_command() -> None:
-    """List the scenarios, policies, kinds of evidence and attacks."""
+    """List the scenarios, policies, kinds of evidence, attacks and online rules."""
     sections = {
         "Scenario": {name: preset.summary for name, preset in PRESETS.items()},
-        "Policy": {name: _headline(point.load()) for name, point in installed_policies().items()},
-        "Evidence": {name: _headline(kind) for name, kind in EVIDENCE.items()},
+        "Policy": _policies(Method),
+        "Evidence": _headlines(EVIDENCE),
         "Attack": ATTACKS,
+        "Stream": {name: summary for name, (summary, _) in STREAM_PRESETS.items()},
+        "Stream policy": _policies(StreamMethod),
+        "Stream evidence": {"auto": "One of these that the assumptions justify."}
+        | _headlines(SEQUENCES),
+        "Online rule": _headlines(ONLINE_RULES),
     }
     for title, entries in sections.items():
         listing = table(title, "", numeric=False)
@@ -24,5 +32,10 @@ def list_command() -> None:
         show(listing)
 
 
-def _headline(documented: Any) -> str:
-    return (documented.__doc__ or "").partition("\n")[0]
+def _policies(kind: type[Method]) -> dict[str, str]:
+    points = installed_policies(kind.entry_points)
+    return _headlines({name: point.load() for name, point in points.items()})
+
+
+def _headlines(documented: dict[str, Any]) -> dict[str, str]:
+    return {name: (item.__doc__ or "").partition("\n")[0] for name, item in documented.items()}

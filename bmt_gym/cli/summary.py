@@ -35,8 +35,8 @@ def _cells(summary: Summary) -> list[str]:
     return [
         _pulls(summary.pulls_to_target),
         interval,
-        _rate(summary.tpr, summary.tpr_error),
-        _rate(summary.fdr, summary.fdr_error),
+        format_rate(summary.tpr, summary.tpr_error),
+        format_rate(summary.fdr, summary.fdr_error),
     ]
 
 
@@ -44,7 +44,7 @@ def _pulls(pulls: int | None) -> str:
     return "never" if pulls is None else f"{pulls:,}"
 
 
-def _rate(mean: float | None, error: float | None) -> str:
+def format_rate(mean: float | None, error: float | None) -> str:
     if mean is None:
         return "no effects"
     return f"{mean:.3f}" if error is None else f"{mean:.3f} ± {error:.3f}"

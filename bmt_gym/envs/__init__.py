@@ -2,6 +2,13 @@
 
 from .reward import Reward
 from .single import MultipleTestingEnv
+from .stream import ExperimentStreamEnv, StreamReward
 from .vector import MultipleTestingVectorEnv
 
-__all__ = ["MultipleTestingEnv", "MultipleTestingVectorEnv", "Reward"]
+__all__ = [
+    "ExperimentStreamEnv",
+    "MultipleTestingEnv",
+    "MultipleTestingVectorEnv",
+    "Reward",
+    "StreamReward",
+]

@@ -51,11 +51,7 @@ def _as_text(state: Observation, leaders: Any, line: Any) -> str:
 
 
 def _as_image(state: Observation, leaders: Any, line: Any) -> NDArray[np.uint8]:
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(6.4, 4), dpi=100)
-    axes = figure.add_axes((0.11, 0.13, 0.86, 0.78))
+    axes = blank_axes()
     edges = np.arange(leaders.size + 1) + 0.5
     log_e, rejected = state.log_e_values[leaders], state.rejected[leaders]
     axes.stairs(log_e * rejected, edges, fill=True, color="#D55E00", label="rejected")
@@ -64,6 +60,18 @@ def _as_image(state: Observation, leaders: Any, line: Any) -> NDArray[np.uint8]:
     axes.set(xlabel="arms, by rank", ylabel="log e-value", title=_title(state))
     axes.set(xlim=(edges[0], edges[-1]), ylim=(-line[0], 1.4 * line[0]))
     axes.legend(loc="upper right")
-    canvas = FigureCanvasAgg(figure)
+    return pixels(axes)
+
+
+def blank_axes() -> Any:
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=(6.4, 4), dpi=100).add_axes((0.11, 0.13, 0.86, 0.78))
+
+
+def pixels(axes: Any) -> NDArray[np.uint8]:
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+    canvas = FigureCanvasAgg(axes.figure)
     canvas.draw()
     return np.asarray(canvas.buffer_rgba())[..., :3].copy()

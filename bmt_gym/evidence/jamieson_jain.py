@@ -20,6 +20,17 @@ def level_term(log_inverse_level: float) -> float:
 
 
 @kernel
+def level_surprise(term: float) -> float:
+    """The log(1/δ) that has this `level_term`, or 0 if that δ is above the largest level."""
+    surprise = -math.log(LARGEST_LEVEL)
+    if term < level_term(surprise):
+        return 0.0
+    for _ in range(4):  # Newton's steps approach the root of a concave function from below
+        surprise += (term - level_term(surprise)) / (2 + 6 / surprise)
+    return surprise
+
+
+@kernel
 def time_term(pulls: int) -> float:
     return 3 * math.log(math.log(math.e * pulls / 2))
 
@@ -59,9 +70,4 @@ class _PValues(NamedTuple):
         z = min(max((value - self.threshold) / self.scale, -_FAR), _FAR)
         self.sums[slot] = z + (self.sums[slot] if seen else 0.0)
         excess = max(self.sums[slot], 0.0) ** 2 / (seen + 1) - time_term(seen + 1)
-        surprise = -math.log(LARGEST_LEVEL)
-        if excess < level_term(surprise):
-            return 0.0
-        for _ in range(6):  # Newton's steps approach the root of a concave function from below
-            surprise += (excess - level_term(surprise)) / (2 + 6 / surprise)
-        return surprise
+        return level_surprise(excess)

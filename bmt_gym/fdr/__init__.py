@@ -1,5 +1,6 @@
 """Rules that turn evidence into rejections."""
 
 from .ebh import ebh
+from .online import ONLINE_RULES, OnlineRule, online_rule
 
-__all__ = ["ebh"]
+__all__ = ["ONLINE_RULES", "OnlineRule", "ebh", "online_rule"]

@@ -2,6 +2,7 @@
 
 from .compare import compare
 from .results import Comparison
+from .stream_results import StreamComparison
 from .validity import check_evidence
 
-__all__ = ["Comparison", "check_evidence", "compare"]
+__all__ = ["Comparison", "StreamComparison", "check_evidence", "compare"]

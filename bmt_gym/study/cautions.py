@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ..bandits import Scenario
+from ..bandits import Scenario, StreamScenario
 from ..bandits.distributions import Distribution, Student, support
 from ..evidence import make_evidence
 from ..method import Method
@@ -16,8 +16,7 @@ _SLACK = 1 + 1e-6
 
 def cautions(scenario: Scenario, methods: Iterable[Method] = ()) -> list[str]:
     """What a reader should know before trusting a comparison, as sentences."""
-    broken = [*_broken_by_contamination(scenario), *_broken_by_noise(scenario)]
-    notes = [f"The truth breaks the assumptions, so the FDR may be lost: {why}." for why in broken]
+    notes = broken_promises(scenario)
     smallest, weakest = smallest_effect(scenario.assumptions), _weakest_effect(scenario)
     if weakest * _SLACK < smallest:
         effects = "Effects" if smallest == math.inf else f"Effects below {smallest:.3g}"
@@ -32,6 +31,11 @@ def cautions(scenario: Scenario, methods: Iterable[Method] = ()) -> list[str]:
     return notes
 
 
+def broken_promises(scenario: Scenario | StreamScenario) -> list[str]:
+    broken = [*_broken_by_contamination(scenario), *_broken_by_noise(scenario)]
+    return [f"The truth breaks the assumptions, so the FDR may be lost: {why}." for why in broken]
+
+
 def _weakest_effect(scenario: Scenario) -> float:
     threshold, replay = scenario.assumptions.threshold, scenario.replay
     if replay is not None:
@@ -39,8 +43,8 @@ def _weakest_effect(scenario: Scenario) -> float:
     return support(scenario.effects)[0] if scenario.non_null_count.support()[1] else math.inf
 
 
-def _broken_by_contamination(scenario: Scenario) -> Iterator[str]:
-    assumptions, highest, peeks = scenario.assumptions, 0.0, False
+def _broken_by_contamination(scenario: Scenario | StreamScenario) -> Iterator[str]:
+    assumptions, highest, peeks = scenario.anchored, 0.0, False
     for contamination in scenario.contaminations:
         for plan in contamination.plans(assumptions):
             rate = (plan.rate or contamination.rate).support()[1]
@@ -52,7 +56,7 @@ def _broken_by_contamination(scenario: Scenario) -> Iterator[str]:
         yield "the attack peeks, and peeking is false"
 
 
-def _broken_by_noise(scenario: Scenario) -> Iterator[str]:
+def _broken_by_noise(scenario: Scenario | StreamScenario) -> Iterator[str]:
     assumptions = scenario.assumptions
     spread, low, high = _spread_and_range(scenario)
     if assumptions.sigma is not None and spread > assumptions.sigma * _SLACK:
@@ -66,25 +70,31 @@ def _broken_by_noise(scenario: Scenario) -> Iterator[str]:
         yield "Student's t is not sub-Gaussian"
 
 
-def _spread_and_range(scenario: Scenario) -> tuple[float, float, float]:
+def _spread_and_range(scenario: Scenario | StreamScenario) -> tuple[float, float, float]:
     """The smallest sigma that would be true of every arm, and the range of the clean values."""
-    p, threshold = scenario.assumptions.moment, scenario.assumptions.threshold
+    p = scenario.assumptions.moment
     if scenario.replay is not None:
         table = scenario.replay.measurements
         with np.errstate(over="ignore"):
             powers = np.abs(table.values - scenario.replay.means[table.arms]) ** p
             moments = np.bincount(table.arms, table.counts * powers) / table.totals()
         return moments.max() ** (1 / p), table.values.min(), table.values.max()
-    nulls, effects = support(scenario.null_effects), support(scenario.effects)
+    if isinstance(scenario, StreamScenario):
+        spans, scale = [law.support() for law in (scenario.best, scenario.rest) if law], 1.0
+    else:
+        threshold, scale = scenario.assumptions.threshold, support(scenario.scales)[1]
+        laws = [
+            scenario.null_effects,
+            *[scenario.effects] * bool(scenario.non_null_count.support()[1]),
+        ]
+        spans = [(threshold + low, threshold + high) for low, high in map(support, laws)]
     if not isinstance(scenario.noise, Distribution):
-        means = np.array([np.clip(0.5, threshold + a, threshold + b) for a, b in (nulls, effects)])
+        means = np.array([np.clip(0.5, low, high) for low, high in spans])
         moments = means * (1 - means) ** p + (1 - means) * means**p
         return moments.max() ** (1 / p), 0.0, 1.0
-    scale = support(scenario.scales)[1]
     below, above = np.array(scenario.noise.support()) - scenario.noise.mean() if scale else (0, 0)
-    highest = effects[1] if scenario.non_null_count.support()[1] else nulls[1]
     spread = scale * _noise_spread(scenario.noise, p) if scale else 0.0
-    return spread, threshold + nulls[0] + scale * below, threshold + highest + scale * above
+    return spread, np.min(spans) + scale * below, np.max(spans) + scale * above
 
 
 def _noise_spread(noise: Distribution, p: float) -> float:

@@ -4,19 +4,27 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..bandits import Scenario, load_scenario
+from ..bandits import Scenario, StreamScenario, load_any
 from ..checks import check_memory, check_whole
 from ..evidence import make_evidence
+from ..evidence.sequences import choose_sequence
 from ..method import Method, load_method
+from ..streams import StreamMethod
+from ..streams.terms import Terms
 from .results import Comparison
 from .runner import REJECTION, TRIAL, Chunk, Outcome, run_chunk, split_trials
+from .stream_results import StreamComparison
+from .stream_runner import EXPERIMENT, STREAM_TRIAL
+
+AnyScenario = Scenario | StreamScenario
 
 MAX_TRIALS = 100_000_000
 _USUAL_TRIALS, _FEWEST_TRIALS, _USUAL_PULLS = 500, 10, 10**7
+_FEWEST_STREAMS = 3
 
 
 def compare(
-    scenario: str | Path | Scenario = "paper",
+    scenario: str | Path | AnyScenario = "paper",
     methods: Any = None,
     *,
     trials: int | None = None,
@@ -24,27 +32,27 @@ def compare(
     workers: int = 1,
     progress: bool = False,
     **changes: Any,
-) -> Comparison:
+) -> Any:
     """Simulate each method on the same instances of a scenario.
 
+    Returns a `Comparison`, or for a stream of experiments, a `StreamComparison`.
+
     Args:
-        scenario: A preset's name, a TOML file or a `Scenario`.
-        methods: `POLICY[/EVIDENCE]` strings, TOML files, `Method`s or policies. By default, the
-            paper's three and ours.
-        trials: How many instances. By default 500, or as few as 10 for large budgets.
+        scenario: A preset's name, a TOML file, a `Scenario` or a `StreamScenario`.
+        methods: `POLICY[/EVIDENCE[/RULE]]` strings, TOML files, `Method`s or policies.
+            By default, the paper's and ours.
+        trials: How many instances. By default 500, or fewer for large budgets.
         seed: The same seed gives the same results, whatever the workers or the other methods.
         workers: The number of processes.
         progress: Whether to show a progress bar on standard error.
         **changes: Fields of the scenario to change.
     """
-    scenario = load_scenario(scenario, **changes)
-    if trials is None:
-        trials = min(max(_USUAL_PULLS // scenario.budget, _FEWEST_TRIALS), _USUAL_TRIALS)
+    scenario = load_any(scenario, **changes)
+    trials = default_trials(scenario) if trials is None else trials
     trials = check_whole("trials", trials, 1, MAX_TRIALS)
     seed, workers = check_whole("seed", seed, 0, 2**128), check_whole("workers", workers, 1, 1024)
-    chosen = _load_methods(methods, scenario)
-    per_trial = TRIAL.itemsize + 4 * REJECTION.itemsize * _most_non_nulls(scenario)
-    check_memory(f"the results of {trials:,} trials", len(chosen) * trials * per_trial)
+    chosen = load_methods(methods, scenario)
+    check_memory(f"the results of {trials:,} trials", len(chosen) * trials * _trial_bytes(scenario))
     spans = split_trials(scenario, trials)
     chunks = [Chunk(scenario, method, seed, span) for method in chosen for span in spans]
     outcomes = _run(chunks, workers)
@@ -52,30 +60,64 @@ def compare(
         outcomes = _with_progress(outcomes, len(chunks))
     parts = list(outcomes)
     joined = [Outcome.join(parts[i : i + len(spans)]) for i in range(0, len(parts), len(spans))]
-    return Comparison(scenario, seed, list(zip(chosen, joined, strict=True)))
+    return collect(scenario, seed, list(zip(chosen, joined, strict=True)))
 
 
-def default_methods(scenario: Scenario) -> list[str]:
-    """The paper's three methods and ours. Its evidence is undefined at ε = 0, so ours stands in."""
+def collect(
+    scenario: AnyScenario, seed: int, runs: list[tuple[Method, Outcome]]
+) -> Comparison | StreamComparison:
+    """The results of the kind that `scenario` has."""
+    kind = StreamComparison if isinstance(scenario, StreamScenario) else Comparison
+    return kind(scenario, seed, runs)
+
+
+def default_trials(scenario: AnyScenario) -> int:
+    pulls, fewest = scenario.budget, _FEWEST_TRIALS
+    if isinstance(scenario, StreamScenario):
+        pulls, fewest = scenario.budget * scenario.n_experiments, _FEWEST_STREAMS
+    return min(max(_USUAL_PULLS // pulls, fewest), _USUAL_TRIALS)
+
+
+def default_methods(scenario: AnyScenario) -> list[str]:
+    """The papers' methods and ours. `catoni` is undefined at ε = 0, so our evidence stands in."""
+    if isinstance(scenario, StreamScenario):
+        same = choose_sequence(scenario.assumptions) == "lil"
+        return ["uniform", "lucb"] if same else ["uniform", "lucb/lil", "lucb"]
     evidence = "catoni" if scenario.assumptions.epsilon > 0 else "auto"
     return [*(f"{name}/{evidence}" for name in ("uniform", "mean-based", "e-process")), "adaptive"]
 
 
-def _load_methods(sources: Any, scenario: Scenario) -> list[Method]:
+def load_methods(sources: Any, scenario: AnyScenario) -> list[Method]:
+    """The methods, of the kind that `scenario` takes, checked against its assumptions."""
     if sources is None:
         sources = default_methods(scenario)
     if isinstance(sources, str) or not isinstance(sources, Sequence):
         sources = [sources]
-    methods = [load_method(source) for source in sources]
+    kind = StreamMethod if isinstance(scenario, StreamScenario) else Method
+    methods = [load_method(source, kind) for source in sources]
     labels = [method.label for method in methods]
     if not methods:
         raise ValueError("give at least one method")
     for method in methods:
         if labels.count(method.label) > 1:
             raise ValueError(f"two methods are called {method.label!r}; give each its own label")
-        # Evidence that does not suit the assumptions should fail now, not after the others ran.
-        make_evidence(method.evidence, method.rule).build(scenario.assumptions, scenario.fdr, 1)
+        _try_evidence(method, scenario)
     return methods
+
+
+def _try_evidence(method: Method, scenario: AnyScenario) -> None:
+    """Evidence that does not suit the assumptions should fail now, not after the others ran."""
+    evidence, rule = method.evidence, method.rule
+    if isinstance(scenario, StreamScenario):
+        Terms(scenario.assumptions, scenario.fdr, evidence, rule, scenario.margin).allocate(2)
+    else:
+        make_evidence(evidence, rule).build(scenario.assumptions, scenario.fdr, 1)
+
+
+def _trial_bytes(scenario: AnyScenario) -> float:
+    if isinstance(scenario, StreamScenario):
+        return STREAM_TRIAL.itemsize + 4 * EXPERIMENT.itemsize * scenario.n_experiments
+    return TRIAL.itemsize + 4 * REJECTION.itemsize * _most_non_nulls(scenario)
 
 
 def _most_non_nulls(scenario: Scenario) -> float:

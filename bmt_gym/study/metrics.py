@@ -70,7 +70,7 @@ def summarise(label: str, outcome: Outcome) -> Summary:
     reached[2] = np.logical_and.accumulate(reached[2][::-1])[::-1]
     point, low, high = (int(curve.pulls[hit.argmax()]) if hit.any() else None for hit in reached)
     with_effects = trials[trials["non_nulls"] > 0]
-    tpr, tpr_error = _mean_and_error(with_effects["true"] / with_effects["non_nulls"])
+    tpr, tpr_error = mean_and_error(with_effects["true"] / with_effects["non_nulls"])
     fdp = trials["false"] / np.maximum(trials["false"] + trials["true"], 1)
     return Summary(
         method=label,
@@ -80,14 +80,14 @@ def summarise(label: str, outcome: Outcome) -> Summary:
         tpr=tpr,
         tpr_error=tpr_error,
         fdr=float(fdp.mean()),
-        fdr_error=_mean_and_error(fdp)[1],
+        fdr_error=mean_and_error(fdp)[1],
         trials=trials.size,
         total_pulls=int(trials["pulls"].sum()),
         seconds=outcome.seconds,
     )
 
 
-def _mean_and_error(values: Floats) -> tuple[float | None, float | None]:
+def mean_and_error(values: Floats) -> tuple[float | None, float | None]:
     mean = float(values.mean()) if values.size else None
     return mean, float(values.std(ddof=1)) / math.sqrt(values.size) if values.size > 1 else None
 

@@ -14,18 +14,21 @@ from ..settings import unknown
 from .cautions import cautions
 from .files import write_csv
 from .metrics import Summary, fdr_curve, summarise, tpr_curve
-from .runner import PULL, Chunk, Outcome, chunk_size, run_chunk
+from .runner import PULL, TRIAL, Chunk, Outcome, chunk_size, run_chunk
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
     from pandas import DataFrame
 
 _CURVE_POINTS = 500
 
 
-class Comparison:
-    """What `compare` returns. It unpacks into its two main tables: `trials, rejections = ...`."""
+class Results:
+    """What every kind of comparison has. A subclass adds the other tables that `saved` names."""
 
-    def __init__(self, scenario: Scenario, seed: int, runs: list[tuple[Method, Outcome]]) -> None:
+    saved: tuple[str, ...]
+
+    def __init__(self, scenario: Any, seed: int, runs: list[tuple[Method, Outcome]]) -> None:
         self.scenario, self.seed = scenario, seed
         self.methods = {method.label: method for method, _ in runs}
         self.outcomes = {method.label: outcome for method, outcome in runs}
@@ -35,6 +38,65 @@ class Comparison:
 
     def __repr__(self) -> str:
         return "\n".join([self.summary.to_string(index=False), *self.cautions])
+
+    @cached_property
+    def trials(self) -> "DataFrame":
+        """One row for each trial of each method. `tpr` or `bdr` is NaN with no non-nulls."""
+
+        def columns(outcome: Outcome) -> dict[str, Any]:
+            pulls, non_nulls, true, false = (outcome.trials[n] for n in TRIAL.names or ())
+            return {
+                "trial": np.arange(pulls.size),
+                "pulls": pulls,
+                "non_nulls": non_nulls,
+                "true_discoveries": true,
+                "false_discoveries": false,
+                **self._power(outcome),
+                "fdp": false / np.maximum(true + false, 1),
+            }
+
+        return self._by_method(columns)
+
+    def save(self, folder: str | Path) -> list[Path]:
+        """Write the tables as CSV and the curves as a figure. Returns the paths."""
+        folder = Path(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        paths = [folder / f"{name}.csv" for name in self.saved]
+        for path in paths:
+            write_csv(getattr(self, path.stem), path)
+        self.figure().savefig(folder / "curves.png", dpi=150)
+        return [*paths, folder / "curves.png"]
+
+    @cached_property
+    def cautions(self) -> list[str]:
+        raise NotImplementedError
+
+    @property
+    def summary(self) -> "DataFrame":
+        raise NotImplementedError
+
+    @cached_property
+    def rejections(self) -> "DataFrame":
+        raise NotImplementedError
+
+    def figure(self) -> "Figure":
+        raise NotImplementedError
+
+    def _power(self, outcome: Outcome) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _by_method(self, columns: Any) -> "DataFrame":
+        import pandas as pd
+
+        parts = [frame({"method": name, **columns(run)}) for name, run in self.outcomes.items()]
+        return pd.concat(parts, ignore_index=True)
+
+
+class Comparison(Results):
+    """What `compare` returns. It unpacks into its two main tables: `trials, rejections = ...`."""
+
+    scenario: Scenario
+    saved = ("summary", "trials", "rejections", "curves")
 
     @cached_property
     def cautions(self) -> list[str]:
@@ -49,25 +111,11 @@ class Comparison:
     def summary(self) -> "DataFrame":
         """One row a method: pulls to target with its 95% interval, and final TPR and FDR."""
         counts = [name for name in Summary._fields if name.startswith("pulls_to_target")]
-        return _frame(self.summaries).astype(dict.fromkeys(counts, "Int64"))
+        return frame(self.summaries).astype(dict.fromkeys(counts, "Int64"))
 
-    @cached_property
-    def trials(self) -> "DataFrame":
-        """One row for each trial of each method. `tpr` is NaN where no arm is non-null."""
-
-        def columns(outcome: Outcome) -> dict[str, Any]:
-            pulls, non_nulls, true, false = (outcome.trials[n] for n in outcome.trials.dtype.names)
-            return {
-                "trial": np.arange(pulls.size),
-                "pulls": pulls,
-                "non_nulls": non_nulls,
-                "true_discoveries": true,
-                "false_discoveries": false,
-                "tpr": true / np.where(non_nulls, non_nulls, np.nan),
-                "fdp": false / np.maximum(true + false, 1),
-            }
-
-        return self._by_method(columns)
+    def _power(self, outcome: Outcome) -> dict[str, Any]:
+        true, non_nulls = outcome.trials["true"], outcome.trials["non_nulls"]
+        return {"tpr": true / np.where(non_nulls, non_nulls, np.nan)}
 
     @cached_property
     def rejections(self) -> "DataFrame":
@@ -120,28 +168,15 @@ class Comparison:
         found_at = outcome.rejections["pull"][outcome.rejections["trial"] == trial]
         columns = {name: history[name] for name in history.dtype.names or ()}
         discoveries = np.searchsorted(found_at, pulls, side="right")
-        return _frame({"pull": pulls, **columns, "discoveries": discoveries})
+        return frame({"pull": pulls, **columns, "discoveries": discoveries})
 
-    def save(self, folder: str | Path) -> list[Path]:
-        """Write the four tables as CSV and the curves as a figure. Returns the paths."""
+    def figure(self) -> "Figure":
         from .figures import comparison_figure
 
-        folder = Path(folder)
-        folder.mkdir(parents=True, exist_ok=True)
-        paths = [folder / f"{name}.csv" for name in ("summary", "trials", "rejections", "curves")]
-        for path in paths:
-            write_csv(getattr(self, path.stem), path)
-        comparison_figure(self).savefig(folder / "curves.png", dpi=150)
-        return [*paths, folder / "curves.png"]
-
-    def _by_method(self, columns: Any) -> "DataFrame":
-        import pandas as pd
-
-        parts = [_frame({"method": name, **columns(run)}) for name, run in self.outcomes.items()]
-        return pd.concat(parts, ignore_index=True)
+        return comparison_figure(self)
 
 
-def _frame(content: Any) -> "DataFrame":
+def frame(content: Any) -> "DataFrame":
     import pandas as pd  # on demand, since it is slow to load
 
     return pd.DataFrame(content)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..bandits import Scenario
+from ..bandits import Scenario, StreamScenario
 from ..bandits.bandit import Bandit
 from ..bandits.custom_attack import CustomAttacks
 from ..bandits.instances import draw_instances
@@ -15,6 +15,7 @@ from ..driver import Driver, Loop
 from ..jit import Ints, Records, bind, records
 from ..ledger import BYTES_PER_ARM
 from ..method import Method
+from .stream_runner import play_streams
 
 TRIAL = records(pulls=np.int64, non_nulls=np.int64, true=np.int64, false=np.int64)
 REJECTION = records(trial=np.int64, pull=np.int64, arm=np.int32, origin=np.int32, truth=np.bool_)
@@ -22,7 +23,10 @@ PULL = records(arm=np.int64, value=np.float64, log_e=np.float64)
 
 
 class Outcome(NamedTuple):
-    """A `TRIAL` record for each trial, and a `REJECTION` record for each rejection, in order."""
+    """A `TRIAL` record for each trial, and a `REJECTION` record for each rejection, in order.
+
+    A stream has `STREAM_TRIAL` records, and an `EXPERIMENT` record for each experiment.
+    """
 
     trials: Records
     rejections: Records
@@ -37,18 +41,19 @@ class Outcome(NamedTuple):
 class Chunk(NamedTuple):
     """Some consecutive trials. What happens in them depends on nothing but these fields."""
 
-    scenario: Scenario
+    scenario: Scenario | StreamScenario
     method: Method
     seed: int
     trials: range
 
 
-def chunk_size(scenario: Scenario) -> int:
+def chunk_size(scenario: Scenario | StreamScenario) -> int:
     """Enough trials to hide the set-up, and few enough to share out. It is part of the seeding."""
-    return max(1, min(250, 2**18 // scenario.n_arms, 2**24 // scenario.budget))
+    runs = scenario.n_experiments if isinstance(scenario, StreamScenario) else 1
+    return max(1, min(250, 2**18 // (runs * scenario.n_arms), 2**24 // (runs * scenario.budget)))
 
 
-def split_trials(scenario: Scenario, trials: int) -> list[range]:
+def split_trials(scenario: Scenario | StreamScenario, trials: int) -> list[range]:
     size = chunk_size(scenario)
     return [range(first, min(first + size, trials)) for first in range(0, trials, size)]
 
@@ -58,6 +63,8 @@ def run_chunk(chunk: Chunk, history: Records = None) -> Outcome:
     scenario, method = chunk.scenario, chunk.method
     check_memory(f"{scenario.n_arms:,} arms", scenario.n_arms * BYTES_PER_ARM)
     seeds = np.random.SeedSequence(chunk.seed, spawn_key=(chunk.trials.start,)).spawn(3)
+    if isinstance(scenario, StreamScenario):
+        return Outcome(*play_streams(scenario, method, seeds, chunk.trials, chunk_size(scenario)))
     truth_rng, noise_rng = map(np.random.default_rng, seeds[:2])
     started = time.perf_counter()
     instances = draw_instances(scenario, truth_rng, chunk_size(scenario))

@@ -1,0 +1,59 @@
+"""What every kind of scenario has: noise, corruption and a budget."""
+
+import math
+from typing import Annotated, Any
+
+from pydantic import Field, PlainValidator, field_validator
+
+from ..assumptions import Assumptions
+from ..checks import MAX_BUDGET
+from ..settings import Settings
+from .contamination import Contamination
+from .distributions import AS_WRITTEN, Distribution, Student, as_distribution
+from .replay import Replay
+
+
+def _as_noise(source: Any) -> Distribution | str:
+    if source in ("bernoulli", {"name": "bernoulli"}):
+        return "bernoulli"
+    noise = as_distribution(source)
+    if not math.isfinite(noise.mean()):
+        raise ValueError(f"{noise.describe()} has no mean, so no arm is null or non-null")
+    return noise
+
+
+class World(Settings):
+    """The fields from which a `Bandit` makes its samples. `Scenario` describes them."""
+
+    noise: Annotated[Distribution | str, PlainValidator(_as_noise), AS_WRITTEN] = Student()
+    replay: Replay | None = None
+    contamination: Contamination | tuple[Contamination, ...] = Contamination()
+    budget: Annotated[int, Field(ge=1, le=MAX_BUDGET)]
+
+    @field_validator("contamination", mode="before")
+    @classmethod
+    def _build_contamination(cls, source: Any) -> Any:
+        if isinstance(source, list | tuple) and source:
+            return tuple(map(cls._build_contamination, source))
+        if isinstance(source, dict | Contamination | None):
+            return source if isinstance(source, Contamination) else Contamination(**source or {})
+        raise ValueError(f"expected a table, or a list of tables, not {source!r}")
+
+    @property
+    def contaminations(self) -> tuple[Contamination, ...]:
+        chosen = self.contamination
+        return chosen if isinstance(chosen, tuple) else (chosen,)
+
+    @property
+    def anchored(self) -> Assumptions:
+        """The assumptions, with a threshold near the means, about which attacks place outliers."""
+        raise NotImplementedError
+
+    @property
+    def stops_early(self) -> bool:
+        return False
+
+    def _refuse_beside_replay(self, *names: str) -> None:
+        for name in names:
+            if getattr(self, name) != type(self).model_fields[name].default:
+                raise ValueError(f"{name} cannot be set, because the replayed table decides it")

@@ -1,0 +1,198 @@
+"""One A/B/n experiment: each arm's bounds, the stopping rule and the always-valid p-value."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..evidence.sequences import LOWER, UPPER, SequenceKernel
+from ..jit import Ints, Records, records, struct
+from ..roots import Bracket
+from ..tournament import Tournament
+
+CONTROL = 0
+UNDECIDED = -1
+SMALLEST_P = 1e-300
+
+_LOG_2 = math.log(2)
+_UNBOUNDED = 1e300
+_TOLERANCE = 1e-6  # on the logarithm of the p-value
+_MOST_STEPS = 30
+
+_ARM = records(
+    estimate=np.float64,
+    lower=np.float64,
+    upper=np.float64,
+    reach=np.float64,  # its lower bound at the level of the p-value is no higher than this
+    pulls=np.int64,
+    pending=np.int32,  # asked for and not yet told
+    changed=np.bool_,
+)
+_STATUS = records(
+    n_arms=np.int64,
+    pulls=np.int64,
+    unheard=np.int64,  # arms with no result
+    n_changed=np.int64,
+    level=np.float64,
+    surprise=np.float64,  # log(1 / level)
+    log_split=np.float64,  # log 2K
+    p_value=np.float64,
+    record=np.float64,  # log(1 / p_value)
+    ceiling=np.float64,  # the control's upper bound at the level of the p-value, plus the margin
+)
+
+
+@struct
+class Experiment(NamedTuple):
+    """All that is known about the current experiment. It stands where a `Ledger` does in a `Loop`.
+
+    Arm 0 is the control, and there are K variants. At level δ, each arm has a lower bound at δ/2K
+    and an upper bound at δ/2. The null is that no variant beats the control by more than `margin`.
+
+    The p-value is the smallest δ at which, at any time so far, a variant's lower bound has been
+    above the control's upper bound plus the margin. Under the null, that needs one of the K lower
+    bounds or the control's upper bound to be wrong, which ever happens with chance at most δ. So
+    P(p ≤ δ) ≤ δ however the arms are pulled and whenever one stops.
+    """
+
+    arms: Records
+    status: Records
+    changed: Ints  # the arms with results since the last `settle`
+    by_estimate: Tournament
+    by_upper: Tournament  # the variants only
+    sequence: SequenceKernel
+    margin: float
+
+    @classmethod
+    def allocate(cls, n_arms: int, sequence: SequenceKernel, margin: float) -> "Experiment":
+        """Room for experiments of up to `n_arms`."""
+        trees = Tournament.of(n_arms), Tournament.of(n_arms)
+        arms, changed = np.zeros(n_arms, _ARM), np.zeros(n_arms, np.int64)
+        return cls(arms, np.zeros(1, _STATUS), changed, *trees, sequence, margin)
+
+    def plan(self, n_arms: int, level: float) -> None:
+        """Set the terms of the experiment that the next `clear` begins."""
+        if not 2 <= n_arms <= self.arms.size:
+            raise ValueError("the experiment's number of arms is out of range")
+        status = self.status[0]
+        status.n_arms, status.level, status.surprise = n_arms, level, -math.log(level)
+        status.log_split = math.log(2 * (n_arms - 1))
+
+    def clear(self) -> None:
+        status = self.status[0]
+        status.pulls, status.unheard, status.n_changed = 0, status.n_arms, 0
+        status.p_value, status.record, status.ceiling = 1.0, 0.0, math.inf
+        self.sequence.clear()
+        for arm, entry in enumerate(self.arms):
+            entry.estimate, entry.lower, entry.upper = 0.0, -math.inf, math.inf
+            entry.reach, entry.pulls, entry.pending, entry.changed = -math.inf, 0, 0, False
+            self.by_estimate.enter(arm, -math.inf)
+            self.by_upper.enter(arm, math.inf if CONTROL < arm < status.n_arms else -math.inf)
+        self.by_estimate.play_all()
+        self.by_upper.play_all()
+
+    def record(self, unused: Any, arm: int, value: float) -> None:
+        """Count one sample. The bounds wait for `settle`, so that a batch is a single look."""
+        entry, status = self.arms[arm], self.status[0]
+        self.sequence.add(arm, entry.pulls, value)
+        if not entry.changed:
+            entry.changed, self.changed[status.n_changed] = True, arm
+            status.n_changed += 1
+        status.unheard -= entry.pulls == 0
+        entry.pulls += 1
+        status.pulls += 1
+
+    def settle(self) -> None:
+        """Bring the bounds and the p-value up to date."""
+        status, n_moved, control_moved = self.status[0], 0, False
+        for arm in self.changed[: status.n_changed]:
+            self.arms[arm].changed = False
+            if self.sequence.refresh(arm, self.arms[arm].pulls):
+                self.rebound(arm)
+                self.changed[n_moved] = arm
+                n_moved += 1
+                control_moved |= arm == CONTROL
+        status.n_changed = 0
+        if self.by_estimate.scores[1] > status.ceiling:
+            for position in range(status.n_arms if control_moved else n_moved):
+                arm = position if control_moved else self.changed[position]
+                if arm != CONTROL and self.arms[arm].reach > status.ceiling:
+                    self.challenge(arm)
+        if self.arms[self.leader()].lower > self.arms[CONTROL].upper + self.margin:
+            status.p_value = min(status.p_value, status.level)  # whatever the search's tolerance
+
+    def rebound(self, arm: int) -> None:
+        entry, status, sequence = self.arms[arm], self.status[0], self.sequence
+        if arm == CONTROL:
+            status.ceiling = sequence.bound(arm, UPPER, status.record + _LOG_2) + self.margin
+        entry.estimate = entry.reach = sequence.estimate(arm)
+        entry.lower = sequence.bound(arm, LOWER, status.surprise + status.log_split)
+        entry.upper = sequence.bound(arm, UPPER, status.surprise + _LOG_2)
+        self.by_estimate.rescore(arm, entry.estimate)
+        if arm != CONTROL:  # of the arms with no upper bound yet, the least pulled comes first
+            self.by_upper.rescore(arm, min(entry.upper, _UNBOUNDED / entry.pulls))
+
+    def challenge(self, arm: int) -> None:
+        """Lower the p-value, if this variant and the control now part at a smaller level.
+
+        Any mean m shows them parted at the larger of two levels: that at which the variant is above
+        m, and that at which the control is below m − margin. The best m makes the two equal.
+        """
+        entry, status = self.arms[arm], self.status[0]
+        mean, bracket = status.ceiling, Bracket(status.ceiling, 0.0, entry.reach, 0.0, 0)
+        record, entry.reach = status.record, mean
+        for step in range(_MOST_STEPS):
+            above = self.sequence.surprise(arm, LOWER, mean) - status.log_split
+            if step == 0 and above <= record:
+                break
+            below = self.sequence.surprise(CONTROL, UPPER, mean - self.margin) - _LOG_2
+            record = max(record, min(above, below))
+            if below >= above:
+                entry.reach = mean
+            if abs(below - above) <= _TOLERANCE or (step < 2 and (below > above) == (step == 0)):
+                entry.reach = mean
+                break
+            bracket = bracket.narrowed(mean, below - above)
+            mean = bracket.above if step == 0 else bracket.guess()
+        if record > status.record:
+            status.record = record
+            status.p_value = min(status.p_value, max(math.exp(-record), SMALLEST_P))
+            status.ceiling = self.sequence.bound(CONTROL, UPPER, record + _LOG_2) + self.margin
+
+    def leader(self) -> int:
+        """The arm with the highest estimate; the control, before any result."""
+        return self.by_estimate.winners[1]
+
+    def top_variant(self) -> int:
+        """The variant with the highest upper bound."""
+        return self.by_upper.winners[1]
+
+    def rival(self) -> int:
+        """Of the arms other than the leader, the one with the highest upper bound."""
+        leader, variant = self.leader(), self.top_variant()
+        if leader == CONTROL:
+            return variant
+        if self.status[0].n_arms == 2:
+            return CONTROL
+        if variant == leader:
+            variant = self.by_upper.runner_up()
+        return variant if self.arms[variant].upper > self.arms[CONTROL].upper else CONTROL
+
+    def winner(self) -> int:
+        """The arm that the bounds have settled on, or `UNDECIDED`."""
+        control, leader = self.arms[CONTROL], self.leader()
+        if control.lower > self.arms[self.top_variant()].upper - self.margin:
+            return CONTROL
+        lower = self.arms[leader].lower
+        if (
+            lower > control.upper + self.margin
+            and lower > self.arms[self.rival()].upper - self.margin
+        ):
+            return leader
+        return UNDECIDED
+
+    def decide(self) -> tuple[int, float, bool, int]:
+        """If it ended now: the arm returned, the p-value, whether it rejects, and the pulls."""
+        arm, status = self.winner(), self.status[0]
+        arm = self.leader() if arm == UNDECIDED else arm
+        return arm, status.p_value, arm != CONTROL and status.p_value <= status.level, status.pulls
