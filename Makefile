@@ -25,5 +25,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable ".[dev,rl]"
+	$(INSTALL) --editable ".[dev,rl,cluster]"
 	touch $@ .venv/core-installed

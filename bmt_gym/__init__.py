@@ -22,7 +22,15 @@ from .planning import plan
 from .policy import Policy, View
 from .streams import StreamMethod, StreamView
 from .streams.observation import split_stream_observation
-from .study import Comparison, StreamComparison, check_evidence, compare
+from .study import (
+    Comparison,
+    StreamComparison,
+    StudyResults,
+    check_evidence,
+    compare,
+    open_study,
+    run_study,
+)
 
 __all__ = [
     "Assumptions",
@@ -39,6 +47,7 @@ __all__ = [
     "StreamReplay",
     "StreamScenario",
     "StreamView",
+    "StudyResults",
     "View",
     "check_evidence",
     "compare",
@@ -47,7 +56,9 @@ __all__ = [
     "load_stream",
     "observe",
     "online_rule",
+    "open_study",
     "plan",
+    "run_study",
     "split_observation",
     "split_stream_observation",
 ]

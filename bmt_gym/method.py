@@ -67,13 +67,23 @@ def load_method(source: Any, kind: type[Method] = Method) -> Method:
     if isinstance(source, Mapping):
         return kind(**source)
     if isinstance(source, Path) or (isinstance(source, str) and source.lower().endswith(".toml")):
-        return kind(**read_toml(source))
+        return kind(**files_beside(read_toml(source), Path(source).parent))
     if not isinstance(source, str):
         return kind(policy=source)
     if source.count("/") > 2:
         raise ValueError(f"a method is POLICY[/EVIDENCE[/RULE]] or a TOML file, not {source!r}")
     parts = zip(("policy", "evidence", "rule"), source.split("/"), strict=False)
     return load_method({**dict(parts), "label": source}, kind)
+
+
+def files_beside(source: Any, folder: Path) -> Any:
+    """A method as a file in `folder` gives it, with the files that it names found from there."""
+    if isinstance(source, str) and source.lower().endswith(".toml"):
+        return folder / source
+    policy = source.get("policy") if isinstance(source, Mapping) else None
+    if isinstance(policy, Mapping) and isinstance(policy.get("weights"), str):
+        return {**source, "policy": {**policy, "weights": str(folder / policy["weights"])}}
+    return source
 
 
 @functools.cache

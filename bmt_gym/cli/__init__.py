@@ -6,6 +6,7 @@ from .compare import compare_command
 from .console import run
 from .listing import list_command
 from .plan import plan_command
+from .study import run_command
 
 app = typer.Typer(
     help="Bandit multiple testing with corrupted measurements.",
@@ -14,6 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command("compare")(compare_command)
+app.command("run")(run_command)
 app.command("plan")(plan_command)
 app.command("list")(list_command)
 

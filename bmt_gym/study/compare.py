@@ -1,6 +1,7 @@
 """Runs several methods on the same trials."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import itertools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,10 @@ from ..method import Method, load_method
 from ..streams import StreamMethod
 from ..streams.terms import Terms
 from .results import Comparison
-from .runner import REJECTION, TRIAL, Chunk, Outcome, run_chunk, split_trials
+from .runner import REJECTION, TRIAL, Chunk, Outcome, most_pulls, run_chunk, split_trials
 from .stream_results import StreamComparison
 from .stream_runner import EXPERIMENT, STREAM_TRIAL
+from .workers import run_all
 
 AnyScenario = Scenario | StreamScenario
 
@@ -52,14 +54,12 @@ def compare(
     trials = check_whole("trials", trials, 1, MAX_TRIALS)
     seed, workers = check_whole("seed", seed, 0, 2**128), check_whole("workers", workers, 1, 1024)
     chosen = load_methods(methods, scenario)
-    check_memory(f"the results of {trials:,} trials", len(chosen) * trials * _trial_bytes(scenario))
+    check_results_fit(scenario, len(chosen), trials)
     spans = split_trials(scenario, trials)
     chunks = [Chunk(scenario, method, seed, span) for method in chosen for span in spans]
-    outcomes = _run(chunks, workers)
-    if progress:
-        outcomes = _with_progress(outcomes, len(chunks))
-    parts = list(outcomes)
-    joined = [Outcome.join(parts[i : i + len(spans)]) for i in range(0, len(parts), len(spans))]
+    finished = dict(run_all(run_chunk, chunks, workers, progress=progress))
+    parts = (finished.pop(position) for position in range(len(chunks)))
+    joined = [Outcome.join(itertools.islice(parts, len(spans))) for _ in chosen]
     return collect(scenario, seed, list(zip(chosen, joined, strict=True)))
 
 
@@ -72,10 +72,8 @@ def collect(
 
 
 def default_trials(scenario: AnyScenario) -> int:
-    pulls, fewest = scenario.budget, _FEWEST_TRIALS
-    if isinstance(scenario, StreamScenario):
-        pulls, fewest = scenario.budget * scenario.n_experiments, _FEWEST_STREAMS
-    return min(max(_USUAL_PULLS // pulls, fewest), _USUAL_TRIALS)
+    fewest = _FEWEST_STREAMS if isinstance(scenario, StreamScenario) else _FEWEST_TRIALS
+    return min(max(_USUAL_PULLS // most_pulls(scenario), fewest), _USUAL_TRIALS)
 
 
 def default_methods(scenario: AnyScenario) -> list[str]:
@@ -114,6 +112,10 @@ def _try_evidence(method: Method, scenario: AnyScenario) -> None:
         make_evidence(evidence, rule).build(scenario.assumptions, scenario.fdr, 1)
 
 
+def check_results_fit(scenario: AnyScenario, n_methods: int, trials: int) -> None:
+    check_memory(f"the results of {trials:,} trials", n_methods * trials * _trial_bytes(scenario))
+
+
 def _trial_bytes(scenario: AnyScenario) -> float:
     if isinstance(scenario, StreamScenario):
         return STREAM_TRIAL.itemsize + 4 * EXPERIMENT.itemsize * scenario.n_experiments
@@ -124,21 +126,3 @@ def _most_non_nulls(scenario: Scenario) -> float:
     if scenario.replay is not None:
         return int(scenario.replay.non_null(scenario.assumptions.threshold).sum())
     return min(scenario.non_null_count.support()[1], scenario.n_arms, scenario.budget)
-
-
-def _run(chunks: list[Chunk], workers: int) -> Iterable[Outcome]:
-    if workers == 1:
-        return map(run_chunk, chunks)
-    import joblib
-
-    parallel = joblib.Parallel(workers, return_as="generator", max_nbytes=None)
-    return parallel(joblib.delayed(run_chunk)(chunk) for chunk in chunks)
-
-
-def _with_progress(outcomes: Iterable[Outcome], total: int) -> Iterator[Outcome]:
-    from rich.console import Console
-    from rich.progress import track
-
-    console = Console(stderr=True)
-    hidden = not console.is_terminal
-    yield from track(outcomes, "Simulating", total, console=console, transient=True, disable=hidden)

@@ -1,6 +1,7 @@
 """From trials and rejections to TPR, FDR and pulls to target."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from ..jit import Floats, Ints
 from .runner import Outcome
 
 TARGET_TPR = 0.95
-_Z_95 = 1.959964
+Z_95 = 1.959964
 
 
 class Curve(NamedTuple):
@@ -42,18 +43,11 @@ class Summary(NamedTuple):
 
 def tpr_curve(outcome: Outcome) -> Curve:
     """The TPR, over the trials that have a non-null arm."""
-    true, _ = _running_counts(outcome)
-    non_nulls = np.maximum(outcome.trials["non_nulls"], 1)[outcome.rejections["trial"]]
-    before = true - outcome.rejections["truth"]
-    n_trials = int(np.count_nonzero(outcome.trials["non_nulls"]))
-    return _mean_curve(outcome.rejections["pull"], before / non_nulls, true / non_nulls, n_trials)
+    return _mean_curve(outcome, _tpr_steps, int(np.count_nonzero(outcome.trials["non_nulls"])))
 
 
 def fdr_curve(outcome: Outcome) -> Curve:
-    true, total = _running_counts(outcome)
-    false = total - true
-    before = (false - ~outcome.rejections["truth"]) / np.maximum(total - 1, 1)
-    return _mean_curve(outcome.rejections["pull"], before, false / total, outcome.trials.size)
+    return _mean_curve(outcome, _fdp_steps, outcome.trials.size)
 
 
 def summarise(label: str, outcome: Outcome) -> Summary:
@@ -63,14 +57,14 @@ def summarise(label: str, outcome: Outcome) -> Summary:
     where the lower limit last falls short of it.
     """
     trials, curve = outcome.trials, tpr_curve(outcome)
-    margin = _Z_95 * curve.error
+    margin = Z_95 * curve.error
     reached = [
         line >= TARGET_TPR - 1e-9 for line in (curve.mean, curve.mean + margin, curve.mean - margin)
     ]
     reached[2] = np.logical_and.accumulate(reached[2][::-1])[::-1]
     point, low, high = (int(curve.pulls[hit.argmax()]) if hit.any() else None for hit in reached)
-    with_effects = trials[trials["non_nulls"] > 0]
-    tpr, tpr_error = mean_and_error(with_effects["true"] / with_effects["non_nulls"])
+    effects = trials["non_nulls"] > 0
+    tpr, tpr_error = mean_and_error(trials["true"][effects] / trials["non_nulls"][effects])
     fdp = trials["false"] / np.maximum(trials["false"] + trials["true"], 1)
     return Summary(
         method=label,
@@ -102,13 +96,29 @@ def _running_counts(outcome: Outcome) -> tuple[Ints, Ints]:
     )
 
 
-def _mean_curve(pulls: Ints, before: Floats, after: Floats, n_trials: int) -> Curve:
-    """The mean of `n_trials` step functions that start at 0, given every step of every one."""
-    times, slots = np.unique(np.append(0, pulls), return_inverse=True)
-    mean, square = (
-        np.cumsum(np.bincount(slots[1:], after**power - before**power, times.size))
-        / (n_trials or math.nan)
-        for power in (1, 2)
-    )
+def _tpr_steps(outcome: Outcome) -> tuple[Floats, Floats]:
+    """The trial's TPR before each rejection, and after it."""
+    true, _ = _running_counts(outcome)
+    non_nulls = np.maximum(outcome.trials["non_nulls"], 1)[outcome.rejections["trial"]]
+    return (true - outcome.rejections["truth"]) / non_nulls, true / non_nulls
+
+
+def _fdp_steps(outcome: Outcome) -> tuple[Floats, Floats]:
+    true, total = _running_counts(outcome)
+    false = total - true
+    return (false - ~outcome.rejections["truth"]) / np.maximum(total - 1, 1), false / total
+
+
+def _mean_curve(
+    outcome: Outcome, steps: Callable[[Outcome], tuple[Floats, Floats]], n_trials: int
+) -> Curve:
+    """The mean of `n_trials` step functions that start at 0 and step at rejections."""
+    times, changes = np.zeros(1, np.int64), np.zeros((2, 1))
+    for _, block in outcome.blocks():
+        before, after = steps(block)
+        changes = np.hstack([changes, [after - before, after**2 - before**2]])
+        times, slots = np.unique(np.append(times, block.rejections["pull"]), return_inverse=True)
+        changes = np.array([np.bincount(slots, change) for change in changes])
+    mean, square = changes.cumsum(axis=1) / (n_trials or math.nan)
     variance = np.maximum(square - mean**2, 0) / (n_trials - 1 if n_trials > 1 else math.nan)
     return Curve(times, np.clip(mean, 0, 1), np.sqrt(variance))

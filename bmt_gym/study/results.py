@@ -12,7 +12,7 @@ from ..checks import check_whole
 from ..method import Method
 from ..settings import unknown
 from .cautions import cautions
-from .files import write_csv
+from .files import MANIFEST, write_csv
 from .metrics import Summary, fdr_curve, summarise, tpr_curve
 from .runner import PULL, TRIAL, Chunk, Outcome, chunk_size, run_chunk
 
@@ -60,8 +60,13 @@ class Results:
     def save(self, folder: str | Path) -> list[Path]:
         """Write the tables as CSV and the curves as a figure. Returns the paths."""
         folder = Path(folder)
-        folder.mkdir(parents=True, exist_ok=True)
         paths = [folder / f"{name}.csv" for name in self.saved]
+        replay = self.scenario.replay
+        if replay is not None and replay.file.resolve() in [path.resolve() for path in paths]:
+            raise ValueError(f"saving in {folder} would overwrite the table {replay.file}")
+        if (folder / MANIFEST).exists():
+            raise ValueError(f"{folder} holds a study; choose another folder")
+        folder.mkdir(parents=True, exist_ok=True)
         for path in paths:
             write_csv(getattr(self, path.stem), path)
         self.figure().savefig(folder / "curves.png", dpi=150)
@@ -77,6 +82,10 @@ class Results:
 
     @cached_property
     def rejections(self) -> "DataFrame":
+        raise NotImplementedError
+
+    @cached_property
+    def curves(self) -> "DataFrame":
         raise NotImplementedError
 
     def figure(self) -> "Figure":

@@ -1,7 +1,8 @@
 """Plays one method on one chunk of trials, in a single compiled call."""
 
+import bisect
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ TRIAL = records(pulls=np.int64, non_nulls=np.int64, true=np.int64, false=np.int6
 REJECTION = records(trial=np.int64, pull=np.int64, arm=np.int32, origin=np.int32, truth=np.bool_)
 PULL = records(arm=np.int64, value=np.float64, log_e=np.float64)
 
+_BLOCK_ROWS = 500_000
+
 
 class Outcome(NamedTuple):
     """A `TRIAL` record for each trial, and a `REJECTION` record for each rejection, in order.
@@ -33,9 +36,28 @@ class Outcome(NamedTuple):
     seconds: float
 
     @classmethod
-    def join(cls, parts: list["Outcome"]) -> "Outcome":
-        trials, rejections, seconds = zip(*parts, strict=True)
-        return cls(np.concatenate(trials), np.concatenate(rejections), sum(seconds))
+    def join(cls, parts: Iterable["Outcome"]) -> "Outcome":
+        """Consecutive outcomes as one, never holding more than one of them beside the result."""
+        trials, rejections, seconds = bytearray(), bytearray(), 0.0
+        for part in parts:
+            trials += part.trials.tobytes()
+            rejections += part.rejections.tobytes()
+            seconds += part.seconds
+        return cls(
+            np.frombuffer(trials, part.trials.dtype),
+            np.frombuffer(rejections, part.rejections.dtype),
+            seconds,
+        )
+
+    def blocks(self) -> Iterator[tuple[int, "Outcome"]]:
+        """Parts of modest size, each with its first trial and with its trials numbered from 0."""
+        size = max(_BLOCK_ROWS * self.trials.size // (self.trials.size + self.rejections.size), 1)
+        firsts = range(0, self.trials.size, size)
+        cuts = [bisect.bisect_left(self.rejections["trial"], first) for first in firsts]
+        for first, start, stop in zip(firsts, cuts, [*cuts[1:], None], strict=True):
+            rejections = self.rejections[start:stop].copy()
+            rejections["trial"] -= first
+            yield first, Outcome(self.trials[first : first + size], rejections, 0.0)
 
 
 class Chunk(NamedTuple):
@@ -50,7 +72,12 @@ class Chunk(NamedTuple):
 def chunk_size(scenario: Scenario | StreamScenario) -> int:
     """Enough trials to hide the set-up, and few enough to share out. It is part of the seeding."""
     runs = scenario.n_experiments if isinstance(scenario, StreamScenario) else 1
-    return max(1, min(250, 2**18 // (runs * scenario.n_arms), 2**24 // (runs * scenario.budget)))
+    return max(1, min(250, 2**18 // (runs * scenario.n_arms), 2**24 // most_pulls(scenario)))
+
+
+def most_pulls(scenario: Scenario | StreamScenario) -> int:
+    """The most pulls in one trial."""
+    return scenario.budget * (scenario.n_experiments if isinstance(scenario, StreamScenario) else 1)
 
 
 def split_trials(scenario: Scenario | StreamScenario, trials: int) -> list[range]:
@@ -72,7 +99,7 @@ def run_chunk(chunk: Chunk, history: Records = None) -> Outcome:
     bandits = Bandit.of(scenario, instances, noise_rng, attacks)
     seconds = time.perf_counter() - started
     trials = np.zeros(len(chunk.trials), TRIAL)
-    rejections = np.empty(trials.size * scenario.n_arms, REJECTION)
+    rejections = np.zeros(trials.size * scenario.n_arms, REJECTION)
     play = _prepare(scenario, method, seeds[2], bandits, trials, rejections, history)
     started = time.perf_counter()
     found = play(np.zeros(scenario.batch_size, np.int64), chunk.trials.start)
