@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
 
 from .metrics import TARGET_TPR
 
@@ -43,23 +44,41 @@ def draw_curves(axes: Axes, comparison: "Comparison", rate: str) -> None:
             curve["pull"], mean - margin, mean + margin, color=style["color"], alpha=0.2, lw=0
         )
     if rate == "tpr":
-        name, level, note, top = "true positive rate", TARGET_TPR, "target", 1.02
+        name, level, note, top = "true positive rate", TARGET_TPR, "target", 1.04
     else:
         name, level, note = "false discovery rate", comparison.scenario.fdr, "level"
         top = 1.2 * max(level, curves["fdr"].max())
-    axes.axhline(level, color="grey", linestyle=":")
-    axes.annotate(f" {note} {level:g}", (0, level), xycoords=("axes fraction", "data"), va="bottom")
+    mark_level(axes, level, note)
     active = curves["pull"][curves["tpr"] + curves["fdr"] > 0.002]
     start = max(active.min() / 2, 1) if len(active) else 1
-    axes.set(xscale="log", xlabel="pulls", ylabel=name, ylim=(-0.02 * top, top))
+    axes.set(xlabel="pulls", ylabel=name, ylim=(-0.02 * top, top))
     axes.set_xlim(start, max(curves["pull"].max(), 2))
+    use_log_scale(axes, "x")
     axes.spines[["top", "right"]].set_visible(False)
+
+
+def mark_level(axes: Axes, level: float, note: str) -> None:
+    axes.axhline(level, color="grey", linestyle=":")
+    axes.annotate(f" {note} {level:g}", (0, level), xycoords=("axes fraction", "data"), va="bottom")
+
+
+def use_log_scale(axes: Axes, direction: str) -> None:
+    """Label it with plain numbers, which read more easily than powers and draw much faster."""
+    getattr(axes, f"set_{direction}scale")("log")
+    axis = getattr(axes, f"{direction}axis")
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(
+        LogLocator(subs=(1,) if high > 300 * low else (1, 3) if high > 30 * low else (1, 2, 5))
+    )
+    axis.set_major_formatter(lambda value, _: f"{value:,.10g}")
+    axis.set_minor_locator(NullLocator())
 
 
 def add_legend(figure: Figure, axes: Axes) -> None:
     """One legend, under the whole figure, for the lines of `axes`."""
     handles, labels = axes.get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside lower center", ncols=4, frameon=False)
+    columns = max(int(figure.get_figwidth() / (0.7 + 0.08 * max(map(len, labels), default=0))), 1)
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)
 
 
 def plain_text(label: str) -> str:

@@ -1,6 +1,6 @@
 """The results of a comparison, as tables and files."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -90,6 +90,12 @@ class Results:
 
     def figure(self) -> "Figure":
         raise NotImplementedError
+
+    def figure_later(self) -> Callable[[], "Figure"]:
+        """`figure` as a function that holds only the curves, and so is cheap to keep or send."""
+        light = type(self)(self.scenario, self.seed, [])
+        light.methods, light.curves = self.methods, self.curves
+        return light.figure
 
     def _power(self, outcome: Outcome) -> dict[str, Any]:
         raise NotImplementedError

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from .figures import add_legend, line_styles, plain_text
+from .figures import add_legend, line_styles, mark_level, plain_text
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -34,7 +34,6 @@ def draw_lines(axes: Axes, table: "DataFrame", x: str, y: str, marker: str = "")
 
 
 def draw_level(axes: Axes, level: float) -> None:
-    axes.axhline(level, color="grey", linestyle=":")
-    axes.annotate(f" level {level:g}", (0, level), xycoords=("axes fraction", "data"), va="bottom")
+    mark_level(axes, level, "level")
     top = 1.1 * axes.get_ylim()[1]
     axes.set_ylim(-0.02 * top, top)

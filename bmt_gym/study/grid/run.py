@@ -5,7 +5,7 @@ import itertools
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...checks import check_whole
 from ..compare import collect
@@ -15,6 +15,9 @@ from ..workers import all_cores, run_all
 from .folder import StudyFolder, StudyResults
 from .manifest import first_difference, make_manifest, versions
 from .study_file import Cell, Study, load_study, value_text
+
+if TYPE_CHECKING:
+    from ..report import Report
 
 _MOST_PULLS_IN_A_PIECE = 2**26
 _FEWEST_PIECES = 16  # of a long comparison, so that workers finish together
@@ -48,6 +51,7 @@ def run_study(
     workers = all_cores() if workers is None else check_whole("workers", workers, 1, 1024)
     path, folder = Path(study), StudyFolder(Path(out))
     settings, cells = load_study(path)
+    source = path.read_text(encoding="utf-8-sig")
     plan = [list(_pieces(number, cell, settings.seed)) for number, cell in enumerate(cells)]
     try:
         with folder.claimed(make_manifest(settings, cells)) as manifest:
@@ -57,10 +61,9 @@ def run_study(
                 raise ValueError(f"{out} was started with other software ({change})")
             for position, outcome in run_all(_run_piece, missing, workers, scheduler, progress):
                 folder.write(missing[position].name, outcome)
-            finished = (
-                _load(folder, *cell, settings.seed) for cell in zip(cells, plan, strict=True)
-            )
-            _publish(folder, path, settings, cells, finished, manifest)
+            report = _write_tables(folder, settings, cells, plan)
+            command = shlex.join(["bmt-gym", "run", str(study), "--out", str(out)])
+            report.write(settings.title, command, source, manifest["versions"], workers)
     except OSError as error:
         full = error.errno == errno.ENOSPC or "No space left" in str(error)
         cause = f"the disk that holds {out} is full" if full else str(error)
@@ -96,15 +99,10 @@ def _load(folder: StudyFolder, cell: Cell, pieces: list[list[Piece]], seed: int)
     return collect(cell.scenario, seed, list(zip(cell.methods, outcomes, strict=True)))
 
 
-def _publish(
-    folder: StudyFolder,
-    path: Path,
-    study: Study,
-    cells: list[Cell],
-    finished: Iterator[Any],
-    manifest: dict[str, Any],
-) -> None:
-    """Write the tables and the report, holding one scenario's results at a time."""
+def _write_tables(
+    folder: StudyFolder, study: Study, cells: list[Cell], plan: list[list[list[Piece]]]
+) -> "Report":
+    """Write the tables and gather the report, holding one scenario's results at a time."""
     import pandas as pd
 
     from ..report import Report
@@ -113,8 +111,8 @@ def _publish(
     names = ("trials", "rejections", "curves", "summary")
     tables = {n: TableWriter(folder.path / f"{n}.{study.format}", folder.scratch) for n in names}
     report, summaries = Report(folder.path), []
-    for cell in cells:
-        results = next(finished)
+    for cell, pieces in zip(cells, plan, strict=True):
+        results = _load(folder, cell, pieces, study.seed)
         for name, block in itertools.chain(_blocks(results), [("curves", results.curves.copy())]):
             block.insert(0, "scenario", cell.name)
             tables[name].add(block)
@@ -131,8 +129,7 @@ def _publish(
     tables["summary"].add(pd.concat(summaries, ignore_index=True).infer_objects())
     for table in tables.values():
         table.finish()
-    command = shlex.join(["bmt-gym", "run", str(path), "--out", str(folder.path)])
-    report.write(study.title, command, path.read_text(encoding="utf-8-sig"), manifest["versions"])
+    return report
 
 
 def _blocks(results: Results) -> Iterator[tuple[str, Any]]:

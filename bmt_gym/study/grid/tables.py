@@ -56,8 +56,6 @@ class TableWriter:
 def read_table(path: Path) -> pd.DataFrame:
     if path.suffix == ".csv":
         texts = dict.fromkeys(_TEXT_COLUMNS, str)
-        return pd.read_csv(
-            path, dtype=texts, keep_default_na=False, na_values=[""], float_precision="round_trip"
-        )
+        return pd.read_csv(path, dtype=texts, keep_default_na=False, na_values=[""])
     with duckdb.connect() as database:
         return database.read_parquet(glob.escape(str(path.resolve())), hive_partitioning=False).df()

@@ -1,8 +1,10 @@
 """Builds the page, one scenario at a time."""
 
 import base64
+import io
 import math
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +17,13 @@ from matplotlib.figure import Figure
 from ..files import atomically
 from ..ranking import standings
 from ..results import Results
+from ..workers import run_all
 from .sweeps import Point, sweep_figures
 
 # Fixed identifiers and no dates make a figure's files the same on every run; journals want Type 42.
 _STYLE: Any = {"svg.hashsalt": "bmt-gym", "pdf.fonttype": 42}
 _UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_FIGURES_WORTH_A_PROCESS = 4
 
 
 class Report:
@@ -27,7 +31,8 @@ class Report:
         self.folder = folder
         self.points: list[Point] = []
         self.sections: list[dict[str, Any]] = []
-        self._figures = 0
+        self._figures: list[dict[str, str]] = []
+        self._drawings: list[Callable[[], Figure]] = []
 
     def add(self, cell: Any, results: Results) -> pd.DataFrame:
         """Add a scenario's section, and return its standings."""
@@ -41,19 +46,24 @@ class Report:
                 "stream": "bdr" in table,
                 "rows": table.sort_values("rank").to_dict("records"),
                 "cautions": results.cautions,
-                "figure": self._save(results.figure(), cell.name),
+                "figure": self._plan(cell.name, results.figure_later()),
             }
         )
         return table
 
-    def write(self, title: str, command: str, source: str, versions: dict[str, str]) -> None:
+    def write(
+        self, title: str, command: str, source: str, versions: dict[str, str], workers: int
+    ) -> None:
+        sweeps = [self._plan(name, draw) for name, draw in sweep_figures(self.points)]
+        self._draw_all(workers)
+        kinds = [[p.table for p in self.points if ("bdr" in p.table) == s] for s in (False, True)]
         environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
         environment.filters["number"] = _number
         template = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
         page = environment.from_string(template).render(
             title=title,
-            overall=_overall([point.table for point in self.points]),
-            sweeps=[self._save(figure, name) for name, figure in sweep_figures(self.points)],
+            rankings=[_overall(tables) for tables in kinds if tables],
+            sweeps=sweeps,
             sections=self.sections,
             command=command,
             source=source,
@@ -62,16 +72,32 @@ class Report:
         with atomically(self.folder / "report.html") as path:
             path.write_text(page, encoding="utf-8")
 
-    def _save(self, figure: Figure, name: str) -> dict[str, str]:
-        self._figures += 1
-        stem = f"figures/{self._figures:02}-{re.sub(r'[^a-z0-9.]+', '-', name.lower())[:60]}"
+    def _plan(self, name: str, draw: Callable[[], Figure]) -> dict[str, str]:
+        """Note a figure, to be drawn with all the others."""
+        slug = re.sub(r"[^a-z0-9.]+", "-", name.lower())[:60]
+        self._figures.append({"name": name, "stem": f"figures/{len(self._figures) + 1:02}-{slug}"})
+        self._drawings.append(draw)
+        return self._figures[-1]
+
+    def _draw_all(self, workers: int) -> None:
         (self.folder / "figures").mkdir(exist_ok=True)
-        for kind, metadata in _UNDATED.items():
-            with atomically(self.folder / f"{stem}.{kind}") as path, matplotlib.rc_context(_STYLE):
-                figure.savefig(path, format=kind, metadata=metadata)
-            figure.set_layout_engine("none")  # laid out once, which is most of the cost
-        encoded = base64.b64encode((self.folder / f"{stem}.svg").read_bytes()).decode()
-        return {"name": name, "stem": stem, "svg": encoded}
+        workers = min(workers, len(self._drawings) // _FIGURES_WORTH_A_PROCESS)
+        for position, files in run_all(_render, self._drawings, workers):
+            figure = self._figures[position]
+            figure["svg"] = base64.b64encode(files["svg"]).decode()
+            for kind, content in files.items():
+                with atomically(self.folder / f"{figure['stem']}.{kind}") as path:
+                    path.write_bytes(content)
+
+
+def _render(draw: Callable[[], Figure]) -> dict[str, bytes]:
+    figure, files = draw(), {}
+    for kind, metadata in _UNDATED.items():
+        with io.BytesIO() as file, matplotlib.rc_context(_STYLE):
+            figure.savefig(file, format=kind, metadata=metadata)
+            files[kind] = file.getvalue()
+        figure.set_layout_engine("none")  # laying it out once is enough
+    return files
 
 
 def _overall(tables: list[pd.DataFrame]) -> list[dict[str, Any]]:
@@ -79,8 +105,9 @@ def _overall(tables: list[pd.DataFrame]) -> list[dict[str, Any]]:
     rows = []
     for table in tables:
         pulls = table["pulls" if "bdr" in table else "pulls_to_target"].astype(float)
+        missed = pulls.isna() & table.get("tpr", pulls).notna()
         slowdown = np.log(pulls / pulls[table["rank"].idxmin()])
-        rows.append(table.assign(missed=pulls.isna(), slowdown=slowdown, first=table["rank"] == 1))
+        rows.append(table.assign(missed=missed, slowdown=slowdown, first=table["rank"] == 1))
     record = (
         pd.concat(rows)
         .groupby("method", sort=False)

@@ -1,7 +1,8 @@
 """Figures of pulls against each swept field."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..figures import add_legend, line_styles, plain_text
+from ..figures import add_legend, line_styles, plain_text, use_log_scale
 from ..grid.study_file import cell_name, value_text
+from ..metrics import Z_95
+
+_LABELS = {"tpr": "final TPR", "bdr": "BDR", "fdr": "FDR", "mfdr": "mFDR"}
 
 
 class Point(NamedTuple):
@@ -21,50 +25,57 @@ class Point(NamedTuple):
     table: pd.DataFrame
 
 
-def sweep_figures(points: list[Point]) -> Iterator[tuple[str, Figure]]:
-    """A figure for each swept field, at each setting of the other swept fields."""
+def sweep_figures(points: list[Point]) -> Iterator[tuple[str, Callable[[], Figure]]]:
+    """A figure for each swept field, at each setting of the other swept fields, with its name."""
     lines = defaultdict(list)
     for point in points:
         for field in point.swept:
             others = {name: value for name, value in point.swept.items() if name != field}
             lines[field, cell_name(point.family, others)].append(point)
     for (field, name), line in lines.items():
-        table = pd.concat(point.table.assign(place=place) for place, point in enumerate(line))
-        measures = ("pulls", "bdr") if "bdr" in table else ("pulls_to_target", "tpr")
-        figure = Figure(figsize=(10, 4), layout="constrained")
-        for axes, measure in zip(figure.subplots(1, 2), measures, strict=True):
-            _draw(axes, table, [point.swept[field] for point in line], measure)
-            axes.set_xlabel(plain_text(field))
-        add_legend(figure, axes)
-        yield f"{name}: against {field}", figure
+        yield f"{name}: against {field}", partial(_figure, field, line)
 
 
-def _draw(axes: Axes, table: pd.DataFrame, values: list[Any], measure: str) -> None:
+def _figure(field: str, line: list[Point]) -> Figure:
+    table = pd.concat(
+        point.table.assign(**{field: [point.swept[field]] * len(point.table)}) for point in line
+    )
+    measures = ("pulls", "bdr") if "bdr" in table else ("pulls_to_target", "tpr")
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    for axes, measure in zip(figure.subplots(1, 2), measures, strict=True):
+        draw_sweep(axes, table, field, measure)
+    add_legend(figure, axes)
+    return figure
+
+
+def draw_sweep(axes: Axes, table: pd.DataFrame, field: str, measure: str) -> None:
+    """A column of a study's summary against a swept field, with a line for each method."""
+    values = table[field].tolist()
     numeric = all(type(value) in (int, float) and np.isfinite(value) for value in values)
-    x = np.array(values if numeric else range(len(values)), float)
-    table = table.assign(x=x[table["place"]])
-    for (label, rows), style in zip(
-        table.groupby("method", sort=False), line_styles(), strict=False
-    ):
+    places, names = pd.factorize(pd.Series([value_text(value) for value in values]))
+    table = table.assign(x=values if numeric else places)
+    methods = table.groupby("method", sort=False)
+    for (label, rows), style in zip(methods, line_styles(), strict=False):
         rows = rows.sort_values("x")
         y = rows[measure].astype(float)
-        if measure == "pulls_to_target":
-            low, high = (rows[f"{measure}_{end}"].astype(float) for end in ("low", "high"))
-        else:
-            low, high = y - 2 * rows[f"{measure}_error"], y + 2 * rows[f"{measure}_error"]
         axes.plot(rows["x"], y, marker="o", label=plain_text(str(label)), **style)
-        axes.vlines(rows["x"], low, high, color=style["color"])
+        if f"{measure}_low" in rows:
+            ends = rows[[f"{measure}_low", f"{measure}_high"]].astype(float).to_numpy().T
+            axes.vlines(rows["x"], ends[0], ends[1], color=style["color"])
+        elif f"{measure}_error" in rows:
+            margin = Z_95 * rows[f"{measure}_error"]
+            axes.vlines(rows["x"], y - margin, y + margin, color=style["color"])
         lost = rows["fdr_exceeded"].to_numpy()
         axes.plot(rows["x"][lost], y[lost], "kx", markersize=11)
     if table["fdr_exceeded"].any():
         axes.plot([], [], "kx", label="FDR above its level")
-    if numeric and x.min() > 0 and x.max() > 20 * x.min():
-        axes.set_xscale("log")
     if not numeric:
-        axes.set_xticks(x, [plain_text(value_text(value)) for value in values])
+        axes.set_xticks(range(len(names)), [plain_text(name) for name in names])
+    elif 0 < 20 * min(values) < max(values):
+        use_log_scale(axes, "x")
     if measure in ("tpr", "bdr"):
-        axes.set(ylabel=f"final {measure.upper()}", ylim=(-0.02, 1.02))
-    else:
-        scale = "log" if table[measure].notna().any() else "linear"
-        axes.set(ylabel=measure.replace("_", " "), yscale=scale)
+        axes.set_ylim(-0.02, 1.02)
+    elif measure.startswith("pulls") and table[measure].notna().any():
+        use_log_scale(axes, "y")
+    axes.set(xlabel=plain_text(field), ylabel=_LABELS.get(measure, measure.replace("_", " ")))
     axes.spines[["top", "right"]].set_visible(False)
