@@ -25,5 +25,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable ".[dev,rl,cluster]"
+	$(INSTALL) --editable ".[dev,rl,cluster,multi-agent]"
 	touch $@ .venv/core-installed

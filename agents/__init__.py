@@ -5,7 +5,9 @@ from .e_process import EProcess
 from .ebh import EBHAgent
 from .even_split import EvenSplit
 from .lucb import LUCB
+from .mabwiser import MABWiserPolicy
 from .mean_based import MeanBased
+from .smpybandits import AsSMPyBandits, SMPyBanditsPolicy
 from .stream import StreamAgent
 from .thompson import Thompson
 from .ucb import UCB
@@ -15,10 +17,13 @@ __all__ = [
     "LUCB",
     "UCB",
     "Adaptive",
+    "AsSMPyBandits",
     "EBHAgent",
     "EProcess",
     "EvenSplit",
+    "MABWiserPolicy",
     "MeanBased",
+    "SMPyBanditsPolicy",
     "StreamAgent",
     "Thompson",
     "Uniform",

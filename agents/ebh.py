@@ -3,9 +3,15 @@
 from typing import Any, Self
 
 import gymnasium
+from numpy.typing import ArrayLike
 
 from bmt_gym import Policy
+from bmt_gym.checks import MAX_BUDGET
 from bmt_gym.driver import Driver
+from bmt_gym.envs import MultipleTestingEnv
+from bmt_gym.evidence.merging import Merge, as_logs
+from bmt_gym.evidence.resumption import Resumption
+from bmt_gym.jit import bind
 
 
 class EBHAgent(Driver):
@@ -30,16 +36,71 @@ class EBHAgent(Driver):
             seed=seed,
         )
 
-    def play(self, env: gymnasium.Env, seed: int | None = None) -> dict[str, Any]:
-        """Reset `env` and play one episode, from its samples alone. Returns the last info."""
+    def resume(
+        self,
+        e_values: ArrayLike,
+        merge: Merge = "mean",
+        weights: tuple[float, float] | None = None,
+        *,
+        log: bool = False,
+    ) -> None:
+        """Start from an earlier study's e-values. Tell none of that study's samples again.
+
+        Args:
+            e_values: One for each arm; `bmt_gym.calibrate` makes them from p-values. An arm that
+                was never studied has 1, and one left out of the report for its result has 0.
+            merge: "mean", or "product", which carries the earlier evidence forward in full.
+            weights: For the mean: the earlier study's, and this one's.
+            log: Whether these are log e-values.
+        """
+        if self._started:
+            raise ValueError("resume comes once, before the first ask or tell")
+        earlier = as_logs(e_values, log)
+        if earlier.size != self.n_arms:
+            raise ValueError(f"{self.n_arms} arms need as many e-values, not {earlier.size}")
+        evidence = Resumption.of(self.loop.evidence, earlier, merge, weights)
+        self.loop = self.loop._replace(evidence=evidence)
+        bind(_start_resumed, self.loop)()
+        self._started = True
+
+    def play(
+        self, env: gymnasium.Env, seed: int | None = None, *, across_episodes: bool = False
+    ) -> dict[str, Any]:
+        """Reset `env` and measure its arms until its episode or the agent's budget ends.
+
+        `env` is one of ours, or any Gymnasium bandit, whose rewards are then the samples. Many
+        bandits draw new arms on every reset. If this one keeps them, `across_episodes` carries on
+        through resets until the budget is spent. Returns the last info.
+        """
+        is_ours = isinstance(env.unwrapped, MultipleTestingEnv)
+        actions, budget = env.action_space, self.view.budget
         if self.view.pulls:
             raise ValueError("this agent already holds results: make a new one for each episode")
-        if getattr(env.action_space, "n", None) != self.n_arms:
-            raise ValueError(f"the agent has {self.n_arms} arms, unlike {env.action_space}")
-        env.reset(seed=seed)
-        while True:
+        if not isinstance(actions, gymnasium.spaces.Discrete) or actions.n != self.n_arms:
+            raise ValueError(f"the agent has {self.n_arms} arms, unlike {actions}")
+        if across_episodes and is_ours:
+            raise ValueError("this environment draws new arms on every reset")
+        will_end = is_ours or (env.spec and env.spec.max_episode_steps and not across_episodes)
+        if budget is None and not will_end:
+            raise ValueError("play might never end: give the agent a budget")
+        _, info = env.reset(seed=seed)
+        first_action, over = int(actions.start), False
+        for _ in range(budget or MAX_BUDGET):
+            if over:
+                env.reset()
             arm = self.ask()
-            _, _, terminated, truncated, info = env.step(arm)
-            self.tell(arm, info["sample"])
-            if terminated or truncated:
-                return info
+            _, reward, terminated, truncated, info = env.step(first_action + arm)
+            self.tell(arm, info["sample"] if is_ours else float(reward))
+            over = terminated or truncated
+            if over and not across_episodes:
+                break
+        return info
+
+
+def _start_resumed(loop: Any) -> None:
+    ledger = loop.ledger
+    ledger.clear()
+    for arm in range(ledger.arms.size):
+        ledger.revise(arm, loop.evidence.merged(arm))
+    ledger.settle()
+    loop.policy.start(ledger)

@@ -3,8 +3,11 @@
 Importing this package registers its Gymnasium environments. The agents are in `bmt_agents`.
 """
 
+from typing import Any
+
 import gymnasium
 
+from .analysis import Analysis, ImplausibleAssumptionsError, analyze
 from .assumptions import Assumptions, NoiseAssumptions
 from .bandits import (
     Contamination,
@@ -15,6 +18,7 @@ from .bandits import (
     load_scenario,
     load_stream,
 )
+from .evidence.merging import calibrate, merge_e_values
 from .fdr import ebh, online_rule
 from .method import Method
 from .observation import Observation, observe, split_observation
@@ -33,9 +37,11 @@ from .study import (
 )
 
 __all__ = [
+    "Analysis",
     "Assumptions",
     "Comparison",
     "Contamination",
+    "ImplausibleAssumptionsError",
     "Method",
     "NoiseAssumptions",
     "Observation",
@@ -49,19 +55,31 @@ __all__ = [
     "StreamView",
     "StudyResults",
     "View",
+    "analyze",
+    "calibrate",
     "check_evidence",
     "compare",
     "ebh",
     "load_scenario",
     "load_stream",
+    "merge_e_values",
     "observe",
     "online_rule",
     "open_study",
+    "parallel_env",
     "plan",
     "run_study",
     "split_observation",
     "split_stream_observation",
 ]
+
+
+def parallel_env(*arguments: Any, **options: Any) -> Any:
+    """The PettingZoo environment. See `bmt_gym.envs.parallel.CollaborationEnv`."""
+    from .envs.parallel import CollaborationEnv  # on demand, since PettingZoo is an extra
+
+    return CollaborationEnv(*arguments, **options)
+
 
 # The environment checks its own actions and call order, faster than Gymnasium's wrappers would.
 gymnasium.register(

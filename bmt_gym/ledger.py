@@ -100,12 +100,17 @@ class Ledger(NamedTuple):
         entry, tally = self.arms[arm], self.tally[0]
         if not entry.rejected:
             log_e = evidence.update(self.first_slot + arm, entry.pulls, entry.log_e, value)
-            if max(log_e, entry.log_e) >= self.log_entry:
-                tally.unsettled |= self.step_up.file(arm, log_e, tally.n_rejected, self.keep_best)
-            entry.log_e = log_e
+            self.revise(arm, log_e)
         self.locate(arm, self.standardise(value))
         entry.pulls += 1
         tally.pulls += 1
+
+    def revise(self, arm: int, log_e: float) -> None:
+        """Set an unrejected arm's log e-value."""
+        entry, tally = self.arms[arm], self.tally[0]
+        if max(log_e, entry.log_e) >= self.log_entry:
+            tally.unsettled |= self.step_up.file(arm, log_e, tally.n_rejected, self.keep_best)
+        entry.log_e = log_e
 
     def settle(self) -> int:
         """Reject what the rule now rejects. Returns the number of new rejections."""

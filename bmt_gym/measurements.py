@@ -6,26 +6,45 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
+from .checks import MAX_BUDGET
 from .jit import Floats, Ints
-from .tables import Table, TableFile
+from .settings import Settings
+from .tables import EMPTY, Table, TableFile
 
 
 @dataclass(frozen=True, eq=False)
 class Measurements:
-    """Arm `names[arms[i]]` read `values[i]` on `counts[i]` occasions. Sorted by arm, then value."""
+    """Arm `names[arms[i]]` read `values[i]` on `counts[i]` occasions.
+
+    The entries are distinct and sorted by arm, then value, whatever the rows' order was.
+    """
 
     names: list[str]
     arms: Ints
     values: Floats
     counts: Floats
-    skipped: int  # rows with an empty number cell
+    skipped: int  # rows with an empty cell
+
+    @classmethod
+    def of(cls, names: list[str], arms: Ints, values: Floats, counts: Floats, skipped: int) -> Self:
+        """From entries in any order. Those with a count of 0 are dropped."""
+        kept = np.flatnonzero(counts)
+        kept = kept[np.argsort(values[kept])]
+        narrow = arms[kept].astype(np.min_scalar_type(len(names)))  # NumPy sorts these faster
+        kept = kept[np.argsort(narrow, kind="stable")]
+        arms, values = arms[kept], values[kept]
+        is_new = np.ones(kept.size, np.bool_)
+        is_new[1:] = (arms[1:] != arms[:-1]) | (values[1:] != values[:-1])
+        firsts = np.flatnonzero(is_new)
+        counts = np.add.reduceat(counts[kept], firsts)
+        return cls(names, arms[firsts], values[firsts], counts, skipped)
 
     def totals(self) -> Floats:
         return np.bincount(self.arms, self.counts, len(self.names)).astype(np.float64)
 
 
-class MeasurementFile(TableFile):
-    """A table file and the names of its columns.
+class Columns(Settings):
+    """The names of a table's columns.
 
     Attributes:
         arm: The column of arm names.
@@ -52,27 +71,37 @@ class MeasurementFile(TableFile):
         return self
 
     def identify(self, table: Table) -> tuple[list[str], Ints]:
-        """The arms' names, and each row's position among them."""
-        return table.labels(self.arm)
+        """The arms' names, and each row's position among them, or `EMPTY`."""
+        return table.labels(self.arm, allow_empty=True)
 
-    def read(self) -> Measurements:
-        table = Table(self)
+    def entries(self, table: Table) -> tuple[list[str], Ints, Floats, Floats, int]:
+        """The arguments of `Measurements.of`, row by row. A row with an empty cell counts 0."""
+        used = [name for name in (self.arm, self.value, self.count, self.successes) if name]
+        if len(set(map(table.position, used))) < len(used):
+            raise ValueError(f"the columns {', '.join(map(repr, used))} must all differ")
         names, arms = self.identify(table)
+        if not names:
+            raise ValueError(f"{table.name} names no arms: column {self.arm!r} is empty")
         if self.successes and self.trials:
             ones, trials = table.counts(self.successes), table.counts(self.trials)
-            if (ones > trials).any():
-                row = int((ones > trials).argmax())
-                raise ValueError(
-                    f"{self.file}, data row {row + 1}: {ones[row]:.0f} {self.successes} "
-                    f"cannot come from {trials[row]:.0f} {self.trials}"
-                )
-            empty = np.isnan(ones + trials)
+            for row in np.flatnonzero(ones > trials)[:1]:
+                claim = f"{ones[row]:.0f} {self.successes}"
+                raise table.error(row, f"{claim} cannot come from {trials[row]:.0f} {self.trials}")
+            empty = np.isnan(ones + trials) | (arms == EMPTY)
             arms, values = np.tile(arms, 2), np.repeat([0.0, 1.0], arms.size)
-            counts = np.append(trials - ones, np.where(empty, 0, ones))
+            counts = np.where(empty, 0, [trials - ones, ones]).ravel()
         else:
             values = table.numbers(self.value or "")
             counts = table.counts(self.count) if self.count else np.ones(arms.size)
-            empty = np.isnan(values) | np.isnan(counts)
-        kept = np.flatnonzero((counts > 0) & ~np.isnan(values))
-        kept = kept[np.lexsort((values[kept], arms[kept]))]
-        return Measurements(names, arms[kept], values[kept], counts[kept], int(empty.sum()))
+            empty = np.isnan(values) | np.isnan(counts) | (arms == EMPTY)
+            counts = np.where(empty, 0, counts)
+        if counts.sum() > MAX_BUDGET:
+            raise ValueError(f"{table.name} counts more than {MAX_BUDGET:,} measurements")
+        return names, arms, values, counts, int(empty.sum())
+
+
+class MeasurementFile(TableFile, Columns):
+    """A table file and the names of its columns."""
+
+    def read(self) -> Measurements:
+        return Measurements.of(*self.entries(Table(self)))

@@ -2,6 +2,7 @@
 
 import typer
 
+from .analyze import analyze_command
 from .compare import compare_command
 from .console import run
 from .listing import list_command
@@ -14,6 +15,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command("analyze")(analyze_command)
 app.command("compare")(compare_command)
 app.command("run")(run_command)
 app.command("plan")(plan_command)

@@ -17,7 +17,7 @@ from .console import given, parse_changes, parse_value, show
 from .stream_summary import show_stream
 from .summary import show_comparison
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 
 
 def _option(text: str, *names: str, **settings: Any) -> Any:
@@ -69,6 +69,7 @@ def compare_command(
     out_of: options.OutOf = None,
     decimal: options.Decimal = None,
     skip_rows: options.SkipRows = None,
+    sheet: options.Sheet = None,
     threshold: options.Threshold = None,
     epsilon: options.Epsilon = None,
     sigma: options.Sigma = None,
@@ -77,7 +78,7 @@ def compare_command(
 ) -> None:
     """Compare how many pulls each method needs to find the true effects."""
     columns = given(arm=arm, value=value, count=count, successes=successes, trials=out_of)
-    reading = columns | given(decimal=decimal, skip_rows=skip_rows)
+    reading = columns | given(decimal=decimal, skip_rows=skip_rows, sheet=sheet)
     reading |= given(experiment=experiment, control=control)
     promises = given(
         threshold=threshold, epsilon=epsilon, sigma=sigma, moment=moment, bounds=bounds

@@ -24,6 +24,11 @@ Successes = Annotated[str | None, _column("Numbers of successes, in place of --v
 OutOf = Annotated[str | None, _column("Numbers of trials behind the successes.")]
 Decimal = Annotated[str | None, _reading("The decimal mark, '.' (the default) or ','.")]
 SkipRows = Annotated[int | None, _reading("The number of lines above the header.")]
+Sheet = Annotated[str | None, _reading("The sheet to read, if the workbook has several.")]
+Ids = Annotated[
+    list[str] | None, _column("Identifies a record, to refuse repeats. Repeatable.", "--id")
+]
+Pair = Annotated[str | None, _column("Which control measurement each row is paired with.")]
 
 Threshold = Annotated[float | None, _promise("An arm is null if its mean is at most this.")]
 Epsilon = Annotated[float | None, _promise("A bound on each sample's chance of corruption.")]
@@ -32,5 +37,7 @@ Moment = Annotated[float | None, _promise("p in (1, 2], if sigma^p bounds the p-
 Bounds = Annotated[
     tuple[float, float] | None, _promise("The range of clean values.", metavar="LOW HIGH")
 ]
+Peeking = Annotated[bool, _promise("Whether corruption may depend on the value that it replaces.")]
+Independent = Annotated[bool, _promise("The noise of an arm and of its control are independent.")]
 Fdr = Annotated[float | None, typer.Option(help="The FDR level; by default 0.05.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]

@@ -9,6 +9,7 @@ from .catoni import Catoni
 from .custom import Custom
 from .hoeffding import Hoeffding
 from .jamieson_jain import JamiesonJain
+from .team import Team
 
 __all__ = [
     "EVIDENCE",
@@ -18,6 +19,7 @@ __all__ = [
     "EvidenceKernel",
     "Hoeffding",
     "JamiesonJain",
+    "Team",
     "make_evidence",
 ]
 
@@ -26,6 +28,7 @@ EVIDENCE: dict[str, type[Evidence]] = {
     "catoni": Catoni,
     "hoeffding": Hoeffding,
     "jamieson-jain": JamiesonJain,
+    "team": Team,
 }
 
 

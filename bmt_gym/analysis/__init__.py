@@ -1,0 +1,7 @@
+"""A lab's own measurements in; discoveries, and what to measure next, out."""
+
+from .analyze import analyze
+from .plausibility import ImplausibleAssumptionsError
+from .results import Analysis
+
+__all__ = ["Analysis", "ImplausibleAssumptionsError", "analyze"]

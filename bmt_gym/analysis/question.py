@@ -1,0 +1,85 @@
+"""What is asked of a table, turned into the one question that evidence answers: above or not."""
+
+import math
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from ..assumptions import Assumptions
+from ..settings import Positive, Settings
+
+
+class Question(Settings):
+    """The hypotheses, and the promises about single measurements. See `analyze` for the fields."""
+
+    threshold: float
+    epsilon: Annotated[float, Field(ge=0, lt=0.5)]
+    sigma: Positive | None = None
+    moment: float = 2.0
+    bounds: tuple[float, float] | None = None
+    peeking: bool = True
+    direction: Literal["above", "below"] = "above"
+    control: str | None = None
+    independent: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _require_promises(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        needed = (["threshold"], ["epsilon"], ["sigma", "bounds"])
+        missing = [names for names in needed if all(fields.get(name) is None for name in names)]
+        if missing:
+            options = "; ".join(" or ".join(f"--{name}" for name in names) for names in missing)
+            raise ValueError(
+                f"state the assumptions, which cannot be taken from these data: give {options}"
+                + (" (against a control, the threshold is the margin, often 0)")
+                * (fields.get("control") is not None and ["threshold"] in missing)
+            )
+        return fields
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.control is None and self.independent:
+            raise ValueError("--independent is about an arm and its control, so give --control")
+        if self.control is not None and self.epsilon >= 0.25:
+            raise ValueError(
+                "against a control, epsilon must be below 0.25: "
+                "a difference is corrupted if either measurement is"
+            )
+        if self.bounds is not None and self.bounds[0] >= self.bounds[1]:
+            raise ValueError(f"bounds must be (low, high), not {self.bounds}")
+        if (ends := self._range()) and not ends[0] <= self.sign * self.threshold < ends[1]:
+            raise ValueError(
+                f"the threshold {self.threshold:g} must leave room for means on both sides of it, "
+                f"within the bounds {self.bounds}"
+            )
+        return self
+
+    @property
+    def sign(self) -> int:
+        """Values are multiplied by this, so that "below" is tested as "above"."""
+        return 1 if self.direction == "above" else -1
+
+    def assumptions(self) -> Assumptions:
+        """What follows for the values tested: signed, and less their controls if there are any.
+
+        A difference is corrupted with chance at most 2ε. Its noise is at most 2σ by Minkowski's
+        inequality, and √2·σ if the variances of independent measurements add.
+        """
+        sources = 1 if self.control is None else 2
+        widening = math.sqrt(sources) if self.independent and self.moment == 2 else sources
+        return Assumptions(
+            threshold=self.sign * self.threshold,
+            epsilon=sources * self.epsilon,
+            sigma=self.sigma and widening * self.sigma,
+            moment=self.moment,
+            bounds=self._range(),
+            peeking=self.peeking,
+        )
+
+    def _range(self) -> tuple[float, float] | None:
+        if self.bounds is None:
+            return None
+        low, high = self.bounds
+        if self.control is not None:
+            return low - high, high - low
+        return (low, high) if self.sign > 0 else (-high, -low)

@@ -1,0 +1,138 @@
+"""`bmt-gym analyze`."""
+
+import contextlib
+import json
+import math
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..analysis import Analysis, analyze
+from ..analysis.results import LARGEST_E_VALUE
+from . import options
+from .console import given
+
+
+def analyze_command(
+    file: Annotated[Path, typer.Argument(help="A CSV or xlsx file of every measurement so far.")],
+    direction: Annotated[
+        str, typer.Option(help="Look for means 'above' or 'below' the threshold.")
+    ] = "above",
+    control: Annotated[
+        str | None, typer.Option(help="An arm to subtract, pair by pair.", metavar="ARM")
+    ] = None,
+    fdr: options.Fdr = None,
+    n_next: Annotated[
+        int, typer.Option("--next", help="Plan so many more measurements.", metavar="N")
+    ] = 0,
+    remaining: Annotated[
+        int | None, typer.Option(help="How many more you can afford in all, these included.")
+    ] = None,
+    policy: Annotated[str, typer.Option(help="The policy that plans them.")] = "adaptive",
+    out: Annotated[
+        Path | None, typer.Option(help="A folder for the table, the figure and the plan.")
+    ] = None,
+    as_json: options.Json = False,
+    arm: options.Arm = None,
+    value: options.Value = None,
+    count: options.Count = None,
+    successes: options.Successes = None,
+    out_of: options.OutOf = None,
+    pair: options.Pair = None,
+    ids: options.Ids = None,
+    decimal: options.Decimal = None,
+    skip_rows: options.SkipRows = None,
+    sheet: options.Sheet = None,
+    threshold: options.Threshold = None,
+    epsilon: options.Epsilon = None,
+    sigma: options.Sigma = None,
+    moment: options.Moment = None,
+    bounds: options.Bounds = None,
+    peeking: options.Peeking = True,
+    independent: options.Independent = False,
+) -> None:
+    """Find the discoveries in your own measurements, and plan the next ones."""
+    if not (value or (successes and out_of)):
+        raise ValueError("name the table's columns: --value, or --successes and --out-of")
+    settings = (
+        given(arm=arm, value=value, count=count, successes=successes, trials=out_of, id=ids)
+        | given(decimal=decimal, skip_rows=skip_rows, sheet=sheet)
+        | given(threshold=threshold, epsilon=epsilon, sigma=sigma, moment=moment, bounds=bounds)
+        | given(direction=direction, control=control, pair=pair, independent=independent)
+        | given(peeking=peeking, fdr=fdr, next=n_next, remaining=remaining, policy=policy)
+    )
+    with contextlib.redirect_stdout(sys.stderr):  # a user's policy may print
+        analysis = analyze(file, **settings)
+    notes = list(_notes(analysis, n_next))
+    if out is not None:
+        notes.append(f"Saved in {out}: {', '.join(path.name for path in analysis.save(out))}")
+    if as_json:
+        print(json.dumps(_document(analysis), indent=2))
+    else:
+        print(*_report(analysis), sep="\n")
+    for note in notes:
+        print(note, file=sys.stderr if as_json else sys.stdout)
+
+
+def _document(analysis: Analysis) -> dict[str, Any]:
+    table = analysis.table.astype(object)
+    pairs = [planned.pair for planned in analysis.planned]
+    return {
+        "discoveries": analysis.discoveries,
+        "next": analysis.next,
+        **({} if analysis.question.control is None else {"next_pairs": pairs}),
+        "fdr": analysis.fdr,
+        "assumptions": analysis.question.model_dump(),
+        "skipped": analysis.skipped,
+        "unpaired": analysis.unpaired,
+        "arms": table.where(table.notna(), None).to_dict("records"),
+    }
+
+
+def _report(analysis: Analysis) -> Iterator[str]:
+    arms = [
+        (
+            name,
+            f"{count:,}",
+            "" if math.isnan(estimate) else f"{estimate:.4g}",
+            f"{e_value:.3g}" if e_value < LARGEST_E_VALUE / 2 else f">{LARGEST_E_VALUE:g}",
+            "discovery" if found else "not found" if count else "no data",
+        )
+        for name, count, estimate, e_value, _, found in analysis.table.to_numpy()
+    ]
+    yield from _aligned([("arm", "count", "estimate", "e-value", "decision"), *arms])
+    yield f"\n{analysis.headline}."
+    question = analysis.question
+    shown = {"epsilon", "sigma", "moment", "bounds", "peeking", "independent"}
+    stated = question.model_dump(include=shown, exclude_defaults=True)
+    promises = ", ".join(f"{name} = {value}" for name, value in given(**stated).items())
+    yield f"This rests on {promises}, and on the file holding every measurement made."
+    if analysis.planned:
+        yield f"\nThe next {len(analysis.planned):,} measurements:"
+        if question.control is None:
+            repeats = [(name, f"{times:,}") for name, times in Counter(analysis.next).items()]
+            yield from _aligned([("arm", "times"), *repeats])
+        else:
+            yield from _aligned([("arm", "pair"), *((arm, str(p)) for arm, p in analysis.planned)])
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Plain columns: Rich would take seconds over 10,000 arms. Control characters are escaped."""
+    names = [row[0] if row[0].isprintable() else repr(row[0]) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    name_width = min(max(map(len, names)), 60)
+    for name, row in zip(names, rows, strict=True):
+        yield "   ".join([name.ljust(name_width), *map(str.rjust, row[1:], widths[1:])])
+
+
+def _notes(analysis: Analysis, n_next: int) -> Iterator[str]:
+    if analysis.skipped:
+        yield f"Rows skipped for an empty cell: {analysis.skipped:,}."
+    if analysis.unpaired:
+        yield f"Rows skipped because their pair has no control measurement: {analysis.unpaired:,}."
+    if n_next and not analysis.planned:
+        yield "Every arm is a discovery, so there is nothing left to measure."
