@@ -16,10 +16,10 @@ from .robust_sums import RobustSums
 _PATIENCE = 2.8  # nats of bad luck to forgive, which loses about 5% of true effects at each size
 _OVERSHOOT = 0.6  # a random walk crosses a line by about this many sigmas
 _PRIOR_PULLS = 0.06
-_AMPLE_PULLS = 40.0  # an arm; with a smaller budget, patience shrinks in proportion
-_SCARCE_PULLS = 20.0  # an arm; at this budget, a nat of evidence weighs as much as a factor e in θ*
-_LATE_WEIGHT = 0.3
+_SCARCE_PULLS = 20.0  # an arm; at this budget or less, patience is halved and evidence leads
+_LATE_WEIGHT, _SCARCE_LATE_WEIGHT = 0.3, 3.0
 _PENDING_HOPE = 0.2
+_PENDING_LOSS = 0.15  # nats
 _BATCH_REACH = 0.8
 
 _CLOCK = records(next_refresh=np.int64, patience=np.float64, evidence_weight=np.float64)
@@ -70,12 +70,18 @@ class _LargestEffect(NamedTuple):
     def set_clock(self, ledger: Ledger) -> None:
         clock, pulls, n_arms = self.clock[0], ledger.tally[0].pulls, ledger.arms.size
         budget = self.budget if pulls < self.budget else math.inf  # a user may carry on past it
-        spent, ample = pulls / budget, min(budget / (n_arms * _AMPLE_PULLS), 1.0)
+        spent, scarcity = pulls / budget, min(_SCARCE_PULLS * n_arms / budget, 1.0)
         # The fewer discoveries the rest of the budget promises, the sooner to commit to a leader.
         promised = (1 - spent) * (ledger.tally[0].n_rejected + 1)
-        clock.patience = _PATIENCE * ample * math.sqrt(1 - spent) * promised / (promised + spent)
+        clock.patience = (
+            _PATIENCE
+            / max(2 * scarcity, 1.0)
+            * math.sqrt(1 - spent)
+            * promised
+            / (promised + spent)
+        )
         clock.evidence_weight = (
-            min(_SCARCE_PULLS * n_arms / budget, 10.0) ** 2 + _LATE_WEIGHT * spent
+            scarcity**2 + (_LATE_WEIGHT + _SCARCE_LATE_WEIGHT * scarcity**2) * spent
         )
         # A refresh scores every arm again, so refreshes are at least K/8 pulls apart.
         clock.next_refresh = pulls + int(max(min(pulls / 2, budget / 16), n_arms / 8, 8.0))
@@ -87,7 +93,8 @@ class _LargestEffect(NamedTuple):
         overshoot = _OVERSHOOT * min(count, 1.0)
         if entry.pending:
             effect = max(total, 0.0) / (count + 1)
-            bonus -= self.overbooking(ledger, arm, effect * self.sums.pool[0].noise)
+            excess = self.overbooking(ledger, arm, effect * self.sums.pool[0].noise)
+            bonus -= excess + clock.evidence_weight * (excess + _PENDING_LOSS * entry.pending)
             total += _PENDING_HOPE * effect * entry.pending
             count += entry.pending
         total, count = total - overshoot, count + _PRIOR_PULLS

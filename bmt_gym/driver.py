@@ -63,6 +63,7 @@ class AskAndTell:
     n_arms: int
     _policy: CompiledPolicy
     _room: int
+    _shuffler: np.random.Generator | None = None
 
     @overload
     def ask(self) -> int: ...
@@ -84,8 +85,9 @@ class AskAndTell:
     def tell(self, arm: int | ArrayLike, value: float | ArrayLike) -> None:
         """Report a result, or arrays of results, for any arms, asked for or not.
 
-        A batch is counted whole before anything is rejected, so its order does not matter.
-        Separate calls must come in an order that does not depend on the values.
+        A batch is counted whole before anything is rejected, so its order cannot forge a
+        discovery. Separate calls must come in an order that does not depend on the values. So must
+        a batch for a user's own e-process, which gets it as it is.
         """
         if type(arm) is not int or not isinstance(value, float):
             if np.ndim(arm) or np.ndim(value):
@@ -108,6 +110,9 @@ class AskAndTell:
         if self._room < arms.size:
             self.reserve(arms.size)
         self._room -= arms.size
+        if self._shuffler is not None:
+            order = self._shuffler.permutation(arms.size)
+            arms, values = arms[order], values[order]
         self._tell_batch(arms, values)
 
     def reserve(self, samples: int) -> None:
@@ -142,7 +147,7 @@ class Driver(AskAndTell):
         fdr: The level at which the false discovery rate is held.
         evidence: A name, an `Evidence`, or a user's own e-process class.
         rule: "e-bh", or "bh" for comparison; the latter lacks e-BH's guarantee.
-        budget: The number of pulls planned. It informs the policy and is not enforced.
+        budget: The number of pulls planned. It informs the policy; `ask` does not enforce it.
         seed: Seeds the policy's randomness.
         allow_invalid: Run evidence that the assumptions do not justify, as a simulation may.
     """
@@ -169,12 +174,14 @@ class Driver(AskAndTell):
         ledger = Ledger.allocate(1, n_arms, assumptions, fdr, rule).row(0)
         self.view: View = View(ledger, assumptions, fdr, budget)
         self.n_arms = self.view.n_arms
-        self._policy = as_compiled(policy)
+        self._policy, rng = as_compiled(policy), np.random.default_rng(seed)
         self.loop = Loop(
             ledger,
             evidence.build(assumptions, fdr, self.n_arms),
-            self._policy.build(self.view, np.random.default_rng(seed)),
+            self._policy.build(self.view, rng),
         )
+        if evidence.depends_on_order() or rule == "bh":
+            self._shuffler = rng
         self._room = 0
         self._started = False
 

@@ -76,7 +76,7 @@ class Columns(Settings):
 
     def entries(self, table: Table) -> tuple[list[str], Ints, Floats, Floats, int]:
         """The arguments of `Measurements.of`, row by row. A row with an empty cell counts 0."""
-        used = [name for name in (self.arm, self.value, self.count, self.successes) if name]
+        used = list(filter(None, (self.arm, self.value, self.count, self.successes, self.trials)))
         if len(set(map(table.position, used))) < len(used):
             raise ValueError(f"the columns {', '.join(map(repr, used))} must all differ")
         names, arms = self.identify(table)

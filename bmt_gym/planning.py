@@ -7,7 +7,7 @@ import numpy as np
 
 from .assumptions import Assumptions
 from .checks import MAX_ARMS, check_level, check_whole
-from .evidence.bets import Model, highest_null_mean
+from .evidence.bets import Model, bounds_leave_room, null_lift
 from .evidence.design import design, smallest_detectable
 from .evidence.worst_case import grid, maximise
 from .fdr.ebh import log_solo_bar
@@ -17,12 +17,14 @@ from .jit import Floats
 class Plan(NamedTuple):
     """What to expect of one arm, with `auto` evidence. None means that no number is enough.
 
+    `auto` is designed down to 0.01σ past `smallest_effect`; closer than that, `pulls` may be None.
+
     Attributes:
         detectable: Whether the effect can be found whatever the noise and the attack.
         smallest_effect: The effect above which that is so, in the data's units.
         pulls: About how many pulls reject it alone, under the worst noise and attack.
         typical_pulls: The same with no outliers, and normal noise of the promised size (or, with
-            only `bounds`, values at the two ends).
+            `bounds`, two values as far apart as the promises allow).
     """
 
     detectable: bool
@@ -38,7 +40,7 @@ def plan(assumptions: Assumptions, effect: float, n_arms: int = 1, fdr: float = 
         raise ValueError(f"effect must be above 0, finite and within the bounds, not {effect}")
     bar = log_solo_bar(check_whole("n_arms", n_arms, 1, MAX_ARMS), check_level(fdr))
     smallest = smallest_effect(assumptions)
-    if assumptions.sigma is None and assumptions.threshold + room <= highest_null_mean(assumptions):
+    if assumptions.sigma is None and not bounds_leave_room(assumptions):
         return Plan(False, smallest, None, None)
     bets, weights = design(assumptions)
     z = min(effect, room) / assumptions.scale
@@ -60,7 +62,7 @@ def smallest_effect(assumptions: Assumptions) -> float:
         smallest = assumptions.scale * smallest_detectable(Model.of(assumptions))
     if assumptions.bounds is not None:
         (low, high), epsilon = assumptions.bounds, assumptions.epsilon
-        null = highest_null_mean(assumptions)
+        null = assumptions.threshold + null_lift(assumptions)
         lowered = null + epsilon * (high - low)
         mean = lowered if assumptions.peeking else (null - epsilon * low) / (1 - epsilon)
         smallest = min(smallest, mean - assumptions.threshold)
@@ -68,9 +70,11 @@ def smallest_effect(assumptions: Assumptions) -> float:
 
 
 def _typical_law(assumptions: Assumptions, z: float) -> tuple[Floats, Floats]:
-    if assumptions.sigma is None and assumptions.bounds is not None:
-        ends = (np.array(assumptions.bounds) - assumptions.threshold) / assumptions.scale
-        return ends, np.abs(ends[::-1] - z) / (ends[1] - ends[0])
+    if assumptions.bounds is not None:
+        offsets = (np.array(assumptions.bounds) - assumptions.threshold) / assumptions.scale - z
+        masses = np.abs(offsets[::-1]) / (offsets[1] - offsets[0])
+        spread = (masses @ np.abs(offsets) ** assumptions.moment) ** (1 / assumptions.moment)
+        return z + offsets / max(spread, 1), masses
     noise = np.linspace(-6, 6, 241)
     density = np.exp(-(noise**2) / 2)
     return z + noise, density / density.sum()

@@ -57,3 +57,9 @@ def test_hopeless_and_senseless_plans():
     for effect in (0, math.nan, math.inf):
         with pytest.raises(ValueError, match="effect"):
             plan(PAPER, effect)
+
+
+def test_a_loose_sigma_beside_bounds_changes_the_plan_little():
+    clicks = Assumptions(threshold=0.01, bounds=(0, 1), epsilon=0)
+    expected = plan(clicks, 0.002).typical_pulls
+    assert plan(clicks.replace(sigma=0.11), 0.002).typical_pulls == pytest.approx(expected, 0.3)

@@ -47,8 +47,9 @@ def analyze(
 ) -> Analysis:
     """Find the arms whose clean mean is beyond a threshold. See docs/your-data.md.
 
-    The FDR is at most `fdr` however the measurements were chosen and whenever one stops, provided
-    that the table holds them all. The order of its rows does not matter.
+    The FDR is at most `fdr` whichever arms one chooses to measure and whenever one stops, provided
+    that the table holds every measurement, the list of arms was fixed before any was seen, and so
+    were the members of each pair before any of its values. The order of the rows does not matter.
 
     Args:
         data: A CSV or xlsx file, or a DataFrame. A row with no value lists an arm.
@@ -93,8 +94,7 @@ def analyze(
     )
     layout = Layout.of(table, arm, pair)
     del table  # its text is the largest thing in memory
-    noun = "measurements" if control is None else "differences"
-    check_plausible(tested, assumptions, question.sign, noun)
+    check_plausible(tested, assumptions, question.sign, paired=control is not None)
     log_e = log_e_values(tested, assumptions)
     chosen = plan(tested, log_e, assumptions, fdr, policy, n_next, remaining) if n_next else []
     if question.control is None:

@@ -14,13 +14,15 @@ bounds that hold wherever μ is, and the larger is used:
 - All but the values in some window of width 2cσ lose 1 each.
 
 With `bounds`, being outside them is one more loss, with q = ε. The test takes the mean over a grid
-of c and r.
+of c and r. Against a control, one corrupted control shows in every arm of its pair, so the arms'
+tests cannot be multiplied, and their mean is taken too.
 
 By Ville's inequality, valid data are refused with chance at most `FALSE_ALARMS`, over all the runs
 on a growing file together. That holds even though arms that showed an outlier get measured again,
 which would mislead a binomial test on the share of pairs that disagree.
 """
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -51,22 +53,26 @@ class _Gaps(NamedTuple):
     partners: Ints
 
 
-def check_plausible(table: Measurements, assumptions: Assumptions, sign: int, noun: str) -> None:
-    """`sign` turns the values back into the user's, and `noun` says what they are."""
+def check_plausible(table: Measurements, assumptions: Assumptions, sign: int, paired: bool) -> None:
+    """`sign` turns the values back into the user's. `paired` values are less a shared control."""
+    noun = "differences" if paired else "measurements"
     total = float(table.counts.sum())
     if total == 0:
         return
     gaps, outside = _mirrored_gaps(table, assumptions), ~within_bounds(table, assumptions)
     losses = list(_spread_losses(table, gaps, assumptions))
     if assumptions.bounds is not None:
-        losses.append((float(table.counts[outside].sum()), assumptions.epsilon))
-    log_e = np.array([_log_evidence(loss, total, allowed) for loss, allowed in losses])
+        strays = np.bincount(table.arms, table.counts * outside, len(table.names))
+        losses.append((strays.astype(np.float64), assumptions.epsilon))
+    pool = np.asarray if paired else functools.partial(np.sum, keepdims=True)
+    totals = pool(table.totals())
+    log_e = np.array([_log_evidence(pool(loss), totals, allowed) for loss, allowed in losses])
     if np.logaddexp.reduce(log_e) - math.log(log_e.size) < -math.log(FALSE_ALARMS):
         return
     if assumptions.bounds is not None and log_e.argmax() == log_e.size - 1:
         first = outside.argmax()
         seen = (
-            f"{losses[-1][0]:,.0f} of {total:,.0f} {noun} lie outside the bounds, such as "
+            f"{losses[-1][0].sum():,.0f} of {total:,.0f} {noun} lie outside the bounds, such as "
             f"{sign * table.values[first]:g} for {table.names[table.arms[first]]!r}"
         )
     else:
@@ -93,8 +99,8 @@ def _mirrored_gaps(table: Measurements, assumptions: Assumptions) -> _Gaps:
 
 def _spread_losses(
     table: Measurements, gaps: _Gaps, assumptions: Assumptions
-) -> Iterator[tuple[float, float]]:
-    """For each c, the least total loss, and the mean loss allowed."""
+) -> Iterator[tuple[Floats, float]]:
+    """For each c, each arm's least loss, and the mean loss allowed."""
     if assumptions.sigma is None:
         return
     powers, halves = 2 * (gaps.sizes / 2) ** assumptions.moment, gaps.counts / 2
@@ -104,7 +110,7 @@ def _spread_losses(
         losses = np.bincount(arms, np.minimum(powers, cap) * halves, len(table.names)) / cap
         if (width := 2 * cap ** (1 / assumptions.moment)) < gaps.sizes.max():
             losses = np.maximum(losses, _fewest_outside(table, keys, width))
-        yield float(losses.sum()), 1 / cap + assumptions.epsilon
+        yield losses.astype(np.float64), 1 / cap + assumptions.epsilon
         if cap * assumptions.epsilon > 10:  # larger caps would only repeat this test
             return
 
@@ -118,12 +124,14 @@ def _fewest_outside(table: Measurements, keys: np.ndarray, width: float) -> Floa
     return table.totals() - most
 
 
-def _log_evidence(loss: float, total: float, allowed: float) -> float:
+def _log_evidence(losses: Floats, totals: Floats, allowed: float) -> float:
+    """The mean of the tests, over the grid of r and the entries of `losses`."""
     if allowed == 0:
-        return math.inf if loss else 0.0
+        return math.inf if losses.any() else 0.0
     rates = allowed + (1 - allowed) * _EXCESSES
-    log_ratios = loss * (np.log(rates) - math.log(allowed)) + (total - loss) * np.log1p(-_EXCESSES)
-    return float(np.logaddexp.reduce(log_ratios + np.log(_EXCESS_WEIGHTS)))
+    log_ratios = np.outer(losses, np.log(rates) - math.log(allowed))
+    log_ratios += np.outer(totals - losses, np.log1p(-_EXCESSES))
+    return float(np.logaddexp.reduce(log_ratios + np.log(_EXCESS_WEIGHTS / losses.size), axis=None))
 
 
 def _describe_spread(

@@ -3,12 +3,13 @@
 import itertools
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..jit import Bools, Floats, Ints
 from ..study.files import write_csv
+from ..study.results import frame
 from ..tables import Table
 from ..workbooks import is_workbook, write_sheet
 from .next_batch import Planned
@@ -102,7 +103,7 @@ class Analysis:
             "log_e_value": self.log_e_values,
             "discovery": self.rejected,
         }
-        return _frame(columns).take(self.ranking).reset_index(drop=True)
+        return frame(columns).take(self.ranking).reset_index(drop=True)
 
     def save(self, folder: str | Path) -> list[Path]:
         """Write analysis.csv, analysis.png and any plan. Returns the paths.
@@ -131,11 +132,5 @@ class Analysis:
         if suffix == "xlsx":
             write_sheet(rows, path)
         else:
-            write_csv(_frame(rows).rename(columns=str), path, header=False, sep=layout.separator)
+            write_csv(frame(rows).rename(columns=str), path, header=False, sep=layout.separator)
         return path
-
-
-def _frame(content: Any) -> "DataFrame":
-    import pandas as pd  # on demand, since it is slow to load
-
-    return pd.DataFrame(content)

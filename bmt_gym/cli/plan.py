@@ -42,4 +42,4 @@ def plan_command(
 
 
 def _about(pulls: int | None) -> str:
-    return "no number is enough" if pulls is None else f"about {pulls:,}"
+    return "more than any budget" if pulls is None else f"about {pulls:,}"

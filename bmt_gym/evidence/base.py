@@ -28,5 +28,9 @@ class Evidence(Settings):
         """Why these assumptions do not make it valid, if so. Only simulations may then run it."""
         return None
 
+    def depends_on_order(self) -> bool:
+        """Whether samples sorted by value could forge evidence. Batches are then shuffled."""
+        return False
+
     def build(self, assumptions: Assumptions, fdr: float, slots: int) -> EvidenceKernel:
         raise NotImplementedError

@@ -73,22 +73,25 @@ def capped_bets(shapes: Floats, model: Model) -> Bets:
 def bounded_bets(stakes: Floats, assumptions: Assumptions) -> Bets:
     """Bets 1 + λ(x − t) on x clipped to the bounds, with λ = stake / (t − low) and stakes below 1.
 
-    Validity: clipping leaves clean values alone, so t = `highest_null_mean` bounds the mean of
+    Validity: clipping leaves clean values alone, so t = μ₀ + `null_lift` bounds the mean of
     what is bet on. The factor's mean is then at most 1, and it is at least 1 − stake > 0.
     """
     assert assumptions.bounds is not None
-    low, high, t = (
-        (x - assumptions.threshold) / assumptions.scale
-        for x in (*assumptions.bounds, highest_null_mean(assumptions))
-    )
+    low, high = (np.array(assumptions.bounds) - assumptions.threshold) / assumptions.scale
+    t = null_lift(assumptions) / assumptions.scale
     lam = stakes / max(t - low, 1e-9 * (high - low))
     start, curved = np.full_like(lam, low), np.zeros_like(lam)
     return Bets(start, 1 - lam * t, lam, curved, 1 + lam * (low - t), 1 + lam * (high - t))
 
 
-def highest_null_mean(assumptions: Assumptions) -> float:
-    """The highest mean that corruption can give a null arm, once clipped to the bounds."""
+def null_lift(assumptions: Assumptions) -> float:
+    """How far above the threshold corruption can lift a null's mean, once clipped to the bounds."""
     assert assumptions.bounds is not None
     low, high = assumptions.bounds
-    replaced = low if assumptions.peeking else assumptions.threshold
-    return assumptions.threshold + assumptions.epsilon * (high - replaced)
+    return assumptions.epsilon * (high - (low if assumptions.peeking else assumptions.threshold))
+
+
+def bounds_leave_room(assumptions: Assumptions) -> bool:
+    """Whether there are bounds, and a mean within them that no null can be lifted to."""
+    bounds = assumptions.bounds
+    return bounds is not None and null_lift(assumptions) < bounds[1] - assumptions.threshold

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..assumptions import Assumptions
 from ..jit import Floats
-from .bets import Bets, Model, bounded_bets, capped_bets, highest_null_mean
+from .bets import Bets, Model, bounded_bets, bounds_leave_room, capped_bets
 
 _N_DESIGNED = 12
 _OUTLIER = 1e9
@@ -61,7 +61,7 @@ _TYPICAL_BAR = 8.0  # the log wealth that a winning bet must gain
 def design(assumptions: Assumptions) -> tuple[Bets, Floats]:
     """The bets, and their weights. With both `sigma` and `bounds`, each form gets half."""
     forms = []
-    if assumptions.bounds is not None and highest_null_mean(assumptions) < assumptions.bounds[1]:
+    if bounds_leave_room(assumptions):
         forms.append((bounded_bets(_STAKES, assumptions), _STAKE_WEIGHTS / _STAKE_WEIGHTS.sum()))
     if assumptions.sigma is not None:
         forms.append(_design_capped(Model.of(assumptions)))

@@ -24,6 +24,9 @@ class Hoeffding(Evidence):
     def objection(self, assumptions: Assumptions) -> str | None:
         return needs_clean_sub_gaussian(assumptions)
 
+    def depends_on_order(self) -> bool:
+        return True
+
     def build(self, assumptions: Assumptions, fdr: float, slots: int) -> "_Hoeffding":
         return _Hoeffding(assumptions.threshold, tail_scale(assumptions), 2 * math.log(2 / fdr))
 

@@ -65,6 +65,9 @@ class Team(Evidence):
             return "one agent cannot know whose sample it is told; use `merge_e_values`"
         return next(filter(None, (kind.objection(assumptions) for kind in self._kinds()[0])), None)
 
+    def depends_on_order(self) -> bool:
+        return any(kind.depends_on_order() for kind in self._kinds()[0])
+
     def build(self, assumptions: Assumptions, fdr: float, slots: int) -> "Pool":
         n_agents, (kinds, places) = len(self.agents), self._kinds()
         check_memory(f"the evidence of {n_agents} agents", slots * n_agents * _BYTES_PER_PROCESS)

@@ -127,7 +127,9 @@ class StreamDriver(AskAndTell):
 
     def allocate(self, n_arms: int) -> None:
         """Make room, between experiments, for any of up to `n_arms`."""
-        experiment: Any = self.terms.allocate(n_arms)
+        if self.running:
+            raise ValueError("an experiment is running: call stop() first")
+        experiment: Any = self.terms.allocate(check_arm_count(n_arms))
         self.view.ledger = experiment
         self._use(Loop(experiment, None, self._policy.build(self.view, self._rng)))  # type: ignore[arg-type]
 

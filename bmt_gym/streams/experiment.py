@@ -191,8 +191,21 @@ class Experiment(NamedTuple):
             return leader
         return UNDECIDED
 
+    def best_supported(self) -> int:
+        """The highest estimate among the variants whose bounds beat the control; else the leader.
+
+        A small p-value may be owed to one variant while another leads on a few lucky samples.
+        """
+        best, highest, bar = self.leader(), -math.inf, self.arms[CONTROL].upper + self.margin
+        for arm in range(1, self.status[0].n_arms):
+            estimate = self.by_estimate.scores[self.by_estimate.scores.size // 2 + arm]
+            if self.arms[arm].lower > bar and estimate > highest:
+                best, highest = arm, estimate
+        return best
+
     def decide(self) -> tuple[int, float, bool, int]:
         """If it ended now: the arm returned, the p-value, whether it rejects, and the pulls."""
         arm, status = self.winner(), self.status[0]
-        arm = self.leader() if arm == UNDECIDED else arm
+        if arm == UNDECIDED:
+            arm = self.best_supported() if status.p_value <= status.level else self.leader()
         return arm, status.p_value, arm != CONTROL and status.p_value <= status.level, status.pulls

@@ -10,6 +10,8 @@ from matplotlib.ticker import LogLocator, NullLocator
 from .metrics import TARGET_TPR
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from .results import Comparison
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -27,16 +29,15 @@ def comparison_figure(comparison: "Comparison") -> Figure:
     """TPR and FDR against pulls, side by side."""
     figure = Figure(figsize=(10, 4), layout="constrained")
     tpr_axes, fdr_axes = figure.subplots(1, 2, sharex=True)
-    draw_curves(tpr_axes, comparison, "tpr")
-    draw_curves(fdr_axes, comparison, "fdr")
+    draw_curves(tpr_axes, comparison.curves, "tpr", TARGET_TPR)
+    draw_curves(fdr_axes, comparison.curves, "fdr", comparison.scenario.fdr)
     add_legend(figure, tpr_axes)
     return figure
 
 
-def draw_curves(axes: Axes, comparison: "Comparison", rate: str) -> None:
+def draw_curves(axes: Axes, curves: "DataFrame", rate: str, level: float) -> None:
     """Each method's "tpr" or "fdr", with a band of two standard errors, and the line to meet."""
-    curves = comparison.curves
-    for label, style in zip(comparison.methods, line_styles(), strict=False):
+    for label, style in zip(curves["method"].unique(), line_styles(), strict=False):
         curve = curves[curves["method"] == label]
         mean, margin = curve[rate], 2 * curve[f"{rate}_error"]
         axes.plot(curve["pull"], mean, label=plain_text(label), **style)
@@ -44,9 +45,9 @@ def draw_curves(axes: Axes, comparison: "Comparison", rate: str) -> None:
             curve["pull"], mean - margin, mean + margin, color=style["color"], alpha=0.2, lw=0
         )
     if rate == "tpr":
-        name, level, note, top = "true positive rate", TARGET_TPR, "target", 1.04
+        name, note, top = "true positive rate", "target", 1.04
     else:
-        name, level, note = "false discovery rate", comparison.scenario.fdr, "level"
+        name, note = "false discovery rate", "level"
         top = 1.2 * max(level, curves["fdr"].max())
     mark_level(axes, level, note)
     active = curves["pull"][curves["tpr"] + curves["fdr"] > 0.002]
@@ -68,7 +69,7 @@ def use_log_scale(axes: Axes, direction: str) -> None:
     axis = getattr(axes, f"{direction}axis")
     low, high = axis.get_view_interval()
     axis.set_major_locator(
-        LogLocator(subs=(1,) if high > 300 * low else (1, 3) if high > 30 * low else (1, 2, 5))
+        LogLocator(subs=(1,) if high > 300 * low else (1, 3) if high > 60 * low else (1, 2, 5))
     )
     axis.set_major_formatter(lambda value, _: f"{value:,.10g}")
     axis.set_minor_locator(NullLocator())

@@ -18,18 +18,18 @@ def stream_figure(comparison: "StreamComparison") -> Figure:
     figure = Figure(figsize=(12, 4), layout="constrained")
     names = {"pulls": "pulls", "best_discoveries": "best-arm discoveries", "fdr": "FDR"}
     for axes, (column, name) in zip(figure.subplots(1, 3), names.items(), strict=True):
-        draw_lines(axes, comparison.curves, "experiments", column)
+        _draw_lines(axes, comparison.curves, "experiments", column)
         axes.set(xlabel="experiments", ylabel=name)
     draw_level(axes, comparison.scenario.fdr)
     add_legend(figure, axes)
     return figure
 
 
-def draw_lines(axes: Axes, table: "DataFrame", x: str, y: str, marker: str = "") -> None:
+def _draw_lines(axes: Axes, table: "DataFrame", x: str, y: str) -> None:
     """A line of column `y` against column `x` for each method in `table`."""
     methods = table.groupby("method", sort=False)
     for (label, rows), style in zip(methods, line_styles(), strict=False):
-        axes.plot(rows[x], rows[y], label=plain_text(str(label)), marker=marker, **style)
+        axes.plot(rows[x], rows[y], label=plain_text(str(label)), **style)
     axes.spines[["top", "right"]].set_visible(False)
 
 

@@ -56,8 +56,12 @@ def test_batches_allow_for_outstanding_results(policy):
     assert agent.view.pending.sum() == 0
 
 
-def test_the_order_within_a_batch_cannot_forge_a_discovery():
-    agent = EBHAgent(Uniform(), 2, PAPER)
+@pytest.mark.parametrize(
+    ("evidence", "rule"), [("auto", "e-bh"), ("hoeffding", "e-bh"), ("auto", "bh")]
+)
+def test_the_order_within_a_batch_cannot_forge_a_discovery(evidence, rule):
+    clean = PAPER.replace(epsilon=0, sub_gaussian=True)
+    agent = EBHAgent(Uniform(), 2, clean, evidence=evidence, rule=rule, seed=0)
     agent.tell(np.zeros(1000, int), np.sort(np.random.default_rng(0).normal(size=1000))[::-1])
     assert agent.discoveries == []
 

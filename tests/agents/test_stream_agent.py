@@ -105,3 +105,14 @@ def test_mistakes_are_named_and_change_nothing():
         with pytest.raises(ValueError, match=message):
             mistake()
     assert agent.view.pulls == 0
+
+
+def test_stopping_by_hand_does_not_crown_one_lucky_click():
+    agent = StreamAgent(LUCB(), {"bounds": (0, 1), "epsilon": 0}, fdr=0.1)
+    agent.start(3)
+    for arm, clicks, views in ((0, 200, 2000), (1, 600, 2000), (2, 1, 1)):
+        agent.tell(arm, np.arange(views) < clicks)
+    with pytest.raises(ValueError, match="running"):
+        agent.allocate(2)
+    assert agent.stop().rejected
+    assert agent.discoveries == {0: 1}

@@ -21,11 +21,11 @@ def readings(rng, noise, shape, sigma=1, rate=0.05):
     return np.where(rng.random(shape) < rate, 1000, clean)
 
 
-def is_refused(values, measured=True):
+def is_refused(values, measured=True, paired=False):
     arms, counts = np.indices(values.shape)[0].ravel(), (measured * np.ones(values.shape)).ravel()
     table = Measurements.of(["arm"] * len(values), arms, values.ravel(), counts, 0)
     try:
-        check_plausible(table, ASSUMPTIONS, 1, "measurements")
+        check_plausible(table, ASSUMPTIONS, 1, paired)
     except ImplausibleAssumptionsError:
         return True
     return False
@@ -37,6 +37,14 @@ def test_valid_files_are_rarely_refused(noise, shape, files):
     rng = np.random.default_rng(0)
     refused = sum(is_refused(readings(rng, noise, shape)) for _ in range(files))
     assert refused <= stats.binom.ppf(0.999, files, FALSE_ALARMS)
+
+
+def test_a_corrupted_control_is_not_counted_once_for_every_arm():
+    rng = np.random.default_rng(0)
+    runs = (readings(rng, "normal", (96, 10), 0.7, 0.025) for _ in range(200))
+    refused = sum(is_refused(run[1:] - run[0], paired=True) for run in runs)
+    assert refused <= stats.binom.ppf(0.999, 200, FALSE_ALARMS)
+    assert is_refused(readings(rng, "normal", (96, 20), sigma=10), paired=True)
 
 
 def test_measuring_outliers_again_is_not_held_against_the_file():

@@ -89,8 +89,12 @@ def test_nothing_overflows(evidence):
 def test_hoeffding_agrees_with_its_formula(values):
     s = np.arange(1, len(values) + 1)
     lam = np.minimum(1, np.sqrt(2 * math.log(2 / 0.05) / ((s + 1) * np.log(s + 2)))) / 2
-    expected = np.sum(lam * (np.array(values) - 1) - 4 * lam**2 / 2)
-    assert log_e_after(values, CLEAN, "hoeffding") == pytest.approx(expected, abs=1e-9)
+    expected = np.cumsum(lam * (np.array(values) - 1) - 4 * lam**2 / 2)
+    agent = EBHAgent(Uniform(), 1, CLEAN, evidence="hoeffding")
+    for value in values:
+        if not agent.discoveries:
+            agent.tell(0, value)
+    assert agent.log_e_values[0] == pytest.approx(expected[agent.view.pulls - 1], abs=1e-9)
 
 
 @pytest.mark.parametrize(("n", "p"), [(1, 0.05), (100, 1e-3), (5000, 1e-30)])

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -5,7 +7,7 @@ import bmt_gym
 from bmt_agents import EBHAgent, Uniform
 from bmt_gym import Assumptions, Method
 from bmt_gym.evidence import Team
-from scripts.figures import collaboration
+from bmt_gym.study.grid.study_file import load_study
 
 ASSUMPTIONS = Assumptions(threshold=0, sigma=1, epsilon=0.1)
 # Fair coins make every bounded bet an exact martingale, so there is no slack to hide a fault.
@@ -69,5 +71,7 @@ def test_an_agent_refuses_a_team_that_is_valid_only_in_simulation(team):
 
 
 def test_in_figure_4_the_largest_bet_leads_and_the_mean_is_next():
-    merged, largest, second, *_ = (s.pulls_to_target for s in collaboration.simulate(200).summaries)
+    _, (cell,) = load_study(Path(__file__).parents[2] / "studies" / "collaboration.toml")
+    summaries = bmt_gym.compare(cell.scenario, cell.methods[:3], trials=200).summaries
+    merged, largest, second = (summary.pulls_to_target for summary in summaries)
     assert largest < merged < min(second, 1.5 * largest)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...jit import Floats, Records, records, struct
-from ..bets import highest_null_mean
+from ..bets import null_lift
 from .base import LOWER, UPPER, ConfidenceSequence
 
 # Boldest first. Their odds halve, so one of them has 8/9 of the best stake's growth or more.
@@ -39,7 +39,7 @@ class Bounded(ConfidenceSequence):
     Summed over the samples, that parabola gives the log wealth of Σx/b samples at b and the rest
     at 0. For values of 0 and 1 nothing is lost.
 
-    With ε > 0 this bounds the corrupted mean, which is at most `highest_null_mean` of the clean
+    With ε > 0 this bounds the corrupted mean, which is at most `null_lift` above the clean
     one. Solving for the clean mean widens each bound by about ε times the range.
     """
 
@@ -49,7 +49,7 @@ class Bounded(ConfidenceSequence):
             raise ValueError("the bounded confidence sequence needs bounds in the assumptions")
         low, high = assumptions.bounds
         lift, lifted_middle = (
-            (highest_null_mean(assumptions.at(mean)) - low) / (high - low)
+            (mean - low + null_lift(assumptions.at(mean))) / (high - low)
             for mean in (low, (low + high) / 2)
         )
         stakes = np.column_stack([_STAKES, np.log1p(-_STAKES)])

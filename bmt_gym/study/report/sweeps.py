@@ -14,7 +14,7 @@ from ..figures import add_legend, line_styles, plain_text, use_log_scale
 from ..grid.study_file import cell_name, value_text
 from ..metrics import Z_95
 
-_LABELS = {"tpr": "final TPR", "bdr": "BDR", "fdr": "FDR", "mfdr": "mFDR"}
+_LABELS = {"tpr": "final TPR", "bdr": "BDR", "fdr": "FDR", "mfdr": "mFDR", "n_arms": "arms"}
 
 
 class Point(NamedTuple):
@@ -73,9 +73,14 @@ def draw_sweep(axes: Axes, table: pd.DataFrame, field: str, measure: str) -> Non
         axes.set_xticks(range(len(names)), [plain_text(name) for name in names])
     elif 0 < 20 * min(values) < max(values):
         use_log_scale(axes, "x")
+    else:
+        axes.locator_params(axis="x", nbins=6)
     if measure in ("tpr", "bdr"):
         axes.set_ylim(-0.02, 1.02)
     elif measure.startswith("pulls") and table[measure].notna().any():
         use_log_scale(axes, "y")
-    axes.set(xlabel=plain_text(field), ylabel=_LABELS.get(measure, measure.replace("_", " ")))
+    axes.set(
+        xlabel=_LABELS.get(field, plain_text(field)),
+        ylabel=_LABELS.get(measure, measure.replace("_", " ")),
+    )
     axes.spines[["top", "right"]].set_visible(False)
