@@ -42,6 +42,7 @@ _ARGUMENT_TYPES = {
 }
 _compiled_modules = {__name__}
 _methods: dict[Any, type] = {}
+_entry_points: dict[Any, Any] = {}
 
 
 def records(**fields: type) -> np.dtype[np.void]:
@@ -111,16 +112,26 @@ def bind(function: Callable[..., Any], *state: Any) -> Callable[..., Any]:
     The other arguments take their types from their annotations. Calls skip Numba's type dispatch,
     so an array must be contiguous and have exactly the annotated dtype.
     """
-    free = list(inspect.signature(function).parameters.values())[len(state) :]
-    signature = (*map(numba.typeof, state), *(_ARGUMENT_TYPES[p.annotation] for p in free))
-    modules = frozenset({function.__module__, *_struct_modules(state)})
-    bound = _Bound(_compile(function, signature, modules), *state)
+    key = function, _type_key(state)
+    if key not in _entry_points:
+        _entry_points[key] = _compile(function, state)
+    bound = _Bound(_entry_points[key], *state)
     bound.source = function
     return bound
 
 
-@functools.cache
-def _compile(function: FunctionType, signature: tuple[Any, ...], modules: frozenset[str]) -> Any:
+def _type_key(value: Any) -> Any:
+    """What `numba.typeof` depends on, in a fiftieth of its time."""
+    if isinstance(value, np.ndarray):
+        flags = value.flags
+        return value.dtype, value.ndim, flags.c_contiguous, flags.f_contiguous, flags.writeable
+    return (type(value), *map(_type_key, value)) if isinstance(value, tuple) else type(value)
+
+
+def _compile(function: Any, state: tuple[Any, ...]) -> Any:
+    free = list(inspect.signature(function).parameters.values())[len(state) :]
+    signature = (*map(numba.typeof, state), *(_ARGUMENT_TYPES[p.annotation] for p in free))
+    modules = frozenset({function.__module__, *_struct_modules(state)})
     # Numba's disk cache watches only the function's own file. It names its entries after the
     # function, so a name that digests every source file involved can never load stale code.
     digest = hashlib.sha256(repr(signature).encode())

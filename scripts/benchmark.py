@@ -1,122 +1,222 @@
-"""Time each interface beside Gymnasium's CartPole, in the same run and on one core.
+"""Time every interface, policy and kind of evidence beside its peers, in one run on one core.
 
-Usage: python scripts/benchmark.py
+Usage: python scripts/benchmark.py [targets | grid | commands]...
+
+The default is `targets`, which takes a few minutes. Peers and extras are timed where installed.
 """
 
+import itertools
+import json
+import os
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
-import gymnasium as gym
-import numpy as np
+import workloads as w
+from workloads import ENV, STREAM_ENV, Work
 
 import bmt_gym
-from bmt_agents import Adaptive, EBHAgent
-from bmt_gym.cli.console import show, table
+from bmt_gym.cli.console import run, show, table
+from bmt_gym.method import installed_policies
+from bmt_gym.settings import unknown
 
-ENV = "bmt_gym/MultipleTesting-v0"
 ROUNDS = 5
 MILLION_ARMS = {"n_arms": 10**6, "non_nulls": 40_000, "budget": 10**7}
+SIZES = (10, 1_000, 100_000)
+EPISODES = {"short": 2, "long": 40}  # pulls an arm
+SIGNALS = {"sparse": 0.01, "dense": 0.5}
+EVIDENCE = ["catoni", "hoeffding", "jamieson-jain/bh", {"name": "team", "agents": ["auto"] * 2}]
 
-Work = Callable[[], int]  # does some work, and returns the number of steps or pulls in it
+Maker = Callable[[], Work]
 
 
-def single_steps(name: str, steps: int) -> Work:
-    env = gym.make(name)
-    env.reset(seed=0)
-    actions = np.random.default_rng(0).integers(env.action_space.n, size=steps).tolist()
+def rate(work: Work, seconds: float = 0.4) -> float:
+    done, started = 0, time.perf_counter()
+    while (elapsed := time.perf_counter() - started) < seconds:
+        done += work()
+    return done / elapsed
 
-    def work() -> int:
-        for action in actions:
-            _, _, terminated, truncated, _ = env.step(action)
-            if terminated or truncated:
-                env.reset()
-        return steps
 
+def warmed(make: Maker) -> Work | None:
+    """The work, compiled and ready, or None if what it needs is not installed."""
+    try:
+        work = make()
+        work()
+    except ImportError:
+        return None
     return work
 
 
-def vector_steps(name: str, steps: int = 2000, num_envs: int = 1024) -> Work:
-    envs = gym.make_vec(name, num_envs, vectorization_mode="vector_entry_point")
-    envs.reset(seed=0)
-    actions = np.random.default_rng(0).integers(envs.single_action_space.n, size=(steps, num_envs))
-
-    def work() -> int:
-        for batch in actions:
-            envs.step(batch)
-        return actions.size
-
-    return work
-
-
-def compared_pulls(method: str, trials: int, **changes: int) -> int:
-    return bmt_gym.compare("paper", method, trials=trials, **changes).summaries[0].total_pulls
-
-
-def asks_and_tells(episodes: int = 100, pulls: int = 500) -> Work:
-    assumptions = bmt_gym.load_scenario("paper").assumptions
-    noise = np.random.default_rng(0).normal(size=(episodes, pulls)).tolist()
-
-    def work() -> int:
-        for episode in noise:
-            agent = EBHAgent(Adaptive(), 50, assumptions)
-            for draw in episode:
-                arm = agent.ask()
-                agent.tell(arm, draw + (arm < 2))
-        return episodes * pulls
-
-    return work
-
-
-def rate(work: Work) -> float:
-    started = time.perf_counter()
-    return work() / (time.perf_counter() - started)
-
-
-def race(ours: Work, reference: Work) -> tuple[float, float, float]:
-    """Both rates and their ratio: medians over alternating rounds, after one to warm up."""
-    rounds = [(rate(ours), rate(reference)) for _ in range(ROUNDS + 1)][1:]
-    medians = map(statistics.median, zip(*((a, b, a / b) for a, b in rounds), strict=True))
-    return tuple(medians)
-
-
-def peak_bytes(work: Work) -> int:
+def targets() -> None:
+    """At K = 50, resets included: medians over rounds in which the two sides alternate."""
+    paper = bmt_gym.load_scenario("paper")
+    small = partial(partial, w.compared_pulls, paper, trials=2000)
+    cartpole = "CartPole-v1", partial(w.single_steps, "CartPole-v1")
+    vector_cartpole = "vector CartPole-v1", partial(w.vector_steps, "CartPole-v1", 1024)
+    races = [
+        ("gym.make", partial(w.single_steps, ENV), *cartpole, 3),
+        ("gym.make", partial(w.single_steps, ENV), "buffalo-gym", partial(w.buffalo_steps, 50), 2),
+        ("gym.make_vec, 1,024", partial(w.vector_steps, ENV, 1024), *vector_cartpole, 0.6),
+        (
+            "SB3 VecEnv, 256",
+            partial(w.sb3_steps, 256),
+            "DummyVecEnv",
+            partial(w.sb3_cartpole_steps, 256),
+            10,
+        ),
+        ("EBHAgent", partial(w.asks_and_tells, paper), *cartpole, 1.5),
+        (
+            "EBHAgent",
+            partial(w.asks_and_tells, paper),
+            "SMPyBandits",
+            partial(w.smpybandits_pulls, 50),
+            2,
+        ),
+        (
+            "EBHAgent",
+            partial(w.asks_and_tells, paper),
+            "MABWiser",
+            partial(w.mabwiser_pulls, 50),
+            2,
+        ),
+        (
+            "compare, Python policy",
+            small(w.Greedy, trials=250),
+            "SMPyBandits",
+            partial(w.smpybandits_pulls, 50),
+            2,
+        ),
+        *((f"compare, {m}", small(m), *cartpole, 30) for m in ("uniform", "e-process", "adaptive")),
+        ("compare, mean-based", small("mean-based"), *cartpole, 10),
+        ("compare, learned", small("learned"), "adaptive", small("adaptive"), 0.1),
+        *(
+            (f"compare, {m}, K = 10⁶", small(m, trials=1, **MILLION_ARMS), "K = 50", small(m), 0.2)
+            for m in ("uniform", "adaptive")
+        ),
+        ("stream environment", partial(w.single_steps, STREAM_ENV), *cartpole, 1),
+        (
+            "stream, lil",
+            partial(w.compared_pulls, "stream-gaussian", "lucb/lil", 20),
+            *cartpole,
+            20,
+        ),
+        (
+            "stream, bounded",
+            partial(w.compared_pulls, "stream-bernoulli", "lucb", 10),
+            *cartpole,
+            5,
+        ),
+        ("stream, robust", partial(w.compared_pulls, "stream-outliers", "lucb", 2), *cartpole, 5),
+    ]
+    rows = table("path", "a second", "beside", "a second", "ratio", "at least")
+    for name, make_ours, beside, make_theirs, target in races:
+        if (ours := warmed(make_ours)) and (theirs := warmed(make_theirs)):
+            rounds = [(rate(ours), rate(theirs)) for _ in range(ROUNDS)]
+            medians = (f"{statistics.median(side):,.0f}" for side in zip(*rounds, strict=True))
+            ratio = statistics.median(a / b for a, b in rounds)
+            rows.add_row(name, next(medians), beside, next(medians), f"{ratio:.2f}", f"{target:g}")
     tracemalloc.start()
-    work()
+    small("adaptive", trials=1, **MILLION_ARMS)()()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return peak
-
-
-def main() -> None:
-    cartpole = single_steps("CartPole-v1", 20_000)
-    races = [
-        ("gym.make", single_steps(ENV, 100_000), "CartPole", cartpole, 3),
-        ("gym.make_vec", vector_steps(ENV), "vector CartPole", vector_steps("CartPole-v1"), 0.6),
-        ("EBHAgent", asks_and_tells(), "CartPole", cartpole, 1.5),
-    ]
-    for method, target in {
-        "uniform": 30,
-        "e-process": 30,
-        "adaptive": 30,
-        "mean-based": 10,
-    }.items():
-        small = partial(compared_pulls, method, 2000)
-        races.append((f"compare, {method}", small, "CartPole", cartpole, target))
-    for method in ("uniform", "e-process", "adaptive"):
-        large = partial(compared_pulls, method, 1, **MILLION_ARMS)
-        small = partial(compared_pulls, method, 2000)
-        races.append((f"compare, {method}, K = 10⁶", large, "K = 50", small, 0.2))
-    rows = table("path", "a second", "beside", "a second", "ratio", "at least")
-    for name, ours, beside, reference, target in races:
-        our_rate, their_rate, ratio = race(ours, reference)
-        rates = f"{our_rate:,.0f}", beside, f"{their_rate:,.0f}"
-        rows.add_row(name, *rates, f"{ratio:.2f}", f"{target:g}")
-    peak = peak_bytes(partial(compared_pulls, "adaptive", 1, **MILLION_ARMS))
     show(rows, f"Peak memory at K = 10⁶: {peak / 10**6:.0f} bytes an arm (at most 300).")
 
 
+def grid_column(n_arms: int, pulls_an_arm: int, share: float) -> dict[str, Maker]:
+    budget, non_nulls = n_arms * pulls_an_arm, max(round(n_arms * share), 1)
+    scenario = bmt_gym.load_scenario("paper", n_arms=n_arms, non_nulls=non_nulls, budget=budget)
+    stream = bmt_gym.load_stream(
+        "stream-gaussian", n_arms=n_arms, budget=budget, non_null_share=share, n_experiments=5
+    )
+    copies = max(min(1024, 10**6 // n_arms), 1)
+
+    def compared(method: object, pulls: int = 500_000) -> Maker:
+        """Policies that cost O(K) a pull get few pulls, or they would take hours at large K."""
+        trials = max(pulls // budget, 1)
+        capped = budget if pulls == 500_000 else min(budget, pulls)
+        return partial(w.compared_pulls, scenario, method, trials, budget=capped)
+
+    few = min(20_000, 5 * 10**7 // n_arms)
+    return {
+        "gym.make": partial(w.single_steps, ENV, scenario=scenario),
+        "gym.make_vec": partial(w.vector_steps, ENV, copies, scenario=scenario),
+        "SB3 VecEnv": partial(w.sb3_steps, copies, scenario),
+        "PettingZoo": partial(w.pettingzoo_pulls, scenario),
+        "stream environment": partial(w.single_steps, STREAM_ENV, scenario=stream),
+        "EBHAgent": partial(w.asks_and_tells, scenario),
+        "Python policy": compared(w.Greedy, few),
+        **{
+            name: compared(name, few) if name == "thompson" else compared(name)
+            for name in installed_policies()
+        },
+        **{f"adaptive/{kind}": compared(f"adaptive/{kind}") for kind in EVIDENCE[:-1]},
+        "adaptive/team of 2": compared({"policy": "adaptive", "evidence": EVIDENCE[-1]}),
+        **{
+            f"lucb/{kind}": partial(
+                w.compared_pulls,
+                stream,
+                f"lucb/{kind}",
+                max(40_000 // budget, 1),
+                budget=min(budget, 200_000),
+            )
+            for kind in ("lil", "robust")
+        },
+        "peer: buffalo-gym": partial(w.buffalo_steps, n_arms),
+        "peer: SMPyBandits": partial(w.smpybandits_pulls, n_arms),
+        "peer: MABWiser": partial(w.mabwiser_pulls, n_arms),
+    }
+
+
+def grid() -> None:
+    """Thousands of pulls a second. Policies and evidence run through `compare`."""
+    settings = list(itertools.product(SIZES, EPISODES, SIGNALS))
+    cells: dict[str, list[str]] = {}
+    for n_arms, episode, signal in settings:
+        for name, make in grid_column(n_arms, EPISODES[episode], SIGNALS[signal]).items():
+            work = warmed(make)
+            cells.setdefault(name, []).append(_thousands(rate(work, 0.15)) if work else "")
+    rows = table("thousand pulls a second", *(f"{k:,}\n{e}\n{s}" for k, e, s in settings))
+    for name, row in cells.items():
+        rows.add_row(name, *row)
+    show(rows)
+
+
+def _thousands(rate: float) -> str:
+    return f"{rate / 1000:,.{0 if rate > 20_000 else 1}f}"
+
+
+def commands() -> None:
+    """Whole commands, from an empty compilation cache."""
+    rows = table("bmt-gym compare paper ...", "seconds", "pulls a second")
+    sized = "--method adaptive --set n_arms={} --set non_nulls={} --budget {} --trials {}"
+    runs = {"first run": "", "later runs": "", "start-up alone (--trials 1)": "--trials 1"}
+    runs |= {f"K = {k:,}": sized.format(k, k // 10, 20 * k, 2 * 10**6 // k) for k in SIZES}
+    with tempfile.TemporaryDirectory() as cache:
+        for name, options in runs.items():
+            command = [Path(sys.executable).with_name("bmt-gym"), "compare", "paper", "--json"]
+            started = time.perf_counter()
+            output = subprocess.check_output(
+                [*command, *options.split()], env=os.environ | {"NUMBA_CACHE_DIR": cache}
+            )
+            seconds = time.perf_counter() - started
+            pulls = sum(summary["total_pulls"] for summary in json.loads(output))
+            rows.add_row(name, f"{seconds:.2f}", f"{pulls / seconds:,.0f}")
+    show(rows)
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (targets, grid, commands)}
+    for name in sys.argv[1:] or ["targets"]:
+        if name not in parts:
+            raise unknown("part", name, parts)
+        parts[name]()
+
+
 if __name__ == "__main__":
-    main()
+    run(main)

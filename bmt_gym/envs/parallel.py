@@ -16,7 +16,7 @@ from ..evidence.team import MAX_AGENTS, Pool, Team
 from ..extras import needs_extra
 from ..jit import Bools, Floats, Ints, bind
 from ..ledger import Ledger
-from ..observation import PER_ARM, PER_RUN, observation_bounds, split_observation
+from ..observation import PER_ARM, PER_RUN, Observation, observation_bounds
 from .episodes import Episodes
 from .render import METADATA, check_render_mode, render
 from .reward import Reward
@@ -26,6 +26,7 @@ with needs_extra("multi-agent"):
 
 ByAgent = dict[str, Any]
 _IDLE = -1
+_ESTIMATES = slice(Observation._fields.index("estimates"), -PER_RUN, PER_ARM)
 
 
 class CollaborationEnv(ParallelEnv):
@@ -91,7 +92,11 @@ class CollaborationEnv(ParallelEnv):
         self.agents: list[str] = []
         self._numbers = {agent: number for number, agent in enumerate(self.possible_agents)}
         self.holdings = dict(zip(self.possible_agents, held, strict=True))
-        self._entries = {agent: _entries(arms, n_arms) for agent, arms in self.holdings.items()}
+        self._entries = {
+            agent: _entries(arms, n_arms)
+            for agent, arms in self.holdings.items()
+            if holdings is not None
+        }
         self.observation_spaces, self.action_spaces = {}, {}
         for agent, arms in self.holdings.items():
             box = spaces.Box(*observation_bounds(arms.size, scenario.budget), dtype=np.float32)
@@ -145,16 +150,18 @@ class CollaborationEnv(ParallelEnv):
         return arms
 
     def _observations(self) -> ByAgent:
-        flats = self._episodes.observations.repeat(len(self.possible_agents), axis=0)
-        split_observation(flats).estimates[:] = self._private.arms["location"]
-        is_open = (~self._episodes.rejected[0]).view(np.int8)
-        return {
-            agent: {
-                "observation": flats[self._numbers[agent]][self._entries[agent]],
-                "action_mask": is_open[self.holdings[agent]],
-            }
-            for agent in self.agents
-        }
+        shared, is_open = (
+            self._episodes.observations[0],
+            (~self._episodes.rejected[0]).view(np.int8),
+        )
+        observations, locations = {}, self._private.arms["location"]
+        for agent in self.agents:
+            flat, mask = shared.copy(), is_open.copy()
+            flat[_ESTIMATES] = locations[self._numbers[agent]]
+            if agent in self._entries:
+                flat, mask = flat[self._entries[agent]], mask[self.holdings[agent]]
+            observations[agent] = {"observation": flat, "action_mask": mask}
+        return observations
 
     def _infos(self, samples: Floats, pulled: Bools, tpr: float, fdp: float) -> ByAgent:
         return {
