@@ -13,7 +13,8 @@ from .index import IndexPolicy
 from .robust_sums import RobustSums
 
 # Tuned together on a random family of scenarios; see docs/policies.md.
-_PATIENCE = 2.8  # nats of bad luck to forgive, which loses about 5% of true effects at each size
+_PATIENCE = 3.1  # nats of bad luck to forgive, which loses about 5% of true effects at each size
+_ROBUST_PATIENCE = 2.6  # with corruption, each arm's worst sample is forgiven already
 _OVERSHOOT = 0.6  # a random walk crosses a line by about this many sigmas
 _PRIOR_PULLS = 0.06
 _SCARCE_PULLS = 20.0  # an arm; at this budget or less, patience is halved and evidence leads
@@ -73,16 +74,10 @@ class _LargestEffect(NamedTuple):
         spent, scarcity = pulls / budget, min(_SCARCE_PULLS * n_arms / budget, 1.0)
         # The fewer discoveries the rest of the budget promises, the sooner to commit to a leader.
         promised = (1 - spent) * (ledger.tally[0].n_rejected + 1)
-        clock.patience = (
-            _PATIENCE
-            / max(2 * scarcity, 1.0)
-            * math.sqrt(1 - spent)
-            * promised
-            / (promised + spent)
-        )
-        clock.evidence_weight = (
-            scarcity**2 + (_LATE_WEIGHT + _SCARCE_LATE_WEIGHT * scarcity**2) * spent
-        )
+        haste = math.sqrt(1 - spent) * promised / (promised + spent) / max(2 * scarcity, 1.0)
+        clock.patience = haste * (_ROBUST_PATIENCE if self.sums.epsilon > 0 else _PATIENCE)
+        lateness = spent * (_LATE_WEIGHT + _SCARCE_LATE_WEIGHT * scarcity**2)
+        clock.evidence_weight = scarcity**2 + lateness
         # A refresh scores every arm again, so refreshes are at least K/8 pulls apart.
         clock.next_refresh = pulls + int(max(min(pulls / 2, budget / 16), n_arms / 8, 8.0))
 
