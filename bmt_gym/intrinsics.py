@@ -1,4 +1,4 @@
-"""Two small operations that the hottest kernels need, and that Numba lacks."""
+"""Three small operations that kernels need, and that Numba lacks."""
 
 from typing import Any
 
@@ -40,3 +40,32 @@ def prefetch(typing_context: Any, array: Any, lines: Any) -> Any:
         return context.get_dummy_value()
 
     return numba.void(array, numba.intp), generate
+
+
+@intrinsic
+def call_python(typing_context: Any, address: Any, numbers: Any) -> Any:
+    """Call the live Python function at `address`, and pass on any exception that it raises.
+
+    `numba.objmode` takes several times as long, and turns Ctrl-C into a `SystemError`.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        python = context.get_python_api(builder)
+        values = zip(
+            numbers, cgutils.unpack_tuple(builder, arguments[1], len(numbers)), strict=True
+        )
+        boxed = [python.from_native_value(kind, value) for kind, value in values]
+        result = python.call_function_objargs(builder.inttoptr(arguments[0], python.pyobj), boxed)
+        for item in boxed:
+            python.decref(item)
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, result)):
+            context.call_conv.return_exc(builder)
+        number = cgutils.alloca_once_value(builder, ir.DoubleType()(0.0))
+        with builder.if_then(builder.icmp_unsigned("!=", result, python.borrow_none())):
+            builder.store(python.float_as_double(result), number)
+        python.decref(result)
+        with cgutils.if_unlikely(builder, python.c_api_error()):
+            context.call_conv.return_exc(builder)
+        return builder.load(number)
+
+    return numba.float64(numba.intp, numbers), generate

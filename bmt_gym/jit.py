@@ -11,9 +11,7 @@ Python validates whatever comes from outside first.
 import functools
 import hashlib
 import inspect
-import itertools
 import sys
-import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import FunctionType
@@ -24,6 +22,8 @@ import numpy as np
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
 from numba.extending import infer_getattr, lower_builtin, register_jitable
 from numpy.typing import NDArray
+
+from .intrinsics import call_python
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -154,7 +154,8 @@ def _struct_modules(state: tuple[Any, ...]) -> Iterator[str]:
 
 def _reachable(modules: frozenset[str]) -> set[str]:
     """`modules`, and every module of compiled code that they import from, at any depth."""
-    found, queue = set(modules), list(modules)
+    found = {*modules, f"{__package__}.intrinsics"}
+    queue = list(found)
     while queue:
         members = vars(sys.modules[queue.pop()]).values()
         homes = {member.__module__ for member in members if isinstance(member, type | FunctionType)}
@@ -163,40 +164,29 @@ def _reachable(modules: frozenset[str]) -> set[str]:
     return found
 
 
-_live_callbacks: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-_callback_numbers = itertools.count()
+class _Address(int):
+    """A function's address, which keeps the function alive and follows it through pickling."""
 
+    function: Callable[..., Any]
 
-class _Handle(int):
-    """An integer that keeps a function alive and registered, also through pickling."""
-
-    function: Callable[..., float]
-
-    def __new__(cls, function: Callable[..., float]) -> Self:
-        handle = super().__new__(cls, next(_callback_numbers))
-        handle.function = _live_callbacks[int(handle)] = functools.partial(function)
-        return handle
+    def __new__(cls, function: Callable[..., Any]) -> Self:
+        address = super().__new__(cls, id(function))
+        address.function = function
+        return address
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Handle, (self.function,)
-
-
-def _call_python(handle: int, arguments: tuple[float, ...]) -> float:
-    return _live_callbacks[handle](*arguments) or 0.0
+        return _Address, (self.function,)
 
 
 @struct
 class Callback(NamedTuple):
-    """A Python function of numbers that compiled code can call, at about a microsecond a call."""
+    """A Python function of numbers that compiled code can call. A result of None reads as 0."""
 
-    handle: int
+    address: int
 
     @classmethod
     def to(cls, function: Callable[..., Any]) -> "Callback":
-        return cls(_Handle(function))
+        return cls(_Address(function))
 
     def call(self, arguments: tuple[float, ...]) -> float:
-        handle = self.handle
-        with numba.objmode(result="float64"):
-            result = _call_python(handle, arguments)
-        return result
+        return call_python(self.address, arguments)

@@ -1,7 +1,9 @@
 """What every command shares: plain output, and errors without tracebacks."""
 
+import _thread
 import os
 import sys
+import threading
 import tomllib
 from collections.abc import Callable
 from typing import Any
@@ -16,11 +18,20 @@ from ..extras import MissingExtraError
 def run(app: Callable[[], Any]) -> None:
     """Run a command line, turning bad input into a message and exit status 2."""
     sys.path.append(os.getcwd())  # finds a user's own modules; last, so that they shadow nothing
+    sys.unraisablehook = _repeat_swallowed_interrupt
     try:
         app()
     except (ValueError, OSError, MemoryError, MissingExtraError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
+
+
+def _repeat_swallowed_interrupt(unraisable: Any) -> None:
+    """Ctrl-C is lost if it lands in one of the compiler's callbacks, so it is sent again."""
+    if unraisable.exc_type is KeyboardInterrupt:
+        threading.Timer(0.001, _thread.interrupt_main).start()
+    else:
+        sys.__unraisablehook__(unraisable)
 
 
 def show(*parts: Any, stderr: bool = False) -> None:
