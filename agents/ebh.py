@@ -6,10 +6,10 @@ import gymnasium
 from numpy.typing import ArrayLike
 
 from bmt_gym import Policy
-from bmt_gym.checks import MAX_BUDGET
+from bmt_gym.checks import MAX_BUDGET, as_logs
 from bmt_gym.driver import Driver
 from bmt_gym.envs import MultipleTestingEnv
-from bmt_gym.evidence.merging import Merge, as_logs
+from bmt_gym.evidence.merging import Merge
 from bmt_gym.evidence.resumption import Resumption
 from bmt_gym.jit import bind
 

@@ -84,3 +84,14 @@ def as_noise_assumptions(source: Any) -> NoiseAssumptions:
 def _promises(assumptions: NoiseAssumptions) -> dict[str, Any]:
     names = assumptions.model_fields_set - {"threshold"}
     return {name: getattr(assumptions, name) for name in names}
+
+
+def require_promises(promises: Mapping[str, Any], threshold: bool = True, hint: str = "") -> None:
+    """For a user's own table, where no promise has a default, name the options that are missing."""
+    needed = [["threshold"]] * threshold + [["epsilon"], ["sigma", "bounds"]]
+    missing = [names for names in needed if all(promises.get(name) is None for name in names)]
+    if missing:
+        options = "; ".join(" or ".join(f"--{name}" for name in names) for names in missing)
+        raise ValueError(
+            f"state the assumptions, which cannot be taken from these data: give {options}{hint}"
+        )

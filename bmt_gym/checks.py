@@ -60,6 +60,15 @@ def check_values(name: str, values: Any) -> Floats:
     return np.ascontiguousarray(array)
 
 
+def as_logs(e_values: Any, log: bool) -> Floats:
+    """A new vector of log e-values, from e-values or, if `log`, from their logs."""
+    values = check_values("e-values", e_values)
+    if not log and (values < 0).any():
+        raise ValueError(f"e-values cannot be negative, as {values.min()} is")
+    with np.errstate(divide="ignore"):
+        return values.copy() if log else np.log(values)
+
+
 def check_memory(what: str, n_bytes: float) -> None:
     """Refuse at once what would otherwise end in swapping or a killed process."""
     if n_bytes > 2**26 and n_bytes > (free := psutil.virtual_memory().available):

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ..assumptions import Assumptions
+from ..assumptions import Assumptions, require_promises
 from ..settings import Positive, Settings
 
 
@@ -25,15 +25,9 @@ class Question(Settings):
     @model_validator(mode="before")
     @classmethod
     def _require_promises(cls, fields: dict[str, Any]) -> dict[str, Any]:
-        needed = (["threshold"], ["epsilon"], ["sigma", "bounds"])
-        missing = [names for names in needed if all(fields.get(name) is None for name in names)]
-        if missing:
-            options = "; ".join(" or ".join(f"--{name}" for name in names) for names in missing)
-            raise ValueError(
-                f"state the assumptions, which cannot be taken from these data: give {options}"
-                + (" (against a control, the threshold is the margin, often 0)")
-                * (fields.get("control") is not None and ["threshold"] in missing)
-            )
+        lacks_margin = fields.get("control") is not None and fields.get("threshold") is None
+        hint = " (against a control, the threshold is the margin, often 0)"
+        require_promises(fields, hint=hint if lacks_margin else "")
         return fields
 
     @model_validator(mode="after")

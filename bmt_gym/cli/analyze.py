@@ -56,8 +56,6 @@ def analyze_command(
     independent: options.Independent = False,
 ) -> None:
     """Find the discoveries in your own measurements, and plan the next ones."""
-    if not (value or (successes and out_of)):
-        raise ValueError("name the table's columns: --value, or --successes and --out-of")
     settings = (
         given(arm=arm, value=value, count=count, successes=successes, trials=out_of, id=ids)
         | given(decimal=decimal, skip_rows=skip_rows, sheet=sheet)
@@ -65,6 +63,7 @@ def analyze_command(
         | given(direction=direction, control=control, pair=pair, independent=independent)
         | given(peeking=peeking, fdr=fdr, next=n_next, remaining=remaining, policy=policy)
     )
+    options.require_columns(settings)
     with contextlib.redirect_stdout(sys.stderr):  # a user's policy may print
         analysis = analyze(file, **settings)
     notes = list(_notes(analysis, n_next))

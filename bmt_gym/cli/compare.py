@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..assumptions import Assumptions, as_noise_assumptions
+from ..assumptions import Assumptions, as_noise_assumptions, require_promises
 from ..bandits import Replay, Scenario, StreamReplay, StreamScenario, load_any
 from ..study import StreamComparison, compare
 from . import options
@@ -110,16 +110,13 @@ def compare_command(
 def _table_scenario(
     file: Path, reading: dict[str, Any], promises: dict[str, Any]
 ) -> Scenario | StreamScenario:
-    if not (reading.keys() >= {"successes", "trials"} or "value" in reading):
-        raise ValueError("name the table's columns: --value, or --successes and --out-of")
+    options.require_columns(reading)
     if "successes" in reading:
         promises = {"bounds": (0, 1)} | promises
     stream = "experiment" in reading
     if "control" in reading and not stream:
         raise ValueError("--control is for a stream: name its column with --experiment")
-    for needed in [*([] if stream else [["threshold"]]), ["epsilon"], ["sigma", "bounds"]]:
-        if not promises.keys() & needed:
-            raise ValueError(f"state the assumptions: give --{' or --'.join(needed)}")
+    require_promises(promises, threshold=not stream)
     if stream:
         assumptions, table = as_noise_assumptions(promises), StreamReplay(file=file, **reading)
         budget = math.ceil(table.measurements.counts.sum() / table.sizes.size)

@@ -41,3 +41,8 @@ Peeking = Annotated[bool, _promise("Whether corruption may depend on the value t
 Independent = Annotated[bool, _promise("The noise of an arm and of its control are independent.")]
 Fdr = Annotated[float | None, typer.Option(help="The FDR level; by default 0.05.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+
+
+def require_columns(given: dict[str, Any]) -> None:
+    if not ("value" in given or given.keys() >= {"successes", "trials"}):
+        raise ValueError("name the table's columns: --value, or --successes and --out-of")

@@ -1,9 +1,11 @@
 """A comparison on a stream, as the terminal shows it."""
 
+from collections.abc import Iterator
+
 from ..evidence.sequences import choose_sequence
 from ..study import StreamComparison
 from .console import show, table
-from .summary import format_rate
+from .summary import common_notes, format_rate
 
 
 def show_stream(name: str, comparison: StreamComparison, notes_only: bool) -> None:
@@ -24,18 +26,11 @@ def show_stream(name: str, comparison: StreamComparison, notes_only: bool) -> No
             f"Pulls are for the whole stream, at up to {scenario.budget:,} an experiment. "
             f"Here auto is the {choose_sequence(scenario.assumptions)} confidence sequence.",
         )
-    show(*_notes(comparison), stderr=notes_only)
+    show(*_notes(comparison), *common_notes(comparison), stderr=notes_only)
 
 
-def _notes(comparison: StreamComparison) -> list[str]:
-    scenario, notes = comparison.scenario, list(comparison.cautions)
-    for summary in comparison.summaries:
-        label = summary.method
-        if summary.fdr - 2 * (summary.fdr_error or 0) > scenario.fdr and summary.trials > 1:
-            notes.append(f"{label} did not keep the FDR under {scenario.fdr:g}.")
-        spent = (comparison.outcomes[label].rejections["pulls"] == scenario.budget).mean()
+def _notes(comparison: StreamComparison) -> Iterator[str]:
+    for label, outcome in comparison.outcomes.items():
+        spent = (outcome.rejections["pulls"] == comparison.scenario.budget).mean()
         if spent >= 0.1:
-            notes.append(f"{label} ran out of budget in {spent:.0%} of the experiments.")
-    if scenario.replay is not None and (skipped := scenario.replay.measurements.skipped):
-        notes.append(f"Rows skipped for an empty cell: {skipped:,}.")
-    return notes
+            yield f"{label} ran out of budget in {spent:.0%} of the experiments."

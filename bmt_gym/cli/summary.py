@@ -1,6 +1,8 @@
 """A comparison as the terminal shows it."""
 
-from ..study import Comparison
+from collections.abc import Iterator
+
+from ..study import Comparison, StreamComparison
 from ..study.metrics import TARGET_TPR, Summary
 from .console import show, table
 
@@ -24,7 +26,7 @@ def show_comparison(name: str, comparison: Comparison, notes_only: bool) -> None
             f"The target is a mean TPR of {TARGET_TPR}; ± is one standard error.",
             _STOPPING[scenario.stop].format(scenario.budget),
         )
-    show(*_notes(comparison), stderr=notes_only)
+    show(*_notes(comparison), *common_notes(comparison), stderr=notes_only)
 
 
 def _cells(summary: Summary) -> list[str]:
@@ -50,17 +52,21 @@ def format_rate(mean: float | None, error: float | None) -> str:
     return f"{mean:.3f}" if error is None else f"{mean:.3f} ± {error:.3f}"
 
 
-def _notes(comparison: Comparison) -> list[str]:
-    scenario, notes = comparison.scenario, list(comparison.cautions)
+def _notes(comparison: Comparison) -> Iterator[str]:
     for summary in comparison.summaries:
         trials = comparison.outcomes[summary.method].trials
         if summary.pulls_to_target is None and summary.tpr is not None:
-            notes.append(
+            yield (
                 f"{summary.method} never reached the target: it found {trials['true'].mean():,.1f} "
                 f"of {trials['non_nulls'].mean():,.5g} non-null arms on average."
             )
-        if summary.fdr - 2 * (summary.fdr_error or 1) > scenario.fdr:
-            notes.append(f"{summary.method} did not keep the FDR under {scenario.fdr:g}.")
+
+
+def common_notes(comparison: Comparison | StreamComparison) -> Iterator[str]:
+    scenario = comparison.scenario
+    yield from comparison.cautions
+    for summary in comparison.summaries:
+        if summary.fdr_error is not None and summary.fdr - 2 * summary.fdr_error > scenario.fdr:
+            yield f"{summary.method} did not keep the FDR under {scenario.fdr:g}."
     if scenario.replay is not None and (skipped := scenario.replay.measurements.skipped):
-        notes.append(f"Rows skipped for an empty cell: {skipped:,}.")
-    return notes
+        yield f"Rows skipped for an empty cell: {skipped:,}."

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..checks import check_values
+from ..checks import as_logs, check_values
 from ..jit import Floats, bind, kernel
 from ..settings import unknown
 
@@ -60,14 +60,6 @@ def calibrate(p_values: ArrayLike, kappa: float = 0.5) -> Floats:
             f"a p-value is above 0 and at most 1, unlike {wrong}; for 'p < 0.001', give 0.001"
         )
     return kappa * p ** (kappa - 1)
-
-
-def as_logs(e_values: ArrayLike, log: bool) -> Floats:
-    values = check_values("e-values", e_values)
-    if not log and (values < 0).any():
-        raise ValueError(f"e-values cannot be negative, as {values.min()} is")
-    with np.errstate(divide="ignore"):
-        return values.copy() if log else np.log(values)
 
 
 def normalised_weights(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..checks import check_level, check_values
+from ..checks import as_logs, check_level
 from ..jit import Bools, kernel
 
 
@@ -16,12 +16,10 @@ def ebh(e_values: ArrayLike, fdr: float = 0.05, *, log: bool = False) -> Bools:
     It rejects the k largest e-values, for the largest k at which each of them is at least
     K / (fdr · k). The false discovery rate is at most `fdr` under any dependence.
     """
-    values = check_values("e-values", e_values)
-    if not log and (values < 0).any():
-        raise ValueError(f"e-values cannot be negative, as {values.min()} is")
+    values = as_logs(e_values, log)
     log_bar = log_solo_bar(max(values.size, 1), check_level(fdr))
-    with np.errstate(divide="ignore", over="ignore"):
-        needed = company_needed(values if log else np.log(values), log_bar)
+    with np.errstate(over="ignore"):
+        needed = company_needed(values, log_bar)
     sizes = np.arange(1, values.size + 1)
     return needed <= sizes[np.sort(needed) <= sizes].max(initial=-1)
 

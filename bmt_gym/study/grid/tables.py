@@ -36,7 +36,7 @@ class TableWriter:
     def add(self, block: pd.DataFrame) -> None:
         self.blocks.append(self.scratch / f"{self.target.stem}-{len(self.blocks)}.parquet")
         block = spreadsheet_safe(block) if self.target.suffix == ".csv" else block
-        # A column with no values has no type to find, and must still join with the other blocks'.
+        # DuckDB cannot tell the type of a text column that has no rows.
         block = block.astype(
             {name: "string" for name in _TEXT_COLUMNS if name in block and block.empty}
         )
