@@ -82,6 +82,7 @@ class Columns(Settings):
         names, arms = self.identify(table)
         if not names:
             raise ValueError(f"{table.name} names no arms: column {self.arm!r} is empty")
+        _refuse_totals(table, names, arms)
         if self.successes and self.trials:
             ones, trials = table.counts(self.successes), table.counts(self.trials)
             for row in np.flatnonzero(ones > trials)[:1]:
@@ -105,3 +106,13 @@ class MeasurementFile(TableFile, Columns):
 
     def read(self) -> Measurements:
         return Measurements.of(*self.entries(Table(self)))
+
+
+def _refuse_totals(table: Table, names: list[str], arms: Ints) -> None:
+    """Read as an arm, a spreadsheet's row of totals could come out as a discovery."""
+    for code, name in enumerate(names):
+        if name.casefold() in ("total", "totals", "grand total"):
+            rows = np.flatnonzero(arms == code)
+            if rows.size == 1:
+                problem = f"{name!r} looks like a row of totals; remove it, or rename that arm"
+                raise table.error(rows[0], problem)

@@ -116,7 +116,7 @@ class Table:
         if not allow_empty:
             self._refuse(column, f"{cell} is null", "is empty")
         guarded = f"{cell} ^@ '''' and {cell}[2] in ('=', '+', '-', '@')"
-        text = f"nfc_normalize(if({guarded}, {cell}[2:], {cell}))"
+        text = f"nfc_normalize(replace(if({guarded}, {cell}[2:], {cell}), '\u00a0', ' '))"
         self._database.execute(
             f"""create or replace table labels as
                 select {text} as label, row_number() over (order by min(rowid)) - 1 as code

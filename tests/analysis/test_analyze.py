@@ -136,3 +136,10 @@ def test_a_paired_plan_gives_every_repeat_a_fresh_control():
 def test_bad_options_name_their_cause(changes, message):
     with pytest.raises(ValueError, match=message):
         analyze(paired_plate(), **PAIRED | changes)
+
+
+def test_a_row_of_totals_is_refused_and_a_hard_space_is_a_space():
+    options = {"value": "y", "threshold": 0, "sigma": 1, "epsilon": 0}
+    with pytest.raises(ValueError, match="data row 2: 'Total' looks like a row of totals"):
+        analyze(pd.DataFrame({"arm": ["a", "Total"], "y": 1}), **options)
+    assert analyze(pd.DataFrame({"arm": ["a b", "a\u00a0b"], "y": 1}), **options).names == ["a b"]
