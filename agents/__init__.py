@@ -4,6 +4,7 @@ from .adaptive import Adaptive
 from .e_process import EProcess
 from .ebh import EBHAgent
 from .even_split import EvenSplit
+from .learned import Learned, SB3Policy
 from .lucb import LUCB
 from .mabwiser import MABWiserPolicy
 from .mean_based import MeanBased
@@ -21,8 +22,10 @@ __all__ = [
     "EBHAgent",
     "EProcess",
     "EvenSplit",
+    "Learned",
     "MABWiserPolicy",
     "MeanBased",
+    "SB3Policy",
     "SMPyBanditsPolicy",
     "StreamAgent",
     "Thompson",

@@ -75,6 +75,8 @@ class Dynamics(NamedTuple):
         write_remaining(flat, bandit.budget - tally.pulls)
         tpr, fdp = bandit.tpr(), bandit.fdp()
         reward = self.weights.earned(tpr - old_tpr, fdp - old_fdp)
+        if self.weights.guides:
+            reward += self.weights.guidance(bandit, ledger, arm, old_log_e, new)
         return value, reward, tpr, fdp, bandit.finished(tally.pulls)
 
     def expect(self, row: int, arm: int) -> None:

@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from ..jit import struct
+from ..bandits.bandit import Bandit
+from ..jit import kernel, struct
+from ..ledger import Ledger
 from ..settings import NonNegative, Settings
 
 
@@ -10,14 +12,26 @@ class Reward(Settings):
     """The reward is `tpr` × the gain in TPR, less `fdp` × the gain in FDP, less `pull`.
 
     By default `pull` is 1 / budget, so that spending everything cancels finding everything.
+    Two more terms, both off by default, give a learner a signal at every pull.
+
+    Attributes:
+        undiscovered: The cost of a pull, for each non-null arm that was not yet rejected.
+        shaping: The reward for each nat by which a potential rises. The potential is minus the log
+            evidence that the unrejected non-null arms lack, and 0 once the episode is over. Its
+            rises sum to the same whatever is pulled, so the best policy stays the best
+            (Ng, Harada and Russell, 1999).
     """
 
     tpr: NonNegative = 1.0
     fdp: NonNegative = 1.0
     pull: NonNegative | None = None
+    undiscovered: NonNegative = 0.0
+    shaping: NonNegative = 0.0
 
     def weights(self, budget: int) -> "Weights":
-        return Weights(self.tpr, self.fdp, 1 / budget if self.pull is None else self.pull)
+        pull = 1 / budget if self.pull is None else self.pull
+        guides = self.undiscovered > 0 or self.shaping > 0
+        return Weights(self.tpr, self.fdp, pull, self.undiscovered, self.shaping, guides)
 
 
 @struct
@@ -25,6 +39,34 @@ class Weights(NamedTuple):
     per_tpr: float
     per_fdp: float
     per_pull: float
+    per_undiscovered: float
+    per_nat: float
+    guides: bool  # whether `guidance` can be anything but 0
 
     def earned(self, tpr_gain: float, fdp_gain: float) -> float:
         return self.per_tpr * tpr_gain - self.per_fdp * fdp_gain - self.per_pull
+
+    def guidance(
+        self, bandit: Bandit, ledger: Ledger, arm: int, old_log_e: float, new: int
+    ) -> float:
+        """The optional terms, after a pull of `arm` that led to `new` rejections."""
+        tally, rise = ledger.tally[0], 0.0
+        undiscovered = bandit.classes[1].size - bandit.classes[1].rejected
+        if bandit.arms[arm].non_null:
+            rise += _lacking(ledger, old_log_e) - _lacking(ledger, ledger.arms[arm].log_e)
+        for found in ledger.order[tally.n_rejected - new : tally.n_rejected]:
+            if bandit.arms[found].non_null:
+                rise += _lacking(ledger, ledger.arms[found].log_e)
+                undiscovered += 1
+        if bandit.finished(tally.pulls):
+            for missed in range(ledger.arms.size):
+                if bandit.arms[missed].non_null and not ledger.arms[missed].rejected:
+                    rise += _lacking(ledger, ledger.arms[missed].log_e)
+        return self.per_nat * rise - self.per_undiscovered * undiscovered
+
+
+@kernel
+def _lacking(ledger: Ledger, log_e: float) -> float:
+    """How far an arm is from being rejected alone; bounded, since an e-value can reach 0."""
+    bar = ledger.step_up.log_bar
+    return min(max(bar - log_e, 0.0), 2 * bar)

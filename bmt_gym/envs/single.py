@@ -28,6 +28,7 @@ class MultipleTestingEnv(gymnasium.Env[Flat, Any]):
     rejection, the log e-value needed for it, the remaining budget and ε.
 
     Reward: the gain in TPR, less the gain in false discovery proportion, less a cost per pull.
+    `Reward` has two more terms, which are easier to learn from.
 
     Info: `sample` (0 on reset), `rejected` (a mask), `tpr` and `fdp`. The last two and the reward
     come from the truth: they are for training and scoring, not for choosing arms.

@@ -41,6 +41,7 @@ class MultipleTestingVectorEnv(VectorEnv):
         self.metadata = {**METADATA, "autoreset_mode": self.autoreset_mode}
         self._episodes = Episodes(self.num_envs, scenario, evidence, reward, changes)
         self.scenario, self.evidence = self._episodes.scenario, evidence
+        self.ledgers = self._episodes.ledgers  # a row for each copy; nothing of the truth
         self.single_observation_space = self._episodes.observation_space
         self.single_action_space = self._episodes.action_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)

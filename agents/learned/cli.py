@@ -1,0 +1,80 @@
+"""The `bmt-train` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bmt_gym.cli.console import given, parse_changes, run, show, table
+from bmt_gym.settings import read_toml
+
+from .settings import Training
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+
+
+def _setting(text: str, name: str) -> typer.models.OptionInfo:
+    return typer.Option(help=f"{text}; by default {Training.model_fields[name].default}.")
+
+
+@app.command()
+def train_command(
+    out: Annotated[Path, typer.Option(help="The run's folder.")] = Path("results/allocator"),
+    seed: Annotated[int | None, _setting("Seeds the whole run", "seed")] = None,
+    rounds: Annotated[int | None, _setting("Rounds of PPO", "rounds")] = None,
+    imitation_rounds: Annotated[
+        int | None, _setting("Rounds of imitating adaptive first", "imitation_rounds")
+    ] = None,
+    evolution_rounds: Annotated[
+        int | None, _setting("Rounds of evolution strategies last", "evolution_rounds")
+    ] = None,
+    scenario: Annotated[
+        list[str] | None,
+        typer.Option(help="A preset or TOML file to train on, in place of random tasks."),
+    ] = None,
+    settings: Annotated[Path | None, typer.Option(help="A TOML file of settings.")] = None,
+    changes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="FIELD=VALUE", help=f"Any of: {', '.join(Training.model_fields)}."
+        ),
+    ] = None,
+    device: Annotated[str, typer.Option(help="Where torch runs, such as cpu or cuda.")] = "cpu",
+    threads: Annotated[int, typer.Option(help="How many threads torch may use.")] = 1,
+    tensorboard: Annotated[
+        bool, typer.Option("--tensorboard", help="Also log to OUT/tensorboard.")
+    ] = False,
+) -> None:
+    """Train an allocator. After an interruption, the same command resumes it."""
+    chosen = (
+        Training(reward=Training().reward)  # set, so that one term can be changed alone
+        .replace(**read_toml(settings) if settings else {})
+        .replace(
+            **parse_changes(changes or [])
+            | given(seed=seed, rounds=rounds, scenarios=scenario)
+            | given(imitation_rounds=imitation_rounds, evolution_rounds=evolution_rounds)
+        )
+    )
+    from .training import train  # torch is slow to load, and may be missing
+
+    try:
+        trained = train(
+            chosen, out, device=device, threads=threads, tensorboard=tensorboard, progress=True
+        )
+    except KeyboardInterrupt:
+        show("Interrupted. The same command resumes from the last checkpoint.", stderr=True)
+        raise typer.Exit(130) from None
+    rows = table("method", "pulls to target", "TPR", "FDR")
+    for summary in trained.comparison.summaries:
+        pulls = f"{summary.pulls_to_target:,}" if summary.pulls_to_target else "never"
+        tpr = "-" if summary.tpr is None else f"{summary.tpr:.3f}"
+        rows.add_row(summary.method, pulls, tpr, f"{summary.fdr:.4f}")
+    show(
+        f"On {chosen.evaluate_on}, in {summary.trials:,} fresh trials:",
+        rows,
+        f"The weights are in {trained.weights}, and the learning curve in {out / 'curve.png'}.",
+    )
+
+
+def main() -> None:
+    run(app)

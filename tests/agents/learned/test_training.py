@@ -1,0 +1,125 @@
+import json
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+pytest.importorskip("stable_baselines3")
+
+import torch
+
+from bmt_agents import Learned
+from bmt_agents.learned import Training
+from bmt_agents.learned.cli import app
+from bmt_agents.learned.network import Scorer
+from bmt_agents.learned.tasks import draw_tasks
+from bmt_agents.learned.training import train
+from bmt_gym import compare
+
+
+@pytest.fixture
+def tiny(tmp_path):
+    path = tmp_path / "tiny.toml"
+    path.write_text('base = "paper"\nn_arms = 10\nnon_nulls = 1\neffects = 1.5\nbudget = 600')
+    return Training(scenarios=[str(path)], evaluate_on=str(path), evaluations=1, trials=20)
+
+
+def interrupt(point):
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize(
+    "stage",
+    [
+        {"rounds": 25},
+        {"rounds": 0, "imitation_rounds": 150},
+        {"rounds": 0, "evolution_rounds": 150},
+    ],
+)
+def test_training_improves_a_random_network(tiny, tmp_path, stage):
+    trained = train(tiny.replace(**stage, learning_rate=0.01), tmp_path / "run")
+    torch.manual_seed(tiny.seed)
+    untrained = Learned(Scorer(tiny.width).export("sample"))
+    before, after, uniform = (
+        compare(tiny.evaluate_on, policy, trials=300).summaries[0].pulls_to_target
+        for policy in (untrained, Learned(trained.weights), "uniform")
+    )
+    assert after < 0.5 * min(before, uniform)
+    assert list(trained.comparison.methods) == ["uniform", "adaptive", "learned"]
+
+
+def test_an_interrupted_run_resumes_from_its_checkpoint(tiny, tmp_path):
+    """Episodes start afresh with each stage, so a stop between two changes nothing at all."""
+    settings, out = tiny.replace(imitation_rounds=3, rounds=2), tmp_path / "run"
+    with pytest.raises(KeyboardInterrupt):
+        train(settings, out, on_checkpoint=interrupt)
+    with pytest.raises(ValueError, match="seed was 0, not 1"):
+        train(settings.replace(seed=1), out)
+    new_points = []
+    resumed = train(settings, out, on_checkpoint=new_points.append)
+    whole = train(settings, tmp_path / "whole")
+    assert [(point.round, point.stage) for point in new_points] == [(5, "ppo")]
+    assert resumed.curve == whole.curve
+    ours, theirs = (Learned(run.weights).weights.layers for run in (resumed, whole))
+    assert all(map(np.array_equal, ours, theirs))
+
+
+def test_a_stop_within_a_stage_loses_only_the_rounds_since_the_checkpoint(tiny, tmp_path):
+    settings, out = tiny.replace(rounds=5, evaluations=2), tmp_path / "run"
+    with pytest.raises(KeyboardInterrupt):
+        train(settings, out, on_checkpoint=interrupt)
+    whole = (out / "checkpoint.pt").read_bytes()
+    (out / "checkpoint.pt").write_bytes(whole[:1000])
+    with pytest.raises(ValueError, match=r"checkpoint\.pt is damaged"):
+        train(settings, out)
+    (out / "checkpoint.pt").write_bytes(whole)
+    curve = train(settings, out).curve
+    assert [(point.round, point.pulls) for point in curve] == [(n, n * 2048) for n in (0, 3, 5)]
+
+
+def test_the_command_writes_a_run_and_never_overwrites_it(tiny, tmp_path):
+    pytest.importorskip("tensorboard")
+    out, file = tmp_path / "run", tmp_path / "settings.toml"
+    file.write_text(f"evaluate_on = '{tiny.evaluate_on}'\ntrials = 10\nrounds = 7")
+    arguments = ["--out", out, "--settings", file, "--rounds", 1, "--scenario", tiny.evaluate_on]
+    arguments = [*map(str, arguments), "--set", "reward.shaping=0.5", "--tensorboard"]
+    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    assert "in 50 fresh trials" in result.stdout
+    assert {"weights.npz", "curve.png", "curve.csv"} < {path.name for path in out.iterdir()}
+    assert b"pulls_to_target/sample" in next((out / "tensorboard").iterdir()).read_bytes()
+    saved = json.loads((out / "settings.json").read_text())
+    assert saved["rounds"] == 1
+    assert saved["reward"] == Training().reward.replace(shaping=0.5).model_dump()
+    with pytest.raises(ValueError, match="already holds finished weights"):
+        CliRunner().invoke(app, arguments, catch_exceptions=False)
+    with pytest.raises(ValueError, match="holds other files"):
+        train(tiny, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--set round=3", "did you mean 'rounds'"),
+        ("--set learning_rate=nan", "learning_rate"),
+        ("--rounds 0", "nothing would be learned"),
+        ("--scenario papr", "did you mean 'paper'"),
+        ("--set evaluate_on=papr", "did you mean 'paper'"),
+        ("--device abacus", "cannot use the device 'abacus'"),
+        ("--device cuda:99", "cannot use the device 'cuda:99'"),
+        ("--set envs=1000000 --set steps=1000000", "GB of memory"),
+    ],
+)
+def test_bad_settings_are_named_before_anything_is_written(tmp_path, arguments, message):
+    out = tmp_path / "run"
+    with pytest.raises(ValueError, match=message):
+        CliRunner().invoke(app, ["--out", str(out), *arguments.split()], catch_exceptions=False)
+    assert not out.exists()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_tasks_vary_in_size_and_corruption(seed):
+    tasks = draw_tasks(Training(tasks=60, max_arms=70), np.random.default_rng(seed))
+    assert min(task.n_arms for task in tasks) < 20 < max(task.n_arms for task in tasks) == 70
+    assert {0.0, 0.1, 0.2} < {task.assumptions.epsilon for task in tasks}
+    for task in tasks:
+        assert {None, "suppress", "mimic"} < {kind.attack for kind in task.contaminations}

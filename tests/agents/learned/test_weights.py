@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+
+from bmt_agents import Learned
+from bmt_agents.learned.weights import SHIPPED, Weights
+
+
+def test_a_saved_file_loads_the_same(tmp_path):
+    weights = Learned().weights._replace(choice="sample")
+    weights.save(tmp_path / "mine.npz")
+    loaded = Weights.load(tmp_path / "mine.npz")
+    assert loaded.choice == "sample"
+    assert all(map(np.array_equal, loaded.layers, weights.layers))
+    assert [path.name for path in tmp_path.iterdir()] == ["mine.npz"]
+    assert SHIPPED.stat().st_size < 200_000
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format_version": 2}, "format_version 2, and this version of bmt-gym needs 1"),
+        ({"arm_features": ["mean"]}, r"arm_features \['mean'\]"),
+        ({"context_features": None}, "no entry 'context_features'"),
+        ({"choice": "best"}, "'argmax' or 'sample', not 'best'"),
+        ({"hidden": np.zeros((3, 3))}, "hidden must be"),
+        ({"output": np.zeros(0)}, "width must be from 1"),
+        ({"direct": np.full(8, np.nan)}, "direct holds NaN"),
+        ({"direct": np.full(8, "a")}, "direct must be"),
+        ({"direct": np.array([print], object)}, "not an .npz of plain arrays"),
+        ({"direct": np.zeros(10**6)}, "unpacks to more than"),
+    ],
+)
+def test_a_mismatched_file_is_refused(tmp_path, change, message):
+    with np.load(SHIPPED) as shipped:
+        entries = {**shipped, **change}
+    np.savez(tmp_path / "odd.npz", **{k: v for k, v in entries.items() if v is not None})
+    with pytest.raises(ValueError, match=rf"odd\.npz: .*{message}"):
+        Learned(tmp_path / "odd.npz")
+
+
+def test_a_damaged_or_missing_file_is_refused(tmp_path):
+    whole, path = SHIPPED.read_bytes(), tmp_path / "bad.npz"
+    with pytest.raises(ValueError, match="there is no weights file"):
+        Learned(path)
+    flipped = bytearray(whole)
+    flipped[whole.index(Learned().weights.layers.hidden.tobytes())] ^= 1
+    for content in (b"", b"text", whole[: len(whole) // 2], flipped):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="damaged"):
+            Learned(path)
