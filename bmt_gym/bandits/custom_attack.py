@@ -1,6 +1,7 @@
 """Attacks that a user writes as a function of the history."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ..jit import Bools
@@ -39,7 +40,7 @@ class CustomAttacks:
         self.instances, self.side_by_side = instances, side_by_side
         self.histories: dict[int, History] = {}
 
-    def forget(self, trials: list[int]) -> None:
+    def forget(self, trials: Iterable[int]) -> None:
         for trial in trials if self.histories else ():
             self.histories.pop(trial, None)
 

@@ -94,9 +94,8 @@ class Student(Distribution):
     scale: float = 1.0
 
     def sample(self, rng: np.random.Generator, size: int) -> Floats:
-        if self.df == math.inf:
-            return rng.normal(self.loc, self.scale, size)
-        return self.loc + self.scale * rng.standard_t(self.df, size)
+        draws = rng.standard_normal(size) if self.df == math.inf else rng.standard_t(self.df, size)
+        return draws if (self.loc, self.scale) == (0, 1) else self.loc + self.scale * draws
 
     def mean(self) -> float:
         return self.loc if self.df > 1 else math.nan

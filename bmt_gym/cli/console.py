@@ -1,6 +1,7 @@
 """What every command shares: plain output, and errors without tracebacks."""
 
 import _thread
+import gc
 import os
 import sys
 import threading
@@ -24,6 +25,8 @@ def run(app: Callable[[], Any]) -> None:
     except (ValueError, OSError, MemoryError, MissingExtraError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        gc.freeze()  # spares the exit a third of a second of collecting Numba's objects
 
 
 def _repeat_swallowed_interrupt(unraisable: Any) -> None:

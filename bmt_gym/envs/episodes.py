@@ -28,8 +28,8 @@ from ..observation import (
 )
 from .reward import Reward, Weights
 
-_ARMS_DRAWN_AHEAD = 4096
-_LOOK_AHEAD = 4
+_ARMS_DRAWN_AHEAD = 16_384
+_LOOK_AHEAD = 5
 
 
 @struct
@@ -46,12 +46,15 @@ class Dynamics(NamedTuple):
     best: Floats  # the largest log e-value of an unrejected arm
     epsilon: float
 
-    def restart(self, rows: Ints) -> None:
-        for row in rows:
+    def restart(self, spare: Instances, rows: Ints, first_spare: int) -> None:
+        for place, row in enumerate(rows):
             ledger = self.ledgers.row(row)
             ledger.clear()
             for arm in range(ledger.arms.size):
+                self.bandits.arms[row, arm] = spare.arms[first_spare + place, arm]
                 self.rejected[row, arm] = False
+            for side in range(2):
+                self.bandits.classes[row, side] = spare.classes[first_spare + place, side]
             flat = self.observations[row]
             self.best[row] = write_all(ledger, flat, self.bandits.budget, self.epsilon)
 
@@ -96,7 +99,9 @@ class Dynamics(NamedTuple):
         tprs: Floats,
         fdps: Floats,
         over: Bools,
-    ) -> None:
+    ) -> int:
+        """Step every row that is not skipped. Returns the number of episodes that ended."""
+        ended = 0
         for row in range(arms.size):
             if row + _LOOK_AHEAD < arms.size:
                 self.expect(row + _LOOK_AHEAD, arms[row + _LOOK_AHEAD])
@@ -104,6 +109,8 @@ class Dynamics(NamedTuple):
                 values[row], rewards[row], tprs[row], fdps[row], over[row] = self.step(
                     row, arms[row]
                 )
+                ended += over[row]
+        return ended
 
 
 class Episodes:
@@ -137,7 +144,7 @@ class Episodes:
     def use_generator(self, rng: np.random.Generator) -> None:
         """Take all randomness from `rng`, dropping whatever was drawn ahead from another."""
         self.rng = rng
-        self._spare = Instances(*(array[:0] for array in self._instances))
+        self._dealt = self._drawn = 0
         self.dynamics = Dynamics(
             Bandit.of(self.scenario, self._instances, rng, self._attacks),
             self.ledgers,
@@ -149,18 +156,19 @@ class Episodes:
             self._best,
             self.scenario.assumptions.epsilon,
         )
-        self._restart = bind(Dynamics.restart, self.dynamics)
 
     def restart(self, rows: Ints) -> None:
         assert self.rng is not None
-        if len(self._spare.arms) < rows.size:
-            ahead = max(rows.size, _ARMS_DRAWN_AHEAD // self.scenario.n_arms)
-            self._spare = draw_instances(self.scenario, self.rng, ahead)
-        for live, spare in zip(self._instances, self._spare, strict=True):
-            live.view(np.uint8)[rows] = spare[: rows.size].view(np.uint8)  # faster than by field
-        self._spare = Instances(*(array[rows.size :] for array in self._spare))
-        self._attacks.forget(rows.tolist())
-        self._restart(rows)
+        if self._dealt + rows.size > self._drawn:
+            # Few at first, since a user may seed every episode and so drop the rest.
+            ahead = min(2 * self._drawn, _ARMS_DRAWN_AHEAD // self.scenario.n_arms)
+            self._dealt, self._drawn = 0, max(rows.size, ahead)
+            spare = draw_instances(self.scenario, self.rng, self._drawn)
+            self._restart = bind(Dynamics.restart, self.dynamics, spare)
+        if rows.size:
+            self._attacks.forget(rows)
+            self._restart(rows, self._dealt)
+            self._dealt += rows.size
 
     def action_masks(self) -> Bools:
         """The arms worth pulling: those not rejected, or all of them if none is left."""

@@ -46,14 +46,14 @@ class MultipleTestingVectorEnv(VectorEnv):
         self.single_action_space = self._episodes.action_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self._over = np.ones(self.num_envs, np.bool_)
+        self._everyone = np.ones(self.num_envs, np.bool_)
+        self._over, self._n_over = self._everyone.copy(), self.num_envs
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Flat, dict[str, Any]]:
-        everyone = np.ones(self.num_envs, np.bool_)
-        mask = np.array((options or {}).get("reset_mask", everyone))
-        if mask.dtype != np.bool_ or mask.shape != everyone.shape:
+        mask = np.array((options or {}).get("reset_mask", self._everyone))
+        if mask.dtype != np.bool_ or mask.shape != self._everyone.shape:
             raise ValueError(f"reset_mask must be {self.num_envs} booleans")
         if not mask.all() and self._episodes.rng is None:
             raise gymnasium.error.ResetNeeded("the first reset must restart every environment")
@@ -63,6 +63,7 @@ class MultipleTestingVectorEnv(VectorEnv):
             self._step_all = bind(Dynamics.step_all, self._episodes.dynamics)
         self._episodes.restart(np.flatnonzero(mask))
         self._over &= ~mask
+        self._n_over = int(self._over.sum())
         samples, tprs, fdps = np.zeros((3, self.num_envs))
         return self._episodes.observations.copy(), self._info(samples, tprs, fdps, mask)
 
@@ -70,21 +71,28 @@ class MultipleTestingVectorEnv(VectorEnv):
         arms = check_arms(actions, self.scenario.n_arms)
         if arms.size != self.num_envs:
             raise ValueError(f"{self.num_envs} environments need as many actions, not {arms.size}")
-        if self._over.any():
+        if self._n_over:
             if self.autoreset_mode != AutoresetMode.NEXT_STEP or self._episodes.rng is None:
                 raise gymnasium.error.ResetNeeded("an episode is not running: call reset() first")
-            self._episodes.restart(np.flatnonzero(self._over))
-        samples, rewards, tprs, fdps = np.zeros((4, self.num_envs))
-        terminated, truncated = np.zeros((2, self.num_envs), np.bool_)
-        self._step_all(arms, self._over, samples, rewards, tprs, fdps, terminated)
+            self._episodes.restart(self._over.nonzero()[0])
+        size = self.num_envs
+        samples, rewards, tprs, fdps = (
+            np.zeros(size),
+            np.zeros(size),
+            np.zeros(size),
+            np.zeros(size),
+        )
+        terminated, truncated = np.zeros(size, np.bool_), np.zeros(size, np.bool_)
+        ended = self._step_all(arms, self._over, samples, rewards, tprs, fdps, terminated)
         final = {}
         if self.autoreset_mode != AutoresetMode.SAME_STEP:
-            self._over = terminated.copy()
-        elif terminated.any():
+            self._over, self._n_over = terminated.copy(), ended
+        elif ended:
             final = self._final_info(samples, tprs, fdps, terminated)
-            self._episodes.restart(np.flatnonzero(terminated))
+            self._episodes.restart(terminated.nonzero()[0])
             samples[terminated] = tprs[terminated] = fdps[terminated] = 0.0
-        info = self._info(samples, tprs, fdps, ~truncated) | final
+        info = self._info(samples, tprs, fdps, self._everyone)
+        info.update(final)
         return self._episodes.observations.copy(), rewards, terminated, truncated, info
 
     def action_masks(self) -> Bools:
@@ -98,9 +106,16 @@ class MultipleTestingVectorEnv(VectorEnv):
         return tuple(render(self.render_mode, row, self.scenario.fdr) for row in rows)
 
     def _info(self, samples: Floats, tprs: Floats, fdps: Floats, present: Bools) -> dict[str, Any]:
-        rejected = self._episodes.rejected.copy()
-        info = {"sample": samples, "rejected": rejected, "tpr": tprs, "fdp": fdps}
-        return info | {f"_{key}": present.copy() for key in info}
+        return {
+            "sample": samples,
+            "rejected": self._episodes.rejected.copy(),
+            "tpr": tprs,
+            "fdp": fdps,
+            "_sample": present.copy(),
+            "_rejected": present.copy(),
+            "_tpr": present.copy(),
+            "_fdp": present.copy(),
+        }
 
     def _final_info(
         self, samples: Floats, tprs: Floats, fdps: Floats, terminated: Bools

@@ -19,7 +19,7 @@ from ..method import Method
 from .stream_runner import play_streams
 
 TRIAL = records(pulls=np.int64, non_nulls=np.int64, true=np.int64, false=np.int64)
-REJECTION = records(trial=np.int64, pull=np.int64, arm=np.int32, origin=np.int32, truth=np.bool_)
+REJECTION = records(pull=np.int64, trial=np.int32, arm=np.int32, origin=np.int32, truth=np.bool_)
 PULL = records(arm=np.int64, value=np.float64, log_e=np.float64)
 
 _BLOCK_ROWS = 500_000
