@@ -48,6 +48,7 @@ def warmed(make: Maker) -> Work | None:
     try:
         work = make()
         work()
+        rate(work, 0.2)  # large arrays are slow the first time that each page is touched
     except ImportError:
         return None
     return work
@@ -196,7 +197,7 @@ def commands() -> None:
     rows = table("bmt-gym compare paper ...", "seconds", "pulls a second")
     sized = "--method adaptive --set n_arms={} --set non_nulls={} --budget {} --trials {}"
     runs = {"first run": "", "later runs": "", "start-up alone (--trials 1)": "--trials 1"}
-    runs |= {f"K = {k:,}": sized.format(k, k // 10, 20 * k, 2 * 10**6 // k) for k in SIZES}
+    runs |= {f"K = {k:,}": sized.format(k, k // 10, 20 * k, 10**6 // k) for k in SIZES}
     with tempfile.TemporaryDirectory() as cache:
         for name, options in runs.items():
             command = [Path(sys.executable).with_name("bmt-gym"), "compare", "paper", "--json"]
