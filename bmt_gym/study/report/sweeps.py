@@ -78,7 +78,10 @@ def draw_sweep(axes: Axes, table: pd.DataFrame, field: str, measure: str) -> Non
     if measure in ("tpr", "bdr"):
         axes.set_ylim(-0.02, 1.02)
     elif measure.startswith("pulls") and table[measure].notna().any():
-        use_log_scale(axes, "y")
+        if table[measure].max() > 5 * table[measure].min():
+            use_log_scale(axes, "y")
+        else:
+            axes.yaxis.set_major_formatter("{x:,.10g}")
     axes.set(
         xlabel=_LABELS.get(field, plain_text(field)),
         ylabel=_LABELS.get(measure, measure.replace("_", " ")),
