@@ -28,7 +28,7 @@ class IndexPolicy(CompiledPolicy):
     def build(self, view: View, rng: np.random.Generator) -> PolicyKernel:
         index = self.index(view)
         index = index if hasattr(index, "learn") else _Stateless(index)
-        return Ranking(index, Tournament.of(view.n_arms), np.full(1, -1))
+        return Ranking.of(index, view.n_arms)
 
 
 @struct
@@ -50,6 +50,10 @@ class Ranking(NamedTuple):
     scorer: Any
     tournament: Tournament
     asked: Ints  # the last arm chosen, until its result comes; then -1
+
+    @classmethod
+    def of(cls, scorer: Any, n_arms: int) -> "Ranking":
+        return cls(scorer, Tournament.of(n_arms), np.full(1, -1))
 
     def start(self, ledger: Ledger) -> None:
         self.scorer.clear(ledger)

@@ -11,7 +11,6 @@ from bmt_gym.jit import Floats, bind, kernel, struct
 from bmt_gym.ledger import Ledger
 from bmt_gym.policy import CompiledPolicy, PolicyKernel
 from bmt_gym.supply import Supply
-from bmt_gym.tournament import Tournament
 
 from ..index import Ranking
 from .features import ARM_FEATURES, Snapshot
@@ -37,7 +36,7 @@ class Learned(CompiledPolicy):
     def build(self, view: View, rng: np.random.Generator) -> PolicyKernel:
         waits = Supply.of([np.random.Generator.standard_exponential], rng)
         index = _Index(self._scorer(view), self.weights.choice == "sample", waits, np.zeros(1))
-        return _Allocator(Ranking(index, Tournament.of(view.n_arms), np.full(1, -1)))
+        return _Allocator(Ranking.of(index, view.n_arms))
 
     def scores(self, view: View) -> Floats:
         """The network's score for each arm, with the context as it is now."""
