@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+EVERYTHING := ".[dev,rl,cluster,multi-agent]"
+OLDEST := .venv-oldest
 
-.PHONY: demo test benchmark
+.PHONY: demo test test-oldest benchmark
 
 demo: .venv/core-installed
 	$(BIN)/bmt-gym compare paper --out results/demo
@@ -13,6 +15,9 @@ test: .venv/dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n auto
+
+test-oldest: $(OLDEST)/installed
+	$(OLDEST)/bin/pytest -q -n auto
 
 benchmark: .venv/core-installed
 	$(BIN)/python scripts/benchmark.py
@@ -25,5 +30,12 @@ $(BIN)/python:
 	touch $@
 
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable ".[dev,rl,cluster,multi-agent]"
+	$(INSTALL) --editable $(EVERYTHING)
 	touch $@ .venv/core-installed
+
+$(OLDEST)/installed: pyproject.toml constraints.txt scripts/oldest.py
+	$(PYTHON) -m venv --clear $(OLDEST)
+	$(OLDEST)/bin/python scripts/oldest.py > $(OLDEST)/bounds.txt
+	$(OLDEST)/bin/python -m pip install --quiet --constraint constraints.txt \
+		--constraint $(OLDEST)/bounds.txt --editable $(EVERYTHING)
+	touch $@

@@ -36,6 +36,7 @@ from .study import (
     run_study,
 )
 
+__version__ = "0.1.0"
 __all__ = [
     "Analysis",
     "Assumptions",

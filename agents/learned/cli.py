@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from bmt_gym.cli.console import given, parse_changes, run, show, table
+from bmt_gym.cli.console import App, Version, given, parse_changes, run, show, table
 from bmt_gym.settings import read_toml
 
 from .settings import Training
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+app = App()
 
 
 def _setting(text: str, name: str) -> typer.models.OptionInfo:
@@ -44,6 +44,7 @@ def train_command(
     tensorboard: Annotated[
         bool, typer.Option("--tensorboard", help="Also log to OUT/tensorboard.")
     ] = False,
+    version: Version = False,
 ) -> None:
     """Train an allocator. After an interruption, the same command resumes it."""
     chosen = (

@@ -2,18 +2,67 @@
 
 import _thread
 import gc
+import itertools
 import os
 import sys
 import threading
 import tomllib
-from collections.abc import Callable
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any
 
+import typer
 from rich import box
 from rich.console import Console
+from rich.markup import escape
 from rich.table import Table
+from typer.core import TyperCommand
 
+from .. import __version__
 from ..extras import MissingExtraError
+
+
+class _Command(TyperCommand):
+    """Shows its help as written, and refuses a repeated option that holds only one value."""
+
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        documented: list[Any] = [self, *self.params]
+        for part in documented:
+            part.help = part.help and escape(part.help)
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, order = self.make_parser(ctx).parse_args(list(args))
+        for option, times in Counter(order).items():
+            if times > 1 and not option.multiple:
+                ctx.fail(f"{'/'.join(option.opts)} was given {times} times; give it once")
+        return super().parse_args(ctx, args)
+
+
+class App(typer.Typer):
+    """A program whose commands are all of that kind."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(
+            add_completion=False,
+            pretty_exceptions_enable=False,
+            rich_markup_mode="rich",
+            **settings,
+        )
+
+    def command(self, name: str | None = None, **settings: Any) -> Any:
+        return super().command(name, cls=_Command, **settings)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"bmt-gym {__version__}")
+        raise typer.Exit
+
+
+Version = Annotated[
+    bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
+]
 
 
 def run(app: Callable[[], Any]) -> None:
@@ -54,13 +103,34 @@ def table(*headers: str, numeric: bool = True) -> Table:
 
 def parse_changes(assignments: list[str]) -> dict[str, Any]:
     """`FIELD=VALUE` pairs, in which a value is TOML, or else plain text."""
-    changes = {}
+    changes: dict[str, Any] = {}
     for assignment in assignments:
         name, equals, text = assignment.partition("=")
         if not equals:
             raise ValueError(f"--set takes FIELD=VALUE, not {assignment!r}")
-        changes[name.strip()] = parse_value(text)
+        changes = combine(changes, {name.strip(): parse_value(text)})
     return changes
+
+
+def combine(*groups: dict[str, Any]) -> dict[str, Any]:
+    """Changes from several options as one, refusing a field that two of them give."""
+    fields = [field for group in groups for field in _fields(group)]
+    for outer, inner in itertools.permutations(fields, 2):
+        if f"{inner}.".startswith(f"{outer}."):
+            raise ValueError(f"{outer} was given more than once; give it once")
+    combined: dict[str, Any] = {}
+    for name, value in (item for group in groups for item in group.items()):
+        combined[name] = combine(combined[name], value) if name in combined else value
+    return combined
+
+
+def _fields(changes: dict[str, Any]) -> Iterator[str]:
+    """The dotted name of each value, so that `a.b=1` and `a={b=2}` are seen to be one field."""
+    for name, value in changes.items():
+        if isinstance(value, dict) and value:
+            yield from (f"{name}.{inner}" for inner in _fields(value))
+        else:
+            yield name
 
 
 def parse_value(text: str) -> Any:

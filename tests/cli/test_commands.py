@@ -1,3 +1,4 @@
+import importlib.metadata
 import json
 import shlex
 import subprocess
@@ -5,9 +6,21 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
 from typer.testing import CliRunner
 
+import bmt_gym
+from bmt_agents.learned.cli import app as train_app
 from bmt_gym.cli import app
+from bmt_gym.cli.console import parse_changes
+
+COMMANDS = [
+    (app, [name], command) for name, command in typer.main.get_command(app).commands.items()
+]
+COMMANDS.append((train_app, [], typer.main.get_command(train_app)))
+every_command = pytest.mark.parametrize(
+    ("program", "words", "command"), COMMANDS, ids=[command.name for *_, command in COMMANDS]
+)
 
 
 def invoke(command):
@@ -76,3 +89,39 @@ def test_starting_up_loads_nothing_heavy():
     heavy = {"matplotlib", "pandas", "scipy.stats", "torch", "duckdb", "bmt_agents", "distributed"}
     script = f"import sys, bmt_gym.cli; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+@every_command
+def test_help_is_shown_as_written(program, words, command):
+    shown = CliRunner().invoke(program, [*words, "--help"], catch_exceptions=False).stdout
+    for option in command.params:
+        for word in (option.help or "").replace("\\[", "[").split():
+            assert word[:18] in shown  # a longer word may be cut at the column's edge
+
+
+@every_command
+def test_no_repeated_option_is_dropped(program, words, command):
+    for option in command.params:
+        if option.param_type_name == "option" and not option.multiple:
+            once = [option.opts[0], *["1"] * (0 if option.is_flag else option.nargs)]
+            run = CliRunner().invoke(program, [*words, *once, *once])
+            assert run.exit_code == 2
+            assert "was given 2 times" in run.output
+
+
+@pytest.mark.parametrize(
+    "assignments", [["a=1", " a =2"], ["a.b=1", "a={b=2}"], ["a={b=1}", "a=2"], ["a=2", "a.b=1"]]
+)
+def test_a_field_is_set_once(assignments):
+    with pytest.raises(ValueError, match="give it once"):
+        parse_changes(assignments)
+
+
+def test_different_parts_of_a_field_are_all_kept():
+    assert parse_changes(["a={b=1}", "a={c=2}", "a.d=3"]) == {"a": {"b": 1, "c": 2}, "a.d": 3}
+
+
+def test_the_version():
+    assert bmt_gym.__version__ == importlib.metadata.version("bmt-gym")
+    for program in (app, train_app):
+        assert CliRunner().invoke(program, "--version").stdout == f"bmt-gym {bmt_gym.__version__}\n"
