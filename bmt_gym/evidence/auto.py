@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..assumptions import Assumptions
-from ..jit import Floats, struct
+from ..checks import check_arms, check_values
+from ..jit import Floats, Ints, bind, struct
 from .base import Evidence
 from .bets import Bets, factor
 from .design import design
@@ -15,6 +16,7 @@ _FAR = 1e100  # every bet is flat long before this, and its square is finite
 _SMALL, _LARGE = 1e-100, 1e100
 _DORMANT = 1e-250
 _LOG_DORMANT = math.log(_DORMANT)
+_POOLED = 6  # the column of `Mixture.bets` in which a unit's factors are added up
 
 
 class Auto(Evidence):
@@ -24,7 +26,14 @@ class Auto(Evidence):
     and `bounded_bets`), so its running product is a non-negative supermartingale. The bets and
     their weights, which sum to 1, are fixed before any data. The weighted mean of the products is
     then such a supermartingale too, and it does not depend on the order of the samples.
+
+    A unit is a set of an arm's rows that may share an error, chosen before their values are seen.
+    Each bet is multiplied once, by the mean of the unit's factors. Each of those has mean at most 1
+    given the earlier units, so their mean has too, however they depend on each other.
     """
+
+    def takes_units(self) -> bool:
+        return True
 
     def build(self, assumptions: Assumptions, fdr: float, slots: int) -> "Mixture":
         return Mixture.of(*design(assumptions), assumptions, slots)
@@ -32,14 +41,14 @@ class Auto(Evidence):
 
 @struct
 class Mixture(NamedTuple):
-    """Each bet's wealth, for each slot, followed by the log of the unit that they are counted in.
+    """Each bet's wealth, for each slot, followed by the log of the scale that they are counted in.
 
     Wealth is kept as a plain number, which costs one logarithm a sample in all. A bet that falls
     too far behind for that is dormant: it is kept as a logarithm, known by its negative sign, and
     can still come back.
     """
 
-    bets: Floats  # a row for each bet, with the fields of `Bets`
+    bets: Floats  # a row for each bet, with the fields of `Bets` and then `_POOLED`
     weights: Floats
     state: Floats
     threshold: float
@@ -49,7 +58,7 @@ class Mixture(NamedTuple):
     @classmethod
     def of(cls, bets: Bets, weights: Floats, assumptions: Assumptions, slots: int) -> "Mixture":
         return cls(
-            np.column_stack(bets),
+            np.column_stack([*bets, np.zeros(weights.size)]),
             weights.copy(),
             np.zeros((slots, weights.size + 1)),
             assumptions.threshold,
@@ -58,13 +67,10 @@ class Mixture(NamedTuple):
         )
 
     def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
-        z = min(max((value - self.threshold) / self.scale, -_FAR), _FAR)
-        power = z * z if self.moment == 2 else abs(z) ** self.moment
+        z, power = self.standardise(value)
         wealth, n_bets = self.state[slot], self.weights.size
         if seen == 0:
-            for bet in range(n_bets):
-                wealth[bet] = self.weights[bet]
-            wealth[n_bets] = 0.0
+            self.open(slot)
         total, done = 0.0, 0
         while done < n_bets:  # the usual case, with no call in it to slow it down
             held = wealth[np.uint64(done)] * self.gain(np.uint64(done), z, power)
@@ -75,13 +81,47 @@ class Mixture(NamedTuple):
             done += 1
         for bet in range(done, n_bets):
             total += self.multiply(slot, bet, self.gain(np.uint64(bet), z, power))
-        log_total = math.log(total)
-        log_e = wealth[n_bets] + log_total
+        return self.close(slot, total)
+
+    def update_unit(self, slot: int, seen: int, log_e: float, values: Floats) -> float:
+        for value in values:
+            self.pool(value, 1 / values.size)
+        return self.stake_pool(slot, seen)
+
+    def pool(self, value: float, share: float) -> None:
+        """Add a value's factors to the mean of the current unit."""
+        z, power = self.standardise(value)
+        for bet in range(self.weights.size):
+            self.bets[np.uint64(bet), _POOLED] += share * self.gain(np.uint64(bet), z, power)
+
+    def stake_pool(self, slot: int, seen: int) -> float:
+        """Multiply each bet by its mean factor, and end the unit. Returns the log e-value."""
+        if seen == 0:
+            self.open(slot)
+        total = 0.0
+        for bet in range(self.weights.size):
+            total += self.multiply(slot, bet, self.bets[bet, _POOLED])
+            self.bets[bet, _POOLED] = 0.0
+        return self.close(slot, total)
+
+    def open(self, slot: int) -> None:
+        for bet in range(self.weights.size):
+            self.state[slot, bet] = self.weights[bet]
+        self.state[slot, self.weights.size] = 0.0
+
+    def close(self, slot: int, total: float) -> float:
+        """The log e-value, given the total wealth, which is rescaled if it is far from 1."""
+        n_bets = self.weights.size
+        log_e = self.state[slot, n_bets] + math.log(total)
         if not _SMALL < total < _LARGE:
             for bet in range(n_bets):
                 self.multiply(slot, bet, 1 / total)
-            wealth[n_bets] = log_e
+            self.state[slot, n_bets] = log_e
         return log_e
+
+    def standardise(self, value: float) -> tuple[float, float]:
+        z = min(max((value - self.threshold) / self.scale, -_FAR), _FAR)
+        return z, z * z if self.moment == 2 else abs(z) ** self.moment
 
     def gain(self, bet: Any, z: float, power: float) -> float:
         row = self.bets[bet]
@@ -97,3 +137,74 @@ class Mixture(NamedTuple):
             held = math.exp(log_held) if log_held > _LOG_DORMANT else log_held
         self.state[slot, bet] = held
         return max(held, 0.0)
+
+
+def log_e_values(
+    assumptions: Assumptions,
+    n_arms: int,
+    arms: Ints,
+    values: Floats,
+    counts: Floats,
+    units: Ints | None = None,
+) -> Floats:
+    """What `Auto` reaches on a whole table, in time that does not grow with the counts.
+
+    Entries are sorted by arm, and within an arm by unit. A count is so many independent repeats of
+    its value or, with `units`, the value's weight in the mean of its unit. An arm with none gets 0.
+    """
+    arms, values = check_arms(arms, n_arms), check_values("values", values)
+    counts, log_e = check_values("counts", counts), np.zeros(n_arms)
+    if not arms.size == values.size == counts.size == (arms if units is None else units).size:
+        raise ValueError("every entry needs an arm, a value, a count and, if any has one, a unit")
+    mixture = Mixture.of(*design(assumptions), assumptions, 1)
+    if units is None:
+        bind(_by_row, mixture)(arms, values, counts, np.zeros(mixture.weights.size), log_e)
+    else:
+        bind(_by_unit, mixture)(arms, values, counts, np.ascontiguousarray(units, np.int64), log_e)
+    return log_e
+
+
+def _by_row(
+    mixture: Mixture, arms: Ints, values: Floats, counts: Floats, logs: Floats, log_e: Floats
+) -> None:
+    """A repeated value's factors wait in `logs`, since their product may be out of range."""
+    wealth, seen, repeated = mixture.state[0], 0, False
+    for entry, arm in enumerate(arms):
+        if counts[entry] == 1:
+            log_e[arm] = mixture.update(0, seen, 0.0, values[entry])
+            seen += 1
+        elif counts[entry] > 0:
+            z, power = mixture.standardise(values[entry])
+            for bet in range(logs.size):
+                logs[bet] += counts[entry] * math.log(mixture.gain(bet, z, power))
+            repeated = True
+        if entry + 1 < arms.size and arms[entry + 1] == arm:
+            continue
+        if repeated:
+            if seen == 0:
+                mixture.open(0)
+            top, total = -math.inf, 0.0
+            for bet in range(logs.size):
+                logs[bet] += math.log(wealth[bet]) if wealth[bet] > 0 else wealth[bet]
+                top = max(top, logs[bet])
+            for bet in range(logs.size):
+                total += math.exp(logs[bet] - top)
+                logs[bet] = 0.0
+            log_e[arm] = wealth[logs.size] + top + math.log(total)
+        seen, repeated = 0, False
+
+
+def _by_unit(
+    mixture: Mixture, arms: Ints, values: Floats, counts: Floats, units: Ints, log_e: Floats
+) -> None:
+    first, size, opened = 0, 0.0, -1
+    for entry, arm in enumerate(arms):
+        size += counts[entry]
+        end = entry + 1
+        if end < arms.size and arms[end] == arm and units[end] == units[entry]:
+            continue
+        if size > 0:
+            for member in range(first, end):
+                mixture.pool(values[member], counts[member] / size)
+            log_e[arm], opened = mixture.stake_pool(0, int(opened == arm)), arm
+        first, size = end, 0.0

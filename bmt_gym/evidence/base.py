@@ -32,5 +32,9 @@ class Evidence(Settings):
         """Whether samples sorted by value could forge evidence. Batches are then shuffled."""
         return False
 
+    def takes_units(self) -> bool:
+        """Whether its kernel has `update_unit`: as `update`, for values that may share an error."""
+        return False
+
     def build(self, assumptions: Assumptions, fdr: float, slots: int) -> EvidenceKernel:
         raise NotImplementedError
