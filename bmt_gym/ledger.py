@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from .assumptions import Assumptions
 from .checks import MAX_ARMS, check_level, check_memory, check_whole
+from .estimates import FAR, Inliers
 from .evidence import EvidenceKernel
 from .fdr.step_up import NOBODY, StepUp
 from .jit import Records, records, struct
@@ -16,9 +17,6 @@ from .settings import unknown
 Rule = Literal["e-bh", "bh"]
 
 BYTES_PER_ARM = 300
-FAR = 1e6  # in units of the noise: estimates and policies treat anything further as this far
-_INLIER_WINDOW = 5.0
-_LARGEST_STEP = 3.0
 
 _ARM = records(
     log_e=np.float64,
@@ -49,6 +47,7 @@ class Ledger(NamedTuple):
     first_slot: int  # where this trial's arms begin in the evidence's state
     threshold: float
     scale: float
+    inliers: Inliers
     log_entry: float  # below this, an arm is in no rejection set of any size
     keep_best: bool  # BH on the p-values 1 / max E, in place of e-BH
 
@@ -68,6 +67,7 @@ class Ledger(NamedTuple):
             0,
             assumptions.threshold,
             assumptions.scale,
+            Inliers.of(assumptions),
             -math.log(fdr) - 1e-9,
             rule == "bh",
         )
@@ -81,6 +81,7 @@ class Ledger(NamedTuple):
             row * self.arms.shape[1],
             self.threshold,
             self.scale,
+            self.inliers,
             self.log_entry,
             self.keep_best,
         )
@@ -136,19 +137,4 @@ class Ledger(NamedTuple):
         return min(max((value - self.threshold) / self.scale, -FAR), FAR)
 
     def locate(self, arm: int, z: float) -> None:
-        """Update a running mean that gross outliers cannot move, in constant time and memory.
-
-        A sample far from the estimate is left out, and cancels one that agreed. If that leaves no
-        support, the estimate starts again from the next sample: the majority wins, as in a median.
-        """
-        entry = self.arms[arm]
-        gap = z - entry.location
-        if entry.support == 0:
-            entry.location, entry.support = z, 1
-        elif abs(gap) <= _INLIER_WINDOW:
-            entry.support += 1
-            entry.location += min(max(gap, -_LARGEST_STEP), _LARGEST_STEP) / entry.support
-        else:
-            entry.support -= 1
-            if entry.support == 0 and abs(z) < abs(entry.location):
-                entry.location, entry.support = z, 1  # a tie goes to the less surprising side
+        self.inliers.update(self.arms[arm], z)

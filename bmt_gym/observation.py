@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .estimates import FAR
 from .jit import Bools, bind, kernel
-from .ledger import FAR, Ledger
+from .ledger import Ledger
 from .policy import View
 
 Flat = NDArray[np.float32]
