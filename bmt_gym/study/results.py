@@ -12,7 +12,7 @@ from ..checks import check_whole
 from ..method import Method
 from ..settings import unknown
 from .cautions import cautions
-from .files import MANIFEST, write_csv
+from .files import MANIFEST, check_own_files, own_files, write_csv, write_png
 from .metrics import Summary, fdr_curve, summarise, tpr_curve
 from .runner import PULL, TRIAL, Chunk, Outcome, chunk_size, run_chunk
 
@@ -57,20 +57,25 @@ class Results:
 
         return self._by_method(columns)
 
-    def save(self, folder: str | Path) -> list[Path]:
-        """Write the tables as CSV and the curves as a figure. Returns the paths."""
-        folder = Path(folder)
-        paths = [folder / f"{name}.csv" for name in self.saved]
-        replay = self.scenario.replay
-        if replay is not None and replay.file.resolve() in [path.resolve() for path in paths]:
+    @classmethod
+    def check_folder(cls, folder: str | Path, scenario: Any) -> list[Path]:
+        """The paths that `save` would write. It raises what `save` would, before any simulating."""
+        folder, replay = Path(folder).expanduser(), scenario.replay
+        names = [*(f"{name}.csv" for name in cls.saved), "curves.png"]
+        if replay is not None and replay.file.resolve() in [(folder / n).resolve() for n in names]:
             raise ValueError(f"saving in {folder} would overwrite the table {replay.file}")
         if (folder / MANIFEST).exists():
             raise ValueError(f"{folder} holds a study; choose another folder")
-        folder.mkdir(parents=True, exist_ok=True)
-        for path in paths:
-            write_csv(getattr(self, path.stem), path)
-        self.figure().savefig(folder / "curves.png", dpi=150)
-        return [*paths, folder / "curves.png"]
+        return check_own_files(folder, names)
+
+    def save(self, folder: str | Path) -> list[Path]:
+        """Write the tables as CSV and the curves as a figure. Returns the paths."""
+        names = [path.name for path in self.check_folder(folder, self.scenario)]
+        with own_files(folder, names) as paths:
+            for path in paths[:-1]:
+                write_csv(getattr(self, path.stem), path)
+            write_png(self.figure(), paths[-1])
+        return paths
 
     @cached_property
     def cautions(self) -> list[str]:
