@@ -67,7 +67,7 @@ def load_method(source: Any, kind: type[Method] = Method) -> Method:
     if isinstance(source, Mapping):
         return kind(**source)
     if isinstance(source, Path) or (isinstance(source, str) and source.lower().endswith(".toml")):
-        return kind(**files_beside(read_toml(source), Path(source).parent))
+        return kind(**files_beside(read_toml(source), Path(source).expanduser().parent))
     if not isinstance(source, str):
         return kind(policy=source)
     if source.count("/") > 2:
@@ -79,10 +79,11 @@ def load_method(source: Any, kind: type[Method] = Method) -> Method:
 def files_beside(source: Any, folder: Path) -> Any:
     """A method as a file in `folder` gives it, with the files that it names found from there."""
     if isinstance(source, str) and source.lower().endswith(".toml"):
-        return folder / source
+        return folder / Path(source).expanduser()
     policy = source.get("policy") if isinstance(source, Mapping) else None
     if isinstance(policy, Mapping) and isinstance(policy.get("weights"), str):
-        return {**source, "policy": {**policy, "weights": str(folder / policy["weights"])}}
+        weights = folder / Path(policy["weights"]).expanduser()
+        return {**source, "policy": {**policy, "weights": str(weights)}}
     return source
 
 

@@ -22,6 +22,7 @@ from bmt_gym.study.ranking import standings
 
 TABLES = ("summary", "trials", "rejections", "curves")
 MANY_PIECES = 'scenarios = ["paper"]\nmethods = ["uniform", "adaptive"]\ntrials = 3500\n'
+TINY = 'scenarios = ["paper"]\nmethods = ["uniform"]\ntrials = 2\n'
 GRID = """
 title = "<script>alert(1)</script>"
 trials = 30
@@ -140,8 +141,49 @@ def test_foreign_folders_and_other_software_are_refused(whole, tmp_path):
     manifest = json.loads((whole[1].folder / "manifest.json").read_text())
     manifest["versions"]["numpy"] = "1.0"
     write(tmp_path, json.dumps(manifest), "manifest.json")
+    with pytest.raises(ValueError, match=r"overwrite .*summary\.parquet"):
+        run_study(whole[0], tmp_path)
+    (tmp_path / "summary.parquet").unlink()
     with pytest.raises(ValueError, match=r"other software \(numpy: was 1.0"):
         run_study(whole[0], tmp_path)
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "deep").mkdir()
+    monkeypatch.chdir(tmp_path / "deep")
+    write(tmp_path, 'policy = "uniform"', "method.toml")
+    write(tmp_path, 'base = "paper"\nbudget = 50', "task.toml")
+    text = 'scenarios = ["~/task.toml"]\nmethods = ["~/method.toml"]\ntrials = 2'
+    write(tmp_path / "deep", text)
+    assert run_study("~/deep/study.toml", "~/out", workers=1).folder == tmp_path / "out"
+    assert len(open_study("~/out").trials) == 2
+    assert os.listdir() == ["study.toml"]
+
+
+@pytest.mark.parametrize("name", ["film.partial", ".lock", "manifest.json"])
+def test_a_folder_with_any_other_file_is_left_alone(tmp_path, name):
+    study, out = write(tmp_path, TINY), tmp_path / "out"
+    out.mkdir()
+    theirs = write(out, '{"format_version": 1}', name)
+    with pytest.raises(ValueError, match=r"holds other files|no study's"):
+        run_study(study, out)
+    with pytest.raises(ValueError, match="cannot make the folder"):
+        run_study(study, theirs / "below")
+    assert list(out.iterdir()) == [theirs]
+    assert theirs.read_text() == '{"format_version": 1}'
+
+
+@pytest.mark.parametrize("recorded", [True, False])
+def test_files_added_to_a_study_are_kept(tmp_path, recorded):
+    out = run_study(write(tmp_path, TINY), tmp_path / "out", workers=1).folder
+    for record in [] if recorded else list(out.rglob(".bmt-gym-files.json")):
+        record.unlink()
+    theirs = [write(out, "mine", n) for n in ("summary.csv", "a.partial", "figures/b.partial")]
+    run_study(write(tmp_path, TINY + 'title = "New"'), out, workers=1)
+    with pytest.raises(ValueError, match=r"overwrite .*summary\.csv"):
+        run_study(write(tmp_path, TINY + 'format = "csv"'), out, workers=1)
+    assert [path.read_text() for path in theirs] == ["mine"] * 3
 
 
 @pytest.mark.parametrize(
@@ -168,7 +210,9 @@ def test_a_study_survives_a_full_disk_an_interrupt_and_a_kill(whole, tmp_path):
     assert "File too large. Finished pieces are kept" in run.communicate()[1]
     assert not list(out.rglob("*.partial"))
 
-    run = start(study, out, "--workers=2")
+    # A shell's background job ignores SIGINT, and its children would inherit that.
+    heeded = (signal.SIGINT, signal.SIG_DFL)
+    run = start(study, out, "--workers=2", preexec_fn=lambda: signal.signal(*heeded))
     wait_for_pieces(out, 2, lambda: run.poll() is None)
     os.killpg(run.pid, signal.SIGINT)
     assert run.communicate()[1].splitlines() == [

@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import re
+import secrets
 import shutil
 import zipfile
 from collections.abc import Iterator
@@ -10,31 +12,36 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..files import MANIFEST, PARTIAL, atomically
+from ..files import MANIFEST, PARTIAL, RECORD, atomically
 from ..runner import Outcome
-from .manifest import FORMAT_VERSION, first_difference
+from .manifest import FORMAT_VERSION, file_digest, first_difference
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+TABLES = ("trials", "rejections", "curves", "summary")
+REPORT = "report.html"
 _LOCK = ".lock"
+_LEFTOVER = re.compile(rf"\..+\.[0-9a-f]{{16}}{re.escape(PARTIAL)}")  # as `atomically` names them
 
 
 class StudyFolder:
     """A file here is whole or absent, so a run can be killed at any moment and started again."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self.scratch = path / f"tables{PARTIAL}"
+        self.path = path.expanduser()
+        self.scratch = self.path / f".tables.{secrets.token_hex(8)}{PARTIAL}"
 
     @contextlib.contextmanager
     def claimed(self, manifest: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """Hold the folder for one run, and give the manifest that it was started with."""
         import filelock
 
-        self.path.mkdir(parents=True, exist_ok=True)
-        others = [p for p in self.path.iterdir() if p.name != _LOCK and p.suffix != PARTIAL]
-        if others and not (self.path / MANIFEST).exists():
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise ValueError(f"cannot make the folder {self.path}: {error.strerror}") from None
+        if self._check(manifest) is None and not all(map(_is_leftover, self.path.iterdir())):
             raise ValueError(f"{self.path} holds other files; choose an empty or new folder")
         try:
             lock = filelock.FileLock(self.path / _LOCK).acquire(timeout=0)
@@ -46,6 +53,7 @@ class StudyFolder:
                 with atomically(self.path / MANIFEST) as file:
                     file.write_text(json.dumps(manifest, indent=2), encoding="utf-8")
             self._sweep()
+            self._adopt_results()
             (self.path / "pieces").mkdir(exist_ok=True)
             try:
                 yield stored or manifest
@@ -80,15 +88,30 @@ class StudyFolder:
         return stored
 
     def _sweep(self) -> None:
-        shutil.rmtree(self.scratch, ignore_errors=True)
-        for leftover in self.path.rglob(f"*{PARTIAL}"):
-            leftover.unlink()
+        for folder in (self.path, self.path / "pieces", self.path / "figures"):
+            for leftover in filter(_is_leftover, folder.glob(f".*{PARTIAL}")):
+                shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+
+    def _adopt_results(self) -> None:
+        """A finished folder of version 0.1.0 has no record of which files are ours."""
+        if (self.path / RECORD).exists() or not (self.path / REPORT).exists():
+            return
+        kind = "parquet" if (self.path / "trials.parquet").exists() else "csv"
+        results = [self.path / REPORT, *(self.path / f"{name}.{kind}" for name in TABLES)]
+        if all(path.is_file() for path in results):
+            for paths in filter(None, (list(self.path.glob("figures/[0-9]*-*.*")), results)):
+                with atomically(paths[0].with_name(RECORD)) as record:
+                    record.write_text(json.dumps({p.name: [file_digest(p)] for p in paths}))
+
+
+def _is_leftover(path: Path) -> bool:
+    return path.stat().st_size == 0 if path.name == _LOCK else bool(_LEFTOVER.fullmatch(path.name))
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
     try:
         manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
-        version = manifest["format_version"]
+        version, _ = manifest["format_version"], manifest["settings"]
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         raise ValueError(f"{folder} has no study's {MANIFEST}") from None
     if version != FORMAT_VERSION:
@@ -123,4 +146,4 @@ class StudyResults:
 
 
 def open_study(folder: str | Path) -> StudyResults:
-    return StudyResults(Path(folder))
+    return StudyResults(Path(folder).expanduser())

@@ -66,13 +66,13 @@ def _resolve(setting: Any, key: str = "") -> Any:
     if isinstance(setting, list | tuple):
         return [_resolve(value) for value in setting]
     if key in ("file", "weights") and isinstance(setting, str | Path) and Path(setting).is_file():
-        return {"name": Path(setting).name, "sha256": _digest(setting)}
+        return {"name": Path(setting).name, "sha256": file_digest(setting)}
     if isinstance(setting, str) and re.fullmatch(r"[\w.]+:[\w.]+", setting):
         file = getattr(sys.modules.get(setting.partition(":")[0]), "__file__", None)
-        return {"name": setting, "sha256": _digest(file)} if file else setting
+        return {"name": setting, "sha256": file_digest(file)} if file else setting
     return str(setting) if isinstance(setting, float) and not math.isfinite(setting) else setting
 
 
-def _digest(path: str | Path) -> str:
+def file_digest(path: str | Path) -> str:
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...checks import check_whole
 from ..compare import collect
+from ..files import own_files
 from ..results import Results
 from ..runner import Chunk, Outcome, most_pulls, run_chunk, split_trials
 from ..workers import all_cores, run_all
-from .folder import StudyFolder, StudyResults
+from .folder import REPORT, TABLES, StudyFolder, StudyResults
 from .manifest import first_difference, make_manifest, versions
 from .study_file import Cell, Study, load_study, value_text
 
@@ -49,12 +50,16 @@ def run_study(
     if workers is not None and scheduler is not None:
         raise ValueError("give workers or a scheduler, not both")
     workers = all_cores() if workers is None else check_whole("workers", workers, 1, 1024)
-    path, folder = Path(study), StudyFolder(Path(out))
+    path, folder = Path(study).expanduser(), StudyFolder(Path(out))
     settings, cells = load_study(path)
     source = path.read_text(encoding="utf-8-sig")
     plan = [list(_pieces(number, cell, settings.seed)) for number, cell in enumerate(cells)]
+    results = [REPORT, *(f"{name}.{settings.format}" for name in TABLES)]
     try:
-        with folder.claimed(make_manifest(settings, cells)) as manifest:
+        with (
+            folder.claimed(make_manifest(settings, cells)) as manifest,
+            own_files(folder.path, results),
+        ):
             pieces = (piece for cell in plan for method in cell for piece in method)
             missing = [piece for piece in pieces if not folder.has(piece.name)]
             if missing and (change := first_difference(manifest["versions"], versions())):
@@ -108,8 +113,7 @@ def _write_tables(
     from ..report import Report
     from .tables import TableWriter
 
-    names = ("trials", "rejections", "curves", "summary")
-    tables = {n: TableWriter(folder.path / f"{n}.{study.format}", folder.scratch) for n in names}
+    tables = {n: TableWriter(folder.path / f"{n}.{study.format}", folder.scratch) for n in TABLES}
     report, summaries = Report(folder.path), []
     for cell, pieces in zip(cells, plan, strict=True):
         results = _load(folder, cell, pieces, study.seed)
