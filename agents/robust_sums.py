@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bmt_gym import Assumptions
+from bmt_gym.evidence.design import leans_on_bounds
 from bmt_gym.jit import Records, records, struct
 from bmt_gym.ledger import Ledger
 
@@ -35,12 +36,14 @@ class RobustSums(NamedTuple):
     arms: Records
     pool: Records
     epsilon: float
-    clips: bool  # not where only bounds are promised: rare clicks are signal, not outliers
+    clips: bool  # not where the bounds say most: rare clicks are signal, not outliers
+    span: float  # of the bounds
 
     @classmethod
     def of(cls, n_arms: int, assumptions: Assumptions) -> "RobustSums":
-        clips = assumptions.sigma is not None
-        return cls(np.zeros(n_arms, _ARM), np.zeros(1, _POOL), assumptions.epsilon, clips)
+        low, high = assumptions.bounds or (0.0, math.inf)
+        clips, span = not leans_on_bounds(assumptions), (high - low) / assumptions.scale
+        return cls(np.zeros(n_arms, _ARM), np.zeros(1, _POOL), assumptions.epsilon, clips, span)
 
     def clear(self) -> None:
         for arm in self.arms:
@@ -57,7 +60,7 @@ class RobustSums(NamedTuple):
         if self.clips and self.epsilon > 0 and abs(z) > _GROSS:
             own.gross += 1 if z > 0 else -1
             return
-        mean, clip, winsor = own.total / max(own.kept, 1), 2.0, 2.0
+        mean, clip, winsor = own.total / max(own.kept, 1), self.span, self.span
         if self.clips:
             clip = pool.live_noise * (
                 _CLIP + _CLIP_GROWTH * math.sqrt(min(own.kept, 1 / self.epsilon))

@@ -13,6 +13,7 @@ import numpy as np
 from ..assumptions import Assumptions
 from ..jit import Floats
 from .bets import Bets, Model, bounded_bets, bounds_leave_room, capped_bets
+from .shares import TYPICAL_BAR, form_shares
 
 _N_DESIGNED = 12
 _OUTLIER = 1e9
@@ -55,11 +56,24 @@ _STAKE_WEIGHTS = np.array([3, 4, 5, 5, 4, 3, 2, 1, 0.5, 0.25, 0.15, 0.1])
 _HIGHEST_CAP = 1e4
 _MOVES = np.array(list(itertools.product((0, -1, 1), repeat=3))) * [1, 3, 0.7]
 _GRID = np.concatenate([[-_OUTLIER], 2 * np.sinh(np.linspace(-1.6, 3.9, 110)), [_OUTLIER]])
-_TYPICAL_BAR = 8.0  # the log wealth that a winning bet must gain
 
 
 def design(assumptions: Assumptions) -> tuple[Bets, Floats]:
-    """The bets, and their weights. With both `sigma` and `bounds`, each form gets half."""
+    """The bets, and their weights. With both `sigma` and `bounds`, see `form_shares`."""
+    forms = _forms(assumptions)
+    shares = form_shares(forms, assumptions)
+    weights = [share * weights for share, (_, weights) in zip(shares, forms, strict=True)]
+    return Bets(*np.hstack([bets for bets, _ in forms])), np.concatenate(weights)
+
+
+def leans_on_bounds(assumptions: Assumptions) -> bool:
+    """Whether the bounds say more about the noise than `sigma` does."""
+    if assumptions.sigma is None or not bounds_leave_room(assumptions):
+        return assumptions.sigma is None
+    return bool(form_shares(_forms(assumptions), assumptions)[0] > 0.5)
+
+
+def _forms(assumptions: Assumptions) -> list[tuple[Bets, Floats]]:
     forms = []
     if bounds_leave_room(assumptions):
         forms.append((bounded_bets(_STAKES, assumptions), _STAKE_WEIGHTS / _STAKE_WEIGHTS.sum()))
@@ -70,8 +84,7 @@ def design(assumptions: Assumptions) -> tuple[Bets, Floats]:
             f"nothing can be found: with epsilon = {assumptions.epsilon}, corruption can lift an "
             f"arm at the threshold to the top of the bounds {assumptions.bounds}"
         )
-    bets, weights = zip(*forms, strict=True)
-    return Bets(*np.hstack(bets)), np.concatenate(weights) / len(forms)
+    return forms
 
 
 @functools.lru_cache(maxsize=256)
@@ -179,7 +192,7 @@ def _refine(
         growth = laws @ np.log(capped_bets(shapes, model).factors(_GRID, model.moment))
         served = growth.max(axis=1) > 1e-9
         fastest = growth[served].max(axis=1, keepdims=True)
-        credit = weights * np.exp(_TYPICAL_BAR * growth[served] / fastest)
+        credit = weights * np.exp(TYPICAL_BAR * growth[served] / fastest)
         credit *= importance[served, None] / credit.sum(axis=1, keepdims=True)
         weights = np.maximum(credit.sum(axis=0) / importance.sum(), _LEAST_WEIGHT)
         shapes = _best_of(
