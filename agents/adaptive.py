@@ -10,6 +10,7 @@ from bmt_gym.jit import Records, records, struct
 from bmt_gym.ledger import Ledger
 
 from .index import IndexPolicy
+from .leaders import lead
 from .robust_sums import RobustSums
 
 # Tuned together on a random family of scenarios; see docs/policies.md.
@@ -41,6 +42,7 @@ class Adaptive(IndexPolicy):
     The score is log θ* and two terms in the log e-value. Lost evidence counts against an arm,
     more so for larger ε, which turns the search away from nulls that corruption makes look good.
     And as the budget gets scarce, L shrinks and evidence counts for more, to finish the leaders.
+    Arms that read far out come before all others (`lead`).
     """
 
     def index(self, view: View) -> "_LargestEffect":
@@ -82,6 +84,10 @@ class _LargestEffect(NamedTuple):
         clock.next_refresh = pulls + int(max(min(pulls / 2, budget / 16), n_arms / 8, 8.0))
 
     def score(self, ledger: Ledger, arm: int) -> float:
+        noise = self.sums.pool[0].noise if self.sums.clips else math.inf
+        first = lead(ledger, arm, noise)
+        if first > 0:
+            return first
         entry, clock = ledger.arms[arm], self.clock[0]
         total, count = self.sums.standardised(arm, entry.pulls)
         bonus = clock.evidence_weight * entry.log_e + self.loss_weight * min(entry.log_e, 0.0)

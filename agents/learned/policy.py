@@ -13,6 +13,7 @@ from bmt_gym.policy import CompiledPolicy, PolicyKernel
 from bmt_gym.supply import Supply
 
 from ..index import Ranking
+from ..leaders import lead
 from .features import ARM_FEATURES, Snapshot
 from .weights import SHIPPED, Layers, Matrix, Weights
 
@@ -23,6 +24,7 @@ class Learned(CompiledPolicy):
     """A small trained network, shared by all the arms, that scores each one.
 
     The same weights serve any number of arms. Like every policy, it cannot harm the FDR.
+    Arms that read far out come first, whatever the weights (`lead`).
 
     Args:
         weights: An `.npz` file from `bmt-train`. By default, the weights that ship with bmt-gym.
@@ -118,6 +120,9 @@ class _Index(NamedTuple):
         return False
 
     def score(self, ledger: Ledger, arm: int) -> float:
+        first = lead(ledger, arm, self.network.snapshot.state[0].noise)
+        if first > 0:
+            return first
         score = self.network.score(ledger, arm)
         if not self.samples:
             return score
@@ -139,7 +144,8 @@ class _Allocator(NamedTuple):
         if ranking.scorer.network.snapshot.is_stale(ledger):
             ranking.start(ledger)
         arm = ranking.choose(ledger)
-        ranking.scorer.now[0] = -ranking.tournament.scores[1]
+        now = ranking.scorer.now
+        now[0] = max(now[0], -ranking.tournament.scores[1])  # a leader's turn takes no time
         return arm
 
     def observe(self, ledger: Ledger, arm: int, value: float) -> None:
