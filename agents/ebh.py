@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import gymnasium
-from numpy.typing import ArrayLike
 
 from bmt_gym import Policy
 from bmt_gym.checks import MAX_BUDGET, as_logs
@@ -12,6 +11,7 @@ from bmt_gym.envs import MultipleTestingEnv
 from bmt_gym.evidence.merging import Merge
 from bmt_gym.evidence.resumption import Resumption
 from bmt_gym.jit import bind
+from bmt_gym.labels import in_order
 
 
 class EBHAgent(Driver):
@@ -38,8 +38,8 @@ class EBHAgent(Driver):
 
     def resume(
         self,
-        e_values: ArrayLike,
-        merge: Merge = "mean",
+        e_values: Any,
+        merge: Merge | None = None,
         weights: tuple[float, float] | None = None,
         *,
         log: bool = False,
@@ -49,15 +49,17 @@ class EBHAgent(Driver):
         Args:
             e_values: One for each arm; `bmt_gym.calibrate` makes them from p-values. An arm that
                 was never studied has 1, and one left out of the report for its result has 0.
-            merge: "mean", or "product", which carries the earlier evidence forward in full.
+                A Series or a dict is labelled with the arms' numbers.
+            merge: "product" carries the earlier evidence forward in full, and so keeps every
+                discovery. It is the default unless there are `weights`. Under "mean", an arm
+                that came with 0 can still be found.
             weights: For the mean: the earlier study's, and this one's.
             log: Whether these are log e-values.
         """
         if self._started:
             raise ValueError("resume comes once, before the first ask or tell")
-        earlier = as_logs(e_values, log)
-        if earlier.size != self.n_arms:
-            raise ValueError(f"{self.n_arms} arms need as many e-values, not {earlier.size}")
+        earlier = as_logs(in_order("e-values", e_values, range(self.n_arms)), log)
+        merge = merge or ("product" if weights is None else "mean")
         evidence = Resumption.of(self.loop.evidence, earlier, merge, weights)
         self.loop = self.loop._replace(evidence=evidence)
         bind(_start_resumed, self.loop)()

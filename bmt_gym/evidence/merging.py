@@ -1,26 +1,30 @@
 """Merges the e-values that several parties hold for the same hypotheses (Vovk and Wang 2021)."""
 
 import math
-from typing import Literal, get_args
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..checks import as_logs, check_values
 from ..jit import Floats, bind, kernel
+from ..labels import in_order, labelled_like, labels_of, plain
 from ..settings import unknown
 
 Merge = Literal["mean", "product"]
 
 
 def merge_e_values(
-    e_values: ArrayLike,
+    e_values: Any,
     merge: Merge = "mean",
-    weights: ArrayLike | None = None,
+    weights: Any = None,
     *,
     log: bool = False,
-) -> Floats:
+) -> Any:
     """One e-value for each arm, from a row of e-values for each party.
+
+    Series, dicts and a DataFrame's rows are matched by label, and the result has the first row's.
 
     Validity: a weighted mean of e-values has mean at most 1 under any dependence, by linearity.
     A product does if each factor has mean at most 1 given those before it, so only if every party
@@ -34,32 +38,60 @@ def merge_e_values(
             with 0 for the arms that it does not hold. They are scaled to sum to 1 for each arm.
         log: Whether the arguments and the result are log e-values.
     """
-    table = np.asarray(e_values, dtype=np.float64)
-    if table.ndim != 2 or not table.size:
-        raise ValueError(f"e-values need a row for each party, unlike shape {table.shape}")
+    parties, rows = _rows(e_values)
+    if not rows or (first := plain("e-values", rows[0])).ndim != 1 or not first.size:
+        raise ValueError("e-values need a row for each party, with an entry for each arm")
+    arms = labels_of(rows[0]) or range(first.size)
+    table = np.array([in_order("e-values", row, arms) for row in rows])
+    if weights is not None:
+        weights = _matched_weights(weights, parties or _names(rows), arms)
     logs = as_logs(table.ravel(), log).reshape(table.shape)
     shares = normalised_weights(merge, weights, *table.shape)
     merged = np.empty(table.shape[1])
     bind(_merge_all, logs.T.copy(), shares, merge == "product")(merged)
     with np.errstate(over="ignore"):
-        return merged if log else np.exp(merged)
+        return labelled_like(rows[0], merged if log else np.exp(merged))
 
 
-def calibrate(p_values: ArrayLike, kappa: float = 0.5) -> Floats:
+def _rows(table: Any) -> tuple[list[Hashable] | None, list[Any]]:
+    """The parties' labels, if they have any, and their rows."""
+    if hasattr(table, "iterrows"):
+        return list(table.index), [row.rename(None) for _, row in table.iterrows()]
+    rows = table.values() if isinstance(table, Mapping) else table
+    return labels_of(table), list(rows) if np.iterable(rows) else []
+
+
+def _names(rows: list[Any]) -> Sequence[Hashable]:
+    """Series with names of their own are known by them, and other rows by position."""
+    names = [getattr(row, "name", None) for row in rows]
+    return names if len(set(names) - {None}) == len(rows) else range(len(rows))
+
+
+def _matched_weights(weights: Any, parties: Sequence[Hashable], arms: Sequence[Hashable]) -> Floats:
+    labels, rows = _rows(plain("weights", weights) if np.ma.isMaskedArray(weights) else weights)
+    if labels is not None and (labels != list(range(len(rows))) or set(labels) == set(parties)):
+        places = in_order("weights", dict(zip(labels, range(len(rows)), strict=True)), parties)
+        rows = [rows[int(place)] for place in places]
+    if rows and np.iterable(rows[0]):
+        return np.array([in_order("weights", row, arms) for row in rows])
+    return plain("weights", rows)
+
+
+def calibrate(p_values: Any, kappa: float = 0.5) -> Any:
     """The e-values κ·p^(κ − 1), for a κ in (0, 1) that was chosen without seeing the p-values.
 
     Validity: the function falls with p and integrates to 1 over (0, 1], so its mean is at most 1
     for any p-value. 1/p would not do: its integral is infinite. The p-values must themselves be
-    valid under the contamination at hand, as a t-test's are not.
+    valid under the contamination at hand, as a t-test's are not. Labels are kept.
     """
-    p = check_values("p-values", p_values)
+    p = check_values("p-values", plain("p-values", p_values))
     if not 0 < kappa < 1:
         raise ValueError(f"kappa must lie strictly between 0 and 1, not {kappa}")
     for wrong in p[(p <= 0) | (p > 1)][:1]:
         raise ValueError(
             f"a p-value is above 0 and at most 1, unlike {wrong}; for 'p < 0.001', give 0.001"
         )
-    return kappa * p ** (kappa - 1)
+    return labelled_like(p_values, kappa * p ** (kappa - 1))
 
 
 def normalised_weights(

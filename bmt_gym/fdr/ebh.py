@@ -4,24 +4,25 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ..checks import as_logs, check_level
-from ..jit import Bools, kernel
+from ..jit import kernel
+from ..labels import labelled_like, plain
 
 
-def ebh(e_values: ArrayLike, fdr: float = 0.05, *, log: bool = False) -> Bools:
+def ebh(e_values: Any, fdr: float = 0.05, *, log: bool = False) -> Any:
     """Which of K hypotheses e-BH rejects, as a mask. Pass `log=True` for log e-values.
 
     It rejects the k largest e-values, for the largest k at which each of them is at least
     K / (fdr · k). The false discovery rate is at most `fdr` under any dependence.
+    The mask of a Series or a dict has its labels.
     """
-    values = as_logs(e_values, log)
+    values = as_logs(plain("e-values", e_values), log)
     log_bar = log_solo_bar(max(values.size, 1), check_level(fdr))
     with np.errstate(over="ignore"):
         needed = company_needed(values, log_bar)
     sizes = np.arange(1, values.size + 1)
-    return needed <= sizes[np.sort(needed) <= sizes].max(initial=-1)
+    return labelled_like(e_values, needed <= sizes[np.sort(needed) <= sizes].max(initial=-1))
 
 
 def log_solo_bar(n_arms: int, fdr: float) -> float:

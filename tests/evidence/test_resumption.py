@@ -42,3 +42,14 @@ def test_resuming_from_p_values_holds_the_fdr_on_tight_nulls(merge):
             agent.tell(agent.ask(), coin)
         false += bool(agent.discoveries)
     assert 0 < false <= stats.binom.ppf(0.999, trials, 0.2)
+
+
+def test_resuming_from_ones_own_e_values_keeps_every_discovery():
+    rng = np.random.default_rng(0)
+    first, second = (EBHAgent(EProcess(), 60, COINS) for _ in range(2))
+    for _ in range(2000):
+        arm = first.ask()
+        first.tell(arm, float(rng.random() < (0.8 if arm % 2 else 0.5)))
+    second.resume(np.exp(first.log_e_values))
+    assert len(first.discoveries) > 15
+    assert second.discoveries == first.discoveries
