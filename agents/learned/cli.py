@@ -49,13 +49,14 @@ def train_command(
     """Train an allocator. After an interruption, the same command resumes it."""
     chosen = (
         Training(reward=Training().reward)  # set, so that one term can be changed alone
-        .replace(**read_toml(settings) if settings else {})
+        .replace(**read_toml(settings.expanduser()) if settings else {})
         .replace(
             **parse_changes(changes or [])
             | given(seed=seed, rounds=rounds, scenarios=scenario)
             | given(imitation_rounds=imitation_rounds, evolution_rounds=evolution_rounds)
         )
     )
+    from .evaluation import mean_wait
     from .training import train  # torch is slow to load, and may be missing
 
     try:
@@ -65,15 +66,16 @@ def train_command(
     except KeyboardInterrupt:
         show("Interrupted. The same command resumes from the last checkpoint.", stderr=True)
         raise typer.Exit(130) from None
-    rows = table("method", "pulls to target", "TPR", "FDR")
+    rows = table("method", "mean wait", "pulls to target", "TPR", "FDR")
     for summary in trained.comparison.summaries:
         pulls = f"{summary.pulls_to_target:,}" if summary.pulls_to_target else "never"
         tpr = "-" if summary.tpr is None else f"{summary.tpr:.3f}"
-        rows.add_row(summary.method, pulls, tpr, f"{summary.fdr:.4f}")
+        wait = mean_wait(trained.comparison, summary.method)
+        rows.add_row(summary.method, f"{wait:,.0f}", pulls, tpr, f"{summary.fdr:.4f}")
     show(
-        f"On {chosen.evaluate_on}, in {summary.trials:,} fresh trials:",
+        f"On {chosen.evaluated_on}, in {summary.trials:,} fresh trials:",
         rows,
-        f"The weights are in {trained.weights}, and the learning curve in {out / 'curve.png'}.",
+        f"The weights are in {trained.weights}, and the learning curve in curve.png beside them.",
     )
 
 

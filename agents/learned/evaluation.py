@@ -5,12 +5,13 @@ import math
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from bmt_gym import Comparison, Method, compare, load_scenario
 from bmt_gym.study.figures import COLOURS, plain_text
 from bmt_gym.study.files import atomically
-from bmt_gym.study.metrics import Summary
+from bmt_gym.study.metrics import tpr_curve
 
 from .policy import Learned
 from .settings import Training
@@ -24,7 +25,7 @@ _CURVE_SEED, _FINAL_SEED = 2**64, 2**65
 
 
 class Point(NamedTuple):
-    """One evaluation: pulls to target for each way of choosing, or None for never."""
+    """For each way of choosing, the pulls to target (None for never) and the `mean_wait`."""
 
     round: int
     stage: str
@@ -32,22 +33,30 @@ class Point(NamedTuple):
     argmax: int | None
     sample: int | None
     better: Choice
+    argmax_wait: float
+    sample_wait: float
 
 
 class Evaluation:
     """The curve's trials are apart from training's, and the final comparison's from both."""
 
     def __init__(self, settings: Training) -> None:
-        self.settings, self.scenario = settings, load_scenario(settings.evaluate_on)
+        self.settings, self.scenario = settings, load_scenario(settings.evaluated_on)
+        if self.scenario.replay is None and not self.scenario.non_null_count.support()[1]:
+            raise ValueError(f"{settings.evaluated_on} has no non-null arm to find")
 
     def point(self, weights: Weights, round: int, stage: str, pulls: int) -> Point:
         ways = [
             Method(policy=Learned(weights._replace(choice=choice)), label=choice)
             for choice in CHOICES
         ]
-        argmax, sample = self._compare(ways, self.settings.trials, _CURVE_SEED).summaries
-        better: Any = min(argmax, sample, key=_shortfall).method
-        return Point(round, stage, pulls, argmax.pulls_to_target, sample.pulls_to_target, better)
+        comparison = self._compare(ways, self.settings.trials, _CURVE_SEED)
+        needed = {summary.method: summary.pulls_to_target for summary in comparison.summaries}
+        waits = {choice: mean_wait(comparison, choice) for choice in CHOICES}
+        better = min(CHOICES, key=lambda choice: (needed[choice] or math.inf, waits[choice]))
+        return Point(
+            round, stage, pulls, needed["argmax"], needed["sample"], better, *waits.values()
+        )
 
     def final(self, weights: Weights) -> Comparison:
         methods = [*BASELINES, Method(policy=Learned(weights), label="learned")]
@@ -57,8 +66,13 @@ class Evaluation:
         return compare(self.scenario, methods, trials=trials, seed=seeds + self.settings.seed)
 
 
-def _shortfall(summary: Summary) -> tuple[float, float]:
-    return summary.pulls_to_target or math.inf, -(summary.tpr or 0.0)
+def mean_wait(comparison: Comparison, method: str) -> float:
+    """The mean pulls until a non-null arm is found, counting the budget for one that never is.
+
+    It is the area above the TPR curve, so it exists even where the target is out of reach.
+    """
+    curve, budget = tpr_curve(comparison.outcomes[method]), comparison.scenario.budget
+    return float(budget - np.nan_to_num(curve.mean) @ np.diff(curve.pulls, append=budget))
 
 
 def save_curve(folder: Path, curve: list[Point], final: Comparison, scenario: str) -> None:
@@ -74,7 +88,7 @@ def _curve_figure(curve: list[Point], final: Comparison, scenario: str) -> Figur
     axes = figure.subplots()
     rounds = [point.round for point in curve]
     for choice, colour in zip(CHOICES, COLOURS, strict=False):
-        needed = [getattr(point, choice) or math.nan for point in curve]
+        needed = [getattr(point, f"{choice}_wait") for point in curve]
         axes.plot(
             rounds,
             needed,
@@ -84,20 +98,18 @@ def _curve_figure(curve: list[Point], final: Comparison, scenario: str) -> Figur
             clip_on=False,
             label=f"learned, {choice}",
         )
-    for summary, dash in zip(final.summaries[: len(BASELINES)], (":", "--"), strict=True):
-        if summary.pulls_to_target:
-            axes.axhline(summary.pulls_to_target, color="grey", ls=dash, label=summary.method)
+    for method, dash in zip(BASELINES, (":", "--"), strict=True):
+        axes.axhline(mean_wait(final, method), color="grey", ls=dash, label=method)
     for stage, last in {point.stage: point.round for point in curve}.items():
         axes.axvline(last, color="lightgrey", linewidth=1, zorder=0)
         axes.text(
             last, 1, f"{stage} ", ha="right", va="bottom", transform=axes.get_xaxis_transform()
         )
-    if axes.dataLim.y1 > 0:  # a log scale needs at least one method that reached the target
-        axes.set_yscale("log")
-        axes.yaxis.set_major_formatter("{x:,.0f}")
-        axes.yaxis.set_minor_formatter(lambda y, _: f"{y:,.0f}" * (f"{y:e}"[0] in "235"))
+    axes.set_yscale("log")
+    axes.yaxis.set_major_formatter("{x:,.0f}")
+    axes.yaxis.set_minor_formatter(lambda y, _: f"{y:,.0f}" * (f"{y:e}"[0] in "235"))
     axes.set(xlabel=f"rounds ({curve[-1].pulls:,} pulls in all)", xlim=(0, None))
-    axes.set_ylabel(f"pulls to target on{plain_text(scenario)} (no point: never)")
+    axes.set_ylabel(f"mean pulls to find an effect on{plain_text(Path(scenario).name)}")
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside lower center", ncols=5, frameon=False, columnspacing=1)
     return figure

@@ -6,7 +6,9 @@ from typing import Any
 
 import torch
 
+from bmt_gym import load_scenario
 from bmt_gym.study.files import PARTIAL, atomically
+from bmt_gym.study.grid.manifest import _resolve, first_difference
 
 from .settings import Training
 
@@ -15,7 +17,12 @@ class RunFolder:
     """Accepts an empty folder, or an unfinished run with the same settings, and nothing else."""
 
     def __init__(self, path: str | Path, settings: Training) -> None:
-        self.path, self._wanted = Path(path), settings.model_dump(mode="json")
+        self.path = Path(path).expanduser()
+        self._wanted = settings.model_dump(mode="json") | {"evaluate_on": settings.evaluated_on}
+        self._scenarios = {
+            source: _resolve(load_scenario(source).model_dump())
+            for source in (*settings.scenarios, settings.evaluated_on)
+        }
         self.settings, self.checkpoint = self.path / "settings.json", self.path / "checkpoint.pt"
         self.weights = self.path / "weights.npz"
         if self.weights.exists():
@@ -40,11 +47,20 @@ class RunFolder:
                 f"{self.path} holds a run with other settings ({'; '.join(changes)}): "
                 "repeat them to resume it, or choose another folder"
             )
+        if edit := first_difference(saved.get("contents"), self._scenarios):
+            raise ValueError(
+                f"a scenario has changed since the run in {self.path} began ({edit}): "
+                "restore it to resume, or choose another folder"
+            )
 
-    def claim(self) -> None:
+    def claim(self, is_trained: bool) -> None:
+        """The curve is written only after the last round, so any earlier one is not ours."""
+        for file in (self.path / "curve.csv", self.path / "curve.png"):
+            if file.exists() and not is_trained:
+                raise ValueError(f"{file} would be overwritten: move it, and run this again")
         self.path.mkdir(parents=True, exist_ok=True)
         with atomically(self.settings) as partial:
-            partial.write_text(json.dumps(self._wanted, indent=2))
+            partial.write_text(json.dumps(self._wanted | {"contents": self._scenarios}, indent=2))
 
     def save(self, parts: dict[str, Any], curve: list[dict[str, Any]]) -> None:
         """Keep the state of torch's `parts`, and the learning curve so far."""

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bmt_gym import Policy, View, observe
+from bmt_gym import Policy, View, observe, split_observation
 
 
 class SB3Policy(Policy):
@@ -19,12 +19,20 @@ class SB3Policy(Policy):
     Args:
         model: A PPO, A2C, DQN, MaskablePPO or other model with discrete actions.
         deterministic: Take the likeliest arm, in place of a draw. DQN always takes its best.
+        normaliser: The `VecNormalize` of training, for a model that was loaded without it.
     """
 
-    def __init__(self, model: Any, deterministic: bool = False) -> None:
+    def __init__(self, model: Any, deterministic: bool = False, normaliser: Any = None) -> None:
         if not hasattr(model, "get_vec_normalize_env"):
             raise ValueError(f"expected a Stable-Baselines3 model, not {model!r}")
-        self.network, self.normaliser = model.policy, model.get_vec_normalize_env()
+        if normaliser is not None and not hasattr(normaliser, "normalize_obs"):
+            raise ValueError(f"normaliser must be a VecNormalize, not {normaliser!r}")
+        self.network, self.normaliser = model.policy, normaliser or model.get_vec_normalize_env()
+        if not _has_statistics(self.normaliser) and _was_normalised(model):
+            raise ValueError(
+                "the model was trained under VecNormalize, whose statistics are not saved with it: "
+                "give SB3Policy(model, normaliser=VecNormalize.load(path, envs))"
+            )
         self.deterministic = deterministic
         self._takes_masks = "action_masks" in inspect.signature(self.network.predict).parameters
 
@@ -54,3 +62,19 @@ class SB3Policy(Policy):
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         # The network is only read, and torch refuses to copy one that has just been trained.
         return copy.copy(self)
+
+
+def _has_statistics(normaliser: Any) -> bool:
+    """A new `VecNormalize` has none, and would only clip."""
+    return normaliser is not None and (not normaliser.norm_obs or normaliser.obs_rms.count >= 1)
+
+
+def _was_normalised(model: Any) -> bool:
+    """Judged by the last observation that the model saw, in which raw counts are whole numbers."""
+    if model._last_obs is None:  # `load` drops it when given an environment
+        on_policy = not hasattr(model, "replay_buffer")  # the others always keep an original
+        return on_policy and model._last_original_obs is not None
+    if np.shape(model._last_obs)[1:] != (4 * getattr(model.action_space, "n", 0) + 4,):
+        return False  # not our observation, as `reset` will say
+    seen = split_observation(model._last_obs)
+    return bool((np.append(seen.counts, seen.remaining) % 1).any() or (seen.bar <= 0).any())

@@ -35,7 +35,8 @@ class Training(Settings):
         gae_lambda: PPO's λ.
         entropy: The weight of PPO's entropy bonus.
         reward: What PPO maximises.
-        evaluate_on: The preset or TOML file of the learning curve.
+        evaluate_on: The preset or TOML file of the learning curve. Unless it is set, the first
+            of any `scenarios` serves.
         evaluations: Points on that curve for each stage. Each is also a checkpoint.
         trials: Trials for each point. The final comparison has five times as many.
     """
@@ -67,6 +68,11 @@ class Training(Settings):
         if not any(self.stages.values()):
             raise ValueError("every stage has 0 rounds, so nothing would be learned")
         return self
+
+    @property
+    def evaluated_on(self) -> str:
+        chosen = "evaluate_on" in self.model_fields_set or not self.scenarios
+        return self.evaluate_on if chosen else self.scenarios[0]
 
     @property
     def stages(self) -> dict[str, int]:

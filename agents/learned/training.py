@@ -68,7 +68,7 @@ def train(
         torch.set_num_threads(check_whole("threads", threads, 1, 1024))
         learner = _Learner(settings, _checked_device(device))
         curve = [Point(**point) for point in folder.restore(learner.parts)]
-        folder.claim()
+        folder.claim(is_trained=bool(curve) and curve[-1].round == sum(settings.stages.values()))
         board = stack.enter_context(_board(folder.path)) if tensorboard else None
         if curve:
             console.print(f"Resuming after round {curve[-1].round}.")
@@ -94,7 +94,7 @@ def train(
     # Evolution tunes the argmax alone, and a noisy evaluation should not overrule that.
     weights = learner.scorer.export("argmax" if settings.evolution_rounds else curve[-1].better)
     comparison = evaluation.final(weights)
-    save_curve(folder.path, curve, comparison, settings.evaluate_on)
+    save_curve(folder.path, curve, comparison, settings.evaluated_on)
     weights.save(folder.weights)  # last, since it marks the run as finished
     return Trained(folder.weights, curve, comparison)
 
@@ -171,8 +171,13 @@ def _board(folder: Path) -> Any:
 
 def _report(point: Point, total: int, console: Console, board: Any) -> None:
     needed = {choice: getattr(point, choice) for choice in CHOICES}
+    waits = {choice: getattr(point, f"{choice}_wait") for choice in CHOICES}
     figures = ", ".join(f"{pulls or 'never'} by {choice}" for choice, pulls in needed.items())
-    console.print(f"Round {point.round} of {total} ({point.stage}): pulls to target {figures}")
-    for choice, pulls in needed.items():
-        if board is not None and pulls is not None:
+    console.print(
+        f"Round {point.round} of {total} ({point.stage}): "
+        f"mean wait {waits[point.better]:,.0f}; pulls to target {figures}"
+    )
+    for choice, pulls in needed.items() if board is not None else ():
+        board.add_scalar(f"mean_wait/{choice}", waits[choice], point.pulls)
+        if pulls is not None:
             board.add_scalar(f"pulls_to_target/{choice}", pulls, point.pulls)

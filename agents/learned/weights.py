@@ -72,13 +72,14 @@ class Weights(NamedTuple):
             "choice": self.choice,
             **self.checked().layers._asdict(),
         }
-        with atomically(Path(path)) as partial, partial.open("wb") as file:
+        with atomically(Path(path).expanduser()) as partial, partial.open("wb") as file:
             np.savez(file, **entries)
 
     @classmethod
     def load(cls, path: str | Path) -> "Weights":
         """Read a file that `save` wrote. Nothing in it is unpickled."""
-        if not Path(path).is_file():
+        path = Path(path).expanduser()
+        if not path.is_file():
             raise ValueError(f"there is no weights file {path}")
         try:
             entries = _read_arrays(path)

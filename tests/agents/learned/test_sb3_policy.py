@@ -71,3 +71,19 @@ def test_a_model_for_another_problem_is_refused():
         EBHAgent(policy, 4, PAPER).ask()
     with pytest.raises(ValueError, match="expected a Stable-Baselines3 model"):
         SB3Policy("model.zip")
+
+
+@pytest.mark.parametrize(("algorithm", "options"), [(PPO, BRIEF), (DQN, {"buffer_size": 100})])
+def test_a_loaded_model_needs_the_statistics_that_it_was_trained_with(tmp_path, algorithm, options):
+    raw, envs = MultipleTestingVecEnv(1, SMALL), VecNormalize(MultipleTestingVecEnv(1, SMALL))
+    trained = algorithm("MlpPolicy", envs, seed=0, **options).learn(64)
+    trained.save(tmp_path / "model")
+    loaded = algorithm.load(tmp_path / "model")
+    for normaliser in (None, VecNormalize(raw)):
+        with pytest.raises(ValueError, match="trained under VecNormalize"):
+            SB3Policy(loaded, normaliser=normaliser)
+    policies = SB3Policy(trained), SB3Policy(loaded, normaliser=envs)
+    before, after = (compare(SMALL, policy, trials=2).rejections for policy in policies)
+    assert before.equals(after)
+    algorithm("MlpPolicy", raw, seed=0, **options).learn(64).save(tmp_path / "plain")
+    assert SB3Policy(algorithm.load(tmp_path / "plain")).normaliser is None

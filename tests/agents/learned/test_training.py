@@ -11,6 +11,7 @@ import torch
 from bmt_agents import Learned
 from bmt_agents.learned import Training
 from bmt_agents.learned.cli import app
+from bmt_agents.learned.evaluation import mean_wait
 from bmt_agents.learned.network import Scorer
 from bmt_agents.learned.tasks import draw_tasks
 from bmt_agents.learned.training import train
@@ -123,3 +124,36 @@ def test_tasks_vary_in_size_and_corruption(seed):
     assert {0.0, 0.1, 0.2} < {task.assumptions.epsilon for task in tasks}
     for task in tasks:
         assert {None, "suppress", "mimic"} < {kind.attack for kind in task.contaminations}
+
+
+def test_a_task_is_evaluated_on_itself_even_if_the_target_is_out_of_reach(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    task = tmp_path / "task.toml"
+    task.write_text('base = "paper"\nn_arms = 6\nnon_nulls = 3\neffects = 2.0\nbudget = 25')
+    trained = train(Training(scenarios=[str(task)], rounds=1, trials=20), "~/run")
+    assert trained.weights == tmp_path / "run" / "weights.npz"
+    assert trained.comparison.scenario.n_arms == 6
+    for point in trained.curve:
+        assert point.argmax is None
+        assert 1 < point.argmax_wait <= 25
+    found = trained.comparison.rejections.query("method == 'adaptive' and truth")
+    expected = (found["pull"].sum() + 25 * (300 - len(found))) / 300
+    assert mean_wait(trained.comparison, "adaptive") == pytest.approx(expected)
+
+
+def test_resuming_notices_an_edited_scenario_and_a_users_own_curve(tiny, tmp_path):
+    settings, out = tiny.replace(rounds=2, evaluations=2), tmp_path / "run"
+    with pytest.raises(KeyboardInterrupt):
+        train(settings, out, on_checkpoint=interrupt)
+    (out / "curve.csv").write_text("mine")
+    with pytest.raises(ValueError, match=r"curve\.csv"):
+        train(settings, out)
+    assert (out / "curve.csv").read_text() == "mine"
+    task = tmp_path / "tiny.toml"
+    task.write_text(task.read_text().replace("600", "700"))
+    with pytest.raises(ValueError, match="budget: was 600, is now 700"):
+        train(settings, out)
+
+
+def test_help():
+    assert "--scenario" in CliRunner().invoke(app, ["--help"], catch_exceptions=False).stdout
