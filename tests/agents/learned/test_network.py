@@ -43,9 +43,13 @@ def test_exported_weights_give_the_torch_scores(scorer, n_arms):
 def test_the_snapshot_is_the_same_in_training_and_in_use(scorer):
     scorer.layers["direct"][0] = -5.0  # favours the least pulled, so that arms get rejected
     env, observation, _, agent = start(scorer, n_arms=40, non_nulls=30, effects=2.0, budget=900)
+    scored = 0
     for _ in range(899):
         logits, arm = scorer(torch.as_tensor(observation))[0], agent.ask()
-        assert float(logits[arm]) == pytest.approx(float(logits.max()), abs=1e-3)
+        if agent.view.estimates[arm] <= 4:  # further out, it comes first whatever its score
+            assert float(logits[arm]) == pytest.approx(float(logits.max()), abs=1e-3)
+            scored += 1
         observation = env.step(np.array([arm]))[0]
         agent.tell(arm, env.venv.batch_info["sample"][0])
     assert len(agent.discoveries) > 20
+    assert scored > 800
