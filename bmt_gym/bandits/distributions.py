@@ -13,6 +13,14 @@ from pydantic import PlainSerializer, PlainValidator
 from ..jit import Floats
 from ..settings import name_and_options, unknown
 
+_WRAPPED = ("vonmises", "vonmises_line", "wrapcauchy")
+# Where these have no mean, SciPy's formula still gives a number.
+_DIVERGES = {
+    "gengamma": lambda law: law["a"] + 1 / law["c"] <= 0,
+    "invweibull": lambda law: law["c"] <= 1,
+    "tukeylambda": lambda law: law["lam"] <= -1,
+}
+
 
 class Distribution:
     """A law to draw from. `as_distribution` makes one from what a user writes.
@@ -21,13 +29,21 @@ class Distribution:
     """
 
     def sample(self, rng: np.random.Generator, size: int) -> Floats:
-        drawn = np.asarray(self.scipy.rvs(size=size, random_state=rng), dtype=np.float64)
+        drawn = np.asarray(_draw(self.scipy, rng, size), dtype=np.float64)
         if np.isnan(drawn).any():
             raise ValueError(f"the distribution {self.describe()} drew NaN")
         return drawn
 
     def mean(self) -> float:
-        return float(self.scipy.mean())
+        """NaN or infinite if there is none."""
+        law = self.scipy
+        diverges = hasattr(law, "dist") and _DIVERGES.get(law.dist.name)
+        return math.nan if diverges and diverges(_parameters(law)) else float(law.mean())
+
+    def has_mass_at(self, value: float) -> bool:
+        law = self.scipy if isinstance(self, Named | Given) else None
+        discrete = hasattr(getattr(law, "dist", law), "pmf")
+        return law is not None and discrete and bool(law.pmf(value) > 0)
 
     def support(self) -> tuple[float, float]:
         low, high = self.scipy.support()
@@ -156,8 +172,9 @@ class Named(Distribution):
             return families[self.name](**dict(self.parameters))
         except TypeError:
             shapes = families[self.name].shapes or "no shape"
+            rest = " and loc" if hasattr(families[self.name], "pmf") else ", loc and scale"
             raise ValueError(
-                f"{self.name} takes {shapes}, loc and scale, not {dict(self.parameters)}"
+                f"{self.name} takes {shapes}{rest}, not {dict(self.parameters)}"
             ) from None
 
     def describe(self) -> dict[str, Any]:
@@ -182,13 +199,26 @@ class Given(Distribution):
     def describe(self) -> Any:
         if not hasattr(self.law, "dist"):
             return repr(self.law)
-        family = self.law.dist
-        names = [*(family.shapes or "").replace(",", " ").split(), "loc", "scale"]
-        return {
-            "name": family.name,
-            **dict(zip(names, self.law.args, strict=False)),
-            **self.law.kwds,
-        }
+        return {"name": self.law.dist.name, **_parameters(self.law)}
+
+
+def _parameters(frozen: Any) -> dict[str, Any]:
+    names = [*(frozen.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
+    return dict(zip(names, frozen.args, strict=False)) | frozen.kwds
+
+
+def _draw(law: Any, rng: np.random.Generator, size: int) -> Any:
+    """Draws that agree with the law's own mean, support and quantiles.
+
+    After shifting them, SciPy cuts discrete draws to integers and wraps circular ones into a fixed
+    turn. So those are drawn unshifted, and moved here.
+    """
+    family = getattr(law, "dist", None)
+    if family is None or not (hasattr(family, "pmf") or family.name in _WRAPPED):
+        return law.rvs(size=size, random_state=rng)
+    shapes = _parameters(law)
+    loc, scale = shapes.pop("loc", 0), shapes.pop("scale", 1)
+    return loc + scale * family.rvs(**shapes, size=size, random_state=rng)
 
 
 def as_distribution(source: Any) -> Distribution:

@@ -84,7 +84,8 @@ class Scenario(World):
 
     def _check_means(self) -> None:
         (weakest, strongest), (lowest, highest) = support(self.effects), support(self.null_effects)
-        drawn = isinstance(self.effects, Distribution) and weakest < strongest
+        law = self.effects
+        drawn = isinstance(law, Distribution) and weakest < strongest and not law.has_mass_at(0)
         if not (weakest > 0 or (drawn and weakest == 0)) or self.effects == Point(math.inf):
             raise ValueError("effects must be finite and above 0; null_effects are for the rest")
         if not -math.inf < highest <= 0:

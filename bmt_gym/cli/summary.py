@@ -31,9 +31,7 @@ def show_comparison(name: str, comparison: Comparison, notes_only: bool) -> None
 
 def _cells(summary: Summary) -> list[str]:
     low, high = summary.pulls_to_target_low, summary.pulls_to_target_high
-    interval = (
-        "" if low is None or summary.pulls_to_target is None else f"{low:,} to {_pulls(high)}"
-    )
+    interval = "" if low is None else f"{low:,} to {high:,}" if high else f"{low:,} or more"
     return [
         _pulls(summary.pulls_to_target),
         interval,
@@ -65,8 +63,5 @@ def _notes(comparison: Comparison) -> Iterator[str]:
 def common_notes(comparison: Comparison | StreamComparison) -> Iterator[str]:
     scenario = comparison.scenario
     yield from comparison.cautions
-    for summary in comparison.summaries:
-        if summary.fdr_error is not None and summary.fdr - 2 * summary.fdr_error > scenario.fdr:
-            yield f"{summary.method} did not keep the FDR under {scenario.fdr:g}."
     if scenario.replay is not None and (skipped := scenario.replay.measurements.skipped):
         yield f"Rows skipped for an empty cell: {skipped:,}."

@@ -1,5 +1,6 @@
 """The worst that noise and an adversary can do to a bet, by linear programming on a grid."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ class WorstCase(NamedTuple):
     points: Floats
     clean: Floats
     seen: Floats
+    rounding: float = 0.0  # how far the solver and floating point may have moved `mean`
 
 
 def grid(assumptions: Assumptions, effect: float, size: int) -> Floats:
@@ -24,6 +26,49 @@ def grid(assumptions: Assumptions, effect: float, size: int) -> Floats:
     reach = np.sinh(np.linspace(-8, 8, size // 2 * 2 + 1))
     ends = (np.array(assumptions.bounds or ()) - assumptions.threshold) / assumptions.scale
     return np.unique(np.concatenate([effect + reach, ends, [-_OUTLIER, _OUTLIER]]))
+
+
+def clean_range(assumptions: Assumptions) -> tuple[float, float]:
+    """Where clean points may lie: within any bounds, and short of the outliers."""
+    ends = np.array(assumptions.bounds or (-np.inf, np.inf)) - assumptions.threshold
+    low, high = np.clip(ends / assumptions.scale, 1 - _OUTLIER, _OUTLIER - 1)
+    return float(low), float(high)
+
+
+def worst_null(gains: Floats, points: Floats, assumptions: Assumptions) -> WorstCase:
+    """The null with the highest mean of `gains`, however small they all are."""
+    size, epsilon = float(np.abs(gains).max()) or 1.0, assumptions.epsilon
+    cases = []
+    for clean in _simple_nulls(gains, points, assumptions):
+        seen = (1 - epsilon) * clean
+        seen[gains.argmax()] += epsilon
+        cases.append(WorstCase(float(seen @ gains), points, clean, seen))
+    if not assumptions.sub_gaussian:
+        cases.append(maximise(gains / size, points, assumptions, 0.0))
+    worst = max(cases, key=lambda case: case.seen @ gains)
+    rounding = min(1e-7 * size, 1e-6) + 1e-12
+    return worst._replace(mean=float(worst.seen @ gains), rounding=rounding)
+
+
+def _simple_nulls(gains: Floats, points: Floats, assumptions: Assumptions) -> Iterator[Floats]:
+    """The best constant at or below the threshold, and the best centred law on two points.
+
+    Those are at most two scales apart, so by Hoeffding's lemma they are sub-Gaussian, which is a
+    promise that the linear programme cannot use.
+    """
+    low, high = clean_range(assumptions)
+    below = np.flatnonzero((low <= points) & (points <= 0))
+    yield np.bincount([below[gains[below].argmax()]], minlength=points.size).astype(float)
+    above = np.flatnonzero((points > 0) & (points <= high))
+    left, right = (side.ravel() for side in np.meshgrid(below, above))
+    near = points[right] - points[left] <= 2
+    if near.any():
+        left, right = left[near], right[near]
+        share = points[left] / (points[left] - points[right])
+        best = ((1 - share) * gains[left] + share * gains[right]).argmax()
+        clean = np.zeros(points.size)
+        clean[[left[best], right[best]]] = 1 - share[best], share[best]
+        yield clean
 
 
 def maximise(values: Floats, points: Floats, assumptions: Assumptions, effect: float) -> WorstCase:
@@ -35,10 +80,8 @@ def maximise(values: Floats, points: Floats, assumptions: Assumptions, effect: f
     """
     from scipy.optimize import linprog
 
-    allowed = np.abs(points) < _OUTLIER
-    if assumptions.bounds is not None:
-        low, high = (np.array(assumptions.bounds) - assumptions.threshold) / assumptions.scale
-        allowed &= (low <= points) & (points <= high)
+    low, high = clean_range(assumptions)
+    allowed = (low <= points) & (points <= high)
     centred, epsilon, size = points[allowed] - effect, assumptions.epsilon, int(allowed.sum())
     spread = np.abs(centred) ** assumptions.moment
     unit = np.tile(1 / (1 + spread), 2)  # far points carry tiny masses; this keeps them accurate

@@ -36,14 +36,12 @@ def comparison_figure(comparison: "Comparison") -> Figure:
 
 
 def draw_curves(axes: Axes, curves: "DataFrame", rate: str, level: float) -> None:
-    """Each method's "tpr" or "fdr", with a band of two standard errors, and the line to meet."""
+    """Each method's "tpr" or "fdr", with its 95% band at each pull, and the line to meet."""
     for label, style in zip(curves["method"].unique(), line_styles(), strict=False):
         curve = curves[curves["method"] == label]
-        mean, margin = curve[rate], 2 * curve[f"{rate}_error"]
-        axes.plot(curve["pull"], mean, label=plain_text(label), **style)
-        axes.fill_between(
-            curve["pull"], mean - margin, mean + margin, color=style["color"], alpha=0.2, lw=0
-        )
+        axes.plot(curve["pull"], curve[rate], label=plain_text(label), **style)
+        band = curve[f"{rate}_low"], curve[f"{rate}_high"]
+        axes.fill_between(curve["pull"], *band, color=style["color"], alpha=0.2, lw=0)
     if rate == "tpr":
         name, note, top = "true positive rate", "target", 1.04
     else:

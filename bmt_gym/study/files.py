@@ -26,6 +26,7 @@ _HEADERS = {
     "method,trial,pull,arm,truth",
     "method,trial,pull,arm,truth,name",
     "method,pull,tpr,tpr_error,fdr,fdr_error",
+    "method,pull,tpr,tpr_error,fdr,fdr_error,tpr_low,tpr_high,fdr_low,fdr_high",
     "method,pulls,pulls_error,bdr,bdr_error,fdr,fdr_error,mfdr,trials,total_pulls,seconds",
     "method,trial,pulls,non_nulls,true_discoveries,false_discoveries,best_discoveries,bdr,fdp",
     "method,experiments,pulls,best_discoveries,fdr",

@@ -1,5 +1,6 @@
 """From trials and rejections to TPR, FDR and pulls to target."""
 
+import bisect
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..jit import Floats, Ints
+from .intervals import mean_and_error, rate_limits
 from .runner import Outcome
 
 TARGET_TPR = 0.95
-Z_95 = 1.959964
 
 
 class Curve(NamedTuple):
@@ -53,16 +54,21 @@ def fdr_curve(outcome: Outcome) -> Curve:
 def summarise(label: str, outcome: Outcome) -> Summary:
     """Pulls to target is the first pull at which the mean TPR reaches 0.95.
 
-    Its 95% interval runs from where the TPR's upper confidence limit first reaches the target to
-    where the lower limit last falls short of it.
+    Its 95% interval runs from where the TPR's upper confidence limit reaches the target to where
+    the lower limit does. Under 72 trials the lower limit never does: one trial in twenty might
+    find nothing, and not have been seen.
     """
     trials, curve = outcome.trials, tpr_curve(outcome)
-    margin = Z_95 * curve.error
-    reached = [
-        line >= TARGET_TPR - 1e-9 for line in (curve.mean, curve.mean + margin, curve.mean - margin)
-    ]
-    reached[2] = np.logical_and.accumulate(reached[2][::-1])[::-1]
-    point, low, high = (int(curve.pulls[hit.argmax()]) if hit.any() else None for hit in reached)
+    n = int(np.count_nonzero(trials["non_nulls"]))
+
+    def first_pull(tpr_at: Callable[[int], float]) -> int | None:
+        steps = range(curve.pulls.size)
+        step = bisect.bisect_left(steps, True, key=lambda i: bool(tpr_at(i) >= TARGET_TPR - 1e-9))
+        return max(int(curve.pulls[step]), 1) if step in steps else None
+
+    point = first_pull(lambda i: curve.mean[i])
+    low = first_pull(lambda i: rate_limits(curve.mean[i], curve.error[i], n)[1])
+    high = first_pull(lambda i: rate_limits(curve.mean[i], curve.error[i], n)[0])
     effects = trials["non_nulls"] > 0
     tpr, tpr_error = mean_and_error(trials["true"][effects] / trials["non_nulls"][effects])
     fdp = trials["false"] / np.maximum(trials["false"] + trials["true"], 1)
@@ -79,11 +85,6 @@ def summarise(label: str, outcome: Outcome) -> Summary:
         total_pulls=int(trials["pulls"].sum()),
         seconds=outcome.seconds,
     )
-
-
-def mean_and_error(values: Floats) -> tuple[float | None, float | None]:
-    mean = float(values.mean()) if values.size else None
-    return mean, float(values.std(ddof=1)) / math.sqrt(values.size) if values.size > 1 else None
 
 
 def _running_counts(outcome: Outcome) -> tuple[Ints, Ints]:

@@ -6,13 +6,11 @@ import numpy as np
 import pandas as pd
 
 from ..jit import Floats
-from .metrics import TARGET_TPR, Z_95, mean_and_error, tpr_curve
+from .intervals import bounded_interval, rate_limits, total_interval
 from .results import Comparison, Results
-from .runner import Outcome
+from .runner import Outcome, most_pulls
 
-_GROUPS = 500
-_RESAMPLES = 1000
-_GRID_POINTS = 500
+Gap = tuple[float, float, float]  # an estimate and its 95% limits; NaN where there is none
 
 
 def standings(results: Results) -> pd.DataFrame:
@@ -27,7 +25,7 @@ def standings(results: Results) -> pd.DataFrame:
     table = table.astype(dict.fromkeys(rates, float))
     peak = results.curves.groupby("method")["fdr"].max()
     table["peak_fdr"] = np.maximum(table["fdr"], table["method"].map(peak))
-    table["fdr_exceeded"] = table["peak_fdr"] > results.scenario.fdr
+    table["fdr_exceeded"] = table["method"].map(results.fdr_exceeded)
     single = isinstance(results, Comparison)
     power, hits = ("tpr", "true") if single else ("bdr", "best")
     if single:
@@ -39,63 +37,63 @@ def standings(results: Results) -> pd.DataFrame:
     outcomes = list(results.outcomes.values())
     best = outcomes[order[0]]
     if single:
-        resampled = [_resampled_pulls(outcome) for outcome in outcomes]
-        pulls = table["pulls_to_target"].astype(float)
+        pulls = table.filter(like="pulls_to_target").astype(float).to_numpy()
         gaps = [
-            (own - pulls[order[0]], *_interval(draws, resampled[order[0]]))
-            for own, draws in zip(pulls, resampled, strict=True)
+            _target_gap(outcome, own, best, pulls[order[0]])
+            for outcome, own in zip(outcomes, pulls, strict=True)
         ]
     else:
-        gaps = [_paired(outcome.trials["pulls"] - best.trials["pulls"]) for outcome in outcomes]
+        most = most_pulls(results.scenario)
+        table[["pulls_low", "pulls_high"]] = [
+            total_interval(outcome.trials["pulls"], 0, most) for outcome in outcomes
+        ]
+        extra = [outcome.trials["pulls"] - best.trials["pulls"] for outcome in outcomes]
+        gaps = [(each.mean(), *total_interval(each, -most, most)) for each in extra]
     table[["pulls_gap", "pulls_gap_low", "pulls_gap_high"]] = gaps
     effects = best.trials["non_nulls"]
+    gains = [(run.trials[hits] - best.trials[hits])[effects > 0] for run in outcomes]
     table[[f"{power}_gap", f"{power}_gap_low", f"{power}_gap_high"]] = [
-        _paired((outcome.trials[hits] - best.trials[hits])[effects > 0] / effects[effects > 0])
-        for outcome in outcomes
+        _rate_gap(gain / effects[effects > 0]) for gain in gains
     ]
+    for gap in ("pulls_gap", f"{power}_gap"):  # the best method is no distance from itself
+        table.loc[order[0], [f"{gap}_low", f"{gap}_high"]] = table.loc[order[0], gap]
+    for rate, n in ((power, int(np.count_nonzero(effects))), ("fdr", effects.size)):
+        limits = rate_limits(table[rate], table[f"{rate}_error"], n)
+        table[f"{rate}_low"], table[f"{rate}_high"] = limits
     return table
 
 
-def _paired(differences: Floats) -> tuple[float, float, float]:
-    mean, error = (math.nan if x is None else x for x in mean_and_error(differences))
-    return mean, mean - Z_95 * error, mean + Z_95 * error
+def _rate_gap(differences: Floats) -> Gap:
+    mean = float(differences.mean()) if differences.size else math.nan
+    return mean, *bounded_interval(differences, -1, 1)
 
 
-def _interval(own: Floats, best: Floats) -> tuple[float, float]:
-    """Percentile limits of the difference. A limit is NaN if too many resamples never get there."""
-    with np.errstate(invalid="ignore"):
-        gaps = own - best
-    low = np.quantile(np.where(np.isnan(gaps), -np.inf, gaps), 0.025, method="lower")
-    high = np.quantile(np.where(np.isnan(gaps), np.inf, gaps), 0.975, method="higher")
-    return tuple(float(x) if np.isfinite(x) else math.nan for x in (low, high))  # type: ignore[return-value]
+def _target_gap(outcome: Outcome, own: Floats, best_outcome: Outcome, best: Floats) -> Gap:
+    """The gap in pulls to target, from each method's own estimate and limits.
 
-
-def _resampled_pulls(outcome: Outcome) -> Floats:
-    """Pulls to target in each bootstrap resample of the trials. Every method gets the same ones.
-
-    Trials are resampled in at most `_GROUPS` groups, on a grid that is dense near the target.
+    The distances to the limits combine as standard errors do (Zou and Donner 2008). Each estimate
+    errs as the TPR at its pull does, so those TPRs give the correlation.
     """
-    curve, n_groups = tpr_curve(outcome), min(outcome.trials.size, _GROUPS)
-    if n_groups < 2:
-        return np.full(_RESAMPLES, np.inf)
-    near = curve.pulls[np.abs(curve.mean - TARGET_TPR) <= 4 * curve.error + 1e-3]
-    grid = np.union1d(_thinned(curve.pulls), _thinned(near))
-    gained, counted = np.zeros(n_groups * grid.size), np.zeros(n_groups)
-    for first, block in outcome.blocks():
-        group, non_nulls = (
-            (first + np.arange(block.trials.size)) % n_groups,
-            block.trials["non_nulls"],
-        )
-        true = block.rejections[block.rejections["truth"]]
-        places = group[true["trial"]] * grid.size + np.searchsorted(grid, true["pull"])
-        gained += np.bincount(places, 1 / non_nulls[true["trial"]], gained.size)
-        counted += np.bincount(group, non_nulls > 0, n_groups)
-    chances = np.full(n_groups, 1 / n_groups)
-    picks = np.random.default_rng(0).multinomial(n_groups, chances, _RESAMPLES).astype(float)
-    found = picks @ gained.reshape(n_groups, -1).cumsum(axis=1)
-    reached = found >= (TARGET_TPR - 1e-9) * np.maximum(picks @ counted, 1)[:, None]
-    return np.where(reached.any(axis=1), grid[reached.argmax(axis=1)], np.inf)
+    gap = own[0] - best[0]
+    if math.isnan(gap):
+        return math.nan, math.nan, math.nan
+    if np.isfinite(own).all() and np.array_equal(outcome.rejections, best_outcome.rejections):
+        return 0.0, 0.0, 0.0
+    tprs = _tprs_at(outcome, own[0]), _tprs_at(best_outcome, best[0])
+    correlation = np.asarray(np.corrcoef(tprs))[0, 1] if min(map(np.ptp, tprs)) > 0 else 0.0
+
+    def combined(one: float, other: float) -> float:
+        return math.sqrt(abs(one**2 + other**2 - 2 * correlation * one * other))
+
+    return (
+        gap,
+        gap - combined(own[0] - own[1], best[2] - best[0]),
+        gap + combined(own[2] - own[0], best[0] - best[1]),
+    )
 
 
-def _thinned(points: np.ndarray) -> np.ndarray:
-    return points[::-1][:: points.size // _GRID_POINTS + 1]
+def _tprs_at(outcome: Outcome, pull: float) -> Floats:
+    """The TPR of each trial that has a non-null arm."""
+    rejections, non_nulls = outcome.rejections, outcome.trials["non_nulls"]
+    found = rejections["trial"][rejections["truth"] & (rejections["pull"] <= pull)]
+    return np.bincount(found, minlength=non_nulls.size)[non_nulls > 0] / non_nulls[non_nulls > 0]

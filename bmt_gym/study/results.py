@@ -9,10 +9,12 @@ import numpy as np
 
 from ..bandits import Scenario
 from ..checks import check_whole
+from ..jit import Floats
 from ..method import Method
 from ..settings import unknown
 from .cautions import cautions
 from .files import MANIFEST, check_own_files, own_files, write_csv, write_png
+from .intervals import exceeds, rate_limits
 from .metrics import Summary, fdr_curve, summarise, tpr_curve
 from .runner import PULL, TRIAL, Chunk, Outcome, chunk_size, run_chunk
 
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 _CURVE_POINTS = 500
+_FDR_LOOKS = 50
 
 
 class Results:
@@ -78,7 +81,26 @@ class Results:
         return paths
 
     @cached_property
+    def fdr_exceeded(self) -> dict[str, bool]:
+        """For each method, whether its FDR was ever above the level, beyond sampling error."""
+        return {
+            label: exceeds(*self._fdr_series(outcome), outcome.trials.size, self.scenario.fdr)
+            for label, outcome in self.outcomes.items()
+        }
+
+    @cached_property
     def cautions(self) -> list[str]:
+        """What a reader should know before trusting these results, as sentences."""
+        lost = [label for label, exceeded in self.fdr_exceeded.items() if exceeded]
+        notes = [f"{label} did not keep the FDR under {self.scenario.fdr:g}." for label in lost]
+        return self._doubts() + notes
+
+    def _doubts(self) -> list[str]:
+        """The cautions that follow from the scenario and the methods alone."""
+        raise NotImplementedError
+
+    def _fdr_series(self, outcome: Outcome) -> tuple[Floats, Floats]:
+        """The FDR and its standard error as the trials go on, ending with the final ones."""
         raise NotImplementedError
 
     @property
@@ -118,10 +140,12 @@ class Comparison(Results):
     scenario: Scenario
     saved = ("summary", "trials", "rejections", "curves")
 
-    @cached_property
-    def cautions(self) -> list[str]:
-        """Where the truth breaks the assumptions, or its effects are too small for them."""
+    def _doubts(self) -> list[str]:
         return cautions(self.scenario, self.methods.values())
+
+    def _fdr_series(self, outcome: Outcome) -> tuple[Floats, Floats]:
+        pulls = np.geomspace(1, outcome.trials["pulls"].max(initial=1), _FDR_LOOKS)
+        return fdr_curve(outcome).at(np.unique(pulls.round().astype(np.int64)))[1:]
 
     @cached_property
     def summaries(self) -> list[Summary]:
@@ -153,18 +177,25 @@ class Comparison(Results):
 
     @cached_property
     def curves(self) -> "DataFrame":
-        """TPR and FDR against pulls, with standard errors. Finished trials keep their values."""
+        """TPR and FDR against pulls, with errors and 95% limits. Finished trials keep theirs."""
         last = max(int(outcome.trials["pulls"].max()) for outcome in self.outcomes.values())
         pulls = np.unique(np.geomspace(1, last, _CURVE_POINTS).round().astype(np.int64))
 
         def columns(outcome: Outcome) -> dict[str, Any]:
             tpr, fdr = tpr_curve(outcome).at(pulls), fdr_curve(outcome).at(pulls)
+            with_effects = int(np.count_nonzero(outcome.trials["non_nulls"]))
+            tpr_low, tpr_high = rate_limits(tpr.mean, tpr.error, with_effects)
+            fdr_low, fdr_high = rate_limits(fdr.mean, fdr.error, outcome.trials.size)
             return {
                 "pull": pulls,
                 "tpr": tpr.mean,
                 "tpr_error": tpr.error,
                 "fdr": fdr.mean,
                 "fdr_error": fdr.error,
+                "tpr_low": tpr_low,
+                "tpr_high": tpr_high,
+                "fdr_low": fdr_low,
+                "fdr_high": fdr_high,
             }
 
         return self._by_method(columns)

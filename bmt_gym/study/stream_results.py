@@ -7,8 +7,9 @@ import numpy as np
 
 from ..bandits import StreamScenario
 from ..evidence.sequences import make_sequence
+from ..jit import Floats
 from .cautions import broken_promises
-from .metrics import mean_and_error
+from .intervals import mean_and_error
 from .results import Results, frame
 from .runner import Outcome
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 _CURVE_POINTS = 500
+_FDR_LOOKS = 50
 
 
 class StreamSummary(NamedTuple):
@@ -77,9 +79,15 @@ class StreamComparison(Results):
         """One row a method, with the fields of `StreamSummary`."""
         return frame(self.summaries)
 
-    @cached_property
-    def cautions(self) -> list[str]:
-        """What a reader should know before trusting these results, as sentences."""
+    def _fdr_series(self, outcome: Outcome) -> tuple[Floats, Floats]:
+        runs = outcome.rejections.reshape(-1, self.scenario.n_experiments)
+        looks = np.unique(np.geomspace(1, runs.shape[1], _FDR_LOOKS).round().astype(np.int64)) - 1
+        counted = runs["rejected"], runs["rejected"] & ~runs["truth"]
+        rejected, false = (each.cumsum(axis=1)[:, looks] for each in counted)
+        fdp = false / np.maximum(rejected, 1)
+        return fdp.mean(axis=0), fdp.std(axis=0) / np.sqrt(max(len(fdp) - 1, 1))
+
+    def _doubts(self) -> list[str]:
         notes = broken_promises(self.scenario)
         for label, method in self.methods.items():
             if objection := make_sequence(method.evidence, self.scenario.assumptions).objection():

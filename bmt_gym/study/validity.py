@@ -10,16 +10,18 @@ import numpy as np
 from ..assumptions import Assumptions
 from ..bandits import Scenario
 from ..bandits.distributions import Distribution
-from ..driver import Driver
-from ..evidence.worst_case import WorstCase, grid, maximise
+from ..checks import check_whole
+from ..evidence import make_evidence
 from ..jit import Floats
 from ..method import Method
 from .compare import compare
+from .intervals import exceeds, mean_and_error
+from .probing import Growth, Prober
 from .runner import Outcome
 
 _N_ARMS = 5
 _FALSE_ALARM = 1e-3
-_ROUNDING = 1e-6
+_LONGEST_HISTORY = 2.5  # times `pulls`
 
 
 class Case(NamedTuple):
@@ -35,17 +37,20 @@ class EvidenceCheck:
 
     Attributes:
         first_factor: The highest mean that a null can give the e-value after one sample, which
-            must be at most 1. None if `sub_gaussian` is promised, which the search cannot use.
+            must be at most 1. None if `sub_gaussian` is promised, where the search is partial.
+            For evidence that is random it is too high, and `growth` decides.
         cases: The simulations.
+        growth: A `history` of samples, after which a null can multiply the e-value by a mean
+            `factor` above 1; or None if the search found none.
     """
 
     first_factor: float | None
     cases: tuple[Case, ...]
+    growth: Growth | None = None
 
     @property
     def passed(self) -> bool:
-        exact = self.first_factor is None or self.first_factor <= 1 + _ROUNDING
-        return exact and all(case.passed for case in self.cases)
+        return self.growth is None and all(case.passed for case in self.cases)
 
     def __bool__(self) -> bool:
         return self.passed
@@ -57,6 +62,13 @@ class EvidenceCheck:
         ]
         if self.first_factor is not None:
             lines.append(f"worst mean after one sample: {self.first_factor:.6g} (at most 1)")
+        if self.growth is not None:
+            history, factor = self.growth
+            last = ", ".join(f"{value:.3g}" for value in history[-5:])
+            lines.append(
+                f"a null can expect sample {len(history) + 1:,} to raise the e-value by "
+                f"{100 * (factor - 1):.3g}%" + (f", after samples ending {last}" if last else "")
+            )
         return "\n".join([*lines, "no fault found" if self.passed else "NOT VALID"])
 
 
@@ -71,19 +83,22 @@ def check_evidence(
 ) -> EvidenceCheck:
     """Look for a fault in an e-process. Passing is a test, not a proof.
 
-    It simulates nulls that sit on the limits of the assumptions, under every attack that they
-    allow, with a policy that chases large e-values and a rule that stops at the first false
-    rejection. One of those nulls is the worst there is for the first sample, found by linear
-    programming. Valid evidence fails less than once in a thousand runs.
+    After each of about a hundred histories, it finds the worst null for the next sample by linear
+    programming, and requires that the e-value is not expected to grow. It also simulates nulls
+    that sit on the limits of the assumptions, under every attack that they allow, with a policy
+    that chases large e-values and a rule that stops at the first false rejection. Valid evidence
+    fails less than once in a thousand runs.
 
     Args:
         evidence: A name, or a class as in docs/policies.md.
         trials: The number of trials in each case.
-        pulls: The budget of each trial, over five arms.
+        pulls: The budget of each trial, over five arms. Histories are up to 2.5 times as long.
     """
     method = Method(policy="e-process", evidence=evidence, label="checked")
     truths = dict(_truths(assumptions))
-    worst = None if assumptions.sub_gaussian else _worst_for_first_sample(method, assumptions)
+    trials, pulls = check_whole("trials", trials, 1, 10**9), check_whole("pulls", pulls, 1, 10**9)
+    prober = Prober(make_evidence(evidence), assumptions, fdr, seed)
+    worst = None if assumptions.sub_gaussian else prober.worst_next(np.empty(0))
     if worst is not None:
         seen = _Discrete.of(assumptions.threshold + assumptions.scale * worst.points, worst.seen)
         truths["the worst null for one sample"] = {"contamination": {"rate": 1, "outliers": seen}}
@@ -92,11 +107,11 @@ def check_evidence(
         fields = {"n_arms": _N_ARMS, "non_nulls": 0, "budget": pulls, "fdr": fdr, **truth}
         scenario = Scenario(assumptions=assumptions, **fields)
         outcome = compare(scenario, method, trials=trials, seed=seed).outcomes[method.label]
-        fdp = _fdp_at_first_false(outcome)
-        mean, error = float(fdp.mean()), float(fdp.std()) / math.sqrt(trials)
-        plausible = trials * _divergence(mean, fdr) < math.log(len(truths) / _FALSE_ALARM)
-        cases.append(Case(name, mean, error, plausible))
-    return EvidenceCheck(worst and worst.mean, tuple(cases))
+        mean, error = (x or 0.0 for x in mean_and_error(_fdp_at_first_false(outcome)))
+        lost = exceeds(mean, error, trials, fdr, _FALSE_ALARM / len(truths))
+        cases.append(Case(name, mean, error, not lost))
+    growth = prober.find_growth(math.ceil(_LONGEST_HISTORY * pulls) + 2)
+    return EvidenceCheck(worst and 1 + worst.mean, tuple(cases), growth)
 
 
 @dataclass(frozen=True)
@@ -116,16 +131,6 @@ class _Discrete(Distribution):
 
     def support(self) -> tuple[float, float]:
         return min(self.values), max(self.values)
-
-
-def _worst_for_first_sample(method: Method, assumptions: Assumptions) -> WorstCase:
-    points = grid(assumptions, 0.0, 800)
-    driver = Driver(
-        method.make_policy(), points.size, assumptions, evidence=method.evidence, allow_invalid=True
-    )
-    driver.tell(np.arange(points.size), assumptions.threshold + assumptions.scale * points)
-    capped = np.exp(np.minimum(driver.log_e_values, 8))  # larger values defeat the solver
-    return maximise(capped, points, assumptions, 0.0)
 
 
 def _truths(assumptions: Assumptions) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -168,11 +173,3 @@ def _fdp_at_first_false(outcome: Outcome) -> Floats:
     counted = pull <= stop[trial]
     false, total = (np.bincount(trial, kept, stop.size) for kept in (counted & ~truth, counted))
     return false / np.maximum(total, 1)
-
-
-def _divergence(mean: float, level: float) -> float:
-    """Hoeffding: n values in [0, 1] of mean `level` average `mean` with chance ≤ exp(−n·this)."""
-    if mean <= level:
-        return 0.0
-    rest = (1 - mean) * math.log((1 - mean) / (1 - level)) if mean < 1 else 0.0
-    return mean * math.log(mean / level) + rest

@@ -12,7 +12,6 @@ from matplotlib.figure import Figure
 
 from ..figures import add_legend, line_styles, plain_text, use_log_scale
 from ..grid.study_file import cell_name, value_text
-from ..metrics import Z_95
 
 _LABELS = {"tpr": "final TPR", "bdr": "BDR", "fdr": "FDR", "mfdr": "mFDR", "n_arms": "arms"}
 
@@ -62,9 +61,11 @@ def draw_sweep(axes: Axes, table: pd.DataFrame, field: str, measure: str) -> Non
         if f"{measure}_low" in rows:
             ends = rows[[f"{measure}_low", f"{measure}_high"]].astype(float).to_numpy().T
             axes.vlines(rows["x"], ends[0], ends[1], color=style["color"])
-        elif f"{measure}_error" in rows:
-            margin = Z_95 * rows[f"{measure}_error"]
-            axes.vlines(rows["x"], y - margin, y + margin, color=style["color"])
+            unbounded = np.isnan(ends[1]) & y.notna().to_numpy()
+            for x, low in zip(rows["x"][unbounded], ends[0][unbounded], strict=True):
+                top: dict[str, Any] = {"xy": (x, 1), "xycoords": ("data", "axes fraction")}
+                arrow = {"arrowstyle": "->", "color": style["color"]}
+                axes.annotate("", xytext=(x, low), textcoords="data", arrowprops=arrow, **top)
         lost = rows["fdr_exceeded"].to_numpy()
         axes.plot(rows["x"][lost], y[lost], "kx", markersize=11)
     if table["fdr_exceeded"].any():
