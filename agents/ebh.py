@@ -12,6 +12,7 @@ from bmt_gym.evidence.merging import Merge
 from bmt_gym.evidence.resumption import Resumption
 from bmt_gym.jit import bind
 from bmt_gym.labels import in_order
+from bmt_gym.state import exclusive
 
 
 class EBHAgent(Driver):
@@ -22,11 +23,13 @@ class EBHAgent(Driver):
     stops. `view` shows each arm's counts and estimates. See `Driver` for the arguments.
     """
 
+    _watches_bounds = True
+
     @classmethod
     def for_env(cls, policy: Policy, env: gymnasium.Env, seed: int | None = None) -> Self:
         """An agent with the same assumptions, evidence, level and budget as an environment."""
         scenario, evidence = env.get_wrapper_attr("scenario"), env.get_wrapper_attr("evidence")
-        return cls(
+        agent = cls(
             policy,
             scenario.n_arms,
             scenario.assumptions,
@@ -35,7 +38,10 @@ class EBHAgent(Driver):
             budget=scenario.budget,
             seed=seed,
         )
+        agent._check_bounds(None)  # a scenario may break its promises on purpose
+        return agent
 
+    @exclusive
     def resume(
         self,
         e_values: Any,
@@ -85,6 +91,8 @@ class EBHAgent(Driver):
         will_end = is_ours or (env.spec and env.spec.max_episode_steps and not across_episodes)
         if budget is None and not will_end:
             raise ValueError("play might never end: give the agent a budget")
+        if is_ours:
+            self._check_bounds(None)  # as in `for_env`
         _, info = env.reset(seed=seed)
         first_action, over = int(actions.start), False
         for _ in range(budget or MAX_BUDGET):

@@ -11,9 +11,15 @@ from .jit import Floats, Ints
 MAX_ARMS = 100_000_000
 MAX_STREAM_ARMS = 1_000_000
 MAX_BUDGET = 10**15
+MISSING_ADVICE = (
+    "Leave out only what was never measured; a reading that failed or was censored must count, as "
+    "the least favourable that it could be: the lowest for an arm, the highest for a control"
+)
 
 
 def check_whole(name: str, value: Any, low: int, high: int = MAX_BUDGET) -> int:
+    if type(value) is np.ma.MaskedArray:
+        _check_unmasked(name, value)
     try:
         number = operator.index(value)
     except TypeError:
@@ -24,10 +30,26 @@ def check_whole(name: str, value: Any, low: int, high: int = MAX_BUDGET) -> int:
 
 
 def check_number(value: Any) -> float:
+    _check_unmasked("a value", value)
     try:
         return float(value)
     except TypeError:
         raise ValueError(f"a value must be a number, not {value!r}") from None
+
+
+def _check_unmasked(name: str, array: Any) -> None:
+    """NumPy drops a mask without a word, and uses whatever lies under it."""
+    if isinstance(array, np.ma.MaskedArray) and np.ma.is_masked(array):
+        raise ValueError(f"{name} must not be masked. {MISSING_ADVICE}")
+
+
+def check_aligned(arms: Any, values: Any) -> None:
+    """Two pandas Series are paired by position, so their labels must agree."""
+    labels = getattr(arms, "index", None), getattr(values, "index", None)
+    if all(hasattr(index, "equals") for index in labels) and not arms.index.equals(values.index):
+        raise ValueError(
+            "the arms and the values have different indexes: take both from one DataFrame"
+        )
 
 
 def check_level(fdr: float) -> float:
@@ -38,6 +60,7 @@ def check_level(fdr: float) -> float:
 
 def check_arms(arms: Any, n_arms: int) -> Ints:
     """`arms` as a contiguous vector that is safe to index with."""
+    _check_unmasked("arms", arms)
     array = np.asarray(arms)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise ValueError(
@@ -52,11 +75,19 @@ def check_arms(arms: Any, n_arms: int) -> Ints:
 
 def check_values(name: str, values: Any) -> Floats:
     """`values` as a contiguous vector with no NaN."""
-    array = np.asarray(values, dtype=np.float64)
+    _check_unmasked(name, values)
+    array = np.asarray(values)
+    if array.dtype.kind in "cmM":
+        raise ValueError(f"{name} must be real numbers, not {array.dtype}")
+    try:
+        array = np.asarray(array, dtype=np.float64)
+    except TypeError as error:  # such as pandas' NA
+        raise ValueError(f"{name} must be numbers ({error}). {MISSING_ADVICE}") from None
     if array.ndim != 1:
         raise ValueError(f"{name} must be a vector, not of shape {array.shape}")
     if np.isnan(array).any():
-        raise ValueError(f"{name} must not be NaN, as at position {np.isnan(array).argmax()}")
+        position = np.isnan(array).argmax()
+        raise ValueError(f"{name} must not be NaN, as at position {position}. {MISSING_ADVICE}")
     return np.ascontiguousarray(array)
 
 

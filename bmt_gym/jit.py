@@ -24,6 +24,7 @@ from numba.extending import infer_getattr, lower_builtin, register_jitable
 from numpy.typing import NDArray
 
 from .intrinsics import call_python
+from .state import portable
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -103,7 +104,7 @@ class _Bound(functools.partial[Any]):
     source: Callable[..., Any]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return bind, (self.source, *self.args)
+        return bind, (self.source, *portable(self.args))
 
 
 def bind(function: Callable[..., Any], *state: Any) -> Callable[..., Any]:

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .assumptions import Assumptions
-from .checks import check_whole
+from .checks import check_number, check_whole
 from .jit import Bools, Callback, Floats, Ints, bind, struct
 from .ledger import Ledger
+from .state import Exclusive, Stateful, exclusive, portable
 
 
-class View:
+class View(Stateful):
     """A live, read-only window on a run. It holds nothing of the truth.
 
     Attributes:
@@ -25,13 +26,16 @@ class View:
 
     def __init__(self, ledger: Ledger, assumptions: Assumptions, fdr: float, budget: int | None):
         self.ledger, self.assumptions, self.fdr, self.budget = ledger, assumptions, fdr, budget
-        self.n_arms = len(ledger.arms)
         self._arms = ledger.arms.view()
         self._arms.flags.writeable = False
         self.log_e_values: Floats = self._arms["log_e"]
         self.counts: Ints = self._arms["pulls"]
         self.pending: NDArray[np.int32] = self._arms["pending"]
         self.rejected: Bools = self._arms["rejected"]
+
+    @property
+    def n_arms(self) -> int:
+        return len(self._arms)
 
     @property
     def estimates(self) -> Floats:
@@ -48,7 +52,7 @@ class View:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickled as they are, the arrays would come back as copies, cut off from the ledger.
-        return View, (self.ledger, self.assumptions, self.fdr, self.budget)
+        return View, (portable(self.ledger), self.assumptions, self.fdr, self.budget)
 
 
 class Policy:
@@ -73,7 +77,7 @@ class PolicyKernel(Protocol):
     def observe(self, ledger: Ledger, arm: int, value: float) -> None: ...
 
 
-class CompiledPolicy(Policy):
+class CompiledPolicy(Policy, Exclusive):
     """A policy that gives only `build`. Its Python methods call the kernel that this returns."""
 
     def build(self, view: View, rng: np.random.Generator) -> PolicyKernel:
@@ -83,20 +87,23 @@ class CompiledPolicy(Policy):
         """`kernel`, or a copy of it, with room for so many samples in all, if it keeps them."""
         return kernel
 
+    @exclusive
     def reset(self, view: View, rng: np.random.Generator) -> None:
         self._ledger, self._kernel = view.ledger, self.build(view, rng)
         self._samples = 0
         self._make_room()
         bind(type(self._kernel).start, self._kernel, self._ledger)()
 
+    @exclusive
     def choose(self, view: View) -> int:
         return self._choose()
 
+    @exclusive
     def observe(self, arm: int, value: float) -> None:
         arm = check_whole("an arm", arm, 0, len(self._ledger.arms) - 1)
-        if math.isnan(value):
+        if math.isnan(value := check_number(value)):
             raise ValueError(f"the value for arm {arm} is NaN")
-        if self._samples == self._room:
+        if self._samples >= self._room:
             self._make_room()
         self._samples += 1
         self._observe(arm, value)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .jit import Callback, Floats, Ints, struct
+from .state import Stateful
 
 Sampler = Callable[[np.random.Generator, int], Floats]
 
@@ -34,7 +35,7 @@ class Supply(NamedTuple):
         return self.blocks[sampler, self.left[sampler]]
 
 
-class _Refill:
+class _Refill(Stateful):
     """Blocks start small and double, so that a short episode pays for few unused draws."""
 
     def __init__(self, samplers: Sequence[Sampler], rng: np.random.Generator, blocks: Floats):

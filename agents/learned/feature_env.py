@@ -9,6 +9,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn, VecE
 from bmt_gym.envs.sb3 import MultipleTestingVecEnv
 from bmt_gym.jit import Ints, bind
 from bmt_gym.ledger import Ledger
+from bmt_gym.state import Stateful
 
 from .features import ARM_FEATURES, CONTEXT_FEATURES, Snapshot
 
@@ -16,7 +17,7 @@ _PER_ARM = len(ARM_FEATURES)
 _CONTEXT = len(CONTEXT_FEATURES)
 
 
-class FeatureEnv(VecEnvWrapper):
+class FeatureEnv(Stateful, VecEnvWrapper):
     """Observations are each arm's features, then each arm's rejected flag, then the context."""
 
     venv: MultipleTestingVecEnv

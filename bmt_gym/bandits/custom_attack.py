@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ..jit import Bools
+from ..state import Stateful
 from .instances import Instances
 from .world import World
 
@@ -28,7 +29,7 @@ class History:
     values: list[float] = field(default_factory=list)
 
 
-class CustomAttacks:
+class CustomAttacks(Stateful):
     """Keeps the history of each running trial, and hands it to the attack on corrupted pulls.
 
     Args:

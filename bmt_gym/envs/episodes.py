@@ -26,6 +26,7 @@ from ..observation import (
     write_remaining,
     write_standing,
 )
+from ..state import Stateful
 from .reward import Reward, Weights
 
 _ARMS_DRAWN_AHEAD = 16_384
@@ -113,7 +114,7 @@ class Dynamics(NamedTuple):
         return ended
 
 
-class Episodes:
+class Episodes(Stateful):
     """Sets up `Dynamics`, and deals it a new instance whenever an episode restarts."""
 
     def __init__(
@@ -157,14 +158,22 @@ class Episodes:
             self.scenario.assumptions.epsilon,
         )
 
+    def fork(self, rng: np.random.Generator) -> "Episodes":
+        """The same episodes, for restarting and stepping some of them with another generator."""
+        fork = object.__new__(Episodes)
+        vars(fork).update(vars(self))
+        fork.use_generator(rng)
+        return fork
+
     def restart(self, rows: Ints) -> None:
         assert self.rng is not None
         if self._dealt + rows.size > self._drawn:
             # Few at first, since a user may seed every episode and so drop the rest.
             ahead = min(2 * self._drawn, _ARMS_DRAWN_AHEAD // self.scenario.n_arms)
-            self._dealt, self._drawn = 0, max(rows.size, ahead)
-            spare = draw_instances(self.scenario, self.rng, self._drawn)
-            self._restart = bind(Dynamics.restart, self.dynamics, spare)
+            drawn = max(rows.size, ahead)
+            spare = draw_instances(self.scenario, self.rng, drawn)
+            restart = bind(Dynamics.restart, self.dynamics, spare)
+            self._restart, self._dealt, self._drawn = restart, 0, drawn
         if rows.size:
             self._attacks.forget(rows)
             self._restart(rows, self._dealt)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import gymnasium
 import numpy as np
@@ -17,9 +17,11 @@ from ..extras import needs_extra
 from ..jit import Bools, Floats, Ints, bind
 from ..ledger import Ledger
 from ..observation import PER_ARM, PER_RUN, Observation, observation_bounds
+from ..state import exclusive
 from .episodes import Episodes
-from .render import METADATA, check_render_mode, render
+from .render import new_metadata, render
 from .reward import Reward
+from .seeded import Seeded
 
 with needs_extra("multi-agent"):
     from pettingzoo import ParallelEnv
@@ -29,7 +31,7 @@ _IDLE = -1
 _ESTIMATES = slice(Observation._fields.index("estimates"), -PER_RUN, PER_ARM)
 
 
-class CollaborationEnv(ParallelEnv):
+class CollaborationEnv(Seeded, ParallelEnv):
     """Each round, every agent pulls an arm. Their e-values are merged, and e-BH runs on the result.
 
     Action: an arm. An agent with `holdings` acts on and observes only those, numbered from 0 in
@@ -57,7 +59,7 @@ class CollaborationEnv(ParallelEnv):
         reward, render_mode, **changes: As for `MultipleTestingEnv`.
     """
 
-    metadata: ClassVar[dict[str, Any]] = {**METADATA, "name": "bmt_gym_collaboration_v0"}
+    metadata = new_metadata(name="bmt_gym_collaboration_v0")
 
     def __init__(
         self,
@@ -73,7 +75,7 @@ class CollaborationEnv(ParallelEnv):
         render_mode: str | None = None,
         **changes: Any,
     ) -> None:
-        self.render_mode = check_render_mode(render_mode)
+        super().__init__(render_mode)
         listed = evidence if isinstance(evidence, list | tuple) else None
         n_agents = _count_agents(n_agents, evidence=listed, holdings=holdings, weights=weights)
         kinds = tuple(listed or [evidence] * n_agents)
@@ -110,22 +112,28 @@ class CollaborationEnv(ParallelEnv):
     def action_space(self, agent: str) -> spaces.Discrete:
         return self.action_spaces[agent]
 
+    @exclusive
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[ByAgent, ByAgent]:
-        if seed is not None or self._episodes.rng is None:
-            self._episodes.use_generator(seeding.np_random(seed)[0])
-            self._play_round = bind(_play_round, self._episodes.dynamics, self._private)
+        self.agents = []
+        if seed is not None:
+            self._np_random, self._np_random_seed = seeding.np_random(seed)
+        if self._episodes.rng is not self.np_random:
+            self._follow_generator()
         self._episodes.restart(np.zeros(1, np.int64))
         self._private.arms.fill(0)
         self.agents = list(self.possible_agents)
         nothing = np.zeros(len(self.agents))
         return self._observations(), self._infos(nothing, nothing > 0, 0.0, 0.0)
 
+    @exclusive
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         arms = self._checked_arms(actions)
         samples, pulled = np.zeros(arms.size), np.zeros(arms.size, np.bool_)
+        agents, self.agents = self.agents, []  # an error in mid-round ends the episode
         reward, tpr, fdp, over = self._play_round(arms, samples, pulled)
+        self.agents = agents
         observations, infos = self._observations(), self._infos(samples, pulled, tpr, fdp)
         terminated = {
             agent: over or not seen["action_mask"].any() for agent, seen in observations.items()
@@ -137,10 +145,15 @@ class CollaborationEnv(ParallelEnv):
     def render(self) -> Any:
         return render(self.render_mode, self._episodes.observations[0], self.scenario.fdr)
 
+    def _follow_generator(self) -> None:
+        episodes = self._episodes.fork(self.np_random)
+        play_round = bind(_play_round, episodes.dynamics, self._private)
+        self._episodes, self._play_round = episodes, play_round
+
     def _checked_arms(self, actions: ByAgent) -> Ints:
         if not self.agents:
             raise gymnasium.error.ResetNeeded("no episode is running: call reset() first")
-        arms = np.full(len(self.possible_agents), _IDLE)
+        arms = np.full(len(self._numbers), _IDLE)
         for agent in self.agents:
             if agent not in actions:
                 raise ValueError(f"{agent} needs an action")
@@ -185,6 +198,8 @@ def _play_round(
     for drawer, arm in enumerate(arms):
         if arm == _IDLE or over:
             continue
+        if not 0 <= arm < private.arms.shape[1]:
+            raise ValueError("an agent holds an arm that is out of range")
         pool.turn[0] = drawer
         samples[drawer], reward, tpr, fdp, over = dynamics.step(0, arm)
         pulled[drawer] = True

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from ..extras import needs_extra
+from ..state import Stateful
 from .vector import MultipleTestingVectorEnv
 
 with needs_extra("rl"):
@@ -18,7 +19,7 @@ with needs_extra("rl"):
     )
 
 
-class MultipleTestingVecEnv(VecEnv):
+class MultipleTestingVecEnv(Stateful, VecEnv):
     """`num_envs` copies of `MultipleTestingEnv`, stepped in one compiled call, with action masks.
 
     It takes that class's arguments. A copy's info is empty until its episode ends, and then holds
@@ -46,7 +47,8 @@ class MultipleTestingVecEnv(VecEnv):
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        observations, rewards, over, _, self.batch_info = self.envs.step(self._actions)
+        observations, rewards, ended, cut, self.batch_info = self.envs.step(self._actions)
+        over = ended | cut
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         for row in np.flatnonzero(over):
             final = self.batch_info["final_info"]
@@ -54,7 +56,7 @@ class MultipleTestingVecEnv(VecEnv):
                 "tpr": float(final["tpr"][row]),
                 "fdp": float(final["fdp"][row]),
                 "terminal_observation": self.batch_info["final_obs"][row],
-                "TimeLimit.truncated": False,
+                "TimeLimit.truncated": not ended[row],
             }
         return observations, rewards.astype(np.float32), over, infos
 

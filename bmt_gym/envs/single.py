@@ -11,14 +11,16 @@ from ..bandits import Scenario
 from ..checks import check_whole
 from ..jit import Bools, bind
 from ..observation import Flat
+from ..state import exclusive
 from .episodes import Dynamics, Episodes
-from .render import METADATA, check_render_mode, render
+from .render import new_metadata, render
 from .reward import Reward
+from .seeded import Seeded
 
 _ONLY_ROW = np.zeros(1, np.int64)
 
 
-class MultipleTestingEnv(gymnasium.Env[Flat, Any]):
+class MultipleTestingEnv(Seeded, gymnasium.Env[Flat, Any]):
     """Choose which arm to measure, so that e-BH finds the non-null arms in few pulls.
 
     Action: an arm. Pulling a rejected arm costs a pull and changes no evidence.
@@ -44,7 +46,7 @@ class MultipleTestingEnv(gymnasium.Env[Flat, Any]):
         **changes: Fields of the scenario to change.
     """
 
-    metadata = METADATA
+    metadata = new_metadata()
 
     def __init__(
         self,
@@ -54,7 +56,7 @@ class MultipleTestingEnv(gymnasium.Env[Flat, Any]):
         render_mode: str | None = None,
         **changes: Any,
     ) -> None:
-        self.render_mode = check_render_mode(render_mode)
+        super().__init__(render_mode)
         self._episodes = Episodes(1, scenario, evidence, reward, changes)
         self.scenario, self.evidence = self._episodes.scenario, evidence
         self.observation_space = self._episodes.observation_space
@@ -63,13 +65,14 @@ class MultipleTestingEnv(gymnasium.Env[Flat, Any]):
         self._running = False
         self._take_rows()
 
+    @exclusive
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Flat, dict[str, Any]]:
         super().reset(seed=seed)
+        self._running = False
         if self._episodes.rng is not self.np_random:
-            self._episodes.use_generator(self.np_random)
-            self._step = bind(Dynamics.step, self._episodes.dynamics, 0)
+            self._follow_generator()
         self._episodes.restart(_ONLY_ROW)
         self._running = True
         info = {"sample": 0.0, "rejected": self._rejected.copy(), "tpr": 0.0, "fdp": 0.0}
@@ -77,12 +80,18 @@ class MultipleTestingEnv(gymnasium.Env[Flat, Any]):
 
     def step(self, action: Any) -> tuple[Flat, float, bool, bool, dict[str, Any]]:
         arm = check_whole("the action", action, 0, self._n_arms - 1)
+        if self._busy:
+            self._refuse_overlap()
         if not self._running:
             raise gymnasium.error.ResetNeeded("no episode is running: call reset() first")
-        sample, reward, tpr, fdp, terminated = self._step(arm)
-        self._running = not terminated
-        info = {"sample": sample, "rejected": self._rejected.copy(), "tpr": tpr, "fdp": fdp}
-        return self._observation.copy(), reward, terminated, False, info
+        self._busy, self._running = True, False  # an error in mid-step ends the episode
+        try:
+            sample, reward, tpr, fdp, terminated = self._step(arm)
+            self._running = not terminated
+            info = {"sample": sample, "rejected": self._rejected.copy(), "tpr": tpr, "fdp": fdp}
+            return self._observation.copy(), reward, terminated, False, info
+        finally:
+            self._busy = False
 
     def action_masks(self) -> Bools:
         """The arms worth pulling: those not rejected, or all of them if none is left."""
@@ -91,10 +100,14 @@ class MultipleTestingEnv(gymnasium.Env[Flat, Any]):
     def render(self) -> Any:
         return render(self.render_mode, self._observation, self.scenario.fdr)
 
+    def _follow_generator(self) -> None:
+        episodes = self._episodes.fork(self.np_random)
+        self._episodes, self._step = episodes, bind(Dynamics.step, episodes.dynamics, 0)
+
     def _take_rows(self) -> None:
         self._observation = self._episodes.observations[0]
         self._rejected = self._episodes.rejected[0]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        super().__setstate__(state)
         self._take_rows()  # views come back from a pickle as copies

@@ -17,11 +17,13 @@ from ..fdr import online_rule
 from ..jit import Bools, bind
 from ..observation import Flat
 from ..settings import NonNegative, Settings
+from ..state import exclusive
 from ..streams.experiment import CONTROL, Experiment
 from ..streams.observation import Observer
 from ..streams.terms import Terms
-from .render import METADATA, check_render_mode
+from .render import new_metadata
 from .reward import Reward
+from .seeded import Seeded
 from .stream_render import render_stream
 
 _FIRST_ROOM = 1024
@@ -38,7 +40,7 @@ class StreamReward(Settings):
     pull: NonNegative | None = None
 
 
-class ExperimentStreamEnv(gymnasium.Env[Flat, Any]):
+class ExperimentStreamEnv(Seeded, gymnasium.Env[Flat, Any]):
     """Run one A/B/n experiment after another, and find each one's best variant in few pulls.
 
     Action: an arm of the current experiment, 0 being its control; or `n_arms`, which ends the
@@ -68,7 +70,7 @@ class ExperimentStreamEnv(gymnasium.Env[Flat, Any]):
         **changes: Fields of the scenario to change.
     """
 
-    metadata = METADATA
+    metadata = new_metadata()
 
     def __init__(
         self,
@@ -79,8 +81,8 @@ class ExperimentStreamEnv(gymnasium.Env[Flat, Any]):
         render_mode: str | None = None,
         **changes: Any,
     ) -> None:
-        self.render_mode = check_render_mode(render_mode)
-        self.scenario = scenario = load_stream(scenario, **changes)
+        super().__init__(render_mode)
+        self.scenario = self._scenario = scenario = load_stream(scenario, **changes)
         self.evidence, self.rule = evidence, rule
         self._terms = Terms(scenario.assumptions, scenario.fdr, evidence, rule, scenario.margin)
         self._experiment, self._room = self._terms.allocate(scenario.n_arms), 0
@@ -94,16 +96,19 @@ class ExperimentStreamEnv(gymnasium.Env[Flat, Any]):
         self._weights = by_rate.weights(scenario.budget * scenario.n_experiments)
         self._running = False
 
+    @exclusive
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Flat, dict[str, Any]]:
         super().reset(seed=seed)
-        instances, self._sizes = draw_streams(self.scenario, self.np_random, 1)
-        attacks = CustomAttacks(self.scenario, instances, side_by_side=False)
-        self._bandits = Bandit.of(self.scenario, instances, self.np_random, attacks)
+        self._running, scenario = False, self._scenario
+        instances, self._sizes = draw_streams(scenario, self.np_random, 1)
+        self._instances = instances
+        self._attacks = CustomAttacks(scenario, instances, side_by_side=False)
+        self._bandits = Bandit.of(scenario, instances, self.np_random, self._attacks)
         self._right = instances.arms["non_null"].copy()
         self._non_nulls = max(int(np.count_nonzero(~self._right[:, CONTROL])), 1)
-        self._rule = online_rule(self.rule, self.scenario.fdr)
+        self._rule = online_rule(self.rule, scenario.fdr)
         self._row = self._best = self._false = 0
         self._bdr = self._fdp = 0.0
         self._bind(max(self._room, _FIRST_ROOM))
@@ -113,19 +118,28 @@ class ExperimentStreamEnv(gymnasium.Env[Flat, Any]):
 
     def step(self, action: Any) -> tuple[Flat, float, bool, bool, dict[str, Any]]:
         arm = check_whole("the action", action, 0, self._end_action)
+        if self._busy:
+            self._refuse_overlap()
         if not self._running:
             raise gymnasium.error.ResetNeeded("no episode is running: call reset() first")
-        sample, reward, ended, rejected = 0.0, 0.0, True, False
-        if arm != self._end_action:
-            sample, pulls = self._pull(self._row, arm)
-            reward, ended = -self._weights.per_pull, pulls == self._observer.budget
-            if pulls == self._room:
-                self._bind(2 * pulls)
-        if ended:
-            rejected, earned = self._end()
-            reward += earned
-        info = self._info(sample, ended, rejected)
-        return self._observer.flat.copy(), reward, not self._running, False, info
+        self._busy = True
+        try:
+            sample, reward, ended, rejected = 0.0, 0.0, True, False
+            if arm != self._end_action:
+                sample, pulls = self._pull(self._row, arm)
+                reward, ended = -self._weights.per_pull, pulls == self._observer.budget
+                if pulls == self._room:
+                    self._bind(2 * pulls)
+            if ended:
+                rejected, earned = self._end()
+                reward += earned
+            info = self._info(sample, ended, rejected)
+            return self._observer.flat.copy(), reward, not self._running, False, info
+        except BaseException:
+            self._running = False
+            raise
+        finally:
+            self._busy = False
 
     def action_masks(self) -> Bools:
         """The current experiment's arms, and the action that ends it."""
@@ -134,6 +148,12 @@ class ExperimentStreamEnv(gymnasium.Env[Flat, Any]):
 
     def render(self) -> Any:
         return render_stream(self.render_mode, self._observer.flat)
+
+    def _follow_generator(self) -> None:
+        if self._running:
+            rng = self.np_random
+            self._bandits = Bandit.of(self._scenario, self._instances, rng, self._attacks)
+            self._bind(self._room)
 
     def _end(self) -> tuple[bool, float]:
         """Decide and score the experiment, and begin the next if there is one."""

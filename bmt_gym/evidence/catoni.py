@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from ..assumptions import Assumptions
-from ..jit import struct
+from ..jit import Floats, struct
 from ..settings import Positive
 from .base import Evidence
 
@@ -21,12 +21,16 @@ class Catoni(Evidence):
     every real u, so its clean mean is at most 1 + (λσ)ᵖ/p. It ranges over [1/p, p], so replacing
     a share ε of the samples, even after seeing them, adds at most (p − 1/p)ε. Each factor thus
     has conditional mean at most 1, and their product is a non-negative supermartingale.
+    The mean of a unit's factors also has conditional mean at most 1, whatever their dependence.
 
     Attributes:
         lam: λ, by default the paper's: √ε / 2σ for p = 2, and ε^(1/p) / σ otherwise.
     """
 
     lam: Positive | None = None
+
+    def takes_units(self) -> bool:
+        return True
 
     def build(self, assumptions: Assumptions, fdr: float, slots: int) -> "_Catoni":
         p, epsilon, sigma = assumptions.moment, assumptions.epsilon, assumptions.scale
@@ -52,3 +56,9 @@ class _Catoni(NamedTuple):
         size = min(abs(u), 1.0)
         power = size * size if self.p == 2 else size**self.p
         return log_e + math.copysign(math.log(1 - size + power / self.p), u) - self.log_z
+
+    def update_unit(self, slot: int, seen: int, log_e: float, values: Floats) -> float:
+        total = 0.0
+        for value in values:
+            total += math.exp(self.update(slot, seen, 0.0, value))
+        return log_e + math.log(total / values.size)

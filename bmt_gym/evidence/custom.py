@@ -1,6 +1,7 @@
 """A user's own e-process, written in plain Python."""
 
 import math
+from array import array
 from typing import Any, NamedTuple, Self
 
 from pydantic import model_validator
@@ -27,6 +28,9 @@ class Custom(Evidence):
             )
         return self
 
+    def depends_on_order(self) -> bool:
+        return True
+
     def build(self, assumptions: Assumptions, fdr: float, slots: int) -> "_PythonEvidence":
         try:
             self.process(assumptions, **self.options)
@@ -38,14 +42,22 @@ class Custom(Evidence):
 
 
 class _Processes:
+    """An error may leave a process half updated, so it is then made again from its values."""
+
     def __init__(self, custom: Custom, assumptions: Assumptions) -> None:
         self.custom, self.assumptions = custom, assumptions
-        self.by_slot: dict[int, Any] = {}
+        self.by_slot: dict[int, tuple[Any, array[float]]] = {}
 
     def __call__(self, slot: int, seen: int, value: float) -> float:
-        if seen == 0:
-            self.by_slot[slot] = self.custom.process(self.assumptions, **self.custom.options)
-        log_e = self.by_slot[slot].update(value)
+        process, values = (seen and self.by_slot.get(slot)) or (None, array("d"))
+        if process is None or len(values) > seen:
+            process = self.custom.process(self.assumptions, **self.custom.options)
+            values = values[:seen]
+            for earlier in values:
+                process.update(earlier)
+            self.by_slot[slot] = process, values
+        values.append(value)
+        log_e = process.update(value)
         if log_e is None or math.isnan(log_e):
             name = self.custom.process.__name__
             raise ValueError(f"{name}.update({value}) must return a log e-value, not {log_e}")

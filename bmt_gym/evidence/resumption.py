@@ -1,6 +1,6 @@
 """Evidence that carries on from an earlier study, known only by its e-values."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,6 +33,11 @@ class Resumption(NamedTuple):
 
     def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
         self.logs[slot, 1] = self.fresh.update(slot, seen, self.logs[slot, 1], value)
+        return self.merged(slot)
+
+    def update_unit(self, slot: int, seen: int, log_e: float, values: Floats) -> float:
+        fresh: Any = self.fresh
+        self.logs[slot, 1] = fresh.update_unit(slot, seen, self.logs[slot, 1], values)
         return self.merged(slot)
 
     def merged(self, slot: int) -> float:

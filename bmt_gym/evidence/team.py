@@ -68,6 +68,9 @@ class Team(Evidence):
     def depends_on_order(self) -> bool:
         return any(kind.depends_on_order() for kind in self._kinds()[0])
 
+    def takes_units(self) -> bool:
+        return self.samples == "shared" and all(kind.takes_units() for kind in self._kinds()[0])
+
     def build(self, assumptions: Assumptions, fdr: float, slots: int) -> "Pool":
         n_agents, (kinds, places) = len(self.agents), self._kinds()
         check_memory(f"the evidence of {n_agents} agents", slots * n_agents * _BYTES_PER_PROCESS)
@@ -89,7 +92,7 @@ class Team(Evidence):
 class Pool(NamedTuple):
     """The agents' evidence. The tables have a row for each slot and a column for each agent."""
 
-    processes: EvidenceKernel
+    processes: Any  # an `EvidenceKernel`, which may also take units
     first_slots: Ints  # where each agent's slots begin among `processes`
     logs: Floats
     seen: Ints
@@ -103,11 +106,21 @@ class Pool(NamedTuple):
         for agent in range(logs.size):
             if seen == 0:
                 logs[agent], counts[agent] = 0.0, 0
-            if self.sees(agent, slot, self.turn[0]):
+            # An agent is ahead only if a later one raised an error on this sample.
+            if self.sees(agent, slot, self.turn[0]) and counts[agent] <= seen:
                 own_slot = self.first_slots[agent] + slot
                 logs[agent] = self.processes.update(own_slot, counts[agent], logs[agent], value)
                 counts[agent] += 1
         self.turn[0] = (self.turn[0] + 1) % logs.size
+        return merged_log(logs, self.weights[slot], self.product)
+
+    def update_unit(self, slot: int, seen: int, log_e: float, values: Floats) -> float:
+        """For shared samples only."""
+        logs, counts = self.logs[slot], self.seen[slot]
+        for agent in range(logs.size):
+            own_slot = self.first_slots[agent] + slot
+            logs[agent] = self.processes.update_unit(own_slot, counts[agent], logs[agent], values)
+            counts[agent] += values.size
         return merged_log(logs, self.weights[slot], self.product)
 
     def sees(self, agent: int, slot: int, drawer: int) -> bool:
@@ -118,14 +131,19 @@ class Pool(NamedTuple):
 class _Joined(NamedTuple):
     """Two kernels as one, with the slots of the second after those of the first."""
 
-    first: EvidenceKernel
-    second: EvidenceKernel
+    first: Any
+    second: Any
     boundary: int
 
     def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
         if slot < self.boundary:
             return self.first.update(slot, seen, log_e, value)
         return self.second.update(slot - self.boundary, seen, log_e, value)
+
+    def update_unit(self, slot: int, seen: int, log_e: float, values: Floats) -> float:
+        if slot < self.boundary:
+            return self.first.update_unit(slot, seen, log_e, values)
+        return self.second.update_unit(slot - self.boundary, seen, log_e, values)
 
 
 def _end_to_end(kernels: list[EvidenceKernel], sizes: list[int]) -> EvidenceKernel:

@@ -4,16 +4,20 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ..checks import MAX_BUDGET, check_whole
-from ..driver import AskAndTell, Loop
+from ..driver import AskAndTell
 from ..fdr import online_rule
 from ..jit import bind, kernel
+from ..loop import Loop
 from ..policy import Policy, as_compiled
+from ..state import exclusive
+from ..strays import FALSE_ALARMS, BoundsCheck
 from .experiment import UNDECIDED, Experiment
 from .policy import StreamView, check_stream_policy
 from .terms import Decision, Terms, check_arm_count
+
+_IDLE = "no experiment is running: call start(n_arms) first"
 
 
 @kernel
@@ -29,7 +33,7 @@ def finished(loop: Any, budget: int) -> bool:
 
 
 class StreamDriver(AskAndTell):
-    """Runs one experiment after another. It can be pickled at any point.
+    """Runs one experiment after another. It can be copied or pickled between any two calls.
 
     Args:
         policy: Chooses the arms.
@@ -40,7 +44,8 @@ class StreamDriver(AskAndTell):
         margin: The smallest improvement on the control that matters.
         budget: The number of pulls after which an experiment is `done`, settled or not.
         seed: Seeds the policy's randomness.
-        allow_invalid: Run a sequence that the assumptions do not justify, as a simulation may.
+        allow_invalid: Run a sequence that the assumptions do not justify, as a simulation may,
+            and take any number of values outside the bounds.
 
     Attributes:
         decisions: How each finished experiment ended.
@@ -60,6 +65,7 @@ class StreamDriver(AskAndTell):
         seed: int | np.random.SeedSequence | None = None,
         allow_invalid: bool = False,
     ) -> None:
+        super().__init__()
         self.terms = terms = Terms(assumptions, fdr, evidence, rule, margin)
         if (objection := terms.sequence.objection()) and not allow_invalid:
             raise ValueError(f"the {evidence} sequence would not control the FDR: {objection}")
@@ -69,45 +75,47 @@ class StreamDriver(AskAndTell):
         budget = None if budget is None else check_whole("budget", budget, 1)
         self.view = StreamView(terms.allocate(2), terms.assumptions, budget)
         self.decisions: list[Decision] = []
-        self.running = False
-        self.allocate(2)
+        self._halt, self._n_arms = _IDLE, 0
+        self._no_units = (
+            "a stream cannot take a unit, so nothing was counted: tell one value for each unit, "
+            "such as a user's mean, under assumptions that hold for that value"
+        )
+        self._watches_bounds = bool(terms.assumptions.bounds) and not allow_invalid
+        self._allocate(2)
 
+    @exclusive
     def start(self, n_arms: int) -> None:
         """Begin the next experiment. Arm 0 is its control, and `n_arms` includes it."""
-        if self.running:
-            raise ValueError("an experiment is running: call stop() first")
+        self._check_idle()
         n_arms = check_arm_count(n_arms)
         if not n_arms <= self._experiment.arms.size <= 4 * n_arms + 64:
-            self.allocate(n_arms)
+            self._allocate(n_arms)
         self._begin(n_arms, self._rule.level)
-        self.n_arms, self.running, self._room = n_arms, True, 0
+        if self._watches_bounds:
+            number = len(self.decisions) + 1
+            level = FALSE_ALARMS / (number * (number + 1))  # these add up to `FALSE_ALARMS`
+            arms = self._experiment.arms
+            self._check_bounds(BoundsCheck(self.terms.assumptions, arms, level, one_sided=False))
+        self._n_arms, self._room, self._capacity, self._halt = n_arms, 0, 0, ""
 
-    def ask(self, n: int | None = None) -> Any:
-        """The next arm to serve, or an array of the next `n`, in which arms may repeat."""
-        self._check_running()
-        return super().ask() if n is None else super().ask(n)
-
-    def tell(self, arm: int | ArrayLike, value: float | ArrayLike) -> None:
-        """Report a result of the current experiment, or arrays of them, asked for or not.
-
-        A batch is counted whole before the bounds move, so its order does not matter. Separate
-        calls must come in an order that does not depend on the values.
-        """
-        self._check_running()
-        super().tell(arm, value)
+    @property
+    def running(self) -> bool:
+        return self._halt != _IDLE
 
     @property
     def done(self) -> bool:
         """Whether the bounds have settled on an arm, the budget is spent, or nothing is running."""
-        return not self.running or self._finished(self.view.budget or MAX_BUDGET)
+        return self._halt == _IDLE or self._finished(self.view.budget or MAX_BUDGET)
 
+    @exclusive
     def stop(self) -> Decision:
         """End the experiment, `done` or not. Stopping early costs power, but never validity."""
-        self._check_running()
+        if self._halt:
+            raise ValueError(self._halt)
         decision = Decision._make([*self._decide(), self._rule.level])
+        self._halt = _IDLE
         self._rule.record(decision.rejected)
         self.decisions.append(decision)
-        self.running = False
         return decision
 
     @property
@@ -125,29 +133,32 @@ class StreamDriver(AskAndTell):
         """The winning variant of each rejected experiment, by that experiment's number from 0."""
         return {number: end.arm for number, end in enumerate(self.decisions) if end.rejected}
 
+    @exclusive
     def allocate(self, n_arms: int) -> None:
         """Make room, between experiments, for any of up to `n_arms`."""
-        if self.running:
-            raise ValueError("an experiment is running: call stop() first")
-        experiment: Any = self.terms.allocate(check_arm_count(n_arms))
+        self._check_idle()
+        self._allocate(n_arms)
+
+    def _allocate(self, n_arms: int) -> None:
+        experiment: Any = self.terms.allocate(n_arms)
         self.view.ledger = experiment
         self._use(Loop(experiment, None, self._policy.build(self.view, self._rng)))  # type: ignore[arg-type]
 
-    def reserve(self, samples: int) -> None:
+    def _reserve(self, samples: int) -> None:
         room = self.view.pulls + samples + self.view.pulls + 1024
         experiment: Any = self.terms.reserve(self._experiment, room)
         if experiment is not self._experiment:
-            self.view.ledger = experiment
             self._use(self.loop._replace(ledger=experiment))
-        super().reserve(samples)
+            self.view.ledger = experiment
+        super()._reserve(samples)
 
     @property
     def _experiment(self) -> Experiment:
-        return self.view.ledger
+        return self.loop.ledger  # type: ignore[return-value]
 
-    def _check_running(self) -> None:
-        if not self.running:
-            raise ValueError("no experiment is running: call start(n_arms) first")
+    def _check_idle(self) -> None:
+        if self.running:
+            raise ValueError("an experiment is running: call stop() first")
 
     _begin = cached_property(lambda self: self._entry(begin))
     _finished = cached_property(lambda self: self._entry(finished))

@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 from ..assumptions import NoiseAssumptions
 from ..jit import Floats, Ints
 from ..policy import CompiledPolicy, PolicyKernel
+from ..state import Stateful
 from .experiment import Experiment
 
 
-class StreamView:
+class StreamView(Stateful):
     """A live, read-only window on the current experiment. It holds nothing of the truth.
 
     Arrays have an entry for each arm, the control first. A plain-Python `Policy` gets this view,

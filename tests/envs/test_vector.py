@@ -72,3 +72,20 @@ def test_masks_pictures_and_limits():
     assert len(envs.render()) == 3
     with pytest.raises(ValueError, match="GB of memory"):
         gym.make_vec("bmt_gym/MultipleTesting-v0", 10**6, n_arms=10**6)
+
+
+@pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
+def test_seed_lists_and_step_limits_are_as_in_gymnasiums_own(mode):
+    name, options = "bmt_gym/MultipleTesting-v0", {"num_envs": 2, "max_episode_steps": 3}
+    ours = gym.make_vec(name, autoreset_mode=mode, **options)
+    theirs = gym.make_vec(
+        name, vectorization_mode="sync", vector_kwargs={"autoreset_mode": mode}, **options
+    )
+    for seeds in ([1, 2], [None, 5]):
+        np.testing.assert_array_equal(ours.reset(seed=seeds)[0], theirs.reset(seed=seeds)[0])
+        for arm in range(9):
+            results = ours.step([arm, 0])[:4], theirs.step([arm, 0])[:4]
+            for one, other in zip(*results, strict=True):
+                np.testing.assert_array_equal(one, other)
+    ours.reset(seed=0)
+    assert [ours.step([0, 1])[3].all() for _ in range(3)] == [False, False, True]
