@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from bmt_gym import compare
+from bmt_gym import compare, run_study
 from bmt_gym.study.files import RECORD, own_files
 
 
@@ -72,3 +72,14 @@ with own_files(sys.argv[1], ["a.txt", "b.txt"]) as paths:
     subprocess.run([sys.executable, "-c", killed, tmp_path], check=True)
     assert (tmp_path / "a.txt").read_text() == "two"
     write(tmp_path, "three")
+
+
+def test_an_edited_figure_of_a_study_is_kept(tmp_path):
+    study = tmp_path / "study.toml"
+    study.write_text('scenarios = ["paper"]\nmethods = ["uniform"]\ntrials = 2\n')
+    run_study(study, tmp_path / "out", workers=1)
+    (figure,) = (tmp_path / "out/figures").glob("*.svg")
+    figure.write_text("retouched")
+    with pytest.raises(ValueError, match="would overwrite"):
+        run_study(study, tmp_path / "out", workers=1)
+    assert figure.read_text() == "retouched"

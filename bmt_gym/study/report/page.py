@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ..files import atomically
+from ..files import atomically, own_files
 from ..ranking import standings
 from ..results import Results
 from ..workers import run_all
@@ -80,14 +80,15 @@ class Report:
         return self._figures[-1]
 
     def _draw_all(self, workers: int) -> None:
-        (self.folder / "figures").mkdir(exist_ok=True)
+        names = [f"{Path(f['stem']).name}.{kind}" for f in self._figures for kind in _UNDATED]
         workers = min(workers, len(self._drawings) // _FIGURES_WORTH_A_PROCESS)
-        for position, files in run_all(_render, self._drawings, workers):
-            figure = self._figures[position]
-            figure["svg"] = base64.b64encode(files["svg"]).decode()
-            for kind, content in files.items():
-                with atomically(self.folder / f"{figure['stem']}.{kind}") as path:
-                    path.write_bytes(content)
+        with own_files(self.folder / "figures", names):
+            for position, files in run_all(_render, self._drawings, workers):
+                figure = self._figures[position]
+                figure["svg"] = base64.b64encode(files["svg"]).decode()
+                for kind, content in files.items():
+                    with atomically(self.folder / f"{figure['stem']}.{kind}") as path:
+                        path.write_bytes(content)
 
 
 def _render(draw: Callable[[], Figure]) -> dict[str, bytes]:
