@@ -1,34 +1,45 @@
 """`analyze`: one look at everything measured so far."""
 
+import functools
 import os
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
+
 from ..checks import check_level, check_whole
 from ..fdr import ebh
-from ..measurements import Columns
-from ..tables import Table, TableFile
-from .next_batch import MAX_PLAN, Planned, plan, with_controls
-from .plausibility import check_plausible
+from ..io.measurements import check_shares
+from ..io.sources import Columns, TableFile
+from .history import History
+from .next_batch import MAX_PLAN, Planned, Request, plan, with_controls
 from .question import Question
-from .records import read_records
+from .records import Roles, read_records
 from .results import Analysis, Layout
-from .statistics import log_e_values, robust_means
+from .statistics import estimates, log_e_values
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+    from ..io.tables import Table
+
+Names = str | Sequence[str]
 
 
 def analyze(
     data: "str | os.PathLike[str] | DataFrame",
     *,
     arm: str = "arm",
-    value: str | None = None,
+    value: Names | None = None,
     count: str | None = None,
     successes: str | None = None,
     trials: str | None = None,
-    id: str | Sequence[str] = (),
+    id: Names = (),
+    unit: Names = (),
+    ignore: Names = (),
+    exclude: Names = (),
     threshold: float | None = None,
     epsilon: float | None = None,
     sigma: float | None = None,
@@ -41,6 +52,7 @@ def analyze(
     independent: bool = False,
     fdr: float = 0.05,
     next: int = 0,
+    repeats: int | None = None,
     remaining: int | None = None,
     policy: Any = "adaptive",
     **reading: Any,
@@ -49,13 +61,16 @@ def analyze(
 
     The FDR is at most `fdr` whichever arms one chooses to measure and whenever one stops, provided
     that the table holds every measurement, the list of arms was fixed before any was seen, and so
-    were the members of each pair before any of its values. The order of the rows does not matter.
+    were the rows of each pair or unit before any of its values. The rows' order does not matter.
 
     Args:
-        data: A CSV or xlsx file, or a DataFrame. A row with no value lists an arm.
-        arm, value, count, successes, trials: Its columns: `value`, perhaps with `count`; or
-            `successes` and `trials`, which imply the bounds (0, 1).
+        data: A CSV, xlsx or Parquet file, or a DataFrame. A row with no value lists an arm.
+        arm, value, count, successes, trials: Its columns: one `value` or several; `value` and
+            `count`; or `successes` and `trials`, which imply the bounds (0, 1).
         id: The column, or columns, that identify a record. Repeats are refused.
+        unit: A column, or several, in which an arm's rows that may share an error have one name.
+        ignore: Unused columns that are of no concern, and so are not checked for shared errors.
+        exclude: Arms that were never meant to be tested, such as blanks.
         threshold, epsilon, sigma, moment, bounds, peeking: As in `Assumptions`, about single
             measurements. The first two, and `sigma` or `bounds`, are required.
         direction: The side of the threshold on which a discovery lies.
@@ -64,14 +79,21 @@ def analyze(
         independent: Whether the noise of an arm and of its control are independent.
         fdr: The level at which the false discovery rate is held.
         next: How many measurements to plan, controls included.
+        repeats: The most that one arm may get. By default 1, or no limit for a table of counts.
         remaining: How many more can be afforded in all, these included; by default, no limit.
         policy: Plans them. Anything that `Method` takes as a policy.
-        **reading: `decimal`, `skip_rows` and `sheet`, for a file.
+        **reading: `decimal`, `thousands`, `skip_rows` and `sheet`, for a file.
 
     Raises:
         ImplausibleAssumptionsError: If the data plainly contradict the assumptions.
     """
-    columns = Columns(arm=arm, value=value, count=count, successes=successes, trials=trials)
+    from .checks import check_table  # on demand, since Arrow and pandas are slow to import
+
+    values = None if value is None else _listed(value)
+    columns = Columns(arm=str(arm), value=values, count=count, successes=successes, trials=trials)
+    roles = Roles(pair, _listed(id), _listed(unit), _listed(ignore), _listed(exclude))
+    if successes and threshold is not None:
+        check_shares(np.ones(1), threshold, bounds)
     question = Question(
         threshold=threshold,  # type: ignore[arg-type]
         epsilon=epsilon,  # type: ignore[arg-type]
@@ -88,42 +110,76 @@ def analyze(
     remaining = None if remaining is None else check_whole("remaining", remaining, max(n_next, 1))
     if control is not None and n_next == 1:
         raise ValueError("a plan against a control needs at least 2 measurements")
-    table = _open(data, reading)
-    tested, pair_names, unpaired = read_records(
-        table, columns, question, pair, [id] if isinstance(id, str) else id
-    )
-    layout = Layout.of(table, arm, pair)
+    repeats = (MAX_PLAN if columns.has_counts else 1) if repeats is None else repeats
+    request = Request(policy, n_next, check_whole("repeats", repeats, 1), remaining)
+    table = _open(data, reading, [*columns.used(), *roles.columns()])
+    read = read_records(table, columns, question, roles)
+    notes = check_table(table, read, columns, question, roles)
+    layout, records = Layout.of(table, arm, pair), read.records
     del table  # its text is the largest thing in memory
-    check_plausible(tested, assumptions, question.sign, paired=control is not None)
-    log_e = log_e_values(tested, assumptions)
-    chosen = plan(tested, log_e, assumptions, fdr, policy, n_next, remaining) if n_next else []
+    log_e = log_e_values(records, assumptions)
+    rejected = ebh(log_e, fdr, log=True)
+    chosen = plan(records, log_e, rejected, assumptions, fdr, request) if n_next else []
+    urgent = [records.names[place] for place in chosen]
     if question.control is None:
-        planned = [Planned(tested.names[place]) for place in sorted(chosen)]
+        planned = [Planned(name) for name in Counter(urgent).elements()]
     else:
-        urgent = [tested.names[place] for place in chosen]
-        planned = with_controls(urgent, question.control, pair_names, n_next)
+        planned = with_controls(urgent, question.control, read.pair_names, n_next)
     return Analysis(
         question=question,
         fdr=fdr,
-        names=tested.names,
-        counts=tested.totals().astype(int),
-        estimates=question.sign * robust_means(tested, assumptions),
+        names=records.names,
+        counts=records.by_arm.totals().astype(int),
+        estimates=question.sign * estimates(records, assumptions),
         log_e_values=log_e,
-        rejected=ebh(log_e, fdr, log=True),
+        rejected=rejected,
         planned=planned,
-        skipped=tested.skipped,
-        unpaired=unpaired,
+        skipped=read.skipped,
+        unpaired=read.unpaired,
+        notes=[*notes, *_plan_notes(planned, bool(rejected.all()), request, columns, roles)],
         layout=layout,
+        history=functools.partial(
+            History.of, read.names, read.arms, read.cells, columns, assumptions.scale
+        ),
     )
 
 
-def _open(data: Any, reading: dict[str, Any]) -> Table:
+def _listed(names: Any) -> tuple[str, ...]:
+    """A DataFrame's names may be numbers."""
+    return (
+        tuple(map(str, names))
+        if np.iterable(names) and not isinstance(names, str)
+        else (str(names),)
+    )
+
+
+def _open(data: Any, reading: dict[str, Any], wanted: list[str]) -> "Table":
+    from ..io.tables import Table
+
     if isinstance(data, str | os.PathLike):
-        return Table(TableFile(file=Path(data), **reading))
+        return Table(TableFile(file=Path(data), **reading), wanted)
     import pandas as pd
 
     if not isinstance(data, pd.DataFrame):
         raise ValueError(f"data must be a path or a pandas DataFrame, not {type(data).__name__}")
     if reading:
         raise ValueError(f"{', '.join(reading)}: not an option for a DataFrame")
-    return Table(data)
+    return Table(data, wanted)
+
+
+def _plan_notes(
+    planned: list[Planned], all_found: bool, request: Request, columns: Columns, roles: Roles
+) -> Iterator[str]:
+    if request.size and all_found:
+        yield "Every arm is a discovery, so there is nothing left to measure."
+    elif len(planned) < request.size - (roles.pair is not None):
+        yield (
+            f"The plan has {len(planned):,} of the {request.size:,} rows asked for, since an arm "
+            f"gets at most {request.repeats:,}. --repeats N allows more. If rows measured together "
+            "can share an error, as on a plate, record the plate and name its column with --unit."
+        )
+    elif len(set(planned)) < len(planned) and not (columns.has_counts or roles.units):
+        yield (
+            "The plan repeats arms. If rows measured together can share an error, as on a plate, "
+            "record the plate and name its column with --unit."
+        )

@@ -9,10 +9,11 @@ import numpy as np
 from ..assumptions import Assumptions
 from ..driver import Driver
 from ..evidence.resumption import Resumption
-from ..jit import Floats
-from ..measurements import Measurements
+from ..io.measurements import Measurements
+from ..jit import Bools, Floats
 from ..method import Method
-from .statistics import Ranks, log_e_values
+from .records import Records
+from .statistics import evidence_of, unit_values
 
 MAX_PLAN = 1_000_000
 _MOST_TOLD = 4_000_000
@@ -25,47 +26,64 @@ class Planned(NamedTuple):
     pair: str | None = None
 
 
+class Request(NamedTuple):
+    """The plan that is wanted: so many rows, at most `repeats` of them for one arm."""
+
+    policy: Any
+    size: int
+    repeats: int
+    remaining: int | None
+
+
 def plan(
-    table: Measurements,
+    records: Records,
     log_e: Floats,
+    found: Bools,
     assumptions: Assumptions,
     fdr: float,
-    policy: Any,
-    n: int,
-    remaining: int | None,
+    request: Request,
 ) -> list[int]:
-    """The next `n` arms, most urgent first; none if every arm is a discovery."""
-    told = _thinned(table)
+    """The next arms, most urgent first. There are fewer than requested if too few arms are open."""
+    told = _thinned(unit_values(records, assumptions))
+    remaining = request.remaining
     driver = Driver(
-        Method(policy=policy).make_policy(),
-        len(table.names),
+        Method(policy=request.policy).make_policy(),
+        len(told.names),
         assumptions,
         fdr,
         budget=None if remaining is None else int(told.counts.sum()) + remaining,
         seed=0,
+        allow_invalid=True,  # the table has passed its own checks
     )
-    if told is not table:  # the policy sees fewer values, but the e-values stay those of the table
-        untold = log_e - log_e_values(told, assumptions)
+    if told is not records.by_arm:  # the policy sees fewer values, but the table's own e-values
+        untold = log_e - evidence_of(told, assumptions)
         evidence = Resumption.of(driver.loop.evidence, untold, "product")
         driver.loop = driver.loop._replace(evidence=evidence)
     # Sorted values would mislead running estimates. A fixed seed keeps the plan repeatable.
     entries = np.repeat(np.arange(told.arms.size), told.counts.astype(np.int64))
     np.random.default_rng(0).shuffle(entries)
     driver.tell(told.arms[entries], told.values[entries])
-    return [] if driver.view.rejected.all() else driver.ask(n).tolist()
+    # Policies pass over rejected arms, so an arm that has had its share is shown as one.
+    closed, pending = driver.loop.ledger.arms["rejected"], driver.view.pending
+    closed |= found
+    chosen = []
+    for _ in range(min(request.size, request.repeats * int((~closed).sum()))):
+        if not closed[arm := driver.ask()]:
+            chosen.append(arm)
+            closed[arm] = pending[arm] >= request.repeats
+    return chosen
 
 
 def _thinned(table: Measurements) -> Measurements:
     """The table; or, if its counts are huge, evenly spaced quantiles of its largest arms."""
-    ranks, n_arms = Ranks(table), len(table.names)
-    if ranks.totals.sum() <= max(_MOST_TOLD, table.arms.size):
+    totals, n_arms = table.totals(), len(table.names)
+    if totals.sum() <= max(_MOST_TOLD, table.arms.size):
         return table
-    room = np.maximum(np.bincount(table.arms, minlength=n_arms), _MOST_TOLD // n_arms)
-    sizes = np.minimum(ranks.totals, room)
-    shares = (sizes / np.maximum(ranks.totals, 1))[table.arms]
-    running = np.round((ranks.ends - ranks.starts[table.arms]) * shares)
+    sizes = np.minimum(totals, np.maximum(np.diff(table.starts), _MOST_TOLD // n_arms))
+    within = np.cumsum(table.counts) - (np.cumsum(totals) - totals)[table.arms]
+    running = np.round(within * (sizes / np.maximum(totals, 1))[table.arms])
     counts = np.diff(running + (np.cumsum(sizes) - sizes)[table.arms], prepend=0)
-    return Measurements.of(table.names, table.arms, table.values, counts, table.skipped)
+    return Measurements.of(table.names, table.arms, table.values, counts)
 
 
 def with_controls(arms: list[str], control: str, used: list[str], n: int) -> list[Planned]:

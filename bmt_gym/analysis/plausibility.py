@@ -15,26 +15,27 @@ bounds that hold wherever μ is, and the larger is used:
 
 With `bounds`, being outside them is one more loss, with q = ε. The test takes the mean over a grid
 of c and r. Against a control, one corrupted control shows in every arm of its pair, so the arms'
-tests cannot be multiplied, and their mean is taken too.
+tests cannot be multiplied, and their mean is taken too. A unit's loss is the mean of its rows', and
+a censored reading has none.
 
-By Ville's inequality, valid data are refused with chance at most `FALSE_ALARMS`, over all the runs
-on a growing file together. That holds even though arms that showed an outlier get measured again,
-which would mislead a binomial test on the share of pairs that disagree.
+By Ville's inequality, independent measurements are refused with chance at most `FALSE_ALARMS`, over
+all the runs on a growing file together. That holds even though arms that showed an outlier get
+measured again, which would mislead a binomial test on the share of pairs that disagree. Rows that
+fail or shift together, as on one plate, are the business of `failed_plates`.
 """
 
 import functools
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from ..assumptions import Assumptions
-from ..jit import Floats, Ints
-from ..measurements import Measurements
-from .statistics import Ranks, standardised, within_bounds
+from ..io.measurements import Measurements
+from ..jit import Floats, Ints, bind
+from .records import Records
 
-FALSE_ALARMS = 0.005
+FALSE_ALARMS = 0.003
 _CAPS = 4.0 ** np.arange(1, 14)  # cᵖ
 _EXCESSES = 0.45 ** np.arange(1, 21)  # (r − q) / (1 − q)
 _EXCESS_WEIGHTS = 1 / np.arange(1, 21) / (1 / np.arange(1, 21)).sum()
@@ -44,84 +45,82 @@ class ImplausibleAssumptionsError(ValueError):
     """The data contradict the assumptions, so no discovery could be trusted."""
 
 
-class _Gaps(NamedTuple):
-    """Each measurement's distance, in `scale`s, from the one at the mirrored rank of its arm."""
+def contradiction(
+    records: Records, assumptions: Assumptions, sign: int, paired: bool, level: float = FALSE_ALARMS
+) -> str:
+    """What the data show against the assumptions, or nothing if it is not significant at `level`.
 
-    sizes: Floats
-    counts: Ints
-    entries: Ints
-    partners: Ints
-
-
-def check_plausible(table: Measurements, assumptions: Assumptions, sign: int, paired: bool) -> None:
-    """`sign` turns the values back into the user's. `paired` values are less a shared control."""
-    noun = "differences" if paired else "measurements"
-    total = float(table.counts.sum())
-    if total == 0:
-        return
-    gaps, outside = _mirrored_gaps(table, assumptions), ~within_bounds(table, assumptions)
-    losses = list(_spread_losses(table, gaps, assumptions))
+    `sign` turns the values back into the user's. `paired` values are less a shared control.
+    """
+    if not records.exact.any():
+        return ""
+    table, weights = records.by_arm, records.weights()
+    if records.units is not None or not records.exact.all():
+        table = Measurements.of(
+            records.names, records.arms, records.values, weights * records.exact
+        )
+    losses = list(_spread_losses(table, assumptions))
     if assumptions.bounds is not None:
+        outside = (table.values < assumptions.bounds[0]) | (table.values > assumptions.bounds[1])
         strays = np.bincount(table.arms, table.counts * outside, len(table.names))
         losses.append((strays.astype(np.float64), assumptions.epsilon))
     pool = np.asarray if paired else functools.partial(np.sum, keepdims=True)
-    totals = pool(table.totals())
+    totals = pool(np.bincount(records.arms, weights, len(table.names)).astype(np.float64))
     log_e = np.array([_log_evidence(pool(loss), totals, allowed) for loss, allowed in losses])
-    if np.logaddexp.reduce(log_e) - math.log(log_e.size) < -math.log(FALSE_ALARMS):
-        return
+    if np.logaddexp.reduce(log_e) - math.log(log_e.size) < -math.log(level):
+        return ""
+    noun = "units" if records.units is not None else "differences" if paired else "measurements"
     if assumptions.bounds is not None and log_e.argmax() == log_e.size - 1:
         first = outside.argmax()
-        seen = (
-            f"{losses[-1][0].sum():,.0f} of {total:,.0f} {noun} lie outside the bounds, such as "
+        return (
+            f"{strays.sum():,.0f} of {totals.sum():,.0f} {noun} lie outside the bounds, such as "
             f"{sign * table.values[first]:g} for {table.names[table.arms[first]]!r}"
         )
-    else:
-        seen = _describe_spread(table, gaps, assumptions, sign, noun)
-    stated = f"sigma = {assumptions.sigma:g} and " if assumptions.sigma else ""
-    raise ImplausibleAssumptionsError(
-        f"the data contradict the assumptions: {seen}. That is too much for {noun} with {stated}"
-        f"epsilon = {assumptions.epsilon:g}. Check the units and the columns, and take the "
-        "assumptions from a pilot study or from what is known of the assay"
-    )
+    return _describe_spread(table, assumptions, sign, noun)
 
 
-def _mirrored_gaps(table: Measurements, assumptions: Assumptions) -> _Gaps:
-    """Ranks are taken in runs over which neither a value nor its partner changes."""
-    ranks, z = Ranks(table), standardised(table, assumptions)
-    mirrors = (2 * ranks.starts + ranks.totals)[table.arms]
-    cuts = np.sort(np.concatenate([ranks.ends, mirrors - ranks.ends]))
-    counts = np.diff(cuts)
-    firsts, counts = cuts[:-1][counts > 0], counts[counts > 0]
-    entries = ranks.entry(firsts)
-    partners = ranks.entry(mirrors[entries] - 1 - firsts)
-    return _Gaps(np.abs(z[entries] - z[partners]), counts, entries, partners)
-
-
-def _spread_losses(
-    table: Measurements, gaps: _Gaps, assumptions: Assumptions
-) -> Iterator[tuple[Floats, float]]:
+def _spread_losses(table: Measurements, assumptions: Assumptions) -> Iterator[tuple[Floats, float]]:
     """For each c, each arm's least loss, and the mean loss allowed."""
     if assumptions.sigma is None:
         return
-    powers, halves = 2 * (gaps.sizes / 2) ** assumptions.moment, gaps.counts / 2
-    arms = table.arms[gaps.entries]
-    keys = table.arms + 1j * standardised(table, assumptions)  # sorted by arm, then value
     for cap in _CAPS:
-        losses = np.bincount(arms, np.minimum(powers, cap) * halves, len(table.names)) / cap
-        if (width := 2 * cap ** (1 / assumptions.moment)) < gaps.sizes.max():
-            losses = np.maximum(losses, _fewest_outside(table, keys, width))
-        yield losses.astype(np.float64), 1 / cap + assumptions.epsilon
-        if cap * assumptions.epsilon > 10:  # larger caps would only repeat this test
+        reach = assumptions.scale * cap ** (1 / assumptions.moment)
+        matched, outside, _ = _losses(table, reach, assumptions.moment)
+        yield np.maximum(matched, outside), 1 / cap + assumptions.epsilon
+        if cap * assumptions.epsilon > 10 or not outside.any():  # larger caps would add nothing
             return
 
 
-def _fewest_outside(table: Measurements, keys: np.ndarray, width: float) -> Floats:
-    """For each arm, how many measurements the best window of this width leaves out."""
-    running = np.append(0, np.cumsum(table.counts))
-    inside = running[np.searchsorted(keys, keys + 1j * width, side="right")] - running[:-1]
-    most = np.zeros(len(table.names))
-    np.maximum.at(most, table.arms, inside)
-    return table.totals() - most
+def _losses(table: Measurements, reach: float, moment: float) -> Floats:
+    """For each arm: the two lower bounds at cσ = `reach`, and its matched pairs over 2cσ apart."""
+    found = np.zeros((3, len(table.names)))
+    bind(_find_losses, table.starts, table.values, table.counts, found)(reach, moment)
+    return found
+
+
+def _find_losses(
+    starts: Ints, values: Floats, counts: Floats, found: Floats, reach: float, moment: float
+) -> None:
+    for arm in range(starts.size - 1):
+        first, end = starts[arm], starts[arm + 1]
+        low, high, low_used, high_used = first, end - 1, 0.0, 0.0
+        while low < high:
+            low_left, high_left = counts[low] - low_used, counts[high] - high_used
+            matched, half = min(low_left, high_left), (values[high] - values[low]) / (2 * reach)
+            found[0, arm] += matched * min(2 * (half * half if moment == 2 else half**moment), 1.0)
+            found[2, arm] += matched * (half > 1)
+            low, low_used = (low + 1, 0.0) if low_left == matched else (low, low_used + matched)
+            high, high_used = (
+                (high - 1, 0.0) if high_left == matched else (high, high_used + matched)
+            )
+        if found[2, arm]:
+            low, total, inside, most = first, 0.0, 0.0, 0.0
+            for high in range(first, end):
+                total, inside = total + counts[high], inside + counts[high]
+                while values[high] - values[low] > 2 * reach:
+                    low, inside = low + 1, inside - counts[low]
+                most = max(most, inside)
+            found[1, arm] = total - most
 
 
 def _log_evidence(losses: Floats, totals: Floats, allowed: float) -> float:
@@ -134,15 +133,14 @@ def _log_evidence(losses: Floats, totals: Floats, allowed: float) -> float:
     return float(np.logaddexp.reduce(log_ratios + np.log(_EXCESS_WEIGHTS / losses.size), axis=None))
 
 
-def _describe_spread(
-    table: Measurements, gaps: _Gaps, assumptions: Assumptions, sign: int, noun: str
-) -> str:
-    widest = gaps.sizes.argmax()
-    ends = np.sort(sign * table.values[[gaps.entries[widest], gaps.partners[widest]]])
-    wide = min(6.0, 0.99 * gaps.sizes[widest])
+def _describe_spread(table: Measurements, assumptions: Assumptions, sign: int, noun: str) -> str:
+    arms = np.flatnonzero(np.diff(table.starts))
+    ends = np.clip(table.values[[table.starts[arms], table.starts[arms + 1] - 1]], -1e300, 1e300)
+    widest = (ends[1] - ends[0]).argmax()
+    low, high = sorted(sign * ends[:, widest])
+    wide = min(6 * assumptions.scale, 0.99 * (high - low))
     return (
-        f"{gaps.counts[gaps.sizes > wide].sum() // 2:,} separate pairs among the "
-        f"{gaps.counts.sum():,} {noun} are of one arm yet over {wide * assumptions.scale:.3g} "
-        f"apart, such as {ends[0]:g} and {ends[1]:g} for "
-        f"{table.names[table.arms[gaps.entries[widest]]]!r}"
+        f"{_losses(table, wide / 2, 2.0)[2].sum():,.0f} separate pairs among the "
+        f"{table.counts.sum():,.0f} {noun} are of one arm yet over {wide:.3g} apart, such as "
+        f"{low:g} and {high:g} for {table.names[arms[widest]]!r}"
     )

@@ -1,6 +1,8 @@
 """The result of `analyze`, as lists, a table and files."""
 
 import itertools
+import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -8,15 +10,16 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ..jit import Bools, Floats, Ints
-from ..study.files import write_csv
+from ..study.files import atomically, own_files, write_csv, write_png
 from ..study.results import frame
-from ..tables import Table
-from ..workbooks import is_workbook, write_sheet
+from .history import LAST_RUN, History
 from .next_batch import Planned
 from .question import Question
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+    from ..io.tables import Table
 
 LARGEST_E_VALUE = 1e300
 
@@ -25,16 +28,24 @@ class Layout(NamedTuple):
     """How the user's table is laid out, so that a plan's rows can be appended to it."""
 
     file: Path | None
+    is_workbook: bool
     separator: str
+    encoding: str
     header: list[str]
     arm: int
     pair: int | None
 
     @classmethod
-    def of(cls, table: Table, arm: str, pair: str | None) -> "Layout":
-        file = table.source.file.resolve() if table.source else None
-        pair_position = None if pair is None else table.position(pair)
-        return cls(file, table.separator, table.header, table.position(arm), pair_position)
+    def of(cls, table: "Table", arm: str, pair: str | None) -> "Layout":
+        return cls(
+            table.source.file.expanduser().resolve() if table.source else None,
+            bool(table.source and table.source.is_workbook),
+            table.grid.header.separator,
+            table.grid.encoding,
+            table.header,
+            table.position(str(arm)),
+            None if pair is None else table.position(pair),
+        )
 
     def row(self, planned: Planned) -> list[str]:
         cells = {self.arm: planned.arm, self.pair: planned.pair}
@@ -49,8 +60,9 @@ class Analysis:
         counts: The number of measurements, or of differences from the control.
         estimates: Robust estimates of the means; NaN for an arm with no usable measurement.
         planned: The measurements to make next.
-        skipped: The number of rows left out for an empty cell.
+        skipped: The number of rows with no measurement.
         unpaired: The number of measurements left out because their pair has no control.
+        notes: What else a reader should know, as sentences.
     """
 
     question: Question
@@ -63,10 +75,12 @@ class Analysis:
     planned: list[Planned]
     skipped: int
     unpaired: int
+    notes: list[str]
     layout: Layout
+    history: Callable[[], History]
 
     def __repr__(self) -> str:
-        return f"{self.headline}\n{self.table!r}"
+        return "\n".join([self.headline, repr(self.table), *self.notes])
 
     @property
     def headline(self) -> str:
@@ -110,27 +124,37 @@ class Analysis:
 
         A plan has the input's columns and format. Results may have been typed into an earlier
         one, so each takes a new name: next-1.csv, next-2.csv and so on.
+
+        The folder remembers this table. If the last one saved there had rows or arms that this one
+        lacks, or this one has new arms or the same rows twice, an error says so.
         """
         from .figure import analysis_figure
 
-        folder, source = Path(folder), self.layout.file
-        paths = [folder / "analysis.csv", folder / "analysis.png"]
-        for path in paths:
+        folder, source = Path(folder).expanduser(), self.layout.file
+        names, now = ["analysis.csv", "analysis.png"], self.history()
+        for path in (folder / name for name in names):
             if source and source.exists() and path.exists() and path.samefile(source):
                 raise ValueError(f"saving would overwrite the data, {path}: choose another folder")
-        folder.mkdir(parents=True, exist_ok=True)
-        write_csv(self.table, paths[0])
-        analysis_figure(self).savefig(paths[1], dpi=150)
-        return [*paths, self._save_plan(folder)] if self.planned else paths
+        if (folder / LAST_RUN).exists():
+            now.check_follows(History.load(folder / LAST_RUN))
+        with own_files(folder, names) as paths:
+            write_csv(self.table, paths[0], encoding=self.layout.encoding)
+            write_png(analysis_figure(self), paths[1])
+        with atomically(folder / LAST_RUN) as partial:
+            now.save(partial)
+        return [*paths, self._save_plan(folder)] if self.planned else list(paths)
 
     def _save_plan(self, folder: Path) -> Path:
         layout = self.layout
-        suffix = "xlsx" if layout.file and is_workbook(layout.file) else "csv"
+        suffix = "xlsx" if layout.is_workbook else "csv"
         candidates = (folder / f"next-{number}.{suffix}" for number in itertools.count(1))
-        path = next(itertools.filterfalse(Path.exists, candidates))
+        path = next(itertools.filterfalse(os.path.lexists, candidates))
         rows = [layout.header, *map(layout.row, self.planned)]
-        if suffix == "xlsx":
+        if layout.is_workbook:
+            from ..io.workbooks import write_sheet
+
             write_sheet(rows, path)
         else:
-            write_csv(frame(rows).rename(columns=str), path, header=False, sep=layout.separator)
+            table = frame(rows).rename(columns=str)
+            write_csv(table, path, header=False, sep=layout.separator, encoding=layout.encoding)
         return path

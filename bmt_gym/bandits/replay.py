@@ -1,12 +1,16 @@
 """Arms whose samples are drawn, with replacement, from a table of real measurements."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ..io.measurements import Measurements, read_cells
+from ..io.sources import Columns, TableFile
 from ..jit import Floats, Ints, struct
-from ..measurements import MeasurementFile, Measurements
+
+if TYPE_CHECKING:
+    from ..io.tables import Table
 
 
 @struct
@@ -33,19 +37,31 @@ class Urns(NamedTuple):
         return self.values[low]
 
 
-class Replay(MeasurementFile):
+class Replay(TableFile, Columns):
     """A table to resample. An arm's true mean is the mean of its recorded values."""
 
     @cached_property
     def measurements(self) -> Measurements:
-        table = self.read()
-        if (table.totals() == 0).any():
-            name = table.names[int(table.totals().argmin())]
+        from ..io.tables import Table  # on demand, since Arrow is slow to import
+
+        table = Table(self, self.used())
+        names, arms = self.identify(table)
+        cells = read_cells(table, self, names, arms)
+        inexact = (cells.counts > 0) & ((cells.low != cells.high) | np.isinf(cells.low))
+        for column, rows in zip(self.value_columns, inexact, strict=False):
+            table.refuse(column, rows, "is censored or infinite, so there is no mean to simulate")
+        arms = np.tile(arms, len(cells.low))
+        read = Measurements.of(
+            names, arms, cells.low.ravel(), cells.counts.ravel(), cells.skipped, cells.are_shares
+        )
+        if (read.totals() == 0).any():
+            name = names[int(read.totals().argmin())]
             raise ValueError(f"{self.file}: arm {name!r} has no measurements to resample")
-        if not np.isfinite(table.values).all():
-            name = table.names[table.arms[np.isinf(table.values).argmax()]]
-            raise ValueError(f"{self.file}: arm {name!r} has an infinite value, and so no mean")
-        return table
+        return read
+
+    def identify(self, table: "Table") -> tuple[list[str], Ints]:
+        """The arms' names, and each row's place among them."""
+        return table.labels(self.arm)
 
     @cached_property
     def _derived(self) -> "_Derived":
@@ -69,5 +85,4 @@ class _Derived:
         shares = table.counts / table.totals()[table.arms]
         self.means = np.bincount(table.arms, shares * table.values).astype(np.float64)
         self.sizes = np.bincount(table.arms, shares * np.abs(table.values))
-        starts = np.searchsorted(table.arms, np.arange(len(table.names) + 1))
-        self.urns = Urns(table.values, np.append(0, np.cumsum(table.counts)), starts)
+        self.urns = Urns(table.values, np.append(0, np.cumsum(table.counts)), table.starts)

@@ -1,14 +1,16 @@
 """A table of real experiments, whose arms are resampled."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..checks import check_memory
 from ..jit import Ints
-from ..tables import Table
 from .replay import Replay
+
+if TYPE_CHECKING:
+    from ..io.tables import Table
 
 
 class Layout(NamedTuple):
@@ -17,7 +19,6 @@ class Layout(NamedTuple):
     experiments: list[str]
     experiment_of: Ints
     arm_names: list[str]
-    arm_of_row: Ints
 
 
 class StreamReplay(Replay):
@@ -33,19 +34,23 @@ class StreamReplay(Replay):
 
     @cached_property
     def layout(self) -> Layout:
-        table = Table(self)
-        experiments, experiment_codes = table.labels(self.experiment)
-        names, name_codes = table.labels(self.arm)
+        assert self.measurements  # reading the table, once, finds its layout
+        return vars(self)["layout"]
+
+    def used(self) -> list[str]:
+        return [*super().used(), self.experiment]
+
+    def identify(self, table: "Table") -> tuple[list[str], Ints]:
+        experiments, experiment_codes = table.labels(self.experiment, needed=True)
+        names, name_codes = table.labels(self.arm, needed=True)
         pairs, arm_of_row = np.unique(
             experiment_codes * len(names) + name_codes, return_inverse=True
         )
         experiment_of, name_of = np.divmod(pairs, len(names))
-        return Layout(experiments, experiment_of, [names[code] for code in name_of], arm_of_row)
-
-    def identify(self, table: Table) -> tuple[list[str], Ints]:
-        experiments, experiment_of, arm_names, arm_of_row = self.layout
-        pairs = zip(experiment_of, arm_names, strict=True)
-        return [f"{name} of {experiments[number]}" for number, name in pairs], arm_of_row
+        arm_names = [names[code] for code in name_of]
+        vars(self)["layout"] = Layout(experiments, experiment_of, arm_names)
+        named = zip(experiment_of, arm_names, strict=True)
+        return [f"{name} of {experiments[number]}" for number, name in named], arm_of_row
 
     @property
     def sizes(self) -> Ints:

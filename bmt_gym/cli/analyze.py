@@ -18,7 +18,12 @@ from .console import given
 
 
 def analyze_command(
-    file: Annotated[Path, typer.Argument(help="A CSV or xlsx file of every measurement so far.")],
+    file: Annotated[
+        Path,
+        typer.Argument(
+            help="A CSV, xlsx or Parquet file of every measurement so far; - for standard input."
+        ),
+    ],
     direction: Annotated[
         str, typer.Option(help="Look for means 'above' or 'below' the threshold.")
     ] = "above",
@@ -29,6 +34,12 @@ def analyze_command(
     n_next: Annotated[
         int, typer.Option("--next", help="Plan so many more measurements.", metavar="N")
     ] = 0,
+    repeats: Annotated[
+        int | None,
+        typer.Option(
+            help="The most rows a plan gives an arm; by default 1, unless they are counts."
+        ),
+    ] = None,
     remaining: Annotated[
         int | None, typer.Option(help="How many more you can afford in all, these included.")
     ] = None,
@@ -44,7 +55,11 @@ def analyze_command(
     out_of: options.OutOf = None,
     pair: options.Pair = None,
     ids: options.Ids = None,
+    unit: options.Unit = None,
+    ignore: options.Ignore = None,
+    exclude: options.Exclude = None,
     decimal: options.Decimal = None,
+    thousands: options.Thousands = None,
     skip_rows: options.SkipRows = None,
     sheet: options.Sheet = None,
     threshold: options.Threshold = None,
@@ -58,7 +73,8 @@ def analyze_command(
     """Find the discoveries in your own measurements, and plan the next ones."""
     settings = (
         given(arm=arm, value=value, count=count, successes=successes, trials=out_of, id=ids)
-        | given(decimal=decimal, skip_rows=skip_rows, sheet=sheet)
+        | given(unit=unit, ignore=ignore, exclude=exclude, repeats=repeats)
+        | given(decimal=decimal, thousands=thousands, skip_rows=skip_rows, sheet=sheet)
         | given(threshold=threshold, epsilon=epsilon, sigma=sigma, moment=moment, bounds=bounds)
         | given(direction=direction, control=control, pair=pair, independent=independent)
         | given(peeking=peeking, fdr=fdr, next=n_next, remaining=remaining, policy=policy)
@@ -66,7 +82,7 @@ def analyze_command(
     options.require_columns(settings)
     with contextlib.redirect_stdout(sys.stderr):  # a user's policy may print
         analysis = analyze(file, **settings)
-    notes = list(_notes(analysis, n_next))
+    notes = list(analysis.notes)
     if out is not None:
         notes.append(f"Saved in {out}: {', '.join(path.name for path in analysis.save(out))}")
     if as_json:
@@ -88,6 +104,7 @@ def _document(analysis: Analysis) -> dict[str, Any]:
         "assumptions": analysis.question.model_dump(),
         "skipped": analysis.skipped,
         "unpaired": analysis.unpaired,
+        "notes": analysis.notes,
         "arms": table.where(table.notna(), None).to_dict("records"),
     }
 
@@ -126,12 +143,3 @@ def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     name_width = min(max(map(len, names)), 60)
     for name, row in zip(names, rows, strict=True):
         yield "   ".join([name.ljust(name_width), *map(str.rjust, row[1:], widths[1:])])
-
-
-def _notes(analysis: Analysis, n_next: int) -> Iterator[str]:
-    if analysis.skipped:
-        yield f"Rows skipped for an empty cell: {analysis.skipped:,}."
-    if analysis.unpaired:
-        yield f"Rows skipped because their pair has no control measurement: {analysis.unpaired:,}."
-    if n_next and not analysis.planned:
-        yield "Every arm is a discovery, so there is nothing left to measure."

@@ -11,13 +11,14 @@ import typer
 
 from ..assumptions import Assumptions, as_noise_assumptions, require_promises
 from ..bandits import Replay, Scenario, StreamReplay, StreamScenario, load_any
+from ..io.measurements import check_shares
 from ..study import StreamComparison, compare
 from . import options
 from .console import given, parse_changes, parse_value, show
 from .stream_summary import show_stream
 from .summary import show_comparison
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".gz")
 
 
 def _option(text: str, *names: str, **settings: Any) -> Any:
@@ -68,6 +69,7 @@ def compare_command(
     successes: options.Successes = None,
     out_of: options.OutOf = None,
     decimal: options.Decimal = None,
+    thousands: options.Thousands = None,
     skip_rows: options.SkipRows = None,
     sheet: options.Sheet = None,
     threshold: options.Threshold = None,
@@ -78,7 +80,9 @@ def compare_command(
 ) -> None:
     """Compare how many pulls each method needs to find the true effects."""
     columns = given(arm=arm, value=value, count=count, successes=successes, trials=out_of)
-    reading = columns | given(decimal=decimal, skip_rows=skip_rows, sheet=sheet)
+    reading = columns | given(
+        decimal=decimal, thousands=thousands, skip_rows=skip_rows, sheet=sheet
+    )
     reading |= given(experiment=experiment, control=control)
     promises = given(
         threshold=threshold, epsilon=epsilon, sigma=sigma, moment=moment, bounds=bounds
@@ -122,5 +126,7 @@ def _table_scenario(
         budget = math.ceil(table.measurements.counts.sum() / table.sizes.size)
         return StreamScenario(replay=table, assumptions=assumptions, budget=budget)
     replay = Replay(file=file, **reading)
+    if replay.measurements.are_shares:
+        check_shares(replay.measurements.values, promises["threshold"], promises.get("bounds"))
     budget = int(replay.measurements.counts.sum())
     return Scenario(replay=replay, assumptions=Assumptions(**promises), budget=budget)

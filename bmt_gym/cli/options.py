@@ -9,8 +9,8 @@ def _column(text: str, *names: str) -> Any:
     return typer.Option(*names, help=text, metavar="COLUMN", rich_help_panel="Your own table")
 
 
-def _reading(text: str) -> Any:
-    return typer.Option(help=text, rich_help_panel="Your own table")
+def _reading(text: str, metavar: str | None = None) -> Any:
+    return typer.Option(help=text, metavar=metavar, rich_help_panel="Your own table")
 
 
 def _promise(text: str, **options: Any) -> Any:
@@ -18,15 +18,24 @@ def _promise(text: str, **options: Any) -> Any:
 
 
 Arm = Annotated[str | None, _column("Arm names; by default the column 'arm'.")]
-Value = Annotated[str | None, _column("Measurements.")]
+Value = Annotated[list[str] | None, _column("Measurements. Repeatable.")]
 Count = Annotated[str | None, _column("How many times each value was seen.")]
 Successes = Annotated[str | None, _column("Numbers of successes, in place of --value.")]
 OutOf = Annotated[str | None, _column("Numbers of trials behind the successes.")]
-Decimal = Annotated[str | None, _reading("The decimal mark, '.' (the default) or ','.")]
+Decimal = Annotated[str | None, _reading("The decimal mark, '.' or ',', if it could be either.")]
+Thousands = Annotated[str | None, _reading("The mark that groups digits, ',' or '.', likewise.")]
 SkipRows = Annotated[int | None, _reading("The number of lines above the header.")]
 Sheet = Annotated[str | None, _reading("The sheet to read, if the workbook has several.")]
 Ids = Annotated[
     list[str] | None, _column("Identifies a record, to refuse repeats. Repeatable.", "--id")
+]
+Unit = Annotated[
+    list[str] | None,
+    _column("Names the rows that may share an error, as a plate does. Repeatable."),
+]
+Ignore = Annotated[list[str] | None, _column("An unused column of no concern. Repeatable.")]
+Exclude = Annotated[
+    list[str] | None, _reading("An arm that is not tested, such as a blank. Repeatable.", "ARM")
 ]
 Pair = Annotated[str | None, _column("Which control measurement each row is paired with.")]
 

@@ -39,7 +39,9 @@ def test_it_agrees_with_an_agent_told_the_same_samples(extra):
 def test_neither_result_nor_plan_depends_on_row_order():
     frame = plate(repeats=12)
     orders = [frame, frame.sort_values("value"), frame.sort_values("value")[::-1]]
-    first, *others = (analyze(rows, value="value", next=40, **PROMISES) for rows in orders)
+    first, *others = (
+        analyze(rows, value="value", next=40, repeats=40, **PROMISES) for rows in orders
+    )
     assert len(first.next) == 40
     assert first.discoveries
     assert not set(first.next) & set(first.discoveries)
@@ -69,7 +71,7 @@ def test_counts_in_the_billions_cost_no_more_than_their_rows():
 
 def test_listed_arms_without_data_are_planned():
     frame = pd.DataFrame({"arm": ["A10", "A2", "A1"], "value": np.nan})
-    result = analyze(frame, value="value", next=30, policy="uniform", **PROMISES)
+    result = analyze(frame, value="value", next=30, repeats=10, policy="uniform", **PROMISES)
     assert result.next == ["A1"] * 10 + ["A2"] * 10 + ["A10"] * 10
     assert (result.discoveries, result.skipped) == ([], 3)
 
@@ -77,7 +79,8 @@ def test_listed_arms_without_data_are_planned():
 def test_a_last_plate_goes_to_the_leaders():
     frame = plate([1.5] * 4 + [0] * 60, repeats=2)
     open_ended, last = (
-        analyze(frame, value="value", next=60, remaining=left, **PROMISES) for left in (None, 60)
+        analyze(frame, value="value", next=60, repeats=60, remaining=left, **PROMISES)
+        for left in (None, 60)
     )
     assert len(set(last.next)) < len(set(open_ended.next))
 
@@ -112,7 +115,7 @@ def test_a_control_measurement_serves_each_arm_once():
 
 
 def test_a_paired_plan_gives_every_repeat_a_fresh_control():
-    planned = analyze(paired_plate(), next=25, **PAIRED).planned
+    planned = analyze(paired_plate(), next=25, repeats=25, **PAIRED).planned
     pairs = {pair for _, pair in planned}
     assert 24 <= len(set(planned)) == len(planned) <= 25
     assert {pair for arm, pair in planned if arm == "blank"} == pairs

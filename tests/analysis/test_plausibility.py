@@ -3,11 +3,10 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from bmt_gym import Assumptions, ImplausibleAssumptionsError, analyze
-from bmt_gym.analysis.plausibility import FALSE_ALARMS, check_plausible
-from bmt_gym.measurements import Measurements
+from bmt_gym import ImplausibleAssumptionsError, analyze
+from bmt_gym.analysis.plausibility import FALSE_ALARMS
+from tests.analysis import plates
 
-ASSUMPTIONS = Assumptions(threshold=0, sigma=1, epsilon=0.05)
 NOISE = {
     "normal": lambda rng, shape: rng.normal(size=shape),
     "t(3)": lambda rng, shape: rng.standard_t(3, shape) / np.sqrt(3),
@@ -21,14 +20,17 @@ def readings(rng, noise, shape, sigma=1, rate=0.05):
     return np.where(rng.random(shape) < rate, 1000, clean)
 
 
+def as_table(values):
+    arm, plate = np.indices(values.shape).reshape(2, -1)
+    return pd.DataFrame({"arm": arm, "plate": plate, "value": values.ravel()})
+
+
 def is_refused(values, measured=True, paired=False):
-    arms, counts = np.indices(values.shape)[0].ravel(), (measured * np.ones(values.shape)).ravel()
-    table = Measurements.of(["arm"] * len(values), arms, values.ravel(), counts, 0)
-    try:
-        check_plausible(table, ASSUMPTIONS, 1, paired)
-    except ImplausibleAssumptionsError:
-        return True
-    return False
+    table = as_table(np.where(measured, values, np.nan))
+    if paired:
+        promises = {"sigma": 0.5**0.5, "epsilon": 0.025, "independent": True}
+        return plates.is_refused(table, control="0", pair="plate", **promises)
+    return plates.is_refused(table)
 
 
 @pytest.mark.parametrize("noise", NOISE)
@@ -42,7 +44,7 @@ def test_valid_files_are_rarely_refused(noise, shape, files):
 def test_a_corrupted_control_is_not_counted_once_for_every_arm():
     rng = np.random.default_rng(0)
     runs = (readings(rng, "normal", (96, 10), 0.7, 0.025) for _ in range(200))
-    refused = sum(is_refused(run[1:] - run[0], paired=True) for run in runs)
+    refused = sum(is_refused(run, paired=True) for run in runs)
     assert refused <= stats.binom.ppf(0.999, 200, FALSE_ALARMS)
     assert is_refused(readings(rng, "normal", (96, 20), sigma=10), paired=True)
 
@@ -60,6 +62,31 @@ def test_measuring_outliers_again_is_not_held_against_the_file():
 def test_plain_contradictions_are_refused(shape, sigma, rate):
     rng = np.random.default_rng(0)
     assert sum(is_refused(readings(rng, "normal", shape, sigma, rate)) for _ in range(50)) >= 48
+
+
+@pytest.mark.parametrize("n_plates", [2, 3, 8])
+@pytest.mark.parametrize("order", ["plate", "arm", "value"])
+@pytest.mark.parametrize("failure", [1000, -1000, "shift", "wild"])
+def test_a_plate_that_failed_outright_counts_and_the_analysis_goes_on(n_plates, order, failure):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(96, n_plates))
+    wrong = {"shift": values[:, 1] + 8, "wild": rng.normal(0, 50, 96)}
+    values[:, 1] = wrong.get(failure, failure)
+    table = as_table(values).sort_values(order, kind="stable")
+    assert analyze(table, **plates.PROMISES).counts.sum() == values.size
+    assert plates.is_refused(table, epsilon=0)
+    if order != "value" or failure not in wrong:
+        assert not plates.is_refused(table.drop(columns="plate"))
+    if failure not in wrong:
+        assert not plates.is_refused(table, sigma=None, bounds=(-6, 6))
+
+
+def test_more_than_epsilon_and_sigma_allow_is_not_put_down_to_plates():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(96, 10))
+    assert is_refused(values + 1000 * (np.arange(10) % 2))
+    assert is_refused(values + np.linspace(-5, 5, 10))
+    assert is_refused(100 * values[:, :2])
 
 
 def test_the_message_says_what_was_seen():

@@ -49,7 +49,7 @@ def test_a_scenario_file_finds_its_table_beside_it(tmp_path):
         ("arm,y\na,1\n", {"value": "z"}, {}, "column 'z'"),
         ("arm,y\na,1\nb,\n", {"value": "y"}, {}, "'b' has no measurements"),
         ("arm,y\na,inf\n", {"value": "y"}, {}, "infinite"),
-        ("arm,y\na,nan\n", {"value": "y"}, {}, "not a number"),
+        ("arm,y\na,lost\n", {"value": "y"}, {}, "not a number"),
         ("arm,y\na,1\n", {"value": "y"}, {"effects": 2}, "effects cannot be set"),
         ("arm,y\na,1\n", {"value": "y"}, {"n_arms": 2}, "has 1 arms"),
     ],

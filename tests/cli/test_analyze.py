@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from bmt_gym.cli import app
-from bmt_gym.workbooks import write_sheet
+from bmt_gym.io.workbooks import write_sheet
 
 OPTIONS = ["--value", "value", "--threshold", "0", "--sigma", "1", "--epsilon", "0.05"]
 NAMES = ["007", "NA", "SEPT2", "=1+1", "-ctrl", "@x", 'a;b,"c"', "$x^$", "[bold]", "1e3"]
@@ -28,7 +28,7 @@ def plates_to_target(folder, seed, policy, limit=200):
         if hits <= set(result["discoveries"]):
             assert len(result["discoveries"]) <= 12
             return plates
-        assert len(result["next"]) == 96
+        assert len(set(result["next"])) == 96
         with file.open("a") as rows:
             for name in result["next"]:
                 value = 1000 if rng.random() < 0.05 else rng.normal(2 * (name in hits))
@@ -75,6 +75,20 @@ def test_a_workbook_gets_a_workbook_of_text_as_its_plan(tmp_path):
     assert {arm["arm"] for arm in arms} == set(NAMES)
 
 
+def test_standard_input_is_read():
+    arguments = ["analyze", "-", *OPTIONS, "--value", "again", "--exclude", "blank", "--json"]
+    result = CliRunner().invoke(app, arguments, input="arm,value,again\na,1,2\nblank,0,0\n")
+    assert [(arm["arm"], arm["count"]) for arm in json.loads(result.stdout)["arms"]] == [("a", 2)]
+
+
+def test_a_byte_order_mark_is_kept_so_that_a_spreadsheet_shows_the_names(tmp_path):
+    file = tmp_path / "plate.csv"
+    file.write_text("arm,value\n5 µM,\n", encoding="utf-8-sig")
+    run(file, "--next", 1, "--out", tmp_path)
+    assert (tmp_path / "next-1.csv").read_bytes().startswith("\ufeffarm,value\n5 µM".encode())
+    assert (tmp_path / "analysis.csv").read_bytes().startswith("\ufeffarm".encode())
+
+
 def test_neither_the_data_nor_an_earlier_plan_is_overwritten(tmp_path):
     text = "arm,value\na,1\nb,2\n"
     for name in ("analysis.csv", "next-1.csv"):
@@ -82,5 +96,6 @@ def test_neither_the_data_nor_an_earlier_plan_is_overwritten(tmp_path):
     with pytest.raises(ValueError, match="would overwrite the data"):
         run(tmp_path / "analysis.csv", "--out", tmp_path)
     assert (tmp_path / "analysis.csv").read_text() == text
+    (tmp_path / "analysis.csv").unlink()
     assert "next-2.csv" in run(tmp_path / "next-1.csv", "--next", 2, "--out", tmp_path)
     assert (tmp_path / "next-1.csv").read_text() == text

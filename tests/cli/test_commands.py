@@ -86,7 +86,7 @@ def test_list_and_plan():
 
 
 def test_starting_up_loads_nothing_heavy():
-    heavy = {"matplotlib", "pandas", "scipy.stats", "torch", "duckdb", "bmt_agents", "distributed"}
+    heavy = {"matplotlib", "pandas", "scipy.stats", "torch", "pyarrow", "bmt_agents", "distributed"}
     script = f"import sys, bmt_gym.cli; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 

@@ -1,0 +1,262 @@
+import gzip
+import io
+import re
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bmt_gym import Replay, analyze
+
+CLEAN = "arm,value\n007,1.5\nNA,-2\nSEPT2,3e2\n007,0.25\nCafé,4\n"
+EXPECTED = [("007", 0.25, 1), ("007", 1.5, 1), ("NA", -2, 1), ("SEPT2", 300, 1), ("Café", 4, 1)]
+ROWS = [["arm", "value"], ["007", 1.5], ["NA", -2], ["SEPT2", 300.0], ["007", 0.25], ["Café", 4]]
+LOOSE = {"threshold": 0, "sigma": 1e7, "epsilon": 0}
+
+
+def entries(table):
+    names = [table.names[arm] for arm in table.arms]
+    return list(zip(names, table.values, table.counts, strict=True))
+
+
+def means(data, **options):
+    """Each arm's count and mean, as `analyze` read them."""
+    result = analyze(data, **{"value": "value", **LOOSE, **options})
+    found = zip(result.counts, result.estimates, strict=True)
+    return {
+        name: (count, pytest.approx(mean, abs=1e-6, nan_ok=True))
+        for name, (count, mean) in zip(result.names, found, strict=True)
+    }
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, name="it's [a] plate*.csv", **options):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        columns = {} if "successes" in options else {"value": "value"}
+        return Replay(file=tmp_path / name, **columns | options).measurements
+
+    return read
+
+
+@pytest.fixture
+def read_book(tmp_path):
+    def read_book(sheets, **options):
+        book = openpyxl.Workbook()
+        for name, rows in sheets.items():
+            sheet = book.create_sheet(name)
+            for row in rows:
+                sheet.append(row)
+        book.save(tmp_path / "plate.xlsx")
+        return Replay(file=tmp_path / "plate.xlsx", value="value", **options).measurements
+
+    return read_book
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        (CLEAN, {}),
+        (CLEAN.replace(",", ";"), {}),
+        (CLEAN.replace(",", "\t"), {}),
+        (CLEAN.replace(",", ";").replace(".", ","), {"decimal": ","}),
+        (CLEAN.replace(",", ";").replace(".", ","), {}),
+        ("sep=;\n" + CLEAN.replace(",", ";"), {}),
+        ("\ufeff" + CLEAN.replace("007,0.25", '\ufeff"007",0.25'), {}),
+        (CLEAN.replace("arm,value", " ARM , Value\u00a0"), {}),
+        (CLEAN.replace("\n", "\r\n", 3), {}),
+        (CLEAN.replace("\n", "\r"), {}),
+        (CLEAN.replace("\n", ",\n"), {}),
+        (CLEAN.replace("NA", "\n  \n,\n,,,\nNA"), {}),
+        (CLEAN.replace("-", "−").replace("é", "e\u0301"), {}),
+        ("Plate 7\n\n" + CLEAN, {}),
+        ('"Plate" 7, 12" dishes; by arm\nExported,2026-01-01\n' + CLEAN, {}),
+        ("Plate 7,\r\n\r\n,\r\n" + CLEAN, {}),
+        ("Wavelength,450\n" + CLEAN, {"skip_rows": 1}),
+        (CLEAN.replace("\n", ',"two\nlines, quoted"\n'), {}),
+        (gzip.compress(CLEAN.encode()), {"name": "plate.csv.gz"}),
+    ],
+    ids=lambda text: ascii(text)[:30],
+)
+def test_files_as_people_save_them(read, text, options):
+    table = read(text, **options)
+    assert entries(table) == EXPECTED
+    assert table.skipped == 0
+
+
+@pytest.mark.parametrize("name", ["sp|P1|A_HUMAN", "2,4,6-TNT", "a;b;c"])
+def test_the_header_alone_decides_the_separator(read, name):
+    assert entries(read(f"arm\tvalue\n{name}\t1\n{name}\t2\n")) == [(name, 1, 1), (name, 2, 1)]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN + "x,lost\n", "line 7: 'lost' in column 'value' is not a number"),
+        ("Title\n\n" + CLEAN + "\n \n,,\nx,5 mg\n", "line 12: '5 mg'"),
+        (CLEAN + "x,1_0\n", "line 7: '1_0'"),
+        (CLEAN + 'x,"1,5"\n', "line 7: '1,5'"),
+        (CLEAN + "x,45%\n", "line 2: '1.5'.* has no %"),
+        (CLEAN + "x,<0.5\n", "line 7: '<0.5'.*no mean to simulate"),
+        (CLEAN + CLEAN, "line 7: .*repeats the header"),
+        (CLEAN + "arm,value,note\nx,1,\n" * 9, "line 7, 'arm,value,note', has 3"),
+        (CLEAN.replace("value", "reading") + CLEAN, "header is line 7, but line 2 looks like data"),
+        (CLEAN[10:] + CLEAN, "header is line 6, but line 1 looks like data"),
+        (CLEAN + "x,1,\n", "line 7, 'x,1,', has 3 cell.*stray"),
+        (CLEAN + "x\n", "line 7, 'x', has 1 cell.*missing"),
+        (CLEAN[:-1] + "x,2\n", "line 6.*no line break"),
+        (CLEAN + "x,1\n" * 30_000 + "x,1,5\n", "line 30007"),
+        ('arm,value,note\na,1,"\nb,2,\nc,3,"\nd,4,\n', "quote on line 2 is not closed"),
+        (CLEAN.encode("cp1252"), "not UTF-8"),
+        ((CLEAN[:-7] + "x,1\n" * 30_000 + "é,1\n").encode("cp1252"), "not UTF-8"),
+        (CLEAN.replace("value", "valeu"), "unknown column 'value'; did you mean 'valeu'"),
+        (CLEAN + "Mean,60.75\n", "line 7: 'Mean' looks like a row of totals"),
+        ("arm,value,Value\na,1,2\n", "2 columns named"),
+        ("arm,value\n", "no rows"),
+        ("", "no rows"),
+    ],
+    ids=lambda text: ascii(text)[-24:],
+)
+def test_what_cannot_be_read_names_its_cause(read, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text)
+
+
+def column(*cells, separator="\t"):
+    return f"arm{separator}value\n" + "".join(f"a{separator}{cell}\n" for cell in cells)
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "expected"),
+    [
+        (["2,310", "875"], {"thousands": ","}, [875, 2310]),
+        (["2,310", "875"], {"decimal": ","}, [2.31, 875]),
+        (["2.310", "875"], {"thousands": "."}, [875, 2310]),
+        (["2.310", "875"], {"decimal": "."}, [2.31, 875]),
+        (["2,310", "1,500.25", "3.5"], {}, [3.5, 1500.25, 2310]),
+        (["2.310", "1.500,25", "3,5"], {}, [3.5, 1500.25, 2310]),
+        (["2,310", "0,5"], {}, [0.5, 2.31]),
+        (["2.310", "0.5", "875"], {}, [0.5, 2.31, 875]),
+        (["2.310", "7.125", "3"], {}, [2.31, 3, 7.125]),
+        (["2 310", "1'200", "+4"], {}, [4, 1200, 2310]),
+        (["45%", "7.5 %", "0"], {}, [0, 0.075, 0.45]),
+        (["TRUE", "false"], {}, [0, 1]),
+        (["1", "NA", "NaN", "#N/A", "n/a", "NULL"], {}, [1]),
+    ],
+)
+def test_numbers_as_people_write_them(read, cells, options, expected):
+    assert read(column(*cells), **options).values.tolist() == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        column("2,310", "875"),
+        column("2,310"),
+        column("2.310", "875"),
+        column("2.310", "4.125", separator=";"),
+        column("2,310", "1.5", "2.5"),
+        column("2.310", "1,5", "2,5"),
+    ],
+)
+def test_an_ambiguous_column_gives_both_readings(read, text):
+    with pytest.raises(ValueError, match=r"line 2.*--thousands . if it is 2310.*if it is 2\.31"):
+        read(text)
+
+
+@given(st.lists(st.floats(-1e9, 1e9), min_size=1, max_size=8), st.sampled_from(".,"))
+def test_any_numbers_come_back_exactly(tmp_path_factory, values, decimal):
+    file = tmp_path_factory.mktemp("numbers") / "plate.tsv"
+    file.write_text(column(*(repr(value).replace(".", decimal) for value in values)))
+    read = Replay(file=file, value="value", decimal=decimal).measurements
+    assert read.values.tolist() == sorted(set(values))
+
+
+def test_empty_cells_are_counted_and_still_list_their_arm():
+    frame = pd.read_csv(io.StringIO(CLEAN + "new,\n007,\n,5\n"), dtype=str, keep_default_na=False)
+    result = analyze(frame, value="value", **LOOSE)
+    assert dict(zip(result.names, result.counts, strict=True))["new"] == 0
+    assert (result.counts.sum(), result.skipped) == (5, 3)
+
+
+def test_the_shapes_agree(read):
+    expected = [("a", 0, 1), ("a", 1, 2), ("b", 0, 1)]
+    assert entries(read("arm,value\na,1\nb,0\na,0\na,1\n")) == expected
+    assert entries(read("arm,x,y\na,1,0\nb,,0\na,1,NA\n", value=["x", "y"])) == expected
+    assert entries(read("arm,value,n\na,1,2\nb,0,1\nb,1,0\na,0,1\n", count="n")) == expected
+    assert entries(read("arm,s,n\na,1,1\nb,0,1\na,1,2\n", successes="s", trials="n")) == expected
+    assert entries(read('arm,s,n\na,0,"2,310"\n', successes="s", trials="n")) == [("a", 0, 2310)]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("b,3,2", "cannot come from"),
+        ("b,1.5,2", "not a count"),
+        ("b,-1,2", "not a count"),
+        ("b,<5,20", "not a count"),
+        ("b,1,1.000", "ambiguous"),
+        ("Gesamt,60,300", "row of totals"),
+    ],
+)
+def test_impossible_counts_are_refused(read, row, message):
+    with pytest.raises(ValueError, match=f"line 5: .*{message}"):
+        read(f"arm,s,n\na,10,100\nc,20,100\nd,30,100\n{row}\n", successes="s", trials="n")
+
+
+def test_a_blank_that_may_mean_no_successes_is_not_skipped():
+    table = pd.DataFrame({"arm": "a", "s": [3, None, 4], "n": 5})
+    with pytest.raises(ValueError, match=r"row 2: .*write 0"):
+        analyze(table, successes="s", trials="n", threshold=0.5, epsilon=0)
+
+
+def test_workbooks(read_book):
+    assert entries(read_book({"Data": ROWS})) == EXPECTED
+    assert entries(read_book({"Data": ROWS}, decimal=",")) == EXPECTED
+    assert entries(read_book({"Data": [[], ["Plate 7"], *ROWS[:3], [], *ROWS[3:]]})) == EXPECTED
+    assert read_book({"Data": [ROWS[0], [7, 1]]}).names == ["7"]
+    assert read_book({"Data": [ROWS[0], [7, 2.315], [7, 875]]}).values.tolist() == [2.315, 875]
+    for cell, shown in (("#DIV/0!", "#DIV/0!"), ("=B2*2", "no saved result")):
+        with pytest.raises(ValueError, match=f"row 7: .*{re.escape(shown)}"):
+            read_book({"Data": [*ROWS, ["x", cell]]})
+    with pytest.raises(ValueError, match=r"row 7: .*no saved result"):
+        read_book({"Data": [*ROWS, ["=A2", 1]]})
+
+
+def test_a_workbook_with_several_sheets_needs_one_named(read_book):
+    sheets = {"Notes": [["by hand"]], "Data": ROWS}
+    with pytest.raises(ValueError, match="'Notes', 'Data': choose one with --sheet"):
+        read_book(sheets)
+    assert entries(read_book(sheets, sheet="Data")) == EXPECTED
+
+
+def test_a_dataframe_is_read_exactly(tmp_path):
+    frame = pd.DataFrame([*ROWS[1:], ["NA", np.nan]], columns=["Arm", "value"])
+    frame.to_parquet(tmp_path / "plate.parquet")
+    unused = {"bin": pd.cut(frame["value"], 2), "month": pd.Period("2026-01"), "any": [[1]] * 6}
+    for variant in (
+        frame,
+        frame.set_index("Arm"),
+        frame.astype({"Arm": "category", "value": "Float64"}),
+        frame.astype(object).assign(**unused),
+        tmp_path / "plate.parquet",
+    ):
+        assert means(variant) == {
+            "007": (2, 0.875),
+            "Café": (1, 4),
+            "NA": (1, -2),
+            "SEPT2": (1, 300),
+        }
+    with pytest.raises(ValueError, match="row 2: 'lost'"):
+        means(pd.DataFrame({"arm": "a", "value": [1.0, "lost"]}))
+
+
+def test_a_column_of_objects_is_not_judged_by_most_of_its_cells():
+    values = pd.Series([0] * 4998 + [0.25, True], dtype=object)
+    assert means(pd.DataFrame({"arm": "a", "value": values})) == {"a": (5000, 1.25 / 5000)}
+    arms = pd.Series([2] * 4000 + [0.25, 0.125, "002"], dtype=object)
+    assert set(means(pd.DataFrame({"arm": arms, "value": 1}))) == {"2", "0.25", "0.125", "002"}
+    assert means(pd.DataFrame({0: ["a"], 1: [2.0]}), arm=0, value=1) == {"a": (1, 2)}
