@@ -1,10 +1,12 @@
 """Checks on what callers pass in, made before any state changes."""
 
+import math
 import operator
 from typing import Any
 
 import numpy as np
 import psutil
+from numpy.ma import MaskedArray
 
 from .jit import Floats, Ints
 
@@ -18,7 +20,7 @@ MISSING_ADVICE = (
 
 
 def check_whole(name: str, value: Any, low: int, high: int = MAX_BUDGET) -> int:
-    if type(value) is np.ma.MaskedArray:
+    if type(value) is MaskedArray:
         _check_unmasked(name, value)
     try:
         number = operator.index(value)
@@ -39,14 +41,13 @@ def check_number(value: Any) -> float:
 
 def _check_unmasked(name: str, array: Any) -> None:
     """NumPy drops a mask without a word, and uses whatever lies under it."""
-    if isinstance(array, np.ma.MaskedArray) and np.ma.is_masked(array):
+    if isinstance(array, MaskedArray) and np.ma.is_masked(array):
         raise ValueError(f"{name} must not be masked. {MISSING_ADVICE}")
 
 
 def check_aligned(arms: Any, values: Any) -> None:
     """Two pandas Series are paired by position, so their labels must agree."""
-    labels = getattr(arms, "index", None), getattr(values, "index", None)
-    if all(hasattr(index, "equals") for index in labels) and not arms.index.equals(values.index):
+    if hasattr(arms, "iloc") and hasattr(values, "iloc") and not arms.index.equals(values.index):
         raise ValueError(
             "the arms and the values have different indexes: take both from one DataFrame"
         )
@@ -85,7 +86,7 @@ def check_values(name: str, values: Any) -> Floats:
         raise ValueError(f"{name} must be numbers ({error}). {MISSING_ADVICE}") from None
     if array.ndim != 1:
         raise ValueError(f"{name} must be a vector, not of shape {array.shape}")
-    if np.isnan(array).any():
+    if array.size and math.isnan(array[array.argmax()]):  # NaN counts as the largest
         position = np.isnan(array).argmax()
         raise ValueError(f"{name} must not be NaN, as at position {position}. {MISSING_ADVICE}")
     return np.ascontiguousarray(array)

@@ -35,6 +35,11 @@ _UNFINISHED = (
 )
 
 
+def _is_array(value: Any) -> bool:
+    """`np.ndim` alone would take as long as a pull."""
+    return bool(value.ndim if hasattr(value, "ndim") else np.ndim(value))
+
+
 class _Batch(NamedTuple):
     """Results in the order in which they are counted, and the number of pulls before them."""
 
@@ -61,12 +66,13 @@ class AskAndTell(Exclusive):
     _policy: CompiledPolicy
 
     def __init__(self) -> None:
-        self._busy = False
         self._halt = ""  # why it cannot ask or tell just now
         self._unfinished: _Batch | None = None
         self._room = self._capacity = 0  # the pulls that there is room for: still, and in all
         self._shuffler: np.random.Generator | None = None
         self._no_units = ""  # why it cannot take a unit
+        self._ask: Any = None  # these two are not cached properties, which are slower to read
+        self._tell: Any = None
         self._check_bounds(None)
 
     @property
@@ -86,7 +92,11 @@ class AskAndTell(Exclusive):
             self._refuse()
         self._busy = True
         try:
-            return self._ask() if n is None else self._ask_array(n)
+            if n is not None:
+                return self._ask_array(n)
+            if self._ask is None:
+                self._ask = self._entry(Loop.ask)
+            return self._ask()
         finally:
             self._busy = False
 
@@ -105,7 +115,7 @@ class AskAndTell(Exclusive):
         again or call `finish`: none is counted twice.
         """
         if type(arm) is not int or not isinstance(value, float) or unit or self._halt:
-            if unit or self._halt or np.ndim(arm) or np.ndim(value):
+            if unit or self._halt or _is_array(arm) or _is_array(value):
                 return self._tell_arrays(arm, value, bool(unit))
             arm, value = check_whole("an arm", arm, 0, self._n_arms - 1), check_number(value)
         if self._busy or self._halt:
@@ -120,6 +130,8 @@ class AskAndTell(Exclusive):
                 if self._bounds is None or value != value:
                     raise ValueError(f"the value for arm {arm} is NaN. {MISSING_ADVICE}")
                 self._bounds.admit_stray(arm, value)
+            if self._tell is None:
+                self._tell = self._entry(Loop.tell)
             self._tell(arm, value)
             self._room -= 1
         except BaseException:
@@ -160,11 +172,10 @@ class AskAndTell(Exclusive):
         if unit and self._no_units:
             raise ValueError(self._no_units)
         check_aligned(arm, value)
-        if not (np.ndim(arm) or np.ndim(value)):
-            value = [check_number(value)]
+        if not _is_array(arm):
+            value = value if _is_array(value) else [check_number(value)]
+            arm = np.full(len(value), check_whole("an arm", arm, 0, self._n_arms - 1))
         values = check_values("values", value)
-        if not np.ndim(arm):
-            arm = np.full(values.size, check_whole("an arm", arm, 0, self._n_arms - 1))
         arms = check_arms(arm, self._n_arms)
         if arms.size != values.size:
             raise ValueError(f"{arms.size} arms came with {values.size} values")
@@ -219,6 +230,7 @@ class AskAndTell(Exclusive):
 
     def _use(self, loop: Loop) -> None:
         """Switch to `loop`, forgetting the kernels that were bound to the last one."""
+        self._ask = self._tell = None
         for name, value in vars(self).copy().items():
             if isinstance(value, partial):
                 delattr(self, name)
@@ -227,8 +239,6 @@ class AskAndTell(Exclusive):
     def _entry(self, method: Any) -> Any:
         return bind(method, self.loop)
 
-    _ask = cached_property(lambda self: self._entry(Loop.ask))
-    _tell = cached_property(lambda self: self._entry(Loop.tell))
     _ask_batch = cached_property(lambda self: self._entry(Loop.ask_batch))
     _tell_batch = cached_property(lambda self: self._entry(Loop.tell_batch))
     _tell_unit = cached_property(lambda self: self._entry(Loop.tell_unit))

@@ -63,7 +63,13 @@ class Exclusive(Stateful):
     the few that run at every pull write out.
     """
 
-    _busy: bool | None = False  # None: not called since a copy began
+    _busy: bool | None  # None: not called since a copy began
+
+    def __new__(cls, *arguments: Any, **options: Any) -> Self:
+        self = super().__new__(cls)
+        # CPython reads attributes fastest from a plain dict, with no default on the class.
+        self.__dict__ = {"_busy": False}
+        return self
 
     def _refuse_overlap(self) -> NoReturn:
         raise RuntimeError(

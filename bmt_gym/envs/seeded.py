@@ -18,7 +18,6 @@ class Seeded(Exclusive):
     _np_random_seed: int | None = None
 
     def __init__(self, render_mode: str | None) -> None:
-        self._busy = False
         self.render_mode = check_render_mode(render_mode)
         self.metadata = copy.deepcopy(self.metadata)
 
