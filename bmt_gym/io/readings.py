@@ -81,11 +81,14 @@ def _numbers(text: Any, numeric: Bools, notation: Notation, refuse: Any) -> Floa
         return values
     as_point, as_comma = _parse(text, "."), _parse(text, ",")
     both_fit = (fits["."] == fits[","]).all()
-    if both_fit and notation.whole and (np.fmin(abs(as_point), abs(as_comma))[either] % 1).all():
-        return np.where(abs(as_point) > abs(as_comma), as_point, as_comma)
+    commas = _matches(text, ".*,.*")
+    if both_fit and notation.whole:  # 1,204 is a count only one way, and so is 12,000 beside 90
+        usual_grouping = commas.any() or notation.separator == ";"
+        fractions = np.fmin(abs(as_point), abs(as_comma))[either] % 1
+        if fractions.all() or (usual_grouping and (numeric & ~either).any()):
+            return np.where(abs(as_point) > abs(as_comma), as_point, as_comma)
     # 1.204 is an ordinary decimal, unless it is beside 987 or in a file that suits decimal commas.
     suspect = notation.separator == ";" or (abs(values[numeric & ~either]) >= 10).any()
-    commas = _matches(text, ".*,.*")
     for mark, cells in ((".", either & ~commas), (",", either & commas)):
         groups_elsewhere = _matches(text, rf".*\{mark}.*[.,].*").any()
         if both_fit:

@@ -189,6 +189,7 @@ def test_the_shapes_agree(read):
     assert entries(read("arm,value,n\na,1,2\nb,0,1\nb,1,0\na,0,1\n", count="n")) == expected
     assert entries(read("arm,s,n\na,1,1\nb,0,1\na,1,2\n", successes="s", trials="n")) == expected
     assert entries(read('arm,s,n\na,0,"2,310"\n', successes="s", trials="n")) == [("a", 0, 2310)]
+    assert read("arm;s;n\na;0;12.000\na;0;9\n", successes="s", trials="n").counts == [12_009]
 
 
 @pytest.mark.parametrize(
