@@ -13,6 +13,7 @@ from ..assumptions import Assumptions, as_noise_assumptions, require_promises
 from ..bandits import Replay, Scenario, StreamReplay, StreamScenario, load_any
 from ..io.measurements import check_shares
 from ..study import StreamComparison, compare
+from ..study.compare import collect
 from . import options
 from .console import given, parse_changes, parse_value, show
 from .stream_summary import show_stream
@@ -98,7 +99,7 @@ def compare_command(
         nested = given(assumptions=promises or None, replay=reading or None)
         loaded = load_any(scenario, **nested | changes)
     if out is not None:
-        out.mkdir(parents=True, exist_ok=True)  # so that a bad path fails before the work
+        type(collect(loaded, seed, [])).check_folder(out, loaded)  # fail before the work
     # A user's policy may print, which must not spoil the JSON.
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
         result = compare(loaded, method, trials=trials, seed=seed, workers=workers, progress=True)
