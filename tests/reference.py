@@ -52,6 +52,6 @@ def trimmed_mean(values, share):
 
 def log_e_after(values, assumptions=PAPER, evidence="auto", **options):
     """The library's answer, for one arm told `values` as a single batch."""
-    agent = EBHAgent(Uniform(), 1, assumptions, evidence=evidence, **options)
+    agent = EBHAgent(Uniform(), 1, assumptions, evidence=evidence, **options, allow_invalid=True)
     agent.tell(0, np.asarray(values, dtype=float))
     return agent.log_e_values[0]
