@@ -9,11 +9,8 @@ Python validates whatever comes from outside first.
 """
 
 import functools
-import hashlib
 import inspect
-import sys
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from types import FunctionType
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -23,6 +20,8 @@ from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
 from numba.extending import infer_getattr, lower_builtin, register_jitable
 from numpy.typing import NDArray
 
+from .compiled_cache import fingerprint_of, use_cache
+from .fingerprint import digest
 from .intrinsics import call_python
 from .state import portable
 
@@ -132,37 +131,24 @@ def _type_key(value: Any) -> Any:
 def _compile(function: Any, state: tuple[Any, ...]) -> Any:
     free = list(inspect.signature(function).parameters.values())[len(state) :]
     signature = (*map(numba.typeof, state), *(_ARGUMENT_TYPES[p.annotation] for p in free))
-    modules = frozenset({function.__module__, *_struct_modules(state)})
-    # Numba's disk cache watches only the function's own file. It names its entries after the
-    # function, so a name that digests every source file involved can never load stale code.
-    digest = hashlib.sha256(repr(signature).encode())
-    files = [getattr(sys.modules[name], "__file__", "") for name in sorted(_reachable(modules))]
-    on_disk = all(Path(file).is_file() for file in files)  # not so in a notebook
-    for file in files if on_disk else ():
-        digest.update(Path(file).read_bytes())
+    parts = [function, *_struct_classes(state)]
+    role = digest(signature, [(part.__module__, part.__qualname__) for part in parts])
+    fingerprint = fingerprint_of(parts, _compiled_modules)
+    # Machine code is linked by name, so no two versions of a function may share one.
     renamed = FunctionType(function.__code__, function.__globals__)
-    renamed.__qualname__ = f"{function.__name__}_{digest.hexdigest()[:16]}"
-    return numba.njit(cache=on_disk, **_OPTIONS)(renamed).compile(signature)
+    renamed.__qualname__ = f"{function.__name__}_{digest(role, fingerprint)}"
+    dispatcher = numba.njit(**_OPTIONS)(renamed)
+    if fingerprint:
+        use_cache(dispatcher, f"{function.__name__}-{role}", fingerprint)
+    return dispatcher.compile(signature)
 
 
-def _struct_modules(state: tuple[Any, ...]) -> Iterator[str]:
+def _struct_classes(state: tuple[Any, ...]) -> Iterator[type]:
     for part in state:
         if isinstance(part, tuple):
-            if type(part).__module__ in _compiled_modules:
-                yield type(part).__module__
-            yield from _struct_modules(part)
-
-
-def _reachable(modules: frozenset[str]) -> set[str]:
-    """`modules`, and every module of compiled code that they import from, at any depth."""
-    found = {*modules, f"{__package__}.intrinsics"}
-    queue = list(found)
-    while queue:
-        members = vars(sys.modules[queue.pop()]).values()
-        homes = {member.__module__ for member in members if isinstance(member, type | FunctionType)}
-        queue += (homes & _compiled_modules) - found
-        found.update(queue)
-    return found
+            if type(part) is not tuple:
+                yield type(part)
+            yield from _struct_classes(part)
 
 
 class _Address(int):

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -17,6 +18,7 @@ import pandas as pd
 import psutil
 import pytest
 
+import bmt_agents
 from bmt_gym import compare, open_study, run_study
 from bmt_gym.study.ranking import standings
 
@@ -146,6 +148,62 @@ def test_foreign_folders_and_other_software_are_refused(whole, tmp_path):
     (tmp_path / "summary.parquet").unlink()
     with pytest.raises(ValueError, match=r"other software \(numpy: was 1.0"):
         run_study(whole[0], tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("edited", "cause"),
+    [
+        ("bmt_agents/adaptive.py", "other software (bmt-gym source"),
+        ("lab/tuning.py", "imports: lab.tuning"),
+    ],
+)
+def test_two_versions_of_the_code_are_never_mixed(tmp_path, edited, cause):
+    ignored = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(bmt_agents.__file__).parent, tmp_path / "bmt_agents", ignore=ignored)
+    (tmp_path / "lab").mkdir()
+    write(tmp_path, "RATE = 1", "lab/tuning.py")
+    write(tmp_path, "from bmt_agents import Uniform\nfrom .tuning import RATE", "lab/mine.py")
+    write(tmp_path, TINY.replace("uniform", "lab.mine:Uniform"))
+    script = """
+import bmt_gym
+from bmt_gym.study.grid import run
+run.run_all = lambda *arguments: exit()  # stops once the folder is claimed
+bmt_gym.run_study("study.toml", "out")
+"""
+    command = [sys.executable, "-Bc", script]
+    for _ in range(2):
+        subprocess.run(command, cwd=tmp_path, check=True)
+    with (tmp_path / edited).open("a") as file:
+        file.write("\nRATE = 2\n")
+    assert cause in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
+
+
+def test_a_module_edited_since_its_import_is_refused(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    module = write(tmp_path, "from bmt_agents import Uniform as Mine", "edited_policy.py")
+    __import__(module.stem)
+    time.sleep(0.05)  # files' clocks tick coarsely
+    module.write_text("from bmt_agents import Adaptive as Mine")
+    with pytest.raises(ValueError, match="changed since it was imported"):
+        run_study(write(tmp_path, TINY.replace("uniform", "edited_policy:Mine")), tmp_path / "out")
+
+
+def test_weights_that_change_during_a_run_are_refused(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    write(tmp_path, "", "w.npz")
+    policy = """
+import bmt_agents
+
+class Touchy(bmt_agents.Uniform):
+    def __init__(self, weights):
+        with open(weights, "ab") as file:
+            file.write(b"0")
+"""
+    write(tmp_path, policy, "touchy_policy.py")
+    method = '{policy = {name = "touchy_policy:Touchy", weights = "w.npz"}}'
+    with pytest.raises(ValueError, match=r"began with .*weights: sha256"):
+        run_study(write(tmp_path, TINY.replace('"uniform"', method)), tmp_path / "out", workers=1)
+    assert not list(tmp_path.glob("out/pieces/*"))
 
 
 def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):

@@ -9,14 +9,17 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from ...fingerprint import LIBRARIES, SOURCE, own_source, users_sources
+from ...method import Method, installed_policies
+from ...settings import name_and_options
 from ..runner import chunk_size
 from .study_file import Cell, Study
 
 FORMAT_VERSION = 1
-_PACKAGES = ("bmt-gym", "numpy", "scipy", "numba")
 
 
 def make_manifest(study: Study, cells: list[Cell]) -> dict[str, Any]:
+    own_source()
     return {
         "format_version": FORMAT_VERSION,
         "settings": {
@@ -31,11 +34,17 @@ def make_manifest(study: Study, cells: list[Cell]) -> dict[str, Any]:
 @functools.cache
 def versions() -> dict[str, str]:
     """The packages that decide the numbers. Our own source is digested: it may be a checkout."""
-    source = hashlib.sha256()
-    for file in sorted(Path(__file__).parents[2].rglob("*.py")):
-        source.update(file.read_text(encoding="utf-8").encode())
-    found = {name: importlib.metadata.version(name) for name in _PACKAGES}
-    return found | {"bmt-gym source": source.hexdigest()[:16]}
+    found = {name: importlib.metadata.version(name) for name in ("bmt-gym", *LIBRARIES)}
+    return found | {"bmt-gym source": SOURCE}
+
+
+def describe_method(method: Method) -> dict[str, Any]:
+    """A method's settings, with a digest of each file and each user's module that it rests on."""
+    described = _resolve(method.model_dump())
+    name, _ = name_and_options(method.policy)
+    point = installed_policies(method.entry_points).get(name)
+    sources = users_sources([point.module]) if point else None
+    return described | {"modules": sources} if sources else described
 
 
 def first_difference(old: Any, new: Any, path: str = "") -> str | None:
@@ -55,7 +64,7 @@ def _describe_cell(cell: Cell) -> dict[str, Any]:
         "trials": cell.trials,
         "chunk_size": chunk_size(cell.scenario),
         "scenario": _resolve(cell.scenario.model_dump()),
-        "methods": {method.label: _resolve(method.model_dump()) for method in cell.methods},
+        "methods": {method.label: describe_method(method) for method in cell.methods},
     }
 
 
@@ -68,9 +77,18 @@ def _resolve(setting: Any, key: str = "") -> Any:
     if key in ("file", "weights") and isinstance(setting, str | Path) and Path(setting).is_file():
         return {"name": Path(setting).name, "sha256": file_digest(setting)}
     if isinstance(setting, str) and re.fullmatch(r"[\w.]+:[\w.]+", setting):
-        file = getattr(sys.modules.get(setting.partition(":")[0]), "__file__", None)
-        return {"name": setting, "sha256": file_digest(file)} if file else setting
+        return _describe_reference(setting)
     return str(setting) if isinstance(setting, float) and not math.isfinite(setting) else setting
+
+
+def _describe_reference(reference: str) -> Any:
+    module = reference.partition(":")[0]
+    file = getattr(sys.modules.get(module), "__file__", None)
+    if file is None:
+        return reference
+    imports = {name: source for name, source in users_sources([module]).items() if name != module}
+    described = {"name": reference, "sha256": file_digest(file)}
+    return described | {"imports": imports} if imports else described
 
 
 def file_digest(path: str | Path) -> str:

@@ -14,7 +14,7 @@ from ..results import Results
 from ..runner import Chunk, Outcome, most_pulls, run_chunk, split_trials
 from ..workers import all_cores, run_all
 from .folder import REPORT, TABLES, StudyFolder, StudyResults
-from .manifest import first_difference, make_manifest, versions
+from .manifest import describe_method, first_difference, make_manifest, versions
 from .study_file import Cell, Study, load_study, value_text
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ class Piece(NamedTuple):
     name: str
     chunks: list[Chunk]
     versions: dict[str, str]
+    method: dict[str, Any]
 
 
 def run_study(
@@ -83,11 +84,13 @@ def _pieces(number: int, cell: Cell, seed: int) -> Iterator[list[Piece]]:
     size = max(1, min(affordable, len(spans) // _FEWEST_PIECES, 64))
     groups = [spans[first : first + size] for first in range(0, len(spans), size)]
     for place, method in enumerate(cell.methods):
+        described = describe_method(method)
         yield [
             Piece(
                 f"{number}-{place}-{group[0].start}-{group[-1].stop}",
                 [Chunk(cell.scenario, method, seed, span) for span in group],
                 versions(),
+                described,
             )
             for group in groups
         ]
@@ -96,7 +99,11 @@ def _pieces(number: int, cell: Cell, seed: int) -> Iterator[list[Piece]]:
 def _run_piece(piece: Piece) -> Outcome:
     if difference := first_difference(piece.versions, versions()):
         raise ValueError(f"a worker has other software than the study ({difference})")
-    return Outcome.join(map(run_chunk, piece.chunks))
+    outcome = Outcome.join(map(run_chunk, piece.chunks))
+    # Weights and modules are read where and when a piece runs, which may be hours after the start.
+    if difference := first_difference(piece.method, describe_method(piece.chunks[0].method)):
+        raise ValueError(f"a method's files are not those that the study began with ({difference})")
+    return outcome
 
 
 def _load(folder: StudyFolder, cell: Cell, pieces: list[list[Piece]], seed: int) -> Results:
