@@ -96,8 +96,12 @@ def _find(name: str) -> ModuleSpec | None:
 @functools.cache
 def _imports(file: Path, package: str, _version: str) -> list[str]:
     """Every name that an import statement anywhere in the file may refer to."""
+    try:
+        tree = ast.parse(file.read_bytes())
+    except (SyntaxError, ValueError):  # an extension module, or a draft that nothing has loaded
+        return []
     names: list[str] = []
-    for node in ast.walk(ast.parse(file.read_bytes())) if file.suffix == ".py" else ():
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and (package or not node.level):
