@@ -1,18 +1,18 @@
 """Sampling policies, and the e-BH wrapper that they all share."""
 
-from .adaptive import Adaptive
-from .e_process import EProcess
+from .adapters.mabwiser import MABWiserPolicy
+from .adapters.smpybandits import AsSMPyBandits, SMPyBanditsPolicy
 from .ebh import EBHAgent
-from .even_split import EvenSplit
 from .learned import Learned, SB3Policy
-from .lucb import LUCB
-from .mabwiser import MABWiserPolicy
-from .mean_based import MeanBased
-from .smpybandits import AsSMPyBandits, SMPyBanditsPolicy
+from .policies.adaptive import Adaptive
+from .policies.e_process import EProcess
+from .policies.even_split import EvenSplit
+from .policies.lucb import LUCB
+from .policies.mean_based import MeanBased
+from .policies.thompson import Thompson
+from .policies.ucb import UCB
+from .policies.uniform import Uniform
 from .stream import StreamAgent
-from .thompson import Thompson
-from .ucb import UCB
-from .uniform import Uniform
 
 __all__ = [
     "LUCB",

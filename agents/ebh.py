@@ -6,13 +6,13 @@ import gymnasium
 
 from bmt_gym import Policy
 from bmt_gym.checks import MAX_BUDGET, as_logs
-from bmt_gym.driver import Driver
+from bmt_gym.core.driver import Driver
 from bmt_gym.envs import MultipleTestingEnv
 from bmt_gym.evidence.merging import Merge
 from bmt_gym.evidence.resumption import Resumption
+from bmt_gym.io.labels import in_order
 from bmt_gym.jit import bind
-from bmt_gym.labels import in_order
-from bmt_gym.state import exclusive
+from bmt_gym.jit.state import exclusive
 
 
 class EBHAgent(Driver):

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bmt_gym.core.ledger import Ledger
+from bmt_gym.core.policy import CompiledPolicy, PolicyKernel, View
 from bmt_gym.jit import Ints, struct
-from bmt_gym.ledger import Ledger
-from bmt_gym.policy import CompiledPolicy, PolicyKernel, View
-from bmt_gym.tournament import Tournament
+from bmt_gym.jit.tournament import Tournament
 
 URGENT = 1e15  # above any ordinary score; whole numbers near it are still exact
 _LOWEST = -1e300  # only rejected arms go below it

@@ -1,6 +1,6 @@
 """The agent for a live stream of experiments."""
 
-from bmt_gym.streams import StreamDriver
+from bmt_gym.streams.driver import StreamDriver
 
 
 class StreamAgent(StreamDriver):

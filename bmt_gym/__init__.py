@@ -9,32 +9,23 @@ import gymnasium
 
 from .analysis import Analysis, ImplausibleAssumptionsError, analyze
 from .assumptions import Assumptions, NoiseAssumptions
-from .bandits import (
-    Contamination,
-    Replay,
-    Scenario,
-    StreamReplay,
-    StreamScenario,
-    load_scenario,
-    load_stream,
-)
+from .core.method import Method
+from .core.observation import Observation, observe, split_observation
+from .core.policy import Policy, View
 from .evidence.merging import calibrate, merge_e_values
+from .evidence.planning import plan
 from .fdr import ebh, online_rule
-from .method import Method
-from .observation import Observation, observe, split_observation
-from .planning import plan
-from .policy import Policy, View
-from .streams import StreamMethod, StreamView
+from .scenarios import Contamination, Replay, Scenario, load_scenario, load_stream
+from .simulate.compare import compare
+from .simulate.results import Comparison
+from .simulate.validity import check_evidence
+from .streams.method import StreamMethod
 from .streams.observation import split_stream_observation
-from .study import (
-    Comparison,
-    StreamComparison,
-    StudyResults,
-    check_evidence,
-    compare,
-    open_study,
-    run_study,
-)
+from .streams.policy import StreamView
+from .streams.replay import StreamReplay
+from .streams.results import StreamComparison
+from .streams.scenario import StreamScenario
+from .study import StudyResults, open_study, run_study
 
 __version__ = "0.1.0"
 __all__ = [
@@ -92,7 +83,7 @@ gymnasium.register(
 )
 gymnasium.register(
     "bmt_gym/ExperimentStream-v0",
-    entry_point="bmt_gym.envs:ExperimentStreamEnv",
+    entry_point="bmt_gym.streams.env:ExperimentStreamEnv",
     order_enforce=False,
     disable_env_checker=True,
 )

@@ -23,7 +23,7 @@ from workloads import ENV, STREAM_ENV, Work
 
 import bmt_gym
 from bmt_gym.cli.console import run, show, table
-from bmt_gym.method import installed_policies
+from bmt_gym.core.method import installed_policies
 from bmt_gym.settings import unknown
 
 ROUNDS = 5

@@ -17,11 +17,11 @@ from matplotlib.figure import Figure
 import bmt_gym
 from bmt_gym import StudyResults
 from bmt_gym.cli.console import run
+from bmt_gym.plotting.curves import add_legend, draw_curves
+from bmt_gym.plotting.streams import draw_level
 from bmt_gym.settings import unknown
-from bmt_gym.study.figures import add_legend, draw_curves
-from bmt_gym.study.metrics import TARGET_TPR
+from bmt_gym.simulate.metrics import TARGET_TPR
 from bmt_gym.study.report.sweeps import draw_sweep
-from bmt_gym.study.stream_figures import draw_level
 
 STUDIES = Path(__file__).parents[1] / "studies"
 Figures = Iterator[tuple[str, Figure]]

@@ -56,8 +56,8 @@ def train_command(
             | given(imitation_rounds=imitation_rounds, evolution_rounds=evolution_rounds)
         )
     )
-    from .evaluation import mean_wait
     from .training import train  # torch is slow to load, and may be missing
+    from .training.evaluation import mean_wait
 
     try:
         trained = train(

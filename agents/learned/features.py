@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bmt_gym.intrinsics import clamp
+from bmt_gym.core.ledger import Ledger
 from bmt_gym.jit import Records, kernel, records, struct
-from bmt_gym.ledger import Ledger
+from bmt_gym.jit.intrinsics import clamp
 
 ARM_FEATURES = (
     "log_pulls",

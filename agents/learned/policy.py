@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bmt_gym import View
+from bmt_gym.core.ledger import Ledger
+from bmt_gym.core.policy import CompiledPolicy, PolicyKernel
 from bmt_gym.jit import Floats, bind, kernel, struct
-from bmt_gym.ledger import Ledger
-from bmt_gym.policy import CompiledPolicy, PolicyKernel
-from bmt_gym.supply import Supply
+from bmt_gym.jit.supply import Supply
 
 from ..index import Ranking
-from ..leaders import lead
+from ..policies.leaders import lead
 from .features import ARM_FEATURES, Snapshot
 from .weights import SHIPPED, Layers, Matrix, Weights
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from bmt_gym.study.files import atomically
+from bmt_gym.io.files import atomically
 
 from .features import ARM_FEATURES, CONTEXT_FEATURES
 

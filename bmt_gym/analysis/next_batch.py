@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..assumptions import Assumptions
-from ..driver import Driver
+from ..core.driver import Driver
+from ..core.method import Method
 from ..evidence.resumption import Resumption
 from ..io.measurements import Measurements
 from ..jit import Bools, Floats
-from ..method import Method
 from .records import Records
 from .statistics import evidence_of, unit_values
 

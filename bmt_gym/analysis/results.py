@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ..io.files import atomically, own_files, write_csv, write_png
 from ..jit import Bools, Floats, Ints
-from ..study.files import atomically, own_files, write_csv, write_png
-from ..study.results import frame
+from ..simulate.results import frame
 from .history import LAST_RUN, History
 from .next_batch import Planned
 from .question import Question
@@ -128,7 +128,7 @@ class Analysis:
         The folder remembers this table. If the last one saved there had rows or arms that this one
         lacks, or this one has new arms or the same rows twice, an error says so.
         """
-        from .figure import analysis_figure
+        from ..plotting.analysis import analysis_figure
 
         folder, source = Path(folder).expanduser(), self.layout.file
         names, now = ["analysis.csv", "analysis.png"], self.history()

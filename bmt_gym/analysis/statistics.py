@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 
 from ..assumptions import Assumptions
-from ..estimates import robust_means
 from ..evidence import auto
+from ..evidence.estimates import robust_means
 from ..io.measurements import Measurements
 from ..jit import Floats
 from .records import Records

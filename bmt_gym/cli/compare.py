@@ -10,10 +10,12 @@ from typing import Annotated, Any
 import typer
 
 from ..assumptions import Assumptions, as_noise_assumptions, require_promises
-from ..bandits import Replay, Scenario, StreamReplay, StreamScenario, load_any
 from ..io.measurements import check_shares
-from ..study import StreamComparison, compare
-from ..study.compare import collect
+from ..scenarios import Replay, Scenario, load_any
+from ..simulate.compare import collect, compare
+from ..streams.replay import StreamReplay
+from ..streams.results import StreamComparison
+from ..streams.scenario import StreamScenario
 from . import options
 from .console import given, parse_changes, parse_value, show
 from .stream_summary import show_stream

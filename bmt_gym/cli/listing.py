@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from ..bandits import PRESETS, STREAM_PRESETS
-from ..bandits.contamination import ATTACKS
+from ..core.method import Method, installed_policies
 from ..evidence import EVIDENCE
 from ..evidence.sequences import SEQUENCES
 from ..fdr import ONLINE_RULES
-from ..method import Method, installed_policies
-from ..streams import StreamMethod
+from ..scenarios import PRESETS
+from ..scenarios.contamination import ATTACKS
+from ..streams.method import StreamMethod
+from ..streams.presets import STREAM_PRESETS
 from .console import show, table
 
 

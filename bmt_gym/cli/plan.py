@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ..assumptions import Assumptions
-from ..planning import plan
+from ..evidence.planning import plan
 from . import options
 from .console import given, show
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..evidence.sequences import choose_sequence
-from ..study import StreamComparison
+from ..streams.results import StreamComparison
 from .console import show, table
 from .summary import common_notes, format_rate
 

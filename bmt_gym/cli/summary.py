@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from ..study import Comparison, StreamComparison
-from ..study.metrics import TARGET_TPR, Summary
+from ..simulate.metrics import TARGET_TPR, Summary
+from ..simulate.results import Comparison
+from ..streams.results import StreamComparison
 from .console import show, table
 
 _STOPPING = {

@@ -7,16 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from ..bandits import Scenario, load_scenario
-from ..bandits.bandit import Bandit
-from ..bandits.custom_attack import CustomAttacks
-from ..bandits.instances import Instances, draw_instances
 from ..checks import check_memory
-from ..evidence import EvidenceKernel, make_evidence
-from ..intrinsics import prefetch
-from ..jit import Bools, Floats, Ints, bind, struct
-from ..ledger import BYTES_PER_ARM, Ledger
-from ..observation import (
+from ..core.ledger import BYTES_PER_ARM, Ledger
+from ..core.observation import (
     PER_ARM,
     Flat,
     best_unrejected,
@@ -26,7 +19,14 @@ from ..observation import (
     write_remaining,
     write_standing,
 )
-from ..state import Stateful
+from ..evidence import EvidenceKernel, make_evidence
+from ..jit import Bools, Floats, Ints, bind, struct
+from ..jit.intrinsics import prefetch
+from ..jit.state import Stateful
+from ..scenarios import Scenario, load_scenario
+from ..scenarios.bandit import Bandit
+from ..scenarios.custom_attack import CustomAttacks
+from ..scenarios.instances import Instances, draw_instances
 from .reward import Reward, Weights
 
 _ARMS_DRAWN_AHEAD = 16_384

@@ -9,15 +9,15 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.utils import seeding
 
-from ..bandits import Scenario
 from ..checks import check_arms, check_memory, check_whole
+from ..core.ledger import Ledger
+from ..core.observation import PER_ARM, PER_RUN, Observation, observation_bounds
 from ..evidence.merging import Merge, normalised_weights
 from ..evidence.team import MAX_AGENTS, Pool, Team
 from ..extras import needs_extra
 from ..jit import Bools, Floats, Ints, bind
-from ..ledger import Ledger
-from ..observation import PER_ARM, PER_RUN, Observation, observation_bounds
-from ..state import exclusive
+from ..jit.state import exclusive
+from ..scenarios import Scenario
 from .episodes import Episodes
 from .render import new_metadata, render
 from .reward import Reward

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..core.observation import Flat, Observation, split_observation
 from ..fdr.ebh import log_solo_bar
-from ..observation import Flat, Observation, split_observation
 from ..settings import unknown
 
 _MODES = "ansi", "rgb_array"

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from ..bandits.bandit import Bandit
+from ..core.ledger import Ledger
 from ..jit import kernel, struct
-from ..ledger import Ledger
+from ..scenarios.bandit import Bandit
 from ..settings import NonNegative, Settings
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from ..extras import needs_extra
-from ..state import Stateful
+from ..jit.state import Stateful
 from .vector import MultipleTestingVectorEnv
 
 with needs_extra("rl"):

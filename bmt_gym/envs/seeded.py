@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium.utils import seeding
 
-from ..state import Exclusive, exclusive
+from ..jit.state import Exclusive, exclusive
 from .render import check_render_mode
 
 

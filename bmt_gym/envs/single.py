@@ -7,11 +7,11 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from ..bandits import Scenario
 from ..checks import check_whole
+from ..core.observation import Flat
 from ..jit import Bools, bind
-from ..observation import Flat
-from ..state import exclusive
+from ..jit.state import exclusive
+from ..scenarios import Scenario
 from .episodes import Dynamics, Episodes
 from .render import new_metadata, render
 from .reward import Reward

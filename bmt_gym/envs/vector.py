@@ -10,11 +10,11 @@ from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from ..bandits import Scenario
 from ..checks import check_arms, check_whole
+from ..core.observation import Flat
 from ..jit import Bools, Floats, Ints, bind
-from ..observation import Flat
-from ..state import exclusive
+from ..jit.state import exclusive
+from ..scenarios import Scenario
 from .episodes import Dynamics, Episodes
 from .render import new_metadata, render
 from .reward import Reward

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..assumptions import Assumptions
-from ..intrinsics import clamp
 from ..jit import Floats, kernel
+from ..jit.intrinsics import clamp
 
 
 class Bets(NamedTuple):

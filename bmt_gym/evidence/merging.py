@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..checks import as_logs, check_values
+from ..io.labels import in_order, labelled_like, labels_of, plain
 from ..jit import Floats, bind, kernel
-from ..labels import in_order, labelled_like, labels_of, plain
 from ..settings import unknown
 
 Merge = Literal["mean", "product"]

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..checks import as_logs, check_level
+from ..io.labels import labelled_like, plain
 from ..jit import kernel
-from ..labels import labelled_like, plain
 
 
 def ebh(e_values: Any, fdr: float = 0.05, *, log: bool = False) -> Any:

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from ..checks import MAX_BUDGET, check_whole
-from ..driver import AskAndTell
+from ..core.driver import AskAndTell
+from ..core.loop import Loop
+from ..core.policy import Policy, as_compiled
+from ..core.strays import FALSE_ALARMS, BoundsCheck
 from ..fdr import online_rule
 from ..jit import bind, kernel
-from ..loop import Loop
-from ..policy import Policy, as_compiled
-from ..state import exclusive
-from ..strays import FALSE_ALARMS, BoundsCheck
+from ..jit.state import exclusive
 from .experiment import UNDECIDED, Experiment
 from .policy import StreamView, check_stream_policy
 from .terms import Decision, Terms, check_arm_count

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..evidence.sequences import LOWER, UPPER, SequenceKernel
 from ..jit import Ints, Records, records, struct
-from ..roots import Bracket
-from ..tournament import Tournament
+from ..jit.roots import Bracket
+from ..jit.tournament import Tournament
 
 CONTROL = 0
 UNDECIDED = -1

@@ -2,9 +2,9 @@
 
 from typing import Any, ClassVar
 
+from ..core.method import Method
 from ..evidence.sequences import check_sequence
 from ..fdr import online_rule
-from ..method import Method
 from .policy import check_stream_policy
 
 

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.observation import Flat
 from ..jit import struct
-from ..observation import Flat
 from .experiment import UNDECIDED, Experiment
 
 _PER_ARM, _TAIL = 4, 6

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..assumptions import NoiseAssumptions
+from ..core.policy import CompiledPolicy, PolicyKernel
 from ..jit import Floats, Ints
-from ..policy import CompiledPolicy, PolicyKernel
-from ..state import Stateful
+from ..jit.state import Stateful
 from .experiment import Experiment
 
 

@@ -1,17 +1,6 @@
-"""Runs methods on scenarios, and reports how they did."""
+"""Studies: a grid of scenarios and methods in one file, run into a folder that survives crashes."""
 
-from .compare import compare
-from .grid import StudyResults, open_study, run_study
-from .results import Comparison
-from .stream_results import StreamComparison
-from .validity import check_evidence
+from .folder import StudyResults, open_study
+from .run import run_study
 
-__all__ = [
-    "Comparison",
-    "StreamComparison",
-    "StudyResults",
-    "check_evidence",
-    "compare",
-    "open_study",
-    "run_study",
-]
+__all__ = ["StudyResults", "open_study", "run_study"]

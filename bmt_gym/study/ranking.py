@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from ..jit import Floats
-from .intervals import bounded_interval, rate_limits, total_interval
-from .results import Comparison, Results
-from .runner import Outcome, most_pulls
+from ..simulate.intervals import bounded_interval, rate_limits, total_interval
+from ..simulate.results import Comparison, Results
+from ..simulate.runner import Outcome, most_pulls
 
 Gap = tuple[float, float, float]  # an estimate and its 95% limits; NaN where there is none
 

@@ -7,7 +7,7 @@ import bmt_gym
 from bmt_agents import EBHAgent, Uniform
 from bmt_gym import Assumptions, Method
 from bmt_gym.evidence import Team
-from bmt_gym.study.grid.study_file import load_study
+from bmt_gym.study.study_file import load_study
 
 ASSUMPTIONS = Assumptions(threshold=0, sigma=1, epsilon=0.1)
 # Fair coins make every bounded bet an exact martingale, so there is no slack to hide a fault.

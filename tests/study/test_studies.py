@@ -153,7 +153,7 @@ def test_foreign_folders_and_other_software_are_refused(whole, tmp_path):
 @pytest.mark.parametrize(
     ("edited", "cause"),
     [
-        ("bmt_agents/adaptive.py", "other software (bmt-gym source"),
+        ("bmt_agents/policies/adaptive.py", "other software (bmt-gym source"),
         ("lab/tuning.py", "imports: lab.tuning"),
     ],
 )
@@ -166,7 +166,7 @@ def test_two_versions_of_the_code_are_never_mixed(tmp_path, edited, cause):
     write(tmp_path, TINY.replace("uniform", "lab.mine:Uniform"))
     script = """
 import bmt_gym
-from bmt_gym.study.grid import run
+from bmt_gym.study import run
 run.run_all = lambda *arguments: exit()  # stops once the folder is claimed
 bmt_gym.run_study("study.toml", "out")
 """

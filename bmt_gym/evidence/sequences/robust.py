@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...jit import Floats, Records, records, struct
-from ...roots import Bracket
+from ...jit.roots import Bracket
 from ..bets import factor
 from ..design import design
 from .base import FAR, LOWER, UPPER, ConfidenceSequence

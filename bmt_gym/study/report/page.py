@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ..files import atomically, own_files
+from ...io.files import atomically, own_files
+from ...simulate.results import Results
+from ...simulate.workers import run_all
 from ..ranking import standings
-from ..results import Results
-from ..workers import run_all
 from .sweeps import Point, sweep_figures
 
 # Fixed identifiers and no dates make a figure's files the same on every run; journals want Type 42.

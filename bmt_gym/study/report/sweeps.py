@@ -10,8 +10,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..figures import add_legend, line_styles, plain_text, use_log_scale
-from ..grid.study_file import cell_name, value_text
+from ...plotting.curves import add_legend, line_styles, plain_text, use_log_scale
+from ..study_file import cell_name, value_text
 
 _LABELS = {"tpr": "final TPR", "bdr": "BDR", "fdr": "FDR", "mfdr": "mFDR", "n_arms": "arms"}
 

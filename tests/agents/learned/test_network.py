@@ -6,8 +6,8 @@ pytest.importorskip("stable_baselines3")
 import torch
 
 from bmt_agents import EBHAgent, Learned
-from bmt_agents.learned.feature_env import FeatureEnv
-from bmt_agents.learned.network import Scorer
+from bmt_agents.learned.training.feature_env import FeatureEnv
+from bmt_agents.learned.training.network import Scorer
 from bmt_gym.envs.sb3 import MultipleTestingVecEnv
 
 

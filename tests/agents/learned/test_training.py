@@ -11,10 +11,10 @@ import torch
 from bmt_agents import Learned
 from bmt_agents.learned import Training
 from bmt_agents.learned.cli import app
-from bmt_agents.learned.evaluation import mean_wait
-from bmt_agents.learned.network import Scorer
-from bmt_agents.learned.tasks import draw_tasks
 from bmt_agents.learned.training import train
+from bmt_agents.learned.training.evaluation import mean_wait
+from bmt_agents.learned.training.network import Scorer
+from bmt_agents.learned.training.tasks import draw_tasks
 from bmt_gym import compare
 
 

@@ -1,0 +1,1 @@
+"""Policies from other bandit suites, and ours in theirs."""

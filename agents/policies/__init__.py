@@ -1,0 +1,1 @@
+"""Sampling policies, a family a file."""

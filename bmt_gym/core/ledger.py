@@ -1,0 +1,140 @@
+"""Per-arm evidence and the rejection set: the one place where a sample is counted."""
+
+import math
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..assumptions import Assumptions
+from ..checks import MAX_ARMS, check_level, check_memory, check_whole
+from ..evidence import EvidenceKernel
+from ..evidence.estimates import FAR, Inliers
+from ..fdr.step_up import NOBODY, StepUp
+from ..jit import Records, records, struct
+from ..settings import unknown
+
+Rule = Literal["e-bh", "bh"]
+
+BYTES_PER_ARM = 300
+
+_ARM = records(
+    log_e=np.float64,
+    location=np.float64,  # a robust estimate of the mean, in `scale`s above the threshold
+    pulls=np.int64,
+    support=np.int64,  # samples that agree with `location`, less those that do not
+    pending=np.int32,  # asked for and not yet told
+    rejected=np.bool_,
+)
+_TALLY = records(pulls=np.int64, n_rejected=np.int64, unsettled=np.bool_)
+
+
+@struct
+class Ledger(NamedTuple):
+    """All that is known about a trial's arms, and nothing of the truth.
+
+    A rejected arm's e-value is frozen. That is a stopped e-process, so still an e-process, and it
+    makes the rejection set only grow. e-BH on the current e-values therefore controls the FDR at
+    every stopping time, however the arms were chosen.
+
+    `allocate` gives the arrays a leading trial axis; the other methods act on one `row`.
+    """
+
+    arms: Records
+    tally: Records
+    order: NDArray[np.int32]  # the rejected arms, earliest first
+    step_up: StepUp
+    first_slot: int  # where this trial's arms begin in the evidence's state
+    threshold: float
+    scale: float
+    inliers: Inliers
+    log_entry: float  # below this, an arm is in no rejection set of any size
+    keep_best: bool  # BH on the p-values 1 / max E, in place of e-BH
+
+    @classmethod
+    def allocate(
+        cls, rows: int, n_arms: int, assumptions: Assumptions, fdr: float, rule: Rule = "e-bh"
+    ) -> "Ledger":
+        n_arms = check_whole("n_arms", n_arms, 1, MAX_ARMS)
+        check_memory(f"{rows * n_arms:,} arms", rows * n_arms * BYTES_PER_ARM)
+        if rule not in get_args(Rule):
+            raise unknown("rule", rule, get_args(Rule))
+        return cls(
+            np.zeros((rows, n_arms), _ARM),
+            np.zeros((rows, 1), _TALLY),
+            np.zeros((rows, n_arms), np.int32),
+            StepUp.allocate(rows, n_arms, check_level(fdr)),
+            0,
+            assumptions.threshold,
+            assumptions.scale,
+            Inliers.of(assumptions),
+            -math.log(fdr) - 1e-9,
+            rule == "bh",
+        )
+
+    def row(self, row: int) -> "Ledger":
+        return Ledger(
+            self.arms[row],
+            self.tally[row],
+            self.order[row],
+            self.step_up.row(row),
+            row * self.arms.shape[1],
+            self.threshold,
+            self.scale,
+            self.inliers,
+            self.log_entry,
+            self.keep_best,
+        )
+
+    def clear(self) -> None:
+        for arm in self.arms:
+            arm.log_e = arm.location = 0.0
+            arm.pulls = arm.support = arm.pending = 0
+            arm.rejected = False
+        tally = self.tally[0]
+        tally.pulls = tally.n_rejected = 0
+        tally.unsettled = False
+        self.step_up.clear()
+
+    def record(self, evidence: EvidenceKernel, arm: int, value: float) -> None:
+        """Count one sample. Rejections wait for `settle`, so that a batch is a single look."""
+        entry, tally = self.arms[arm], self.tally[0]
+        if not entry.rejected:
+            log_e = evidence.update(self.first_slot + arm, entry.pulls, entry.log_e, value)
+            self.revise(arm, log_e)
+        self.locate(arm, self.standardise(value))
+        entry.pulls += 1
+        tally.pulls += 1
+
+    def revise(self, arm: int, log_e: float) -> None:
+        """Set an unrejected arm's log e-value."""
+        entry, tally = self.arms[arm], self.tally[0]
+        if max(log_e, entry.log_e) >= self.log_entry:
+            tally.unsettled |= self.step_up.file(arm, log_e, tally.n_rejected, self.keep_best)
+        entry.log_e = log_e
+
+    def settle(self) -> int:
+        """Reject what the rule now rejects. Returns the number of new rejections."""
+        tally = self.tally[0]
+        if not tally.unsettled:
+            return 0
+        tally.unsettled = False
+        before = tally.n_rejected
+        for rank in range(before + 1, self.step_up.largest_set() + 1):
+            arm = self.step_up.heads[rank]
+            while arm != NOBODY:
+                self.arms[arm].rejected = True
+                self.order[tally.n_rejected] = arm
+                tally.n_rejected += 1
+                arm = self.step_up.entries[arm].after
+        return tally.n_rejected - before
+
+    def next_bar(self) -> float:
+        """The log e-value at which one more arm would be rejected."""
+        return self.step_up.log_bar - math.log(min(self.tally[0].n_rejected + 1, self.arms.size))
+
+    def standardise(self, value: float) -> float:
+        return min(max((value - self.threshold) / self.scale, -FAR), FAR)
+
+    def locate(self, arm: int, z: float) -> None:
+        self.inliers.update(self.arms[arm], z)

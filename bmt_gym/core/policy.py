@@ -1,0 +1,176 @@
+"""What a sampling policy sees, and what it must provide."""
+
+import math
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..assumptions import Assumptions
+from ..checks import check_number, check_whole
+from ..jit import Bools, Callback, Floats, Ints, bind, struct
+from ..jit.state import Exclusive, Stateful, exclusive, portable
+from .ledger import Ledger
+
+
+class View(Stateful):
+    """A live, read-only window on a run. It holds nothing of the truth.
+
+    Attributes:
+        log_e_values: Each arm's evidence against its null.
+        counts: Each arm's number of results.
+        pending: Each arm's number of pulls that were asked for and are still outstanding.
+        rejected: Which arms are discoveries.
+        budget: The number of pulls planned, or None.
+    """
+
+    def __init__(self, ledger: Ledger, assumptions: Assumptions, fdr: float, budget: int | None):
+        self.ledger, self.assumptions, self.fdr, self.budget = ledger, assumptions, fdr, budget
+        self._arms = ledger.arms.view()
+        self._arms.flags.writeable = False
+        self.log_e_values: Floats = self._arms["log_e"]
+        self.counts: Ints = self._arms["pulls"]
+        self.pending: NDArray[np.int32] = self._arms["pending"]
+        self.rejected: Bools = self._arms["rejected"]
+
+    @property
+    def n_arms(self) -> int:
+        return len(self._arms)
+
+    @property
+    def estimates(self) -> Floats:
+        """A robust estimate of each arm's mean; the threshold, before its first result."""
+        return self.assumptions.threshold + self.assumptions.scale * self._arms["location"]
+
+    @property
+    def pulls(self) -> int:
+        return int(self.ledger.tally["pulls"][0])
+
+    @property
+    def remaining(self) -> int | None:
+        return None if self.budget is None else max(self.budget - self.pulls, 0)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickled as they are, the arrays would come back as copies, cut off from the ledger.
+        return View, (portable(self.ledger), self.assumptions, self.fdr, self.budget)
+
+
+class Policy:
+    """Chooses the next arm. Only `choose` is required. No choice can harm the FDR."""
+
+    def reset(self, view: View, rng: np.random.Generator) -> None:
+        """Begin a trial. Take any randomness from `rng`."""
+
+    def choose(self, view: View) -> int:
+        """The arm to pull. In a batch, `view.pending` includes the choices made so far."""
+        raise NotImplementedError(f"{type(self).__name__} needs a choose(view) method")
+
+    def observe(self, arm: int, value: float) -> None:
+        """Hear one result."""
+
+
+class PolicyKernel(Protocol):
+    """A policy as a `struct`, which compiled loops call directly."""
+
+    def start(self, ledger: Ledger) -> None: ...
+    def choose(self, ledger: Ledger) -> int: ...
+    def observe(self, ledger: Ledger, arm: int, value: float) -> None: ...
+
+
+class CompiledPolicy(Policy, Exclusive):
+    """A policy that gives only `build`. Its Python methods call the kernel that this returns."""
+
+    def build(self, view: View, rng: np.random.Generator) -> PolicyKernel:
+        raise NotImplementedError
+
+    def reserve(self, kernel: Any, samples: int) -> PolicyKernel:
+        """`kernel`, or a copy of it, with room for so many samples in all, if it keeps them."""
+        return kernel
+
+    @exclusive
+    def reset(self, view: View, rng: np.random.Generator) -> None:
+        self._ledger, self._kernel = view.ledger, self.build(view, rng)
+        self._samples = 0
+        self._make_room()
+        bind(type(self._kernel).start, self._kernel, self._ledger)()
+
+    @exclusive
+    def choose(self, view: View) -> int:
+        return self._choose()
+
+    @exclusive
+    def observe(self, arm: int, value: float) -> None:
+        arm = check_whole("an arm", arm, 0, len(self._ledger.arms) - 1)
+        if math.isnan(value := check_number(value)):
+            raise ValueError(f"the value for arm {arm} is NaN")
+        if self._samples >= self._room:
+            self._make_room()
+        self._samples += 1
+        self._observe(arm, value)
+
+    def _make_room(self) -> None:
+        self._room: int = 2 * self._samples + 1024
+        self._kernel = self.reserve(self._kernel, self._room)
+        self._choose = bind(type(self._kernel).choose, self._kernel, self._ledger)
+        self._observe = bind(type(self._kernel).observe, self._kernel, self._ledger)
+
+
+@struct
+class _PythonKernel(NamedTuple):
+    on_start: Callback
+    on_choose: Callback
+    on_observe: Callback
+    observes: bool
+
+    def start(self, ledger: Ledger) -> None:
+        self.on_start.call(())
+
+    def choose(self, ledger: Ledger) -> int:
+        return int(self.on_choose.call(()))
+
+    def observe(self, ledger: Ledger, arm: int, value: float) -> None:
+        if self.observes:
+            self.on_observe.call((arm, value))
+
+
+class _PythonPolicy(CompiledPolicy):
+    """Lets compiled loops call a plain-Python policy, and checks what it returns."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+
+    def build(self, view: View, rng: np.random.Generator) -> PolicyKernel:
+        self.view, self.rng = view, rng
+        self.subject = f"the arm chosen by {type(self.policy).__name__}"
+        return _PythonKernel(
+            Callback.to(self._on_start),
+            Callback.to(self._on_choose),
+            Callback.to(self._on_observe),
+            _defines(self.policy, "observe", Policy),
+        )
+
+    def _on_start(self) -> None:
+        if hasattr(self.policy, "reset"):
+            self.policy.reset(self.view, self.rng)
+
+    def _on_choose(self) -> int:
+        return check_whole(self.subject, self.policy.choose(self.view), 0, self.view.n_arms - 1)
+
+    def _on_observe(self, arm: int, value: float) -> None:
+        self.policy.observe(arm, value)
+
+
+def _defines(policy: Policy, method: str, base: type) -> bool:
+    inherited = getattr(base, method)
+    return getattr(type(policy), method, inherited) is not inherited
+
+
+def as_compiled(policy: Policy) -> CompiledPolicy:
+    """Any policy in the form that compiled loops can run."""
+    if isinstance(policy, type) or not callable(getattr(policy, "choose", None)):
+        raise ValueError(f"a policy must be an instance with a choose(view) method, not {policy!r}")
+    if isinstance(policy, CompiledPolicy) and not any(
+        _defines(policy, method, CompiledPolicy) for method in ("reset", "choose", "observe")
+    ):
+        return policy
+    return _PythonPolicy(policy)

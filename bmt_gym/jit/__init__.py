@@ -1,0 +1,179 @@
+"""How the library's inner loops are compiled, once, for every interface.
+
+State lives in NumPy arrays, grouped into named tuples. `struct` lets compiled code call such a
+tuple's methods, so one loop serves any policy with any evidence and is specialised to each pair.
+`bind` is the way in from Python, and `Callback` the way back out.
+
+Kernels allocate nothing, which lets Numba drop its reference counting. They check no index, so
+Python validates whatever comes from outside first.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from types import FunctionType
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numba
+import numpy as np
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
+from numba.extending import infer_getattr, lower_builtin, register_jitable
+from numpy.typing import NDArray
+
+from .cache import fingerprint_of, use_cache
+from .fingerprint import digest
+from .intrinsics import call_python
+from .state import portable
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+Records = Any  # an array with a structured dtype; compiled code reads its fields as attributes
+
+_Decorated = TypeVar("_Decorated", bound=Callable[..., Any])
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_INLINED = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_ARGUMENT_TYPES = {
+    int: numba.int64,
+    float: numba.float64,
+    Ints: numba.int64[::1],
+    Floats: numba.float64[::1],
+    Bools: numba.boolean[::1],
+}
+_compiled_modules = {__name__}
+_methods: dict[Any, type] = {}
+_entry_points: dict[Any, Any] = {}
+
+
+def records(**fields: type) -> np.dtype[np.void]:
+    """A structured dtype, which keeps one arm's numbers together in memory."""
+    return np.dtype(list(fields.items()), align=True)
+
+
+def kernel(function: _Decorated) -> _Decorated:
+    """Let compiled code call `function`. From Python it stays an ordinary function."""
+    _compiled_modules.add(function.__module__)
+    return register_jitable(**_INLINED)(function)
+
+
+def struct(cls: _Decorated) -> _Decorated:
+    """Let compiled code call the public methods of a `NamedTuple` class, by position only."""
+    _compiled_modules.add(cls.__module__)
+    for name, member in vars(cls).items():
+        if inspect.isfunction(member) and not name.startswith("_"):
+            _methods[member] = _method_template(member)
+    return cls
+
+
+def _method_template(method: FunctionType) -> type:
+    """Type and lower calls of `method`, as Numba does for the methods of a `jitclass`.
+
+    `overload_method` will not do: it allows one signature for each name, across all tuple classes.
+    """
+    compiled = functools.cache(lambda: numba.njit(**_INLINED)(method))
+
+    class Call(AbstractTemplate):
+        key = method
+
+        def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+            plain = (self.this, *map(numba.types.unliteral, arguments))
+            return numba.typeof(compiled()).get_call_type(self.context, plain, keywords).as_method()
+
+    @lower_builtin(method, numba.types.VarArg(numba.types.Any))
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if len(signature.args[0]) == 0:  # Numba leaves out a receiver that has no fields
+            arguments = [context.get_constant_undef(signature.args[0]), *arguments]
+        call = context.get_function(numba.typeof(compiled()), signature)
+        context.add_linking_libs(getattr(call, "libs", ()))
+        return call(builder, arguments)
+
+    return Call
+
+
+@infer_getattr
+class _StructMethods(AttributeTemplate):
+    key = numba.types.BaseNamedTuple
+
+    def generic_resolve(self, owner: Any, name: str) -> Any:
+        template = _methods.get(getattr(owner.instance_class, name, None))
+        return template and numba.types.BoundFunction(template, owner)
+
+
+class _Bound(functools.partial[Any]):
+    source: Callable[..., Any]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return bind, (self.source, *portable(self.args))
+
+
+def bind(function: Callable[..., Any], *state: Any) -> Callable[..., Any]:
+    """Compile `function` with its leading arguments fixed to `state`. The result pickles.
+
+    The other arguments take their types from their annotations. Calls skip Numba's type dispatch,
+    so an array must be contiguous and have exactly the annotated dtype.
+    """
+    key = function, _type_key(state)
+    if key not in _entry_points:
+        _entry_points[key] = _compile(function, state)
+    bound = _Bound(_entry_points[key], *state)
+    bound.source = function
+    return bound
+
+
+def _type_key(value: Any) -> Any:
+    """What `numba.typeof` depends on, in a fiftieth of its time."""
+    if isinstance(value, np.ndarray):
+        flags = value.flags
+        return value.dtype, value.ndim, flags.c_contiguous, flags.f_contiguous, flags.writeable
+    return (type(value), *map(_type_key, value)) if isinstance(value, tuple) else type(value)
+
+
+def _compile(function: Any, state: tuple[Any, ...]) -> Any:
+    free = list(inspect.signature(function).parameters.values())[len(state) :]
+    signature = (*map(numba.typeof, state), *(_ARGUMENT_TYPES[p.annotation] for p in free))
+    parts = [function, *_struct_classes(state)]
+    role = digest(signature, [(part.__module__, part.__qualname__) for part in parts])
+    fingerprint = fingerprint_of(parts, _compiled_modules)
+    # Machine code is linked by name, so no two versions of a function may share one.
+    renamed = FunctionType(function.__code__, function.__globals__)
+    renamed.__qualname__ = f"{function.__name__}_{digest(role, fingerprint)}"
+    dispatcher = numba.njit(**_OPTIONS)(renamed)
+    if fingerprint:
+        use_cache(dispatcher, f"{function.__name__}-{role}", fingerprint)
+    return dispatcher.compile(signature)
+
+
+def _struct_classes(state: tuple[Any, ...]) -> Iterator[type]:
+    for part in state:
+        if isinstance(part, tuple):
+            if type(part) is not tuple:
+                yield type(part)
+            yield from _struct_classes(part)
+
+
+class _Address(int):
+    """A function's address, which keeps the function alive and follows it through pickling."""
+
+    function: Callable[..., Any]
+
+    def __new__(cls, function: Callable[..., Any]) -> Self:
+        address = super().__new__(cls, id(function))
+        address.function = function
+        return address
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Address, (self.function,)
+
+
+@struct
+class Callback(NamedTuple):
+    """A Python function of numbers that compiled code can call. A result of None reads as 0."""
+
+    address: int
+
+    @classmethod
+    def to(cls, function: Callable[..., Any]) -> "Callback":
+        return cls(_Address(function))
+
+    def call(self, arguments: tuple[float, ...]) -> float:
+        return call_python(self.address, arguments)

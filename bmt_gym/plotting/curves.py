@@ -1,0 +1,85 @@
+"""Figures of comparisons."""
+
+import itertools
+from typing import TYPE_CHECKING, Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
+
+from ..simulate.metrics import TARGET_TPR
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from ..simulate.results import Comparison
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000")
+_DASHES = ("-", "--", "-.", ":")
+
+
+def line_styles() -> Any:
+    """An endless supply of `plot` keywords, of which the first 28 differ."""
+    pairs = itertools.product(_DASHES, COLOURS)
+    return itertools.cycle({"linestyle": dash, "color": colour} for dash, colour in pairs)
+
+
+def comparison_figure(comparison: "Comparison") -> Figure:
+    """TPR and FDR against pulls, side by side."""
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    tpr_axes, fdr_axes = figure.subplots(1, 2, sharex=True)
+    draw_curves(tpr_axes, comparison.curves, "tpr", TARGET_TPR)
+    draw_curves(fdr_axes, comparison.curves, "fdr", comparison.scenario.fdr)
+    add_legend(figure, tpr_axes)
+    return figure
+
+
+def draw_curves(axes: Axes, curves: "DataFrame", rate: str, level: float) -> None:
+    """Each method's "tpr" or "fdr", with its 95% band at each pull, and the line to meet."""
+    for label, style in zip(curves["method"].unique(), line_styles(), strict=False):
+        curve = curves[curves["method"] == label]
+        axes.plot(curve["pull"], curve[rate], label=plain_text(label), **style)
+        band = curve[f"{rate}_low"], curve[f"{rate}_high"]
+        axes.fill_between(curve["pull"], *band, color=style["color"], alpha=0.2, lw=0)
+    if rate == "tpr":
+        name, note, top = "true positive rate", "target", 1.04
+    else:
+        name, note = "false discovery rate", "level"
+        top = 1.2 * max(level, curves["fdr"].max())
+    mark_level(axes, level, note)
+    active = curves["pull"][curves["tpr"] + curves["fdr"] > 0.002]
+    start = max(active.min() / 2, 1) if len(active) else 1
+    axes.set(xlabel="pulls", ylabel=name, ylim=(-0.02 * top, top))
+    axes.set_xlim(start, max(curves["pull"].max(), 2))
+    use_log_scale(axes, "x")
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def mark_level(axes: Axes, level: float, note: str) -> None:
+    axes.axhline(level, color="grey", linestyle=":")
+    axes.annotate(f" {note} {level:g}", (0, level), xycoords=("axes fraction", "data"), va="bottom")
+
+
+def use_log_scale(axes: Axes, direction: str) -> None:
+    """Label it with plain numbers, which read more easily than powers and draw much faster."""
+    getattr(axes, f"set_{direction}scale")("log")
+    axis = getattr(axes, f"{direction}axis")
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(
+        LogLocator(subs=(1,) if high > 300 * low else (1, 3) if high > 60 * low else (1, 2, 5))
+    )
+    axis.set_major_formatter(lambda value, _: f"{value:,.10g}")
+    axis.set_minor_locator(NullLocator())
+
+
+def add_legend(figure: Figure, axes: Axes) -> None:
+    """One legend, under the whole figure, for the lines of `axes`."""
+    handles, labels = axes.get_legend_handles_labels()
+    columns = max(int(figure.get_figwidth() / (0.7 + 0.08 * max(map(len, labels), default=0))), 1)
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)
+
+
+def plain_text(label: str) -> str:
+    """Matplotlib reads `$` as mathematics, and hides labels that start with `_`."""
+    return " " + label.replace("$", r"\$")

@@ -1,0 +1,110 @@
+"""A problem to simulate: the truth, and what the analyst promises about it."""
+
+import math
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from ..assumptions import Assumptions
+from ..checks import MAX_ARMS
+from ..settings import Level
+from .distributions import Distribution, Law, LawOrList, Point, support
+from .replay import Replay
+from .world import World
+
+_SYNTHETIC = ("non_nulls", "effects", "null_effects", "noise", "scales")
+
+
+class Scenario(World):
+    """The arms, their corruption, and the terms of the test. See docs/scenarios.md.
+
+    Attributes:
+        assumptions: What the analyst promises. The rest is the truth, and may break the promise.
+        n_arms: K. A replay takes it from its table.
+        non_nulls: How many arms are above the threshold, or a distribution of that number.
+            By default, one for each listed effect.
+        effects: How far above: a number, a list with one for each, or a distribution.
+        null_effects: The nulls' means less the threshold: at most 0, or a distribution of that.
+        noise: A distribution, which is centred and added to the mean; or "bernoulli".
+        scales: Multiplies the noise: a number, a list with one for each arm, or a distribution.
+        replay: A table to resample, in place of all of the above but `assumptions`.
+        contamination: A `Contamination`, or several, of which each episode draws one.
+        budget: The most pulls in an episode.
+        batch_size: How many pulls `compare` plans before it sees their results.
+        fdr: The level of e-BH.
+        stop: "budget", or "all-found" to end as soon as every non-null arm is rejected.
+    """
+
+    assumptions: Assumptions
+    n_arms: Annotated[int, Field(ge=1, le=MAX_ARMS)] = 0
+    non_nulls: Law | None = None
+    effects: LawOrList = Point(1.0)
+    null_effects: Law = Point(0.0)
+    scales: LawOrList = Point(1.0)
+    batch_size: Annotated[int, Field(ge=1, le=10_000_000)] = 1
+    fdr: Level = 0.05
+    stop: Literal["budget", "all-found"] = "budget"
+
+    @model_validator(mode="after")
+    def _check_arms(self) -> Self:
+        if self.replay is not None:
+            self._check_replay(self.replay)
+            return self
+        if not self.n_arms:
+            raise ValueError("give n_arms, or a table to replay")
+        self._check_counts()
+        self._check_means()
+        return self
+
+    def _check_replay(self, replay: Replay) -> None:
+        n_arms = len(replay.measurements.names)
+        self._refuse_beside_replay(*_SYNTHETIC)
+        if self.n_arms not in (0, n_arms):
+            raise ValueError(f"n_arms is {self.n_arms}, but {replay.file} has {n_arms} arms")
+        vars(self)["n_arms"] = n_arms
+
+    def _check_counts(self) -> None:
+        low, high = self.non_null_count.support()
+        whole = low % 1 == 0 and (high == math.inf or high % 1 == 0)
+        if not (whole and low >= 0 and (high <= self.n_arms or high == math.inf)):
+            raise ValueError(
+                f"non_nulls must be whole and from 0 to n_arms ({self.n_arms}), "
+                f"not {self.non_null_count.describe()}"
+            )
+        if isinstance(self.effects, tuple) and not low == high == len(self.effects):
+            raise ValueError(f"{len(self.effects)} effects are listed, so non_nulls must be that")
+        if isinstance(self.scales, tuple) and len(self.scales) != self.n_arms:
+            raise ValueError(f"{len(self.scales)} scales are listed for {self.n_arms} arms")
+
+    def _check_means(self) -> None:
+        (weakest, strongest), (lowest, highest) = support(self.effects), support(self.null_effects)
+        law = self.effects
+        drawn = isinstance(law, Distribution) and weakest < strongest and not law.has_mass_at(0)
+        if not (weakest > 0 or (drawn and weakest == 0)) or self.effects == Point(math.inf):
+            raise ValueError("effects must be finite and above 0; null_effects are for the rest")
+        if not -math.inf < highest <= 0:
+            raise ValueError("null_effects must be finite and at most 0")
+        if not 0 <= support(self.scales)[0] < math.inf:
+            raise ValueError("scales must be finite and at least 0")
+        if self.noise == "bernoulli":
+            threshold = self.assumptions.threshold
+            if threshold + lowest < 0 or threshold + max(strongest, 0) > 1:
+                raise ValueError("with Bernoulli noise, threshold + effects must lie from 0 to 1")
+            if self.scales != Point(1.0):
+                raise ValueError("scales cannot be set for Bernoulli noise")
+
+    @property
+    def anchored(self) -> Assumptions:
+        return self.assumptions
+
+    @property
+    def stops_early(self) -> bool:
+        return self.stop == "all-found"
+
+    @property
+    def non_null_count(self) -> Distribution:
+        if self.non_nulls is not None:
+            return self.non_nulls
+        if isinstance(self.effects, tuple):
+            return Point(len(self.effects))
+        raise ValueError("give non_nulls, or list the effects")

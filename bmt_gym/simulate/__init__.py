@@ -1,0 +1,1 @@
+"""Runs methods on scenarios, and measures how they did."""

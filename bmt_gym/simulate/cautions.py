@@ -1,0 +1,117 @@
+"""Where a scenario's truth breaks its promises, or asks for more than they allow."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from ..core.method import Method
+from ..evidence import make_evidence
+from ..evidence.planning import smallest_effect
+from ..scenarios import Scenario
+from ..scenarios.distributions import Distribution, Student, support
+from ..streams.scenario import StreamScenario
+
+_SLACK = 1 + 1e-6
+
+
+def cautions(scenario: Scenario, methods: Iterable[Method] = ()) -> list[str]:
+    """What a reader should know before trusting a comparison, as sentences."""
+    notes = broken_promises(scenario)
+    smallest, weakest = smallest_effect(scenario.assumptions), _weakest_effect(scenario)
+    if weakest * _SLACK < smallest:
+        effects = "Effects" if smallest == math.inf else f"Effects below {smallest:.3g}"
+        notes.append(
+            f"{effects} are undetectable under the worst noise and attack that the assumptions "
+            f"allow, and here they start at {weakest:.3g}."
+        )
+    for method in methods:
+        objection = make_evidence(method.evidence, method.rule).objection(scenario.assumptions)
+        if objection:
+            notes.append(f"{method.label} has no FDR guarantee here: {objection}.")
+    return notes
+
+
+def broken_promises(scenario: Scenario | StreamScenario) -> list[str]:
+    broken = [*_broken_by_contamination(scenario), *_broken_by_noise(scenario)]
+    return [f"The truth breaks the assumptions, so the FDR may be lost: {why}." for why in broken]
+
+
+def _weakest_effect(scenario: Scenario) -> float:
+    threshold, replay = scenario.assumptions.threshold, scenario.replay
+    if replay is not None:
+        return float(replay.means[replay.non_null(threshold)].min(initial=math.inf)) - threshold
+    return support(scenario.effects)[0] if scenario.non_null_count.support()[1] else math.inf
+
+
+def _broken_by_contamination(scenario: Scenario | StreamScenario) -> Iterator[str]:
+    assumptions, highest, peeks = scenario.anchored, 0.0, False
+    for contamination in scenario.contaminations:
+        for plan in contamination.plans(assumptions):
+            rate = (plan.rate or contamination.rate).support()[1]
+            highest = max(highest, rate)
+            peeks |= rate > 0 and contamination.attack == "peeking"
+    if highest > assumptions.epsilon * _SLACK:
+        yield f"up to {highest:g} of samples are corrupted, and epsilon is {assumptions.epsilon:g}"
+    if peeks and not assumptions.peeking:
+        yield "the attack peeks, and peeking is false"
+
+
+def _broken_by_noise(scenario: Scenario | StreamScenario) -> Iterator[str]:
+    assumptions = scenario.assumptions
+    spread, low, high = _spread_and_range(scenario)
+    if assumptions.sigma is not None and spread > assumptions.sigma * _SLACK:
+        yield f"the noise needs a sigma of {spread:.3g}, and sigma is {assumptions.sigma:g}"
+    if assumptions.bounds is not None:
+        margin = 1e-9 * assumptions.scale
+        if low < assumptions.bounds[0] - margin or high > assumptions.bounds[1] + margin:
+            yield f"clean values run from {low:g} to {high:g}, and bounds is {assumptions.bounds}"
+    noise = scenario.noise
+    if assumptions.sub_gaussian and isinstance(noise, Student) and noise.df < math.inf:
+        yield "Student's t is not sub-Gaussian"
+
+
+def _spread_and_range(scenario: Scenario | StreamScenario) -> tuple[float, float, float]:
+    """The smallest sigma that would be true of every arm, and the range of the clean values."""
+    p = scenario.assumptions.moment
+    if scenario.replay is not None:
+        table = scenario.replay.measurements
+        with np.errstate(over="ignore"):
+            powers = np.abs(table.values - scenario.replay.means[table.arms]) ** p
+            moments = np.bincount(table.arms, table.counts * powers) / table.totals()
+        return moments.max() ** (1 / p), table.values.min(), table.values.max()
+    if isinstance(scenario, StreamScenario):
+        spans, scale = [law.support() for law in (scenario.best, scenario.rest) if law], 1.0
+    else:
+        threshold, scale = scenario.assumptions.threshold, support(scenario.scales)[1]
+        laws = [
+            scenario.null_effects,
+            *[scenario.effects] * bool(scenario.non_null_count.support()[1]),
+        ]
+        spans = [(threshold + low, threshold + high) for low, high in map(support, laws)]
+    if not isinstance(scenario.noise, Distribution):
+        means = np.array([np.clip(0.5, low, high) for low, high in spans])
+        moments = means * (1 - means) ** p + (1 - means) * means**p
+        return moments.max() ** (1 / p), 0.0, 1.0
+    below, above = np.array(scenario.noise.support()) - scenario.noise.mean() if scale else (0, 0)
+    spread = scale * _noise_spread(scenario.noise, p) if scale else 0.0
+    return spread, np.min(spans) + scale * below, np.max(spans) + scale * above
+
+
+def _noise_spread(noise: Distribution, p: float) -> float:
+    """(E|X − EX|ᵖ)^(1/p): exact for normal and t noise, and for p = 2; otherwise a low estimate."""
+    if isinstance(noise, Student):
+        if noise.df <= p:
+            return math.inf
+        normal = 2 ** (p / 2) * math.gamma((p + 1) / 2) / math.sqrt(math.pi)
+        half = noise.df / 2
+        tails = (
+            0.0
+            if half > 1e7
+            else p / 2 * math.log(half) + math.lgamma(half - p / 2) - math.lgamma(half)
+        )
+        return noise.scale * (normal * math.exp(tails)) ** (1 / p)
+    if p == 2 and hasattr(noise.scipy, "std"):
+        return float(np.nan_to_num(noise.scipy.std(), nan=math.inf))
+    draws = noise.sample(np.random.default_rng(0), 100_000) - noise.mean()
+    return 0.97 * float(np.mean(np.abs(draws) ** p)) ** (1 / p)

@@ -1,0 +1,75 @@
+"""Plays one method on a chunk of multiple tests, in a single compiled call."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..core.driver import Driver, Loop
+from ..core.method import Method
+from ..jit import Ints, Records, bind, records
+from ..scenarios import Scenario
+from ..scenarios.bandit import Bandit
+
+TRIAL = records(pulls=np.int64, non_nulls=np.int64, true=np.int64, false=np.int64)
+REJECTION = records(pull=np.int64, trial=np.int32, arm=np.int32, origin=np.int32, truth=np.bool_)
+PULL = records(arm=np.int64, value=np.float64, log_e=np.float64)
+
+
+def prepare(
+    scenario: Scenario,
+    method: Method,
+    seed: np.random.SeedSequence,
+    bandits: Bandit,
+    trials: Records,
+    rejections: Records,
+    history: Records,
+) -> Callable[..., int]:
+    driver = Driver(
+        method.make_policy(),
+        scenario.n_arms,
+        scenario.assumptions,
+        scenario.fdr,
+        evidence=method.evidence,
+        rule=method.rule,
+        budget=scenario.budget,
+        seed=seed,
+        allow_invalid=True,
+    )
+    driver.reserve(scenario.budget)
+    history = np.zeros(0, PULL) if history is None else history
+    return bind(_play, bandits, driver.loop, trials, rejections, history)
+
+
+def _play(
+    bandits: Bandit,
+    loop: Loop,
+    trials: Records,
+    rejections: Records,
+    history: Records,
+    batch: Ints,
+    first_trial: int,
+) -> int:
+    ledger, tally, found = loop.ledger, loop.ledger.tally[0], 0
+    for row in range(trials.size):
+        bandit = bandits.row(row)
+        loop.restart()
+        while not bandit.finished(tally.pulls):
+            planned = batch[: min(batch.size, bandit.budget - tally.pulls)]
+            loop.ask_batch(planned)
+            for arm in planned:
+                value = bandit.pull(arm)
+                loop.receive(arm, value)
+                if tally.pulls <= history.size:
+                    pull = history[tally.pulls - 1]
+                    pull.arm, pull.value, pull.log_e = arm, value, ledger.arms[arm].log_e
+            new = ledger.settle()
+            for arm in ledger.order[tally.n_rejected - new : tally.n_rejected]:
+                bandit.mark(arm)
+                rejection, truth = rejections[found], bandit.arms[arm]
+                rejection.trial, rejection.pull = first_trial + row, tally.pulls
+                rejection.arm, rejection.origin, rejection.truth = arm, truth.origin, truth.non_null
+                found += 1
+        trial = trials[row]
+        trial.pulls, trial.non_nulls = tally.pulls, bandit.classes[1].size
+        trial.true, trial.false = bandit.classes[1].rejected, bandit.classes[0].rejected
+    return found

@@ -1,0 +1,175 @@
+"""Tries to make a kind of evidence lose the FDR, within the assumptions."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..assumptions import Assumptions
+from ..checks import check_whole
+from ..core.method import Method
+from ..evidence import make_evidence
+from ..jit import Floats
+from ..scenarios import Scenario
+from ..scenarios.distributions import Distribution
+from .compare import compare
+from .intervals import exceeds, mean_and_error
+from .probing import Growth, Prober
+from .runner import Outcome
+
+_N_ARMS = 5
+_FALSE_ALARM = 1e-3
+_LONGEST_HISTORY = 2.5  # times `pulls`
+
+
+class Case(NamedTuple):
+    name: str
+    fdr: float
+    error: float  # the standard error of `fdr`
+    passed: bool
+
+
+@dataclass(frozen=True)
+class EvidenceCheck:
+    """What `check_evidence` found. It is truthy if `passed`, and prints as a table.
+
+    Attributes:
+        first_factor: The highest mean that a null can give the e-value after one sample, which
+            must be at most 1. None if `sub_gaussian` is promised, where the search is partial.
+            For evidence that is random it is too high, and `growth` decides.
+        cases: The simulations.
+        growth: A `history` of samples, after which a null can multiply the e-value by a mean
+            `factor` above 1; or None if the search found none.
+    """
+
+    first_factor: float | None
+    cases: tuple[Case, ...]
+    growth: Growth | None = None
+
+    @property
+    def passed(self) -> bool:
+        return self.growth is None and all(case.passed for case in self.cases)
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        lines = [
+            f"{name:<32} FDR {fdr:.3f} ± {error:.3f}{'' if passed else '  LOST'}"
+            for name, fdr, error, passed in self.cases
+        ]
+        if self.first_factor is not None:
+            lines.append(f"worst mean after one sample: {self.first_factor:.6g} (at most 1)")
+        if self.growth is not None:
+            history, factor = self.growth
+            last = ", ".join(f"{value:.3g}" for value in history[-5:])
+            lines.append(
+                f"a null can expect sample {len(history) + 1:,} to raise the e-value by "
+                f"{100 * (factor - 1):.3g}%" + (f", after samples ending {last}" if last else "")
+            )
+        return "\n".join([*lines, "no fault found" if self.passed else "NOT VALID"])
+
+
+def check_evidence(
+    evidence: Any,
+    assumptions: Assumptions,
+    fdr: float = 0.05,
+    *,
+    trials: int = 400,
+    pulls: int = 400,
+    seed: int = 0,
+) -> EvidenceCheck:
+    """Look for a fault in an e-process. Passing is a test, not a proof.
+
+    After each of about a hundred histories, it finds the worst null for the next sample by linear
+    programming, and requires that the e-value is not expected to grow. It also simulates nulls
+    that sit on the limits of the assumptions, under every attack that they allow, with a policy
+    that chases large e-values and a rule that stops at the first false rejection. Valid evidence
+    fails less than once in a thousand runs.
+
+    Args:
+        evidence: A name, or a class as in docs/policies.md.
+        trials: The number of trials in each case.
+        pulls: The budget of each trial, over five arms. Histories are up to 2.5 times as long.
+    """
+    method = Method(policy="e-process", evidence=evidence, label="checked")
+    truths = dict(_truths(assumptions))
+    trials, pulls = check_whole("trials", trials, 1, 10**9), check_whole("pulls", pulls, 1, 10**9)
+    prober = Prober(make_evidence(evidence), assumptions, fdr, seed)
+    worst = None if assumptions.sub_gaussian else prober.worst_next(np.empty(0))
+    if worst is not None:
+        seen = _Discrete.of(assumptions.threshold + assumptions.scale * worst.points, worst.seen)
+        truths["the worst null for one sample"] = {"contamination": {"rate": 1, "outliers": seen}}
+    cases = []
+    for name, truth in truths.items():
+        fields = {"n_arms": _N_ARMS, "non_nulls": 0, "budget": pulls, "fdr": fdr, **truth}
+        scenario = Scenario(assumptions=assumptions, **fields)
+        outcome = compare(scenario, method, trials=trials, seed=seed).outcomes[method.label]
+        mean, error = (x or 0.0 for x in mean_and_error(_fdp_at_first_false(outcome)))
+        lost = exceeds(mean, error, trials, fdr, _FALSE_ALARM / len(truths))
+        cases.append(Case(name, mean, error, not lost))
+    growth = prober.find_growth(math.ceil(_LONGEST_HISTORY * pulls) + 2)
+    return EvidenceCheck(worst and 1 + worst.mean, tuple(cases), growth)
+
+
+@dataclass(frozen=True)
+class _Discrete(Distribution):
+    values: tuple[float, ...]
+    chances: tuple[float, ...]
+
+    @classmethod
+    def of(cls, values: Floats, masses: Floats) -> "_Discrete":
+        return cls(tuple(values[masses > 0]), tuple(masses[masses > 0] / masses.sum()))
+
+    def sample(self, rng: np.random.Generator, size: int) -> Floats:
+        return rng.choice(self.values, size, p=self.chances)
+
+    def mean(self) -> float:
+        return float(np.dot(self.values, self.chances))
+
+    def support(self) -> tuple[float, float]:
+        return min(self.values), max(self.values)
+
+
+def _truths(assumptions: Assumptions) -> Iterator[tuple[str, dict[str, Any]]]:
+    threshold, scale, rate = assumptions.threshold, assumptions.scale, assumptions.epsilon
+    low, high = assumptions.bounds or (-math.inf, math.inf)
+    below, above = threshold - low, high - threshold
+    width = min(scale, below, above)
+    smooth = (
+        {"low": -width, "high": width} if assumptions.bounds else {"name": "norm", "scale": scale}
+    )
+    noises: dict[str, Any] = {"uniform" if assumptions.bounds else "normal": smooth}
+    for name, share in {"two-point": 0.5, "rare low": 0.9, "rare high": 0.1}.items():
+        ends = np.array([-share, 1 - share])  # centred, with `share` of the mass on the upper one
+        masses = np.array([1 - share, share])
+        stretch = min(below / share, above / (1 - share))
+        if assumptions.sigma is not None:
+            moment = masses @ np.abs(ends) ** assumptions.moment
+            stretch = min(stretch, scale / moment ** (1 / assumptions.moment))
+        if assumptions.sub_gaussian:
+            stretch = min(stretch, 2 * scale)
+        noises[name] = _Discrete.of(stretch * ends, masses)
+    attacks = {"inflate": {"rate": rate, "attack": "inflate"}} if rate else {"clean": {}}
+    if rate:
+        attacks["near outliers"] = {"rate": rate, "outliers": threshold + 2 * scale}
+    for noise_name, noise in noises.items():
+        for attack_name, attack in attacks.items():
+            yield f"{noise_name}, {attack_name}", {"noise": noise, "contamination": attack}
+    with_effect = {"noise": smooth, "non_nulls": 1, "effects": min(2 * scale, above / 2)}
+    for name in ("suppress", "both", "mimic", "peeking") if rate else ():
+        if name != "peeking" or assumptions.peeking:
+            contamination = {"rate": rate, "attack": name}
+            yield f"one effect, {name}", {**with_effect, "contamination": contamination}
+
+
+def _fdp_at_first_false(outcome: Outcome) -> Floats:
+    """Each trial's false discovery proportion, had it stopped at its first false rejection."""
+    trial, pull, truth = (outcome.rejections[name] for name in ("trial", "pull", "truth"))
+    stop = np.full(outcome.trials.size, np.iinfo(np.int64).max)
+    np.minimum.at(stop, trial[~truth], pull[~truth])
+    counted = pull <= stop[trial]
+    false, total = (np.bincount(trial, kept, stop.size) for kept in (counted & ~truth, counted))
+    return false / np.maximum(total, 1)

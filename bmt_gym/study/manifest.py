@@ -1,0 +1,96 @@
+"""Everything that a study's results depend on, written down."""
+
+import functools
+import hashlib
+import importlib.metadata
+import math
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from ..core.method import Method, installed_policies
+from ..jit.fingerprint import LIBRARIES, SOURCE, own_source, users_sources
+from ..settings import name_and_options
+from ..simulate.runner import chunk_size
+from .study_file import Cell, Study
+
+FORMAT_VERSION = 1
+
+
+def make_manifest(study: Study, cells: list[Cell]) -> dict[str, Any]:
+    own_source()
+    return {
+        "format_version": FORMAT_VERSION,
+        "settings": {
+            "seed": study.seed,
+            "scenarios": {cell.name: _describe_cell(cell) for cell in cells},
+        },
+        "seeding": "each chunk of trials uses SeedSequence(seed, spawn_key=(first trial,))",
+        "versions": versions(),
+    }
+
+
+@functools.cache
+def versions() -> dict[str, str]:
+    """The packages that decide the numbers. Our own source is digested: it may be a checkout."""
+    found = {name: importlib.metadata.version(name) for name in ("bmt-gym", *LIBRARIES)}
+    return found | {"bmt-gym source": SOURCE}
+
+
+def describe_method(method: Method) -> dict[str, Any]:
+    """A method's settings, with a digest of each file and each user's module that it rests on."""
+    described = _resolve(method.model_dump())
+    name, _ = name_and_options(method.policy)
+    point = installed_policies(method.entry_points).get(name)
+    sources = users_sources([point.module]) if point else None
+    return described | {"modules": sources} if sources else described
+
+
+def first_difference(old: Any, new: Any, path: str = "") -> str | None:
+    """Where two JSON documents first differ, in words."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            if (key in old) != (key in new):
+                return f"{path}{key} was {'there' if key in old else 'not there'} before"
+            if difference := first_difference(old[key], new[key], f"{path}{key}: "):
+                return difference
+        return None if list(old) == list(new) else f"{path}the order has changed"
+    return None if old == new else f"{path}was {str(old)[:80]}, is now {str(new)[:80]}"
+
+
+def _describe_cell(cell: Cell) -> dict[str, Any]:
+    return {
+        "trials": cell.trials,
+        "chunk_size": chunk_size(cell.scenario),
+        "scenario": _resolve(cell.scenario.model_dump()),
+        "methods": {method.label: describe_method(method) for method in cell.methods},
+    }
+
+
+def _resolve(setting: Any, key: str = "") -> Any:
+    """Settings as strict JSON, with a digest of each table, weights file and module they name."""
+    if isinstance(setting, dict):
+        return {name: _resolve(setting[name], name) for name in sorted(setting)}
+    if isinstance(setting, list | tuple):
+        return [_resolve(value) for value in setting]
+    if key in ("file", "weights") and isinstance(setting, str | Path) and Path(setting).is_file():
+        return {"name": Path(setting).name, "sha256": file_digest(setting)}
+    if isinstance(setting, str) and re.fullmatch(r"[\w.]+:[\w.]+", setting):
+        return _describe_reference(setting)
+    return str(setting) if isinstance(setting, float) and not math.isfinite(setting) else setting
+
+
+def _describe_reference(reference: str) -> Any:
+    module = reference.partition(":")[0]
+    file = getattr(sys.modules.get(module), "__file__", None)
+    if file is None:
+        return reference
+    imports = {name: source for name, source in users_sources([module]).items() if name != module}
+    described = {"name": reference, "sha256": file_digest(file)}
+    return described | {"imports": imports} if imports else described
+
+
+def file_digest(path: str | Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
