@@ -45,9 +45,9 @@ class NoiseAssumptions(Settings):
         half_range = math.inf if self.bounds is None else (self.bounds[1] - self.bounds[0]) / 2
         return min(self.sigma or math.inf, half_range)
 
-    def at(self, threshold: float) -> "Assumptions":
-        """The same promises, for a test against `threshold`."""
-        return Assumptions(threshold=threshold, **_promises(self))
+    def at(self, threshold: float, **changes: Any) -> "Assumptions":
+        """The same promises, but for any `changes`, for a test against `threshold`."""
+        return Assumptions(threshold=threshold, **_promises(self) | changes)
 
 
 class Assumptions(NoiseAssumptions):
@@ -82,7 +82,7 @@ def as_noise_assumptions(source: Any) -> NoiseAssumptions:
 
 
 def _promises(assumptions: NoiseAssumptions) -> dict[str, Any]:
-    names = assumptions.model_fields_set - {"threshold"}
+    names = assumptions.model_fields_set & NoiseAssumptions.model_fields.keys()
     return {name: getattr(assumptions, name) for name in names}
 
 

@@ -14,6 +14,7 @@ import pandas as pd
 from scipy.special import bdtrc, chdtri
 
 from ..assumptions import Assumptions
+from ..evidence.scaling import FINITE, standardised
 from ..io.tables import Table
 from ..jit import Floats, Ints
 from .blocks import Blocks, find_blocks
@@ -28,7 +29,7 @@ def without_plate_effects(
 ) -> Iterator[Records]:
     """The records as they might have been with no such effects, for each guess at the plates."""
     records = records.select(records.exact)
-    z = np.clip((records.values - assumptions.threshold) / assumptions.scale, -1e100, 1e100)
+    z = standardised(records.values, assumptions.threshold, assumptions.scale, FINITE)
     low, high = assumptions.bounds or (-np.inf, np.inf)
     outside = (records.values < low) | (records.values > high)
     for blocks in find_blocks(table, records, columns):

@@ -1,23 +1,17 @@
 """What is asked of a table, turned into the one question that evidence answers: above or not."""
 
 import math
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
-from ..assumptions import Assumptions, require_promises
-from ..settings import Positive, Settings
+from ..assumptions import Assumptions, NoiseAssumptions, require_promises
 
 
-class Question(Settings):
+class Question(NoiseAssumptions):
     """The hypotheses, and the promises about single measurements. See `analyze` for the fields."""
 
     threshold: float
-    epsilon: Annotated[float, Field(ge=0, lt=0.5)]
-    sigma: Positive | None = None
-    moment: float = 2.0
-    bounds: tuple[float, float] | None = None
-    peeking: bool = True
     direction: Literal["above", "below"] = "above"
     control: str | None = None
     independent: bool = False
@@ -39,8 +33,6 @@ class Question(Settings):
                 "against a control, epsilon must be below 0.25: "
                 "a difference is corrupted if either measurement is"
             )
-        if self.bounds is not None and self.bounds[0] >= self.bounds[1]:
-            raise ValueError(f"bounds must be (low, high), not {self.bounds}")
         if (ends := self._range()) and not ends[0] <= self.sign * self.threshold < ends[1]:
             raise ValueError(
                 f"the threshold {self.threshold:g} must leave room for means on both sides of it, "
@@ -61,13 +53,9 @@ class Question(Settings):
         """
         sources = 1 if self.control is None else 2
         widening = math.sqrt(sources) if self.independent and self.moment == 2 else sources
-        return Assumptions(
-            threshold=self.sign * self.threshold,
-            epsilon=sources * self.epsilon,
-            sigma=self.sigma and widening * self.sigma,
-            moment=self.moment,
-            bounds=self._range(),
-            peeking=self.peeking,
+        sigma, epsilon = self.sigma and widening * self.sigma, sources * self.epsilon
+        return self.at(
+            self.sign * self.threshold, epsilon=epsilon, sigma=sigma, bounds=self._range()
         )
 
     def _range(self) -> tuple[float, float] | None:

@@ -31,9 +31,7 @@ def analyze_command(
         str | None, typer.Option(help="An arm to subtract, pair by pair.", metavar="ARM")
     ] = None,
     fdr: options.Fdr = None,
-    n_next: Annotated[
-        int, typer.Option("--next", help="Plan so many more measurements.", metavar="N")
-    ] = 0,
+    next: Annotated[int, typer.Option(help="Plan so many more measurements.", metavar="N")] = 0,
     repeats: Annotated[
         int | None,
         typer.Option(
@@ -52,9 +50,9 @@ def analyze_command(
     value: options.Value = None,
     count: options.Count = None,
     successes: options.Successes = None,
-    out_of: options.OutOf = None,
+    trials: options.OutOf = None,
     pair: options.Pair = None,
-    ids: options.Ids = None,
+    id: options.Ids = None,
     unit: options.Unit = None,
     ignore: options.Ignore = None,
     exclude: options.Exclude = None,
@@ -71,14 +69,9 @@ def analyze_command(
     independent: options.Independent = False,
 ) -> None:
     """Find the discoveries in your own measurements, and plan the next ones."""
-    settings = (
-        given(arm=arm, value=value, count=count, successes=successes, trials=out_of, id=ids)
-        | given(unit=unit, ignore=ignore, exclude=exclude, repeats=repeats)
-        | given(decimal=decimal, thousands=thousands, skip_rows=skip_rows, sheet=sheet)
-        | given(threshold=threshold, epsilon=epsilon, sigma=sigma, moment=moment, bounds=bounds)
-        | given(direction=direction, control=control, pair=pair, independent=independent)
-        | given(peeking=peeking, fdr=fdr, next=n_next, remaining=remaining, policy=policy)
-    )
+    settings = given(**locals())  # named as `analyze` names them, but for the three below
+    for name in ("file", "out", "as_json"):
+        settings.pop(name, None)
     options.require_columns(settings)
     with contextlib.redirect_stdout(sys.stderr):  # a user's policy may print
         analysis = analyze(file, **settings)
@@ -123,8 +116,9 @@ def _report(analysis: Analysis) -> Iterator[str]:
     yield from _aligned([("arm", "count", "estimate", "e-value", "decision"), *arms])
     yield f"\n{analysis.headline}."
     question = analysis.question
-    shown = {"epsilon", "sigma", "moment", "bounds", "peeking", "independent"}
-    stated = question.model_dump(include=shown, exclude_defaults=True)
+    stated = question.model_dump(
+        exclude={"threshold", "direction", "control"}, exclude_defaults=True
+    )
     promises = ", ".join(f"{name} = {value}" for name, value in given(**stated).items())
     yield f"This rests on {promises}, and on the file holding every measurement made."
     if analysis.planned:

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from ..assumptions import Assumptions
 from ..checks import MAX_ARMS, check_level, check_memory, check_whole
 from ..evidence import EvidenceKernel
-from ..evidence.estimates import FAR, Inliers
+from ..evidence.estimates import Inliers
+from ..evidence.scaling import FAR, standardised
 from ..fdr.step_up import NOBODY, StepUp
 from ..jit import Records, records, struct
 from ..settings import unknown
@@ -134,7 +135,7 @@ class Ledger(NamedTuple):
         return self.step_up.log_bar - math.log(min(self.tally[0].n_rejected + 1, self.arms.size))
 
     def standardise(self, value: float) -> float:
-        return min(max((value - self.threshold) / self.scale, -FAR), FAR)
+        return standardised(value, self.threshold, self.scale, FAR)
 
     def locate(self, arm: int, z: float) -> None:
         self.inliers.update(self.arms[arm], z)

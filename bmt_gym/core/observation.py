@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..evidence.estimates import FAR
+from ..evidence.scaling import FAR
 from ..jit import Bools, bind, kernel
 from .ledger import Ledger
 from .policy import View

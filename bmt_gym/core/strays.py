@@ -47,7 +47,10 @@ class BoundsCheck(Stateful):
         self.tally = _Tally(
             np.zeros(n_arms, _ARM), np.zeros(1), assumptions.epsilon, n_arms / level
         )
-        self.ledger = ledger
+        self.ledger, self._one = (
+            ledger,
+            (np.zeros(1, np.int64), np.ones(1, np.int64), np.ones(1), 0),
+        )
 
     def admit(self, arms: Ints, values: Floats, unit: bool) -> None:
         """Note a batch that is about to be counted, or else raise and note nothing."""
@@ -61,11 +64,11 @@ class BoundsCheck(Stateful):
 
     def admit_stray(self, arm: int, value: float) -> None:
         """`admit`, for a single value that is known to be outside the bounds."""
-        if not ((self.one_sided and value == -math.inf) or self._admit_one(arm)):
+        self._one[0][0] = arm
+        if not ((self.one_sided and value == -math.inf) or self._admit(*self._one)):
             raise self._error(arm, value)
 
     _admit = cached_property(lambda self: bind(_Tally.admit, self.tally, self.ledger))
-    _admit_one = cached_property(lambda self: bind(_Tally.admit_one, self.tally, self.ledger))
 
     def _error(self, arm: int, value: float) -> ValueError:
         return ValueError(
@@ -100,26 +103,15 @@ class _Tally(NamedTuple):
             if attempt:
                 return False
             self.refresh(ledger)
+        self.total[0] = total
         for place, arm in enumerate(arms):
             size = 1 if unit else rows[place]
             if strays[place]:
-                self.note(ledger, arm, size, strays[place] * size / rows[place])
+                share = strays[place] * size / rows[place]
+                self.arms[arm].e_value = self.e_value(ledger, arm, size, share)
+                self.arms[arm].strays += share
             self.arms[arm].pooled += rows[place] - size
         return True
-
-    def admit_one(self, ledger: Records, arm: int) -> bool:
-        e_value = self.e_value(ledger, arm, 1, 1.0)
-        if self.total[0] - self.arms[arm].e_value + e_value >= self.bar:
-            self.refresh(ledger)
-            if self.total[0] - self.arms[arm].e_value + e_value >= self.bar:
-                return False
-        self.note(ledger, arm, 1, 1.0)
-        return True
-
-    def note(self, ledger: Records, arm: int, size: int, strays: float) -> None:
-        entry, e_value = self.arms[arm], self.e_value(ledger, arm, size, strays)
-        self.total[0] += e_value - entry.e_value
-        entry.strays, entry.e_value = entry.strays + strays, e_value
 
     def refresh(self, ledger: Records) -> None:
         self.total[0] = 0.0

@@ -7,16 +7,15 @@ import numpy as np
 
 from ..assumptions import Assumptions
 from ..checks import check_arms, check_values
-from ..jit import Floats, Ints, bind, struct
+from ..jit import Floats, Ints, Records, bind, struct
 from .base import Evidence
 from .bets import Bets, factor
 from .design import design
+from .scaling import FINITE, standardised
 
-_FAR = 1e100  # every bet is flat long before this, and its square is finite
 _SMALL, _LARGE = 1e-100, 1e100
 _DORMANT = 1e-250
 _LOG_DORMANT = math.log(_DORMANT)
-_POOLED = 6  # the column of `Mixture.bets` in which a unit's factors are added up
 
 
 class Auto(Evidence):
@@ -48,7 +47,7 @@ class Mixture(NamedTuple):
     can still come back.
     """
 
-    bets: Floats  # a row for each bet, with the fields of `Bets` and then `_POOLED`
+    bets: Records  # with the fields of `Bets`, and `pooled`, in which a unit's factors add up
     weights: Floats
     state: Floats
     threshold: float
@@ -58,7 +57,7 @@ class Mixture(NamedTuple):
     @classmethod
     def of(cls, bets: Bets, weights: Floats, assumptions: Assumptions, slots: int) -> "Mixture":
         return cls(
-            np.column_stack([*bets, np.zeros(weights.size)]),
+            bets.table("pooled"),
             weights.copy(),
             np.zeros((slots, weights.size + 1)),
             assumptions.threshold,
@@ -92,7 +91,7 @@ class Mixture(NamedTuple):
         """Add a value's factors to the mean of the current unit."""
         z, power = self.standardise(value)
         for bet in range(self.weights.size):
-            self.bets[np.uint64(bet), _POOLED] += share * self.gain(np.uint64(bet), z, power)
+            self.bets[np.uint64(bet)].pooled += share * self.gain(np.uint64(bet), z, power)
 
     def stake_pool(self, slot: int, seen: int) -> float:
         """Multiply each bet by its mean factor, and end the unit. Returns the log e-value."""
@@ -100,8 +99,8 @@ class Mixture(NamedTuple):
             self.open(slot)
         total = 0.0
         for bet in range(self.weights.size):
-            total += self.multiply(slot, bet, self.bets[bet, _POOLED])
-            self.bets[bet, _POOLED] = 0.0
+            total += self.multiply(slot, bet, self.bets[bet].pooled)
+            self.bets[bet].pooled = 0.0
         return self.close(slot, total)
 
     def open(self, slot: int) -> None:
@@ -120,12 +119,11 @@ class Mixture(NamedTuple):
         return log_e
 
     def standardise(self, value: float) -> tuple[float, float]:
-        z = min(max((value - self.threshold) / self.scale, -_FAR), _FAR)
+        z = standardised(value, self.threshold, self.scale, FINITE)
         return z, z * z if self.moment == 2 else abs(z) ** self.moment
 
     def gain(self, bet: Any, z: float, power: float) -> float:
-        row = self.bets[bet]
-        return factor(z, power, row[0], row[1], row[2], row[3], row[4], row[5])
+        return factor(self.bets[bet], z, power)
 
     def multiply(self, slot: int, bet: int, gain: float) -> float:
         """Multiply a bet's wealth, dormant or not. Returns the wealth, or 0 if now dormant."""

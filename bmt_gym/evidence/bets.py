@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..assumptions import Assumptions
-from ..jit import Floats, kernel
+from ..jit import Floats, Records, kernel
 from ..jit.intrinsics import clamp
 
 
@@ -25,15 +25,19 @@ class Bets(NamedTuple):
     def factors(self, z: Any, moment: float) -> Floats:
         """Every bet's factor at every z, with the axes of `z` first."""
         z = np.asarray(z, dtype=np.float64)[..., None]
-        return factor(z, np.abs(z) ** moment, *self)
+        return factor(self, z, np.abs(z) ** moment)
+
+    def table(self, *more: str) -> Records:
+        """A record for each bet, for kernels, with any `more` fields at 0."""
+        zeros = [np.zeros(self.start.size)] * len(more)
+        return np.asarray(np.rec.fromarrays([*self, *zeros], names=[*self._fields, *more]))
 
 
 @kernel
-def factor(
-    z: Any, power: Any, start: Any, constant: Any, linear: Any, curved: Any, floor: Any, cap: Any
-) -> Any:
-    rising = (constant + linear * z + curved * power) * (z > start)
-    return clamp(rising, floor, cap)
+def factor(bet: Any, z: Any, power: Any) -> Any:
+    """`bet` is `Bets`, or one record of their table. `power` is |z|ᵖ."""
+    rising = (bet.constant + bet.linear * z + bet.curved * power) * (z > bet.start)
+    return clamp(rising, bet.floor, bet.cap)
 
 
 class Model(NamedTuple):

@@ -11,8 +11,8 @@ import numpy as np
 
 from ..assumptions import Assumptions
 from ..jit import Floats, Ints, struct
+from .scaling import FAR, FINITE, standardised
 
-FAR = 1e6  # in units of the noise: estimates and policies treat anything further as this far
 _NARROWEST_REACH = 5.0
 _TIE = 1e-7  # a share of an arm's weight, above the rounding error of a running total
 
@@ -75,7 +75,7 @@ def robust_means(
     """
     inliers = Inliers.of(assumptions)
     with np.errstate(over="ignore"):
-        z = np.clip((values - assumptions.threshold) / assumptions.scale, -1e100, 1e100)
+        z = standardised(values, assumptions.threshold, assumptions.scale, FINITE)
     kept = counts * inliers.possible(z)
     kept = kept * inliers.agree(_medians(arms, z, kept, n_arms)[arms], z)
     sums, sizes = (np.bincount(arms, part, n_arms) for part in (kept * z, kept))

@@ -6,8 +6,7 @@ from typing import NamedTuple
 from ..assumptions import Assumptions
 from ..jit import struct
 from .base import Evidence
-
-_FAR = 1e100
+from .scaling import FINITE, standardised
 
 
 class Hoeffding(Evidence):
@@ -51,6 +50,6 @@ class _Hoeffding(NamedTuple):
     reach: float
 
     def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
-        z = min(max((value - self.threshold) / self.scale, -_FAR), _FAR)
+        z = standardised(value, self.threshold, self.scale, FINITE)
         lam = min(1.0, math.sqrt(self.reach / ((seen + 2) * math.log(seen + 3))))
         return log_e + lam * z - lam * lam / 2

@@ -9,9 +9,9 @@ from ..assumptions import Assumptions
 from ..jit import Floats, kernel, struct
 from .base import Evidence
 from .hoeffding import needs_clean_sub_gaussian, tail_scale
+from .scaling import FINITE, standardised
 
 LARGEST_LEVEL = 0.1  # the radius is proved only up to this level
-_FAR = 1e100
 
 
 @kernel
@@ -67,7 +67,7 @@ class _PValues(NamedTuple):
     scale: float
 
     def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
-        z = min(max((value - self.threshold) / self.scale, -_FAR), _FAR)
+        z = standardised(value, self.threshold, self.scale, FINITE)
         self.sums[slot] = z + (self.sums[slot] if seen else 0.0)
         excess = max(self.sums[slot], 0.0) ** 2 / (seen + 1) - time_term(seen + 1)
         return level_surprise(excess)

@@ -82,7 +82,7 @@ def test_nothing_overflows(evidence):
     wild = [1e308, -1e308, math.inf, -math.inf, 0.0] * 50
     many = np.full(10_000_000, 3.0)
     for values in (wild, many, -many):
-        assert math.isfinite(log_e_after(values, PAPER, evidence, allow_invalid=True))
+        assert math.isfinite(log_e_after(values, PAPER, evidence))
 
 
 @given(samples)

@@ -116,7 +116,8 @@ def test_the_p_value_is_the_level_at_which_the_bounds_touch(assumptions):
 
 @pytest.mark.parametrize("assumptions", [GAUSSIAN, UNIT, CORRUPT])
 def test_extreme_values_give_no_nan_and_no_zero(assumptions):
-    agent = told(assumptions, [np.full(3000, -np.inf), np.full(3000, np.inf), [np.inf, -np.inf]])
+    samples = [np.full(3000, -np.inf), np.full(3000, np.inf), [np.inf, -np.inf]]
+    agent = told(assumptions, samples, allow_invalid=True)  # or the bounds would refuse them
     assert not np.isnan([agent.view.lower, agent.view.upper, agent.view.estimates]).any()
     assert 0 < agent.p_value < 1e-100
 

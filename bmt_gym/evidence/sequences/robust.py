@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import Floats, Records, records, struct
+from ...jit import Records, records, struct
 from ...jit.roots import Bracket
 from ..bets import factor
 from ..design import design
@@ -43,7 +43,8 @@ class Robust(ConfidenceSequence):
         if assumptions.sigma is None:
             assumptions = assumptions.replace(sigma=assumptions.scale, moment=2)
         bets, weights = design(assumptions.replace(bounds=None))
-        table = np.column_stack([*bets, np.log(weights), np.log(bets.cap)])
+        table = bets.table("log_weight", "log_cap")
+        table["log_weight"], table["log_cap"] = np.log(weights), np.log(bets.cap)
         return _Inverted(
             Samples.of(n_arms),
             np.zeros(n_arms, _ARM),
@@ -66,7 +67,7 @@ class _Inverted(NamedTuple):
     samples: Samples
     arms: Records
     sides: Records
-    bets: Floats  # boldest first: the fields of `Bets`, the log weight and the log cap
+    bets: Records  # boldest first
     scale: float
     moment: float
     epsilon: float
@@ -108,7 +109,7 @@ class _Inverted(NamedTuple):
         distance = math.inf
         for turn in range(len(self.bets)):
             bet = (first + turn) % len(self.bets)
-            if self.bets[bet, 6] + count * self.bets[bet, 7] < surprise:
+            if self.bets[bet].log_weight + count * self.bets[bet].log_cap < surprise:
                 continue
             tried = min(distance, 1.5 * search.distance + 0.01, _FURTHEST)
             surplus = self.log_wealth(arm, side, bet, tried) - surprise
@@ -144,15 +145,14 @@ class _Inverted(NamedTuple):
     def log_wealth(self, arm: int, side: int, bet: int, distance: float) -> float:
         """A bet's weighted wealth against a mean this far to one side of the estimate."""
         entry, row = self.arms[arm], self.bets[bet]
-        start, constant, linear, curved, floor, cap = row[0], row[1], row[2], row[3], row[4], row[5]
         sign = 1.0 if side == LOWER else -1.0
         values = self.samples.pool[self.samples.first(arm, entry.count)]
-        log_wealth, wealth = row[6], 1.0
+        log_wealth, wealth = row.log_weight, 1.0
         for first in range(0, values.size, _BLOCK):
             if not 1e-50 < wealth < 1e50:
                 log_wealth, wealth = log_wealth + math.log(wealth), 1.0
             for value in values[first : first + _BLOCK]:
                 z = sign * (value - entry.centre) + distance
                 power = z * z if self.moment == 2 else abs(z) ** self.moment
-                wealth *= factor(z, power, start, constant, linear, curved, floor, cap)
+                wealth *= factor(row, z, power)
         return log_wealth + math.log(wealth)
