@@ -29,8 +29,8 @@ class Bets(NamedTuple):
 
     def table(self, *more: str) -> Records:
         """A record for each bet, for kernels, with any `more` fields at 0."""
-        zeros = [np.zeros(self.start.size)] * len(more)
-        return np.asarray(np.rec.fromarrays([*self, *zeros], names=[*self._fields, *more]))
+        columns = np.column_stack([*self, np.zeros((self.start.size, len(more)))])
+        return columns.view([(name, np.float64) for name in (*self._fields, *more)]).ravel()
 
 
 @kernel
