@@ -1,14 +1,12 @@
 """The scorer's weights, and the `.npz` file that holds them."""
 
-import io
-import zipfile
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bmt_gym.io.files import atomically
+from bmt_gym.io.files import write_arrays
 
 from .features import ARM_FEATURES, CONTEXT_FEATURES
 
@@ -18,6 +16,11 @@ Matrix = NDArray[np.float32]
 FORMAT_VERSION = 1
 MAX_WIDTH = 512
 SHIPPED = Path(__file__).with_name("shipped.npz")
+_LAYOUT = {
+    "format_version": FORMAT_VERSION,
+    "arm_features": list(ARM_FEATURES),
+    "context_features": list(CONTEXT_FEATURES),
+}
 _MAX_BYTES = 4_000_000
 _MAX_WEIGHT = 1e6  # keeps every score finite in single precision
 
@@ -65,15 +68,8 @@ class Weights(NamedTuple):
         return Weights(Layers(*copies), self.choice)
 
     def save(self, path: str | Path) -> None:
-        entries: dict[str, Any] = {
-            "format_version": FORMAT_VERSION,
-            "arm_features": ARM_FEATURES,
-            "context_features": CONTEXT_FEATURES,
-            "choice": self.choice,
-            **self.checked().layers._asdict(),
-        }
-        with atomically(Path(path).expanduser()) as partial, partial.open("wb") as file:
-            np.savez(file, **entries)
+        layers = self.checked().layers._asdict()
+        write_arrays(Path(path).expanduser(), **_LAYOUT, choice=self.choice, **layers)
 
     @classmethod
     def load(cls, path: str | Path) -> "Weights":
@@ -83,7 +79,11 @@ class Weights(NamedTuple):
             raise ValueError(f"there is no weights file {path}")
         try:
             entries = _read_arrays(path)
-            _check_layout(entries)
+            for name, ours in _LAYOUT.items():
+                if (theirs := entries[name].tolist()) != ours:
+                    raise ValueError(
+                        f"it has {name} {theirs}, and this version of bmt-gym needs {ours}"
+                    )
             layers = Layers(*(entries[name] for name in Layers._fields))
             return cls(layers, entries["choice"].tolist()).checked()
         except KeyError as error:
@@ -93,28 +93,12 @@ class Weights(NamedTuple):
         raise ValueError(f"cannot use the weights in {path}: {reason}")
 
 
-def _read_arrays(path: str | Path) -> dict[str, np.ndarray]:
-    with open(path, "rb") as file:
+def _read_arrays(path: Path) -> dict[str, np.ndarray]:
+    with path.open("rb") as file:
         try:
-            with zipfile.ZipFile(file) as archive:
-                if sum(member.file_size for member in archive.infolist()) > _MAX_BYTES:
-                    raise ValueError(f"it unpacks to more than {_MAX_BYTES:,} bytes")
-                return {
-                    name.removesuffix(".npy"): np.lib.format.read_array(
-                        io.BytesIO(archive.read(name)), allow_pickle=False
-                    )
-                    for name in archive.namelist()
-                }
+            archive: Any = np.lib.npyio.NpzFile(file, allow_pickle=False)
+            if sum(member.file_size for member in archive.zip.infolist()) > _MAX_BYTES:
+                raise ValueError(f"it unpacks to more than {_MAX_BYTES:,} bytes")
+            return {name: np.asarray(array) for name, array in archive.items()}
         except Exception as error:  # zipfile, zlib and NumPy each have several kinds
             raise ValueError(f"it is damaged, or not an .npz of plain arrays ({error})") from error
-
-
-def _check_layout(entries: dict[str, np.ndarray]) -> None:
-    expected = {
-        "format_version": FORMAT_VERSION,
-        "arm_features": list(ARM_FEATURES),
-        "context_features": list(CONTEXT_FEATURES),
-    }
-    for name, ours in expected.items():
-        if (theirs := entries[name].tolist()) != ours:
-            raise ValueError(f"it has {name} {theirs}, and this version of bmt-gym needs {ours}")

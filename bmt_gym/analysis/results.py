@@ -137,9 +137,9 @@ class Analysis:
                 raise ValueError(f"saving would overwrite the data, {path}: choose another folder")
         if (folder / LAST_RUN).exists():
             now.check_follows(History.load(folder / LAST_RUN))
-        with own_files(folder, names) as paths:
-            write_csv(self.table, paths[0], encoding=self.layout.encoding)
-            write_png(analysis_figure(self), paths[1])
+        paths = own_files(folder, names)
+        write_csv(self.table, paths[0], encoding=self.layout.encoding)
+        write_png(analysis_figure(self), paths[1])
         with atomically(folder / LAST_RUN) as partial:
             now.save(partial)
         return [*paths, self._save_plan(folder)] if self.planned else list(paths)

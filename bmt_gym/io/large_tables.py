@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .files import atomically, spreadsheet_safe
+from .files import atomically, partial_path, spreadsheet_safe
 
 _TEXT_COLUMNS = ("scenario", "family", "method", "name", "experiment_name")
 
@@ -15,13 +15,12 @@ _TEXT_COLUMNS = ("scenario", "family", "method", "name", "experiment_name")
 class TableWriter:
     """Collects blocks, whose columns may differ, and joins them into one file on `finish`."""
 
-    def __init__(self, target: Path, scratch: Path) -> None:
-        self.target, self.scratch = target, scratch
+    def __init__(self, target: Path) -> None:
+        self.target = target
         self.blocks: list[Path] = []
-        scratch.mkdir(exist_ok=True)
 
     def add(self, block: pd.DataFrame) -> None:
-        self.blocks.append(self.scratch / f"{self.target.stem}-{len(self.blocks)}.parquet")
+        self.blocks.append(partial_path(self.target))
         block = spreadsheet_safe(block) if self.target.suffix == ".csv" else block
         with self.blocks[-1].open("wb") as file:
             pq.write_table(pa.table({name: _column(block[name]) for name in block}), file)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..checks import check_whole
 from ..core.method import Method
-from ..io.files import MANIFEST, check_own_files, own_files, write_csv, write_png
+from ..io.files import MANIFEST, own_files, write_csv, write_png
 from ..jit import Floats
 from ..scenarios import Scenario
 from ..settings import unknown
@@ -70,15 +70,14 @@ class Results:
             raise ValueError(f"saving in {folder} would overwrite the table {replay.file}")
         if (folder / MANIFEST).exists():
             raise ValueError(f"{folder} holds a study; choose another folder")
-        return check_own_files(folder, names)
+        return own_files(folder, names)
 
     def save(self, folder: str | Path) -> list[Path]:
         """Write the tables as CSV and the curves as a figure. Returns the paths."""
-        names = [path.name for path in self.check_folder(folder, self.scenario)]
-        with own_files(folder, names) as paths:
-            for path in paths[:-1]:
-                write_csv(getattr(self, path.stem), path)
-            write_png(self.figure(), paths[-1])
+        paths = self.check_folder(folder, self.scenario)
+        for path in paths[:-1]:
+            write_csv(getattr(self, path.stem), path)
+        write_png(self.figure(), paths[-1])
         return paths
 
     @cached_property

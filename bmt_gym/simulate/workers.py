@@ -39,7 +39,7 @@ def run_all(
     else:
         results = ((position, function(piece)) for position, piece in enumerate(pieces))
     with contextlib.closing(results):  # type: ignore[type-var]
-        yield from _with_progress(results, len(pieces)) if progress else results
+        yield from with_progress(results, "Simulating", len(pieces)) if progress else results
 
 
 def _in_processes(function: Any, pieces: Sequence[Any], workers: int) -> Iterator[tuple[int, Any]]:
@@ -111,10 +111,11 @@ def _die_with(parent: int) -> None:
         threading.Thread(target=watch, daemon=True).start()
 
 
-def _with_progress(results: Iterable[Result], total: int) -> Iterable[Result]:
+def with_progress(steps: Iterable[Result], doing: str, total: int) -> Iterable[Result]:
+    """`steps`, with a progress bar if standard error is a terminal."""
     from rich.console import Console
     from rich.progress import track
 
     console = Console(stderr=True)
     hidden = not console.is_terminal
-    return track(results, "Simulating", total, console=console, transient=True, disable=hidden)
+    return track(steps, doing, total, console=console, transient=True, disable=hidden)

@@ -1,7 +1,6 @@
 """Everything that a study's results depend on, written down."""
 
 import functools
-import hashlib
 import importlib.metadata
 import math
 import re
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.method import Method, installed_policies
+from ..io.files import file_digest
 from ..jit.fingerprint import LIBRARIES, SOURCE, own_source, users_sources
 from ..settings import name_and_options
 from ..simulate.runner import chunk_size
@@ -40,40 +40,28 @@ def versions() -> dict[str, str]:
 
 def describe_method(method: Method) -> dict[str, Any]:
     """A method's settings, with a digest of each file and each user's module that it rests on."""
-    described = _resolve(method.model_dump())
+    described = describe_setting(method.model_dump())
     name, _ = name_and_options(method.policy)
     point = installed_policies(method.entry_points).get(name)
     sources = users_sources([point.module]) if point else None
     return described | {"modules": sources} if sources else described
 
 
-def first_difference(old: Any, new: Any, path: str = "") -> str | None:
-    """Where two JSON documents first differ, in words."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key in old | new:
-            if (key in old) != (key in new):
-                return f"{path}{key} was {'there' if key in old else 'not there'} before"
-            if difference := first_difference(old[key], new[key], f"{path}{key}: "):
-                return difference
-        return None if list(old) == list(new) else f"{path}the order has changed"
-    return None if old == new else f"{path}was {str(old)[:80]}, is now {str(new)[:80]}"
-
-
 def _describe_cell(cell: Cell) -> dict[str, Any]:
     return {
         "trials": cell.trials,
         "chunk_size": chunk_size(cell.scenario),
-        "scenario": _resolve(cell.scenario.model_dump()),
+        "scenario": describe_setting(cell.scenario.model_dump()),
         "methods": {method.label: describe_method(method) for method in cell.methods},
     }
 
 
-def _resolve(setting: Any, key: str = "") -> Any:
+def describe_setting(setting: Any, key: str = "") -> Any:
     """Settings as strict JSON, with a digest of each table, weights file and module they name."""
     if isinstance(setting, dict):
-        return {name: _resolve(setting[name], name) for name in sorted(setting)}
+        return {name: describe_setting(setting[name], name) for name in sorted(setting)}
     if isinstance(setting, list | tuple):
-        return [_resolve(value) for value in setting]
+        return [describe_setting(value) for value in setting]
     if key in ("file", "weights") and isinstance(setting, str | Path) and Path(setting).is_file():
         return {"name": Path(setting).name, "sha256": file_digest(setting)}
     if isinstance(setting, str) and re.fullmatch(r"[\w.]+:[\w.]+", setting):
@@ -89,8 +77,3 @@ def _describe_reference(reference: str) -> Any:
     imports = {name: source for name, source in users_sources([module]).items() if name != module}
     described = {"name": reference, "sha256": file_digest(file)}
     return described | {"imports": imports} if imports else described
-
-
-def file_digest(path: str | Path) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

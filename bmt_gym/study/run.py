@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..checks import check_whole
-from ..io.files import own_files
+from ..io.files import MANIFEST, own_files, write_arrays
+from ..io.folder import claim_folder, first_difference
 from ..simulate.compare import collect
 from ..simulate.results import Results
 from ..simulate.runner import Chunk, Outcome, most_pulls, run_chunk, split_trials
 from ..simulate.workers import all_cores, run_all
-from .folder import REPORT, TABLES, StudyFolder, StudyResults
-from .manifest import describe_method, first_difference, make_manifest, versions
+from .folder import TABLES, StudyResults, read_piece
+from .manifest import describe_method, make_manifest, versions
 from .study_file import Cell, Study, load_study, value_text
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ _FEWEST_PIECES = 16  # of a long comparison, so that workers finish together
 class Piece(NamedTuple):
     """Consecutive chunks of one method in one scenario: the unit that is sent out and saved."""
 
-    name: str
+    file: str
     chunks: list[Chunk]
     versions: dict[str, str]
     method: dict[str, Any]
@@ -51,22 +52,21 @@ def run_study(
     if workers is not None and scheduler is not None:
         raise ValueError("give workers or a scheduler, not both")
     workers = all_cores() if workers is None else check_whole("workers", workers, 1, 1024)
-    path, folder = Path(study).expanduser(), StudyFolder(Path(out))
+    path, folder = Path(study).expanduser(), Path(out).expanduser()
     settings, cells = load_study(path)
     source = path.read_text(encoding="utf-8-sig")
     plan = [list(_pieces(number, cell, settings.seed)) for number, cell in enumerate(cells)]
-    results = [REPORT, *(f"{name}.{settings.format}" for name in TABLES)]
+    manifest = make_manifest(settings, cells)
     try:
-        with (
-            folder.claimed(make_manifest(settings, cells)) as manifest,
-            own_files(folder.path, results),
-        ):
+        with claim_folder(folder / MANIFEST, manifest, may_differ=["versions"]) as manifest:
+            own_files(folder, ["report.html", *(f"{name}.{settings.format}" for name in TABLES)])
+            (folder / "pieces").mkdir(exist_ok=True)
             pieces = (piece for cell in plan for method in cell for piece in method)
-            missing = [piece for piece in pieces if not folder.has(piece.name)]
+            missing = [piece for piece in pieces if not (folder / piece.file).exists()]
             if missing and (change := first_difference(manifest["versions"], versions())):
                 raise ValueError(f"{out} was started with other software ({change})")
             for position, outcome in run_all(_run_piece, missing, workers, scheduler, progress):
-                folder.write(missing[position].name, outcome)
+                write_arrays(folder / missing[position].file, **outcome._asdict())
             report = _write_tables(folder, settings, cells, plan)
             command = shlex.join(["bmt-gym", "run", str(study), "--out", str(out)])
             report.write(settings.title, command, source, manifest["versions"], workers)
@@ -74,7 +74,7 @@ def run_study(
         full = error.errno == errno.ENOSPC or "No space left" in str(error)
         cause = f"the disk that holds {out} is full" if full else str(error)
         raise OSError(f"{cause}. Finished pieces are kept: run again to resume") from error
-    return StudyResults(folder.path)
+    return StudyResults(folder)
 
 
 def _pieces(number: int, cell: Cell, seed: int) -> Iterator[list[Piece]]:
@@ -87,7 +87,7 @@ def _pieces(number: int, cell: Cell, seed: int) -> Iterator[list[Piece]]:
         described = describe_method(method)
         yield [
             Piece(
-                f"{number}-{place}-{group[0].start}-{group[-1].stop}",
+                f"pieces/{number}-{place}-{group[0].start}-{group[-1].stop}.npz",
                 [Chunk(cell.scenario, method, seed, span) for span in group],
                 versions(),
                 described,
@@ -106,13 +106,13 @@ def _run_piece(piece: Piece) -> Outcome:
     return outcome
 
 
-def _load(folder: StudyFolder, cell: Cell, pieces: list[list[Piece]], seed: int) -> Results:
-    outcomes = (Outcome.join(folder.read(piece.name) for piece in own) for own in pieces)
+def _load(folder: Path, cell: Cell, pieces: list[list[Piece]], seed: int) -> Results:
+    outcomes = (Outcome.join(read_piece(folder / piece.file) for piece in own) for own in pieces)
     return collect(cell.scenario, seed, list(zip(cell.methods, outcomes, strict=True)))
 
 
 def _write_tables(
-    folder: StudyFolder, study: Study, cells: list[Cell], plan: list[list[list[Piece]]]
+    folder: Path, study: Study, cells: list[Cell], plan: list[list[list[Piece]]]
 ) -> "Report":
     """Write the tables and gather the report, holding one scenario's results at a time."""
     import pandas as pd
@@ -120,8 +120,8 @@ def _write_tables(
     from ..io.large_tables import TableWriter
     from .report import Report
 
-    tables = {n: TableWriter(folder.path / f"{n}.{study.format}", folder.scratch) for n in TABLES}
-    report, summaries = Report(folder.path), []
+    tables = {name: TableWriter(folder / f"{name}.{study.format}") for name in TABLES}
+    report, summaries = Report(folder), []
     for cell, pieces in zip(cells, plan, strict=True):
         results = _load(folder, cell, pieces, study.seed)
         for name, block in itertools.chain(_blocks(results), [("curves", results.curves.copy())]):

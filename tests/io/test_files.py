@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from bmt_gym import compare, run_study
-from bmt_gym.io.files import RECORD, own_files
+from bmt_gym.io.files import RECORD, atomically, own_files
 
 
 @pytest.fixture(scope="module")
@@ -15,9 +15,9 @@ def result():
 
 
 def write(folder, text):
-    with own_files(folder, ["a.txt", "b.txt"]) as paths:
-        for path in paths:
-            path.write_text(text)
+    for path in own_files(folder, ["a.txt", "b.txt"]):
+        with atomically(path) as partial:
+            partial.write_text(text)
 
 
 @pytest.mark.parametrize("name", ["summary.csv", "curves.csv", "curves.png"])
@@ -48,26 +48,22 @@ def test_links_and_files_named_partial_are_left_alone(result, tmp_path):
         result.save(tmp_path)
 
 
-def test_a_folder_without_a_record_is_known_by_its_columns(result, tmp_path):
-    stream = compare("stream-clicks", trials=1, n_experiments=3, n_arms=2, budget=20)
-    for folder, saved in ((tmp_path / "single", result), (tmp_path / "stream", stream)):
-        for _ in range(2):
-            paths = saved.save(folder)
-            (folder / RECORD).unlink()
-        paths[1].write_text(paths[1].read_text().replace("\n", ",note\n"))
-        with pytest.raises(ValueError, match="would overwrite"):
-            saved.save(folder)
+def test_without_a_record_even_a_table_with_our_columns_is_kept(result, tmp_path):
+    result.save(tmp_path)
+    (tmp_path / RECORD).unlink()
+    with pytest.raises(ValueError, match="would overwrite"):
+        result.save(tmp_path)
 
 
 def test_a_kill_half_way_locks_nobody_out(tmp_path):
     write(tmp_path, "one")
     killed = """
 import os, sys
-from bmt_gym.study.files import atomically, own_files
-with own_files(sys.argv[1], ["a.txt", "b.txt"]) as paths:
-    with atomically(paths[0]) as partial:
-        partial.write_text("two")
-    os._exit(0)
+from bmt_gym.io.files import atomically, own_files
+paths = own_files(sys.argv[1], ["a.txt", "b.txt"])
+with atomically(paths[0]) as partial:
+    partial.write_text("two")
+os._exit(0)
 """
     subprocess.run([sys.executable, "-c", killed, tmp_path], check=True)
     assert (tmp_path / "a.txt").read_text() == "two"

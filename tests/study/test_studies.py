@@ -224,7 +224,7 @@ def test_a_folder_with_any_other_file_is_left_alone(tmp_path, name):
     study, out = write(tmp_path, TINY), tmp_path / "out"
     out.mkdir()
     theirs = write(out, '{"format_version": 1}', name)
-    with pytest.raises(ValueError, match=r"holds other files|no study's"):
+    with pytest.raises(ValueError, match=r"holds other files|other settings"):
         run_study(study, out)
     with pytest.raises(ValueError, match="cannot make the folder"):
         run_study(study, theirs / "below")
@@ -232,11 +232,8 @@ def test_a_folder_with_any_other_file_is_left_alone(tmp_path, name):
     assert theirs.read_text() == '{"format_version": 1}'
 
 
-@pytest.mark.parametrize("recorded", [True, False])
-def test_files_added_to_a_study_are_kept(tmp_path, recorded):
+def test_files_added_to_a_study_are_kept(tmp_path):
     out = run_study(write(tmp_path, TINY), tmp_path / "out", workers=1).folder
-    for record in [] if recorded else list(out.rglob(".bmt-gym-files.json")):
-        record.unlink()
     theirs = [write(out, "mine", n) for n in ("summary.csv", "a.partial", "figures/b.partial")]
     run_study(write(tmp_path, TINY + 'title = "New"'), out, workers=1)
     with pytest.raises(ValueError, match=r"overwrite .*summary\.csv"):

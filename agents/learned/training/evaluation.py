@@ -1,16 +1,16 @@
 """Measures an allocator while it trains, through the same runner as every other policy."""
 
-import csv
 import math
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from bmt_gym import Comparison, Method, compare, load_scenario
-from bmt_gym.io.files import atomically
-from bmt_gym.plotting.curves import COLOURS, plain_text
+from bmt_gym.io.files import write_csv, write_png
+from bmt_gym.plotting.curves import add_legend, line_styles, plain_text, use_log_scale
 from bmt_gym.simulate.metrics import tpr_curve
 
 from ..policy import Learned
@@ -75,29 +75,15 @@ def mean_wait(comparison: Comparison, method: str) -> float:
     return float(budget - np.nan_to_num(curve.mean) @ np.diff(curve.pulls, append=budget))
 
 
-def save_curve(folder: Path, curve: list[Point], final: Comparison, scenario: str) -> None:
-    """Write `curve.csv` and `curve.png`."""
-    with atomically(folder / "curve.csv") as partial, partial.open("w", newline="") as file:
-        csv.writer(file).writerows([Point._fields, *curve])
-    with atomically(folder / "curve.png") as partial:
-        _curve_figure(curve, final, scenario).savefig(partial, format="png", dpi=130)
-
-
-def _curve_figure(curve: list[Point], final: Comparison, scenario: str) -> Figure:
+def save_curve(files: list[Path], curve: list[Point], final: Comparison, scenario: str) -> None:
+    """Write the learning curve to two files: as a table, and as a figure."""
+    table = pd.DataFrame(curve, dtype=object)  # pulls stay whole numbers beside a None
+    write_csv(table, files[0])
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
-    rounds = [point.round for point in curve]
-    for choice, colour in zip(CHOICES, COLOURS, strict=False):
-        needed = [getattr(point, f"{choice}_wait") for point in curve]
-        axes.plot(
-            rounds,
-            needed,
-            "o-",
-            color=colour,
-            markersize=4,
-            clip_on=False,
-            label=f"learned, {choice}",
-        )
+    for choice, style in zip(CHOICES, line_styles(), strict=False):
+        waits = table[f"{choice}_wait"]
+        axes.plot(table["round"], waits, marker="o", label=f"learned, {choice}", **style)
     for method, dash in zip(BASELINES, (":", "--"), strict=True):
         axes.axhline(mean_wait(final, method), color="grey", ls=dash, label=method)
     for stage, last in {point.stage: point.round for point in curve}.items():
@@ -105,11 +91,9 @@ def _curve_figure(curve: list[Point], final: Comparison, scenario: str) -> Figur
         axes.text(
             last, 1, f"{stage} ", ha="right", va="bottom", transform=axes.get_xaxis_transform()
         )
-    axes.set_yscale("log")
-    axes.yaxis.set_major_formatter("{x:,.0f}")
-    axes.yaxis.set_minor_formatter(lambda y, _: f"{y:,.0f}" * (f"{y:e}"[0] in "235"))
+    use_log_scale(axes, "y")
     axes.set(xlabel=f"rounds ({curve[-1].pulls:,} pulls in all)", xlim=(0, None))
     axes.set_ylabel(f"mean pulls to find an effect on{plain_text(Path(scenario).name)}")
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside lower center", ncols=5, frameon=False, columnspacing=1)
-    return figure
+    add_legend(figure, axes)
+    write_png(figure, files[1])

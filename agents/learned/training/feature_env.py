@@ -22,7 +22,8 @@ class FeatureEnv(Stateful, VecEnvWrapper):
 
     venv: MultipleTestingVecEnv
 
-    def __init__(self, venv: MultipleTestingVecEnv) -> None:
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        venv = MultipleTestingVecEnv(*arguments, **options)
         self.scenario = scenario = venv.envs.scenario
         size = (_PER_ARM + 1) * scenario.n_arms + _CONTEXT
         super().__init__(venv, spaces.Box(-np.inf, np.inf, (size,), np.float32))

@@ -82,13 +82,13 @@ class Report:
     def _draw_all(self, workers: int) -> None:
         names = [f"{Path(f['stem']).name}.{kind}" for f in self._figures for kind in _UNDATED]
         workers = min(workers, len(self._drawings) // _FIGURES_WORTH_A_PROCESS)
-        with own_files(self.folder / "figures", names):
-            for position, files in run_all(_render, self._drawings, workers):
-                figure = self._figures[position]
-                figure["svg"] = base64.b64encode(files["svg"]).decode()
-                for kind, content in files.items():
-                    with atomically(self.folder / f"{figure['stem']}.{kind}") as path:
-                        path.write_bytes(content)
+        own_files(self.folder / "figures", names)
+        for position, files in run_all(_render, self._drawings, workers):
+            figure = self._figures[position]
+            figure["svg"] = base64.b64encode(files["svg"]).decode()
+            for kind, content in files.items():
+                with atomically(self.folder / f"{figure['stem']}.{kind}") as path:
+                    path.write_bytes(content)
 
 
 def _render(draw: Callable[[], Figure]) -> dict[str, bytes]:

@@ -8,7 +8,6 @@ import torch
 from bmt_agents import EBHAgent, Learned
 from bmt_agents.learned.training.feature_env import FeatureEnv
 from bmt_agents.learned.training.network import Scorer
-from bmt_gym.envs.sb3 import MultipleTestingVecEnv
 
 
 @pytest.fixture
@@ -22,7 +21,7 @@ def scorer():
 
 def start(scorer, **changes):
     """A training environment, its first observation, and an agent with the exported weights."""
-    env = FeatureEnv(MultipleTestingVecEnv(1, "paper", stop="budget", **changes))
+    env = FeatureEnv(1, "paper", stop="budget", **changes)
     env.seed(0)
     policy, scenario = Learned(scorer.export("argmax")), env.scenario
     agent = EBHAgent(policy, scenario.n_arms, scenario.assumptions, budget=scenario.budget)

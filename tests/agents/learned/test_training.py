@@ -54,7 +54,7 @@ def test_an_interrupted_run_resumes_from_its_checkpoint(tiny, tmp_path):
     settings, out = tiny.replace(imitation_rounds=3, rounds=2), tmp_path / "run"
     with pytest.raises(KeyboardInterrupt):
         train(settings, out, on_checkpoint=interrupt)
-    with pytest.raises(ValueError, match="seed was 0, not 1"):
+    with pytest.raises(ValueError, match="seed: was 0, is now 1"):
         train(settings.replace(seed=1), out)
     new_points = []
     resumed = train(settings, out, on_checkpoint=new_points.append)

@@ -1,0 +1,87 @@
+"""A folder that one run at a time works in, and that only a run with the same settings resumes."""
+
+import contextlib
+import json
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+from .files import atomically
+
+_LOCK = ".lock"
+_PARTIAL = re.compile(r"\..+\.[0-9a-f]{16}\.partial")  # as `partial_path` names them
+
+
+@contextlib.contextmanager
+def claim_folder(
+    file: Path, manifest: dict[str, Any], may_differ: Collection[str] = ()
+) -> Iterator[dict[str, Any]]:
+    """Hold the folder of `file` for one run, and give the manifest that it was started with.
+
+    The folder must be new or empty, or `file` must hold this `manifest`, apart from the entries
+    that `may_differ`. A run that writes `atomically` can be killed at any moment and started again.
+    """
+    import filelock
+
+    folder = file.parent
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ValueError(f"cannot make the folder {folder}: {error.strerror}") from None
+    if file.exists():
+        _check_manifest(file, manifest, may_differ)  # before a lock is left in a stranger's folder
+    elif not all(map(_is_leftover, folder.iterdir())):
+        raise ValueError(f"{folder} holds other files; choose an empty or new folder")
+    try:
+        lock = filelock.FileLock(folder / _LOCK).acquire(timeout=0)
+    except filelock.Timeout:
+        raise ValueError(f"another run is using {folder}") from None
+    with lock:
+        if not file.exists():
+            with atomically(file) as partial:
+                partial.write_text(json.dumps(manifest, indent=2), encoding="utf-8")
+        stored = _check_manifest(file, manifest, may_differ)
+        _sweep(folder)
+        try:
+            yield stored
+        finally:
+            _sweep(folder)
+
+
+def read_manifest(file: Path) -> dict[str, Any]:
+    try:
+        return {**json.loads(file.read_bytes())}
+    except (FileNotFoundError, ValueError, TypeError):
+        raise ValueError(f"{file} is missing or damaged") from None
+
+
+def first_difference(old: Any, new: Any, path: str = "") -> str | None:
+    """Where two JSON documents first differ, in words."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            if (key in old) != (key in new):
+                return f"{path}{key} was {'there' if key in old else 'not there'} before"
+            if difference := first_difference(old[key], new[key], f"{path}{key}: "):
+                return difference
+        return None if list(old) == list(new) else f"{path}the order has changed"
+    return None if old == new else f"{path}was {str(old)[:80]}, is now {str(new)[:80]}"
+
+
+def _check_manifest(file: Path, manifest: dict[str, Any], may_differ: Collection[str]) -> Any:
+    stored, ignored = read_manifest(file), dict.fromkeys(may_differ)
+    if difference := first_difference(stored | ignored, manifest | ignored):
+        raise ValueError(
+            f"{file.parent} was made with other settings ({difference}): "
+            "repeat them to resume it, or choose another folder"
+        )
+    return stored
+
+
+def _sweep(folder: Path) -> None:
+    for leftover in filter(_is_leftover, [*folder.glob("*.partial"), *folder.glob("*/*.partial")]):
+        leftover.unlink()
+
+
+def _is_leftover(path: Path) -> bool:
+    return path.stat().st_size == 0 if path.name == _LOCK else bool(_PARTIAL.fullmatch(path.name))
