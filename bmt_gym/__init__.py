@@ -15,16 +15,19 @@ from .core.policy import Policy, View
 from .evidence.merging import calibrate, merge_e_values
 from .evidence.planning import plan
 from .fdr import ebh, online_rule
-from .scenarios import Contamination, Replay, Scenario, load_scenario, load_stream
+from .scenarios import Contamination, Replay, Scenario, load_scenario
+from .scenarios.presets import KINDS
 from .simulate.compare import compare
-from .simulate.results import Comparison
+from .simulate.comparison import Comparison
+from .simulate.multiple_test import MultipleTest
 from .simulate.validity import check_evidence
 from .streams.method import StreamMethod
 from .streams.observation import split_stream_observation
 from .streams.policy import StreamView
+from .streams.problem import Stream
 from .streams.replay import StreamReplay
 from .streams.results import StreamComparison
-from .streams.scenario import StreamScenario
+from .streams.scenario import StreamScenario, load_stream
 from .study import StudyResults, open_study, run_study
 
 __version__ = "0.1.0"
@@ -72,6 +75,8 @@ def parallel_env(*arguments: Any, **options: Any) -> Any:
 
     return CollaborationEnv(*arguments, **options)
 
+
+KINDS.extend([MultipleTest, Stream])
 
 # The environment checks its own actions and call order, faster than Gymnasium's wrappers would.
 gymnasium.register(

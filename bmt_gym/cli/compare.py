@@ -2,24 +2,18 @@
 
 import contextlib
 import json
-import math
 import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from ..assumptions import Assumptions, as_noise_assumptions, require_promises
-from ..io.measurements import check_shares
-from ..scenarios import Replay, Scenario, load_any
-from ..simulate.compare import collect, compare
-from ..streams.replay import StreamReplay
-from ..streams.results import StreamComparison
-from ..streams.scenario import StreamScenario
+from ..scenarios.presets import kind_of, load_any
+from ..scenarios.world import World
+from ..simulate.compare import compare
+from ..simulate.results import Results
 from . import options
-from .console import given, parse_changes, parse_value, show
-from .stream_summary import show_stream
-from .summary import show_comparison
+from .console import given, parse_changes, parse_value, show, table
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".gz")
 
@@ -101,35 +95,34 @@ def compare_command(
         nested = given(assumptions=promises or None, replay=reading or None)
         loaded = load_any(scenario, **nested | changes)
     if out is not None:
-        type(collect(loaded, seed, [])).check_folder(out, loaded)  # fail before the work
+        kind_of(loaded).results.check_folder(out, loaded)  # fail before the work
     # A user's policy may print, which must not spoil the JSON.
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
         result = compare(loaded, method, trials=trials, seed=seed, workers=workers, progress=True)
     if as_json:
         print(json.dumps([summary._asdict() for summary in result.summaries], indent=2))
-    report = show_stream if isinstance(result, StreamComparison) else show_comparison
-    report(scenario, result, notes_only=as_json)
+    else:
+        _show_table(scenario, result)
+    show(*result.shortfalls(), *result.cautions, stderr=as_json)
+    if loaded.replay is not None and (skipped := loaded.replay.measurements.skipped):
+        show(f"Rows skipped for an empty cell: {skipped:,}.", stderr=as_json)
     if out is not None:
         names = ", ".join(path.name for path in result.save(out))
         show(f"Saved in {out}: {names}", stderr=as_json)
 
 
-def _table_scenario(
-    file: Path, reading: dict[str, Any], promises: dict[str, Any]
-) -> Scenario | StreamScenario:
+def _table_scenario(file: Path, reading: dict[str, Any], promises: dict[str, Any]) -> World:
     options.require_columns(reading)
     if "successes" in reading:
         promises = {"bounds": (0, 1)} | promises
-    stream = "experiment" in reading
-    if "control" in reading and not stream:
+    if "control" in reading and "experiment" not in reading:
         raise ValueError("--control is for a stream: name its column with --experiment")
-    require_promises(promises, threshold=not stream)
-    if stream:
-        assumptions, table = as_noise_assumptions(promises), StreamReplay(file=file, **reading)
-        budget = math.ceil(table.measurements.counts.sum() / table.sizes.size)
-        return StreamScenario(replay=table, assumptions=assumptions, budget=budget)
-    replay = Replay(file=file, **reading)
-    if replay.measurements.are_shares:
-        check_shares(replay.measurements.values, promises["threshold"], promises.get("bounds"))
-    budget = int(replay.measurements.counts.sum())
-    return Scenario(replay=replay, assumptions=Assumptions(**promises), budget=budget)
+    return kind_of({"replay": reading}).from_table(file, reading, promises)
+
+
+def _show_table(name: str, results: Results) -> None:
+    rows = [{"method": summary.method} | results.cells(summary) for summary in results.summaries]
+    listing, (measure, stopping) = table(*rows[0]), results.legend()
+    for row in rows:
+        listing.add_row(*row.values())
+    show(f"{name}: {results.terms}", listing, f"{measure}; ± is one standard error.", stopping)

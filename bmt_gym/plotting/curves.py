@@ -1,18 +1,12 @@
 """Figures of comparisons."""
 
 import itertools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
-
-from ..simulate.metrics import TARGET_TPR
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
-
-    from ..simulate.results import Comparison
+from pandas import DataFrame
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000")
@@ -25,23 +19,32 @@ def line_styles() -> Any:
     return itertools.cycle({"linestyle": dash, "color": colour} for dash, colour in pairs)
 
 
-def comparison_figure(comparison: "Comparison") -> Figure:
+def draw_lines(axes: Axes, table: DataFrame, x: str, y: str, **more: Any) -> list[Any]:
+    """Column `y` against column `x`, a line a method. Returns each one's rows and colour."""
+    methods, drawn = table.groupby("method", sort=False), []
+    for (label, rows), style in zip(methods, line_styles(), strict=False):
+        rows = rows.sort_values(x)
+        axes.plot(rows[x], rows[y].astype(float), label=plain_text(str(label)), **style, **more)
+        drawn.append((rows, style["color"]))
+    axes.spines[["top", "right"]].set_visible(False)
+    return drawn
+
+
+def comparison_figure(curves: DataFrame, target: float, level: float) -> Figure:
     """TPR and FDR against pulls, side by side."""
     figure = Figure(figsize=(10, 4), layout="constrained")
     tpr_axes, fdr_axes = figure.subplots(1, 2, sharex=True)
-    draw_curves(tpr_axes, comparison.curves, "tpr", TARGET_TPR)
-    draw_curves(fdr_axes, comparison.curves, "fdr", comparison.scenario.fdr)
+    draw_curves(tpr_axes, curves, "tpr", target)
+    draw_curves(fdr_axes, curves, "fdr", level)
     add_legend(figure, tpr_axes)
     return figure
 
 
-def draw_curves(axes: Axes, curves: "DataFrame", rate: str, level: float) -> None:
+def draw_curves(axes: Axes, curves: DataFrame, rate: str, level: float) -> None:
     """Each method's "tpr" or "fdr", with its 95% band at each pull, and the line to meet."""
-    for label, style in zip(curves["method"].unique(), line_styles(), strict=False):
-        curve = curves[curves["method"] == label]
-        axes.plot(curve["pull"], curve[rate], label=plain_text(label), **style)
+    for curve, colour in draw_lines(axes, curves, "pull", rate):
         band = curve[f"{rate}_low"], curve[f"{rate}_high"]
-        axes.fill_between(curve["pull"], *band, color=style["color"], alpha=0.2, lw=0)
+        axes.fill_between(curve["pull"], *band, color=colour, alpha=0.2, lw=0)
     if rate == "tpr":
         name, note, top = "true positive rate", "target", 1.04
     else:
@@ -53,7 +56,6 @@ def draw_curves(axes: Axes, curves: "DataFrame", rate: str, level: float) -> Non
     axes.set(xlabel="pulls", ylabel=name, ylim=(-0.02 * top, top))
     axes.set_xlim(start, max(curves["pull"].max(), 2))
     use_log_scale(axes, "x")
-    axes.spines[["top", "right"]].set_visible(False)
 
 
 def mark_level(axes: Axes, level: float, note: str) -> None:

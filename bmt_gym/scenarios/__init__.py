@@ -1,16 +1,8 @@
 """The truth behind a trial: scenarios, noise, contamination and the replay of real tables."""
 
 from .contamination import Contamination
-from .presets import PRESETS, load_any, load_scenario, load_stream
+from .presets import PRESETS, load_any, load_scenario
 from .replay import Replay
 from .scenario import Scenario
 
-__all__ = [
-    "PRESETS",
-    "Contamination",
-    "Replay",
-    "Scenario",
-    "load_any",
-    "load_scenario",
-    "load_stream",
-]
+__all__ = ["PRESETS", "Contamination", "Replay", "Scenario", "load_any", "load_scenario"]

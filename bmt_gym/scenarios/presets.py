@@ -1,12 +1,12 @@
 """Scenarios by name, and from files."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from ..settings import read_toml, unknown
-from ..streams.presets import STREAM_PRESETS
-from ..streams.scenario import StreamScenario
 from .scenario import Scenario
+from .world import World
 
 
 class Preset(NamedTuple):
@@ -67,48 +67,65 @@ PRESETS = {
 }
 
 
+class Kind:
+    """What loading needs to know of a kind of problem. `simulate.problem.Problem` has the rest."""
+
+    model: ClassVar[type[World]]
+    presets: ClassVar[dict[str, Preset]]
+    misplaced: ClassVar[str]  # the error, if one is given where another kind is needed
+
+    @staticmethod
+    def claims(fields: Mapping[str, Any]) -> bool:
+        """Whether a scenario with these fields is of this kind."""
+        return True
+
+
+KINDS: list[Any] = []  # `bmt_gym` fills it. Of those that claim a scenario's fields, the last wins
+
+
+def kind_of(source: World | Mapping[str, Any]) -> Any:
+    """The one place that tells the kinds apart, by a scenario or by its fields."""
+    if isinstance(source, World):
+        return next(kind for kind in KINDS if isinstance(source, kind.model))
+    return next(kind for kind in reversed(KINDS) if kind.claims(source))
+
+
 def load_scenario(source: str | Path | Scenario = "paper", /, **changes: Any) -> Scenario:
     """A scenario from a preset's name, a TOML file or a `Scenario`, with any fields changed."""
+    return load_as(Scenario, source, changes)
+
+
+def load_as(model: type[World], source: Any, changes: dict[str, Any]) -> Any:
     scenario = load_any(source, **changes)
-    if isinstance(scenario, StreamScenario):
-        raise ValueError("that is a stream: use load_stream, or bmt_gym/ExperimentStream-v0")
+    if not isinstance(scenario, model):
+        raise ValueError(kind_of(scenario).misplaced)
     return scenario
 
 
-def load_stream(source: str | Path | StreamScenario, /, **changes: Any) -> StreamScenario:
-    """The same for a stream of experiments."""
-    scenario = load_any(source, **changes)
-    if isinstance(scenario, Scenario):
-        raise ValueError(f"that is not a stream of experiments, like {', '.join(STREAM_PRESETS)}")
-    return scenario
-
-
-def load_any(source: Any, /, **changes: Any) -> Scenario | StreamScenario:
-    """Either kind. A file is a stream if it has `n_experiments`, or replays an `experiment`."""
-    if isinstance(source, Scenario | StreamScenario):
+def load_any(source: Any, /, **changes: Any) -> Any:
+    """A scenario of any kind."""
+    if isinstance(source, World):
         return source.replace(**changes) if changes else source
     if not isinstance(source, str | Path):
         raise ValueError(
             f"a scenario is a preset's name, a TOML file or a Scenario, not {source!r}"
         )
-    if source in PRESETS:
-        return load_any(Scenario(**PRESETS[str(source)].fields), **changes)
-    if source in STREAM_PRESETS:
-        return load_any(StreamScenario(**STREAM_PRESETS[str(source)][1]), **changes)
+    presets = {name: preset for kind in KINDS for name, preset in kind.presets.items()}
+    fields = dict(presets[str(source)].fields) if source in presets else _read(source, presets)
+    base = fields.pop("base", None)
+    if base is not None and str(base) not in presets:
+        raise unknown("scenario", base, presets)
+    scenario = load_any(base, **fields) if base else kind_of(fields).model(**fields)
+    return load_any(scenario, **changes)
+
+
+def _read(source: str | Path, presets: dict[str, Preset]) -> dict[str, Any]:
     path = Path(source)
     if not path.is_file():
-        raise ValueError(f"there is no file {path}") if path.suffix else _unknown_preset(source)
+        missing = ValueError(f"there is no file {path}")
+        raise missing if path.suffix else unknown("scenario", source, presets)
     fields = read_toml(path)
     replay = fields.get("replay")
     if isinstance(replay, dict) and isinstance(replay.get("file"), str):
         replay["file"] = path.parent / replay["file"]
-    base = fields.pop("base", None)
-    if base is not None and str(base) not in PRESETS | STREAM_PRESETS:
-        raise _unknown_preset(base)
-    stream = "n_experiments" in fields or (isinstance(replay, dict) and "experiment" in replay)
-    kind = StreamScenario if stream else Scenario
-    return load_any(load_any(base, **fields) if base else kind(**fields), **changes)
-
-
-def _unknown_preset(name: object) -> ValueError:
-    return unknown("scenario", name, PRESETS | STREAM_PRESETS)
+    return fields

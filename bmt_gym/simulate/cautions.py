@@ -1,23 +1,26 @@
 """Where a scenario's truth breaks its promises, or asks for more than they allow."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from ..core.method import Method
-from ..evidence import make_evidence
 from ..evidence.planning import smallest_effect
 from ..scenarios import Scenario
 from ..scenarios.distributions import Distribution, Student, support
-from ..streams.scenario import StreamScenario
+from ..scenarios.world import World
 
 _SLACK = 1 + 1e-6
 
 
-def cautions(scenario: Scenario, methods: Iterable[Method] = ()) -> list[str]:
-    """What a reader should know before trusting a comparison, as sentences."""
-    notes = broken_promises(scenario)
+def doubts(scenario: Scenario) -> list[str]:
+    """What a reader should know before trusting a comparison on it, as sentences."""
+    laws: list[Any] = [scenario.null_effects]
+    if scenario.replay is None and scenario.non_null_count.support()[1]:
+        laws.append(scenario.effects)
+    spans = [np.add(scenario.assumptions.threshold, support(law)) for law in laws]
+    notes = broken_promises(scenario, spans, support(scenario.scales)[1])
     smallest, weakest = smallest_effect(scenario.assumptions), _weakest_effect(scenario)
     if weakest * _SLACK < smallest:
         effects = "Effects" if smallest == math.inf else f"Effects below {smallest:.3g}"
@@ -25,15 +28,12 @@ def cautions(scenario: Scenario, methods: Iterable[Method] = ()) -> list[str]:
             f"{effects} are undetectable under the worst noise and attack that the assumptions "
             f"allow, and here they start at {weakest:.3g}."
         )
-    for method in methods:
-        objection = make_evidence(method.evidence, method.rule).objection(scenario.assumptions)
-        if objection:
-            notes.append(f"{method.label} has no FDR guarantee here: {objection}.")
     return notes
 
 
-def broken_promises(scenario: Scenario | StreamScenario) -> list[str]:
-    broken = [*_broken_by_contamination(scenario), *_broken_by_noise(scenario)]
+def broken_promises(scenario: World, spans: list[Any], scale: float = 1.0) -> list[str]:
+    """`spans` are the ranges of the means, and `scale` the most that multiplies the noise."""
+    broken = [*_broken_by_contamination(scenario), *_broken_by_noise(scenario, spans, scale)]
     return [f"The truth breaks the assumptions, so the FDR may be lost: {why}." for why in broken]
 
 
@@ -44,7 +44,7 @@ def _weakest_effect(scenario: Scenario) -> float:
     return support(scenario.effects)[0] if scenario.non_null_count.support()[1] else math.inf
 
 
-def _broken_by_contamination(scenario: Scenario | StreamScenario) -> Iterator[str]:
+def _broken_by_contamination(scenario: World) -> Iterator[str]:
     assumptions, highest, peeks = scenario.anchored, 0.0, False
     for contamination in scenario.contaminations:
         for plan in contamination.plans(assumptions):
@@ -57,9 +57,9 @@ def _broken_by_contamination(scenario: Scenario | StreamScenario) -> Iterator[st
         yield "the attack peeks, and peeking is false"
 
 
-def _broken_by_noise(scenario: Scenario | StreamScenario) -> Iterator[str]:
-    assumptions = scenario.assumptions
-    spread, low, high = _spread_and_range(scenario)
+def _broken_by_noise(scenario: World, spans: list[Any], scale: float) -> Iterator[str]:
+    assumptions = scenario.anchored
+    spread, low, high = _spread_and_range(scenario, spans, scale)
     if assumptions.sigma is not None and spread > assumptions.sigma * _SLACK:
         yield f"the noise needs a sigma of {spread:.3g}, and sigma is {assumptions.sigma:g}"
     if assumptions.bounds is not None:
@@ -71,24 +71,15 @@ def _broken_by_noise(scenario: Scenario | StreamScenario) -> Iterator[str]:
         yield "Student's t is not sub-Gaussian"
 
 
-def _spread_and_range(scenario: Scenario | StreamScenario) -> tuple[float, float, float]:
+def _spread_and_range(scenario: World, spans: list[Any], scale: float) -> tuple[float, ...]:
     """The smallest sigma that would be true of every arm, and the range of the clean values."""
-    p = scenario.assumptions.moment
+    p = scenario.anchored.moment
     if scenario.replay is not None:
         table = scenario.replay.measurements
         with np.errstate(over="ignore"):
             powers = np.abs(table.values - scenario.replay.means[table.arms]) ** p
             moments = np.bincount(table.arms, table.counts * powers) / table.totals()
         return moments.max() ** (1 / p), table.values.min(), table.values.max()
-    if isinstance(scenario, StreamScenario):
-        spans, scale = [law.support() for law in (scenario.best, scenario.rest) if law], 1.0
-    else:
-        threshold, scale = scenario.assumptions.threshold, support(scenario.scales)[1]
-        laws = [
-            scenario.null_effects,
-            *[scenario.effects] * bool(scenario.non_null_count.support()[1]),
-        ]
-        spans = [(threshold + low, threshold + high) for low, high in map(support, laws)]
     if not isinstance(scenario.noise, Distribution):
         means = np.array([np.clip(0.5, low, high) for low, high in spans])
         moments = means * (1 - means) ** p + (1 - means) * means**p

@@ -7,28 +7,19 @@ from typing import Any
 
 from ..checks import check_memory, check_whole
 from ..core.method import Method, load_method
-from ..evidence import make_evidence
-from ..evidence.sequences import choose_sequence
-from ..scenarios import Scenario, load_any
-from ..streams.method import StreamMethod
-from ..streams.results import StreamComparison
-from ..streams.runner import EXPERIMENT, STREAM_TRIAL
-from ..streams.scenario import StreamScenario
-from ..streams.terms import Terms
-from .play import REJECTION, TRIAL
-from .results import Comparison
-from .runner import Chunk, Outcome, most_pulls, run_chunk, split_trials
+from ..scenarios import load_any
+from ..scenarios.world import World
+from .outcome import Outcome
+from .problem import Problem, problem_of
+from .runner import Chunk, run_chunk
 from .workers import run_all
 
-AnyScenario = Scenario | StreamScenario
-
 MAX_TRIALS = 100_000_000
-_USUAL_TRIALS, _FEWEST_TRIALS, _USUAL_PULLS = 500, 10, 10**7
-_FEWEST_STREAMS = 3
+_USUAL_TRIALS, _USUAL_PULLS = 500, 10**7
 
 
 def compare(
-    scenario: str | Path | AnyScenario = "paper",
+    scenario: str | Path | World = "paper",
     methods: Any = None,
     *,
     trials: int | None = None,
@@ -51,80 +42,33 @@ def compare(
         progress: Whether to show a progress bar on standard error.
         **changes: Fields of the scenario to change.
     """
-    scenario = load_any(scenario, **changes)
-    trials = default_trials(scenario) if trials is None else trials
-    trials = check_whole("trials", trials, 1, MAX_TRIALS)
+    problem = problem_of(load_any(scenario, **changes))
     seed, workers = check_whole("seed", seed, 0, 2**128), check_whole("workers", workers, 1, 1024)
-    chosen = load_methods(methods, scenario)
-    check_results_fit(scenario, len(chosen), trials)
-    spans = split_trials(scenario, trials)
-    chunks = [Chunk(scenario, method, seed, span) for method in chosen for span in spans]
+    chosen, trials = plan_comparison(problem, methods, trials)
+    spans = problem.split(trials)
+    chunks = [Chunk(problem.scenario, method, seed, span) for method in chosen for span in spans]
     finished = dict(run_all(run_chunk, chunks, workers, progress=progress))
     parts = (finished.pop(position) for position in range(len(chunks)))
-    joined = [Outcome.join(itertools.islice(parts, len(spans))) for _ in chosen]
-    return collect(scenario, seed, list(zip(chosen, joined, strict=True)))
+    runs = [(method, Outcome.join(itertools.islice(parts, len(spans)))) for method in chosen]
+    return problem.results(problem.scenario, seed, runs)
 
 
-def collect(
-    scenario: AnyScenario, seed: int, runs: list[tuple[Method, Outcome]]
-) -> Comparison | StreamComparison:
-    """The results of the kind that `scenario` has."""
-    kind = StreamComparison if isinstance(scenario, StreamScenario) else Comparison
-    return kind(scenario, seed, runs)
-
-
-def default_trials(scenario: AnyScenario) -> int:
-    fewest = _FEWEST_STREAMS if isinstance(scenario, StreamScenario) else _FEWEST_TRIALS
-    return min(max(_USUAL_PULLS // most_pulls(scenario), fewest), _USUAL_TRIALS)
-
-
-def default_methods(scenario: AnyScenario) -> list[str]:
-    """The papers' methods and ours. `catoni` is undefined at ε = 0, so our evidence stands in."""
-    if isinstance(scenario, StreamScenario):
-        same = choose_sequence(scenario.assumptions) == "lil"
-        return ["uniform", "lucb"] if same else ["uniform", "lucb/lil", "lucb"]
-    evidence = "catoni" if scenario.assumptions.epsilon > 0 else "auto"
-    return [*(f"{name}/{evidence}" for name in ("uniform", "mean-based", "e-process")), "adaptive"]
-
-
-def load_methods(sources: Any, scenario: AnyScenario) -> list[Method]:
-    """The methods, of the kind that `scenario` takes, checked against its assumptions."""
+def plan_comparison(problem: Problem, sources: Any, trials: int | None) -> tuple[list[Method], int]:
+    """The methods and the number of trials, with defaults filled in, checked before any runs."""
+    if trials is None:
+        trials = min(max(_USUAL_PULLS // problem.most_pulls, problem.fewest_trials), _USUAL_TRIALS)
+    trials = check_whole("trials", trials, 1, MAX_TRIALS)
     if sources is None:
-        sources = default_methods(scenario)
+        sources = problem.default_methods()
     if isinstance(sources, str) or not isinstance(sources, Sequence):
         sources = [sources]
-    kind = StreamMethod if isinstance(scenario, StreamScenario) else Method
-    methods = [load_method(source, kind) for source in sources]
+    methods = [load_method(source, problem.method) for source in sources]
     labels = [method.label for method in methods]
     if not methods:
         raise ValueError("give at least one method")
     for method in methods:
         if labels.count(method.label) > 1:
             raise ValueError(f"two methods are called {method.label!r}; give each its own label")
-        _try_evidence(method, scenario)
-    return methods
-
-
-def _try_evidence(method: Method, scenario: AnyScenario) -> None:
-    """Evidence that does not suit the assumptions should fail now, not after the others ran."""
-    evidence, rule = method.evidence, method.rule
-    if isinstance(scenario, StreamScenario):
-        Terms(scenario.assumptions, scenario.fdr, evidence, rule, scenario.margin).allocate(2)
-    else:
-        make_evidence(evidence, rule).build(scenario.assumptions, scenario.fdr, 1)
-
-
-def check_results_fit(scenario: AnyScenario, n_methods: int, trials: int) -> None:
-    check_memory(f"the results of {trials:,} trials", n_methods * trials * _trial_bytes(scenario))
-
-
-def _trial_bytes(scenario: AnyScenario) -> float:
-    if isinstance(scenario, StreamScenario):
-        return STREAM_TRIAL.itemsize + 4 * EXPERIMENT.itemsize * scenario.n_experiments
-    return TRIAL.itemsize + 4 * REJECTION.itemsize * _most_non_nulls(scenario)
-
-
-def _most_non_nulls(scenario: Scenario) -> float:
-    if scenario.replay is not None:
-        return int(scenario.replay.non_null(scenario.assumptions.threshold).sum())
-    return min(scenario.non_null_count.support()[1], scenario.n_arms, scenario.budget)
+        problem.check(method)
+    check_memory(f"the results of {trials:,} trials", len(methods) * trials * problem.trial_bytes())
+    return methods, trials

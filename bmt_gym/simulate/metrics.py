@@ -3,13 +3,13 @@
 import bisect
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..jit import Floats, Ints
+from ..jit import Floats, Ints, Records
 from .intervals import mean_and_error, rate_limits
-from .runner import Outcome
+from .outcome import Outcome
 
 TARGET_TPR = 0.95
 
@@ -69,22 +69,28 @@ def summarise(label: str, outcome: Outcome) -> Summary:
     point = first_pull(lambda i: curve.mean[i])
     low = first_pull(lambda i: rate_limits(curve.mean[i], curve.error[i], n)[1])
     high = first_pull(lambda i: rate_limits(curve.mean[i], curve.error[i], n)[0])
-    effects = trials["non_nulls"] > 0
-    tpr, tpr_error = mean_and_error(trials["true"][effects] / trials["non_nulls"][effects])
-    fdp = trials["false"] / np.maximum(trials["false"] + trials["true"], 1)
-    return Summary(
-        method=label,
-        pulls_to_target=point,
-        pulls_to_target_low=low,
-        pulls_to_target_high=high,
-        tpr=tpr,
-        tpr_error=tpr_error,
-        fdr=float(fdp.mean()),
-        fdr_error=mean_and_error(fdp)[1],
-        trials=trials.size,
-        total_pulls=int(trials["pulls"].sum()),
-        seconds=outcome.seconds,
-    )
+    return Summary(label, point, low, high, **final_figures(outcome, "tpr", "true"))
+
+
+def final_figures(outcome: Outcome, power: str, hits: str) -> dict[str, Any]:
+    """What every summary has. The rate called `power` is `hits` as a share of the non-nulls."""
+    trials = outcome.trials
+    with_effects = trials[trials["non_nulls"] > 0]
+    rate, rate_error = mean_and_error(with_effects[hits] / with_effects["non_nulls"])
+    fdr, fdr_error = mean_and_error(final_fdp(trials))
+    return {
+        power: rate,
+        f"{power}_error": rate_error,
+        "fdr": fdr,
+        "fdr_error": fdr_error,
+        "trials": trials.size,
+        "total_pulls": int(trials["pulls"].sum()),
+        "seconds": outcome.seconds,
+    }
+
+
+def final_fdp(trials: Records) -> Floats:
+    return trials["false"] / np.maximum(trials["true"] + trials["false"], 1)
 
 
 def _running_counts(outcome: Outcome) -> tuple[Ints, Ints]:

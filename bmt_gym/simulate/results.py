@@ -7,30 +7,29 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..checks import check_whole
 from ..core.method import Method
 from ..io.files import MANIFEST, own_files, write_csv, write_png
-from ..jit import Floats
-from ..scenarios import Scenario
-from ..settings import unknown
-from .cautions import cautions
-from .intervals import exceeds, rate_limits
-from .metrics import Summary, fdr_curve, summarise, tpr_curve
-from .play import PULL, TRIAL
-from .runner import Chunk, Outcome, chunk_size, run_chunk
+from ..jit import Floats, Ints
+from .gaps import Gap
+from .intervals import exceeds
+from .metrics import final_fdp
+from .outcome import Outcome
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-_CURVE_POINTS = 500
+CURVE_POINTS = 500
 _FDR_LOOKS = 50
 
 
 class Results:
-    """What every kind of comparison has. A subclass adds the other tables that `saved` names."""
+    """What every kind of comparison has. It unpacks into two tables: `trials, rejections = ...`."""
 
-    saved: tuple[str, ...]
+    saved: tuple[str, ...]  # the tables that `save` writes
+    cost: str  # the summary's count of pulls
+    power: str  # and its rate of success,
+    hits: str  # which is this field of a trial as a share of the non-nulls
 
     def __init__(self, scenario: Any, seed: int, runs: list[tuple[Method, Outcome]]) -> None:
         self.scenario, self.seed = scenario, seed
@@ -48,15 +47,15 @@ class Results:
         """One row for each trial of each method. `tpr` or `bdr` is NaN with no non-nulls."""
 
         def columns(outcome: Outcome) -> dict[str, Any]:
-            pulls, non_nulls, true, false = (outcome.trials[n] for n in TRIAL.names or ())
+            trials, non_nulls = outcome.trials, outcome.trials["non_nulls"]
+            counts = [name for name in trials.dtype.names if name in ("true", "false", self.hits)]
             return {
-                "trial": np.arange(pulls.size),
-                "pulls": pulls,
+                "trial": np.arange(trials.size),
+                "pulls": trials["pulls"],
                 "non_nulls": non_nulls,
-                "true_discoveries": true,
-                "false_discoveries": false,
-                **self._power(outcome),
-                "fdp": false / np.maximum(true + false, 1),
+                **{f"{name}_discoveries": trials[name] for name in counts},
+                self.power: trials[self.hits] / np.where(non_nulls, non_nulls, np.nan),
+                "fdp": final_fdp(trials),
             }
 
         return self._by_method(columns)
@@ -91,40 +90,79 @@ class Results:
     @cached_property
     def cautions(self) -> list[str]:
         """What a reader should know before trusting these results, as sentences."""
-        lost = [label for label, exceeded in self.fdr_exceeded.items() if exceeded]
-        notes = [f"{label} did not keep the FDR under {self.scenario.fdr:g}." for label in lost]
-        return self._doubts() + notes
+        notes = self._doubts()
+        for label, method in self.methods.items():
+            if objection := self._objection(method):
+                notes.append(f"{label} has no FDR guarantee here: {objection}.")
+            if self.fdr_exceeded[label]:
+                notes.append(f"{label} did not keep the FDR under {self.scenario.fdr:g}.")
+        return notes
+
+    @cached_property
+    def summaries(self) -> list[Any]:
+        return [self._summarise(label, outcome) for label, outcome in self.outcomes.items()]
+
+    @property
+    def summary(self) -> "DataFrame":
+        """One row a method, with the fields of its entry in `summaries`."""
+        return frame(self.summaries)
+
+    @property
+    def terms(self) -> str:
+        """The size of the problem and of the simulation, in a line."""
+        trials = next(iter(self.outcomes.values())).trials.size
+        return (
+            f"{self._size()}, ε = {self.scenario.assumptions.epsilon:g}, "
+            f"FDR level {self.scenario.fdr:g}, {trials:,} trials, seed {self.seed}"
+        )
+
+    def figure(self) -> "Figure":
+        return self.figure_later()()
+
+    # What each kind supplies, beside the tables that `saved` names.
+
+    rejections: "DataFrame"
+    curves: "DataFrame"
+
+    def figure_later(self) -> Callable[[], "Figure"]:
+        """`figure` as a function that holds only the curves, and so is cheap to keep or send."""
+        raise NotImplementedError
+
+    def cells(self, summary: Any) -> dict[str, str]:
+        """A method's row in the terminal, by heading."""
+        raise NotImplementedError
+
+    def legend(self) -> tuple[str, str]:
+        """What is measured, and when a trial stops."""
+        raise NotImplementedError
+
+    def shortfalls(self) -> Iterator[str]:
+        """A sentence for each method that the budget cut short."""
+        raise NotImplementedError
+
+    def ranking_keys(self, table: "DataFrame") -> list[Any]:
+        """Columns made from the summary, the weightiest last. Lower is better."""
+        raise NotImplementedError
+
+    def pull_gaps(self, table: "DataFrame", best: int) -> list[Gap]:
+        """Each method's `cost` less the `best` one's. It gives `table` any limits that it lacks."""
+        raise NotImplementedError
+
+    def _summarise(self, label: str, outcome: Outcome) -> Any:
+        raise NotImplementedError
+
+    def _size(self) -> str:
+        raise NotImplementedError
 
     def _doubts(self) -> list[str]:
-        """The cautions that follow from the scenario and the methods alone."""
+        """The cautions that follow from the scenario alone."""
+        raise NotImplementedError
+
+    def _objection(self, method: Method) -> str | None:
         raise NotImplementedError
 
     def _fdr_series(self, outcome: Outcome) -> tuple[Floats, Floats]:
         """The FDR and its standard error as the trials go on, ending with the final ones."""
-        raise NotImplementedError
-
-    @property
-    def summary(self) -> "DataFrame":
-        raise NotImplementedError
-
-    @cached_property
-    def rejections(self) -> "DataFrame":
-        raise NotImplementedError
-
-    @cached_property
-    def curves(self) -> "DataFrame":
-        raise NotImplementedError
-
-    def figure(self) -> "Figure":
-        raise NotImplementedError
-
-    def figure_later(self) -> Callable[[], "Figure"]:
-        """`figure` as a function that holds only the curves, and so is cheap to keep or send."""
-        light = type(self)(self.scenario, self.seed, [])
-        light.methods, light.curves = self.methods, self.curves
-        return light.figure
-
-    def _power(self, outcome: Outcome) -> dict[str, Any]:
         raise NotImplementedError
 
     def _by_method(self, columns: Any) -> "DataFrame":
@@ -134,97 +172,14 @@ class Results:
         return pd.concat(parts, ignore_index=True)
 
 
-class Comparison(Results):
-    """What `compare` returns. It unpacks into its two main tables: `trials, rejections = ...`."""
+def log_spaced(last: int, points: int = _FDR_LOOKS) -> Ints:
+    return np.unique(np.geomspace(1, last, points).round().astype(np.int64))
 
-    scenario: Scenario
-    saved = ("summary", "trials", "rejections", "curves")
 
-    def _doubts(self) -> list[str]:
-        return cautions(self.scenario, self.methods.values())
-
-    def _fdr_series(self, outcome: Outcome) -> tuple[Floats, Floats]:
-        pulls = np.geomspace(1, outcome.trials["pulls"].max(initial=1), _FDR_LOOKS)
-        return fdr_curve(outcome).at(np.unique(pulls.round().astype(np.int64)))[1:]
-
-    @cached_property
-    def summaries(self) -> list[Summary]:
-        return [summarise(label, outcome) for label, outcome in self.outcomes.items()]
-
-    @property
-    def summary(self) -> "DataFrame":
-        """One row a method: pulls to target with its 95% interval, and final TPR and FDR."""
-        counts = [name for name in Summary._fields if name.startswith("pulls_to_target")]
-        return frame(self.summaries).astype(dict.fromkeys(counts, "Int64"))
-
-    def _power(self, outcome: Outcome) -> dict[str, Any]:
-        true, non_nulls = outcome.trials["true"], outcome.trials["non_nulls"]
-        return {"tpr": true / np.where(non_nulls, non_nulls, np.nan)}
-
-    @cached_property
-    def rejections(self) -> "DataFrame":
-        """One row a rejection. `truth` is whether the arm is non-null; a replay adds `name`."""
-        replay = self.scenario.replay
-
-        def columns(outcome: Outcome) -> dict[str, Any]:
-            found = {name: outcome.rejections[name] for name in ("trial", "pull", "arm", "truth")}
-            if replay is not None:
-                names = np.array(replay.measurements.names, dtype=object)
-                found["name"] = names[outcome.rejections["origin"]]
-            return found
-
-        return self._by_method(columns)
-
-    @cached_property
-    def curves(self) -> "DataFrame":
-        """TPR and FDR against pulls, with errors and 95% limits. Finished trials keep theirs."""
-        last = max(int(outcome.trials["pulls"].max()) for outcome in self.outcomes.values())
-        pulls = np.unique(np.geomspace(1, last, _CURVE_POINTS).round().astype(np.int64))
-
-        def columns(outcome: Outcome) -> dict[str, Any]:
-            tpr, fdr = tpr_curve(outcome).at(pulls), fdr_curve(outcome).at(pulls)
-            with_effects = int(np.count_nonzero(outcome.trials["non_nulls"]))
-            tpr_low, tpr_high = rate_limits(tpr.mean, tpr.error, with_effects)
-            fdr_low, fdr_high = rate_limits(fdr.mean, fdr.error, outcome.trials.size)
-            return {
-                "pull": pulls,
-                "tpr": tpr.mean,
-                "tpr_error": tpr.error,
-                "fdr": fdr.mean,
-                "fdr_error": fdr.error,
-                "tpr_low": tpr_low,
-                "tpr_high": tpr_high,
-                "fdr_low": fdr_low,
-                "fdr_high": fdr_high,
-            }
-
-        return self._by_method(columns)
-
-    def replay(self, method: str, trial: int) -> "DataFrame":
-        """Run one trial again, with a row for each pull.
-
-        Each has the arm, the value seen, the arm's log e-value after it, and the number of
-        discoveries so far.
-        """
-        if method not in self.methods:
-            raise unknown("method", method, self.methods)
-        outcome = self.outcomes[method]
-        trial = check_whole("trial", trial, 0, outcome.trials.size - 1)
-        history = np.zeros(outcome.trials["pulls"][trial], PULL)
-        span = range(trial - trial % chunk_size(self.scenario), trial + 1)
-        again = run_chunk(Chunk(self.scenario, self.methods[method], self.seed, span), history)
-        if again.trials[-1] != outcome.trials[trial]:
-            raise ValueError(f"{method} did not repeat itself: take randomness from reset's rng")
-        pulls = np.arange(1, history.size + 1)
-        found_at = outcome.rejections["pull"][outcome.rejections["trial"] == trial]
-        columns = {name: history[name] for name in history.dtype.names or ()}
-        discoveries = np.searchsorted(found_at, pulls, side="right")
-        return frame({"pull": pulls, **columns, "discoveries": discoveries})
-
-    def figure(self) -> "Figure":
-        from ..plotting.curves import comparison_figure
-
-        return comparison_figure(self)
+def format_rate(mean: float | None, error: float | None) -> str:
+    if mean is None:
+        return "no effects"
+    return f"{mean:.3f}" if error is None else f"{mean:.3f} ± {error:.3f}"
 
 
 def frame(content: Any) -> "DataFrame":

@@ -16,8 +16,8 @@ from ..scenarios import Scenario
 from ..scenarios.distributions import Distribution
 from .compare import compare
 from .intervals import exceeds, mean_and_error
+from .outcome import Outcome
 from .probing import Growth, Prober
-from .runner import Outcome
 
 _N_ARMS = 5
 _FALSE_ALARM = 1e-3

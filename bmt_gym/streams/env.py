@@ -15,7 +15,6 @@ from ..envs.seeded import Seeded
 from ..fdr import online_rule
 from ..jit import Bools, bind
 from ..jit.state import exclusive
-from ..scenarios import load_stream
 from ..scenarios.bandit import Bandit
 from ..scenarios.contamination import extremes
 from ..scenarios.custom_attack import CustomAttacks
@@ -24,7 +23,7 @@ from .experiment import CONTROL, Experiment
 from .instances import draw_streams
 from .observation import Observer
 from .render import render_stream
-from .scenario import StreamScenario
+from .scenario import StreamScenario, load_stream
 from .terms import Terms
 
 _FIRST_ROOM = 1024

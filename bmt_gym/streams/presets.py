@@ -1,6 +1,8 @@
-"""Streams by name: a summary and the fields of a `StreamScenario`."""
+"""Streams by name."""
 
 from typing import Any
+
+from ..scenarios.presets import Preset
 
 _GAUSSIAN: dict[str, Any] = {
     "n_experiments": 500,
@@ -21,12 +23,12 @@ _BERNOULLI: dict[str, Any] = {
     "budget": 25_000,
 }
 
-STREAM_PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
-    "stream-gaussian": (
+STREAM_PRESETS = {
+    "stream-gaussian": Preset(
         "500 experiments of 50 arms: the best at 8, the rest from 0 to 5, unit normal noise",
         _GAUSSIAN,
     ),
-    "stream-outliers": (
+    "stream-outliers": Preset(
         "stream-gaussian, with 5% Lévy outliers near +1000 and a larger budget",
         {
             **_GAUSSIAN,
@@ -35,11 +37,11 @@ STREAM_PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
             "budget": 2_000,
         },
     ),
-    "stream-bernoulli": (
+    "stream-bernoulli": Preset(
         "50 experiments of 50 arms: the best rate 0.7, the rest from 0 to 0.4",
         _BERNOULLI,
     ),
-    "stream-clicks": (
+    "stream-clicks": Preset(
         "20 experiments of 5 arms: the best click rate 2.5%, the rest from 1% to 1.5%",
         {
             **_BERNOULLI,

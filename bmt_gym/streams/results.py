@@ -1,24 +1,25 @@
 """The results of a comparison on a stream, as figures of merit, tables and files."""
 
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..evidence.sequences import make_sequence
-from ..jit import Floats
+from ..core.method import Method
+from ..evidence.sequences import choose_sequence, make_sequence
+from ..jit import Floats, Ints
 from ..simulate.cautions import broken_promises
-from ..simulate.intervals import mean_and_error
-from ..simulate.results import Results, frame
-from ..simulate.runner import Outcome
+from ..simulate.gaps import Gap
+from ..simulate.intervals import mean_and_error, total_interval
+from ..simulate.metrics import final_figures
+from ..simulate.outcome import Outcome
+from ..simulate.results import CURVE_POINTS, Results, format_rate, log_spaced
 from .scenario import StreamScenario
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
-
-_CURVE_POINTS = 500
-_FDR_LOOKS = 50
 
 
 class StreamSummary(NamedTuple):
@@ -44,59 +45,12 @@ class StreamSummary(NamedTuple):
     seconds: float
 
 
-def summarise_stream(label: str, outcome: Outcome) -> StreamSummary:
-    trials = outcome.trials
-    with_effects, rejections = trials[trials["non_nulls"] > 0], trials["true"] + trials["false"]
-    bdr, bdr_error = mean_and_error(with_effects["best"] / with_effects["non_nulls"])
-    fdp = trials["false"] / np.maximum(rejections, 1)
-    return StreamSummary(
-        method=label,
-        pulls=float(trials["pulls"].mean()),
-        pulls_error=mean_and_error(trials["pulls"])[1],
-        bdr=bdr,
-        bdr_error=bdr_error,
-        fdr=float(fdp.mean()),
-        fdr_error=mean_and_error(fdp)[1],
-        mfdr=float(trials["false"].mean() / (rejections.mean() + 1)),
-        trials=trials.size,
-        total_pulls=int(trials["pulls"].sum()),
-        seconds=outcome.seconds,
-    )
-
-
 class StreamComparison(Results):
     """What `compare` returns for a stream. It unpacks like a `Comparison`."""
 
     scenario: StreamScenario
     saved = ("summary", "trials", "rejections", "experiments", "curves")
-
-    @cached_property
-    def summaries(self) -> list[StreamSummary]:
-        return [summarise_stream(label, outcome) for label, outcome in self.outcomes.items()]
-
-    @property
-    def summary(self) -> "DataFrame":
-        """One row a method, with the fields of `StreamSummary`."""
-        return frame(self.summaries)
-
-    def _fdr_series(self, outcome: Outcome) -> tuple[Floats, Floats]:
-        runs = outcome.rejections.reshape(-1, self.scenario.n_experiments)
-        looks = np.unique(np.geomspace(1, runs.shape[1], _FDR_LOOKS).round().astype(np.int64)) - 1
-        counted = runs["rejected"], runs["rejected"] & ~runs["truth"]
-        rejected, false = (each.cumsum(axis=1)[:, looks] for each in counted)
-        fdp = false / np.maximum(rejected, 1)
-        return fdp.mean(axis=0), fdp.std(axis=0) / np.sqrt(max(len(fdp) - 1, 1))
-
-    def _doubts(self) -> list[str]:
-        notes = broken_promises(self.scenario)
-        for label, method in self.methods.items():
-            if objection := make_sequence(method.evidence, self.scenario.assumptions).objection():
-                notes.append(f"{label} has no FDR guarantee here: {objection}.")
-        return notes
-
-    def _power(self, outcome: Outcome) -> dict[str, Any]:
-        best, non_nulls = outcome.trials["best"], outcome.trials["non_nulls"]
-        return {"best_discoveries": best, "bdr": best / np.where(non_nulls, non_nulls, np.nan)}
+    cost, power, hits = "pulls", "bdr", "best"
 
     @cached_property
     def experiments(self) -> "DataFrame":
@@ -127,28 +81,75 @@ class StreamComparison(Results):
     @cached_property
     def curves(self) -> "DataFrame":
         """The mean pulls, best-arm discoveries and FDR after so many experiments."""
-        length = self.scenario.n_experiments
-        shown = np.unique(np.linspace(1, length, _CURVE_POINTS).round().astype(np.int64))
+        evenly = np.linspace(1, self.scenario.n_experiments, CURVE_POINTS)
+        shown = np.unique(evenly.round().astype(np.int64))
 
         def columns(outcome: Outcome) -> dict[str, Any]:
-            runs = outcome.rejections.reshape(-1, length)
-            counted = (
-                runs["pulls"],
-                runs["best"],
-                runs["rejected"],
-                runs["rejected"] & ~runs["truth"],
-            )
-            pulls, best, rejected, false = (each.cumsum(axis=1)[:, shown - 1] for each in counted)
-            return {
-                "experiments": shown,
-                "pulls": pulls.mean(axis=0),
-                "best_discoveries": best.mean(axis=0),
-                "fdr": (false / np.maximum(rejected, 1)).mean(axis=0),
-            }
+            running = self._running(outcome, shown)
+            return {"experiments": shown} | {name: running[name].mean(axis=0) for name in running}
 
         return self._by_method(columns)
 
-    def figure(self) -> "Figure":
-        from ..plotting.streams import stream_figure
+    def figure_later(self) -> Callable[[], "Figure"]:
+        from .figures import stream_figure  # on demand, since it loads Matplotlib
 
-        return stream_figure(self)
+        return partial(stream_figure, self.curves, self.scenario.fdr)
+
+    def cells(self, summary: StreamSummary) -> dict[str, str]:
+        return {
+            "pulls": f"{summary.pulls:,.0f}",
+            "BDR": format_rate(summary.bdr, summary.bdr_error),
+            "FDR": format_rate(summary.fdr, summary.fdr_error),
+            "mFDR": f"{summary.mfdr:.3f}",
+        }
+
+    def legend(self) -> tuple[str, str]:
+        return (
+            "BDR is the share of non-null experiments won by a best arm",
+            f"Pulls are for the whole stream, at up to {self.scenario.budget:,} an experiment. "
+            f"Here auto is the {choose_sequence(self.scenario.assumptions)} confidence sequence.",
+        )
+
+    def shortfalls(self) -> Iterator[str]:
+        for label, outcome in self.outcomes.items():
+            spent = (outcome.rejections["pulls"] == self.scenario.budget).mean()
+            if spent >= 0.1:
+                yield f"{label} ran out of budget in {spent:.0%} of the experiments."
+
+    def ranking_keys(self, table: "DataFrame") -> list[Any]:
+        return [table["pulls"], -table["bdr"].round(2)]
+
+    def pull_gaps(self, table: "DataFrame", best: int) -> list[Gap]:
+        most = self.scenario.budget * self.scenario.n_experiments
+        pulls = np.array([outcome.trials["pulls"] for outcome in self.outcomes.values()])
+        table[["pulls_low", "pulls_high"]] = [total_interval(own, 0, most) for own in pulls]
+        return [(each.mean(), *total_interval(each, -most, most)) for each in pulls - pulls[best]]
+
+    def _summarise(self, label: str, outcome: Outcome) -> StreamSummary:
+        pulls, true, false = (outcome.trials[name] for name in ("pulls", "true", "false"))
+        mfdr = float(false.mean() / ((true + false).mean() + 1))
+        figures = final_figures(outcome, self.power, self.hits)
+        return StreamSummary(
+            label, pulls.mean().item(), mean_and_error(pulls)[1], **figures, mfdr=mfdr
+        )
+
+    def _size(self) -> str:
+        return f"{self.scenario.n_experiments:,} experiments of up to {self.scenario.n_arms:,} arms"
+
+    def _doubts(self) -> list[str]:
+        laws = self.scenario.best, self.scenario.rest
+        return broken_promises(self.scenario, [law.support() for law in laws if law])
+
+    def _objection(self, method: Method) -> str | None:
+        return make_sequence(method.evidence, self.scenario.assumptions).objection()
+
+    def _fdr_series(self, outcome: Outcome) -> tuple[Floats, Floats]:
+        fdp = self._running(outcome, log_spaced(self.scenario.n_experiments))["fdr"]
+        return fdp.mean(axis=0), fdp.std(axis=0) / np.sqrt(max(len(fdp) - 1, 1))
+
+    def _running(self, outcome: Outcome, lengths: Ints) -> dict[str, Any]:
+        """The figures of `curves` after so many experiments, with a row for each trial."""
+        runs = outcome.rejections.reshape(-1, self.scenario.n_experiments)
+        counted = runs["pulls"], runs["best"], runs["rejected"], runs["rejected"] & ~runs["truth"]
+        pulls, best, rejected, false = (each.cumsum(axis=1)[:, lengths - 1] for each in counted)
+        return {"pulls": pulls, "best_discoveries": best, "fdr": false / np.maximum(rejected, 1)}

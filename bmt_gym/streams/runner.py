@@ -1,6 +1,5 @@
 """Plays one method on some trials of a stream, with one compiled call for each experiment."""
 
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -10,10 +9,8 @@ from ..core.method import Method
 from ..fdr import online_rule
 from ..jit import Records, bind, records
 from ..scenarios.bandit import Bandit
-from ..scenarios.custom_attack import CustomAttacks
 from .driver import StreamDriver, begin, finished
 from .experiment import CONTROL
-from .instances import draw_streams
 from .scenario import StreamScenario
 
 STREAM_TRIAL = records(
@@ -36,36 +33,7 @@ _FIRST_ROOM = 2**14
 _RESUME, _OUT_OF_ROOM = 0, -1
 
 
-def play_streams(
-    scenario: StreamScenario,
-    method: Method,
-    seeds: list[np.random.SeedSequence],
-    trials: range,
-    drawn: int,
-) -> tuple[Records, Records, float]:
-    """Play the first of `drawn` trials. Returns the fields of an `Outcome`.
-
-    Its second array has an `EXPERIMENT` record for every experiment, rejected or not.
-    """
-    truth_rng, noise_rng = map(np.random.default_rng, seeds[:2])
-    started = time.perf_counter()
-    instances, sizes = draw_streams(scenario, truth_rng, drawn)
-    attacks = CustomAttacks(scenario, instances, side_by_side=False)
-    bandits = Bandit.of(scenario, instances, noise_rng, attacks)
-    experiments = np.zeros((len(trials), scenario.n_experiments), EXPERIMENT)
-    experiments["trial"], experiments["experiment"] = np.indices(experiments.shape)
-    experiments["trial"] += trials.start
-    seconds = time.perf_counter() - started
-    player = _Player(scenario, method, seeds[2], bandits, experiments.ravel())
-    started = time.perf_counter()
-    for row, n_arms in enumerate(sizes[: experiments.size].tolist()):
-        if row % scenario.n_experiments == 0:
-            rule = online_rule(method.rule, scenario.fdr)
-        rule.record(player.play(row, n_arms, rule.level))
-    return _totals(experiments), experiments.ravel(), seconds + time.perf_counter() - started
-
-
-class _Player:
+class Player:
     """Calls `_play`, and makes room whenever it asks: a budget may be far too large to keep."""
 
     def __init__(
@@ -74,7 +42,7 @@ class _Player:
         method: Method,
         seed: np.random.SeedSequence,
         bandits: Bandit,
-        experiments: Records,
+        trials: range,
     ) -> None:
         self.driver = StreamDriver(
             method.make_policy(),
@@ -88,19 +56,28 @@ class _Player:
             allow_invalid=True,
         )
         self.driver.allocate(scenario.n_arms)
-        self.bandits, self.experiments = bandits, experiments
+        self.bandits = bandits
+        self.experiments = table = np.zeros((len(trials), scenario.n_experiments), EXPERIMENT)
+        table["trial"], table["experiment"] = np.indices(table.shape)
+        table["trial"] += trials.start
         self.kernel = self._bind(_FIRST_ROOM)
 
-    def play(self, row: int, n_arms: int, level: float) -> bool:
-        verdict = self.kernel(row, n_arms, level)
-        while verdict == _OUT_OF_ROOM:
-            self.kernel = self._bind(2 * self.driver.view.pulls)
-            verdict = self.kernel(row, _RESUME, level)
-        return bool(verdict)
+    def play(self) -> tuple[Records, Records]:
+        """A `STREAM_TRIAL` for each trial, and an `EXPERIMENT` for each, rejected or not."""
+        sizes = np.count_nonzero(self.bandits.arms["origin"][: self.experiments.size] >= 0, axis=1)
+        for row, n_arms in enumerate(sizes.tolist()):
+            if row % self.experiments.shape[1] == 0:
+                rule = online_rule(self.driver.terms.rule, self.driver.terms.fdr)
+            verdict = self.kernel(row, n_arms, rule.level)
+            while verdict == _OUT_OF_ROOM:
+                self.kernel = self._bind(2 * self.driver.view.pulls)
+                verdict = self.kernel(row, _RESUME, rule.level)
+            rule.record(bool(verdict))
+        return _totals(self.experiments), self.experiments.ravel()
 
     def _bind(self, room: int) -> Callable[..., int]:
         self.driver.reserve(room)
-        return bind(_play, self.bandits, self.driver.loop, self.experiments, room)
+        return bind(_play, self.bandits, self.driver.loop, self.experiments.ravel(), room)
 
 
 def _play(

@@ -1,13 +1,15 @@
 """A stream of A/B/n experiments to simulate."""
 
 import math
-from typing import Annotated, Self
+from pathlib import Path
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from ..assumptions import Assumptions, NoiseAssumptions, as_noise_assumptions
 from ..checks import MAX_STREAM_ARMS
 from ..scenarios.distributions import Law, Point
+from ..scenarios.presets import load_as
 from ..scenarios.world import World
 from ..settings import Level, NonNegative
 from .replay import StreamReplay
@@ -85,3 +87,8 @@ class StreamScenario(World):
         assert self.best is not None
         typical = self.best.mean() if isinstance(self.best, Point) else self.best.scipy.median()
         return self.assumptions.at(float(typical))
+
+
+def load_stream(source: str | Path | StreamScenario, /, **changes: Any) -> StreamScenario:
+    """A stream from a preset's name, a TOML file or a `StreamScenario`, with any fields changed."""
+    return load_as(StreamScenario, source, changes)

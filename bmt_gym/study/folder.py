@@ -8,7 +8,7 @@ import numpy as np
 
 from ..io.files import MANIFEST
 from ..io.folder import read_manifest
-from ..simulate.runner import Outcome
+from ..simulate.outcome import Outcome
 from .manifest import FORMAT_VERSION
 
 if TYPE_CHECKING:

@@ -12,7 +12,6 @@ from ..core.method import Method, installed_policies
 from ..io.files import file_digest
 from ..jit.fingerprint import LIBRARIES, SOURCE, own_source, users_sources
 from ..settings import name_and_options
-from ..simulate.runner import chunk_size
 from .study_file import Cell, Study
 
 FORMAT_VERSION = 1
@@ -50,7 +49,7 @@ def describe_method(method: Method) -> dict[str, Any]:
 def _describe_cell(cell: Cell) -> dict[str, Any]:
     return {
         "trials": cell.trials,
-        "chunk_size": chunk_size(cell.scenario),
+        "chunk_size": cell.problem.chunk_size,
         "scenario": describe_setting(cell.scenario.model_dump()),
         "methods": {method.label: describe_method(method) for method in cell.methods},
     }

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..checks import check_whole
 from ..io.files import MANIFEST, own_files, write_arrays
 from ..io.folder import claim_folder, first_difference
-from ..simulate.compare import collect
+from ..simulate.outcome import Outcome
 from ..simulate.results import Results
-from ..simulate.runner import Chunk, Outcome, most_pulls, run_chunk, split_trials
+from ..simulate.runner import Chunk, run_chunk
 from ..simulate.workers import all_cores, run_all
 from .folder import TABLES, StudyResults, read_piece
 from .manifest import describe_method, make_manifest, versions
@@ -79,8 +79,8 @@ def run_study(
 
 def _pieces(number: int, cell: Cell, seed: int) -> Iterator[list[Piece]]:
     """Each method's pieces. Their names are part of the folder's format."""
-    spans = split_trials(cell.scenario, cell.trials)
-    affordable = _MOST_PULLS_IN_A_PIECE // (len(spans[0]) * most_pulls(cell.scenario))
+    spans = cell.problem.split(cell.trials)
+    affordable = _MOST_PULLS_IN_A_PIECE // (len(spans[0]) * cell.problem.most_pulls)
     size = max(1, min(affordable, len(spans) // _FEWEST_PIECES, 64))
     groups = [spans[first : first + size] for first in range(0, len(spans), size)]
     for place, method in enumerate(cell.methods):
@@ -108,7 +108,7 @@ def _run_piece(piece: Piece) -> Outcome:
 
 def _load(folder: Path, cell: Cell, pieces: list[list[Piece]], seed: int) -> Results:
     outcomes = (Outcome.join(read_piece(folder / piece.file) for piece in own) for own in pieces)
-    return collect(cell.scenario, seed, list(zip(cell.methods, outcomes, strict=True)))
+    return cell.problem.results(cell.scenario, seed, list(zip(cell.methods, outcomes, strict=True)))
 
 
 def _write_tables(
@@ -146,6 +146,6 @@ def _write_tables(
 def _blocks(results: Results) -> Iterator[tuple[str, Any]]:
     for label, outcome in results.outcomes.items():
         for first, block in outcome.blocks():
-            part = collect(results.scenario, results.seed, [(results.methods[label], block)])
+            part = type(results)(results.scenario, results.seed, [(results.methods[label], block)])
             for name, table in zip(("trials", "rejections"), part, strict=True):
                 yield name, table.assign(trial=table["trial"] + first)

@@ -12,13 +12,8 @@ from pydantic import Field, field_validator
 from ..core.method import Method, files_beside
 from ..scenarios import load_any
 from ..settings import Settings, read_toml
-from ..simulate.compare import (
-    MAX_TRIALS,
-    AnyScenario,
-    check_results_fit,
-    default_trials,
-    load_methods,
-)
+from ..simulate.compare import MAX_TRIALS, plan_comparison
+from ..simulate.problem import Problem, problem_of
 
 MAX_CELLS = 1000
 Trials = Annotated[int, Field(ge=1, le=MAX_TRIALS)]
@@ -70,9 +65,13 @@ class Cell(NamedTuple):
 
     family: str
     swept: dict[str, Any]
-    scenario: AnyScenario
+    scenario: Any
     methods: list[Method]
     trials: int
+
+    @property
+    def problem(self) -> Problem:
+        return problem_of(self.scenario)
 
     @property
     def name(self) -> str:
@@ -119,9 +118,10 @@ def _expand(study: Study, family: Family, folder: Path) -> Iterator[Cell]:
         linked = {field: values[places[0]] for field, values in along.items()}
         try:
             scenario = base.replace(**_dotted(study.set) | _dotted(family.set) | swept | linked)
-            chosen = load_methods(methods and [files_beside(m, folder) for m in methods], scenario)
-            trials = family.trials or study.trials or default_trials(scenario)
-            check_results_fit(scenario, len(chosen), trials)
+            sources = methods and [files_beside(method, folder) for method in methods]
+            chosen, trials = plan_comparison(
+                problem_of(scenario), sources, family.trials or study.trials
+            )
         except ValueError as error:
             raise ValueError(f"{cell_name(title, swept)}: {error}") from None
         yield Cell(title, swept, scenario, chosen, trials)

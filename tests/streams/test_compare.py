@@ -8,7 +8,9 @@ from typer.testing import CliRunner
 
 from bmt_gym import Policy, StreamMethod, StreamScenario, compare, load_scenario, load_stream
 from bmt_gym.cli import app
-from bmt_gym.simulate.runner import Chunk, Outcome, run_chunk, split_trials
+from bmt_gym.simulate.outcome import Outcome
+from bmt_gym.simulate.problem import problem_of
+from bmt_gym.simulate.runner import Chunk, run_chunk
 
 UNIT = {"bounds": (0, 1), "epsilon": 0}
 
@@ -69,7 +71,7 @@ def test_chunks_pickle_and_join_into_the_comparison():
     scenario, method = load_stream("stream-gaussian"), StreamMethod(policy="lucb", rule="lord++")
     assert StreamScenario(**json.loads(scenario.model_dump_json())) == scenario
     assert method.model_dump(mode="json")["label"] == "lucb/auto/lord++"
-    chunks = [Chunk(scenario, method, 3, span) for span in split_trials(scenario, 12)]
+    chunks = [Chunk(scenario, method, 3, span) for span in problem_of(scenario).split(12)]
     joined = Outcome.join([run_chunk(pickle.loads(pickle.dumps(chunk))) for chunk in chunks])
     result = compare(scenario, method, trials=11, seed=3)
     assert len(chunks) == 2

@@ -37,13 +37,13 @@ class Report:
     def add(self, cell: Any, results: Results) -> pd.DataFrame:
         """Add a scenario's section, and return its standings."""
         table = standings(results)
-        self.points.append(Point(cell.family, cell.swept, table))
+        self.points.append(Point(cell.family, cell.swept, table, (results.cost, results.power)))
         self.sections.append(
             {
                 "name": cell.name,
-                "scenario": cell.scenario,
-                "trials": cell.trials,
-                "stream": "bdr" in table,
+                "terms": f"{results.terms}. {results.legend()[1]}",
+                "cost": results.cost,
+                "power": results.power,
                 "rows": table.sort_values("rank").to_dict("records"),
                 "cautions": results.cautions,
                 "figure": self._plan(cell.name, results.figure_later()),
@@ -56,13 +56,13 @@ class Report:
     ) -> None:
         sweeps = [self._plan(name, draw) for name, draw in sweep_figures(self.points)]
         self._draw_all(workers)
-        kinds = [[p.table for p in self.points if ("bdr" in p.table) == s] for s in (False, True)]
+        kinds = dict.fromkeys(point.measures for point in self.points)
         environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
         environment.filters["number"] = _number
         template = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
         page = environment.from_string(template).render(
             title=title,
-            rankings=[_overall(tables) for tables in kinds if tables],
+            rankings=[_overall([p for p in self.points if p.measures == kind]) for kind in kinds],
             sweeps=sweeps,
             sections=self.sections,
             command=command,
@@ -101,12 +101,12 @@ def _render(draw: Callable[[], Figure]) -> dict[str, bytes]:
     return files
 
 
-def _overall(tables: list[pd.DataFrame]) -> list[dict[str, Any]]:
+def _overall(points: list[Point]) -> list[dict[str, Any]]:
     """Each method's record over the scenarios it ran in, best first."""
     rows = []
-    for table in tables:
-        pulls = table["pulls" if "bdr" in table else "pulls_to_target"].astype(float)
-        missed = pulls.isna() & table.get("tpr", pulls).notna()
+    for _, _, table, (cost, power) in points:
+        pulls = table[cost].astype(float)
+        missed = pulls.isna() & table[power].notna()
         slowdown = np.log(pulls / pulls[table["rank"].idxmin()])
         rows.append(table.assign(missed=missed, slowdown=slowdown, first=table["rank"] == 1))
     record = (

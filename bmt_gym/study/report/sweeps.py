@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ...plotting.curves import add_legend, line_styles, plain_text, use_log_scale
+from ...plotting.curves import add_legend, draw_lines, plain_text, use_log_scale
 from ..study_file import cell_name, value_text
 
 _LABELS = {"tpr": "final TPR", "bdr": "BDR", "fdr": "FDR", "mfdr": "mFDR", "n_arms": "arms"}
@@ -22,6 +22,7 @@ class Point(NamedTuple):
     family: str
     swept: dict[str, Any]
     table: pd.DataFrame
+    measures: tuple[str, str]  # its columns of cost and of power
 
 
 def sweep_figures(points: list[Point]) -> Iterator[tuple[str, Callable[[], Figure]]]:
@@ -39,9 +40,8 @@ def _figure(field: str, line: list[Point]) -> Figure:
     table = pd.concat(
         point.table.assign(**{field: [point.swept[field]] * len(point.table)}) for point in line
     )
-    measures = ("pulls", "bdr") if "bdr" in table else ("pulls_to_target", "tpr")
     figure = Figure(figsize=(10, 4), layout="constrained")
-    for axes, measure in zip(figure.subplots(1, 2), measures, strict=True):
+    for axes, measure in zip(figure.subplots(1, 2), line[0].measures, strict=True):
         draw_sweep(axes, table, field, measure)
     add_legend(figure, axes)
     return figure
@@ -53,18 +53,15 @@ def draw_sweep(axes: Axes, table: pd.DataFrame, field: str, measure: str) -> Non
     numeric = all(type(value) in (int, float) and np.isfinite(value) for value in values)
     places, names = pd.factorize(pd.Series([value_text(value) for value in values]))
     table = table.assign(x=values if numeric else places)
-    methods = table.groupby("method", sort=False)
-    for (label, rows), style in zip(methods, line_styles(), strict=False):
-        rows = rows.sort_values("x")
+    for rows, colour in draw_lines(axes, table, "x", measure, marker="o"):
         y = rows[measure].astype(float)
-        axes.plot(rows["x"], y, marker="o", label=plain_text(str(label)), **style)
         if f"{measure}_low" in rows:
             ends = rows[[f"{measure}_low", f"{measure}_high"]].astype(float).to_numpy().T
-            axes.vlines(rows["x"], ends[0], ends[1], color=style["color"])
+            axes.vlines(rows["x"], ends[0], ends[1], color=colour)
             unbounded = np.isnan(ends[1]) & y.notna().to_numpy()
             for x, low in zip(rows["x"][unbounded], ends[0][unbounded], strict=True):
                 top: dict[str, Any] = {"xy": (x, 1), "xycoords": ("data", "axes fraction")}
-                arrow = {"arrowstyle": "->", "color": style["color"]}
+                arrow = {"arrowstyle": "->", "color": colour}
                 axes.annotate("", xytext=(x, low), textcoords="data", arrowprops=arrow, **top)
         lost = rows["fdr_exceeded"].to_numpy()
         axes.plot(rows["x"][lost], y[lost], "kx", markersize=11)
@@ -87,4 +84,3 @@ def draw_sweep(axes: Axes, table: pd.DataFrame, field: str, measure: str) -> Non
         xlabel=_LABELS.get(field, plain_text(field)),
         ylabel=_LABELS.get(measure, measure.replace("_", " ")),
     )
-    axes.spines[["top", "right"]].set_visible(False)

@@ -1,0 +1,69 @@
+"""The first kind of problem: which of these arms are above the threshold?"""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..assumptions import Assumptions, require_promises
+from ..core.method import Method
+from ..evidence import make_evidence
+from ..io.measurements import check_shares
+from ..jit import Records
+from ..scenarios import PRESETS, Replay, Scenario
+from ..scenarios.bandit import Bandit
+from ..scenarios.instances import Instances, draw_instances
+from .comparison import Comparison
+from .play import REJECTION, TRIAL, prepare
+from .problem import Play, Problem
+
+
+class MultipleTest(Problem):
+    scenario: Scenario
+    model, presets, method, results = Scenario, PRESETS, Method, Comparison
+    misplaced = "that is not a stream of experiments, like stream-gaussian"
+    fewest_trials = 10
+
+    @staticmethod
+    def from_table(file: Path, reading: dict[str, Any], promises: dict[str, Any]) -> Scenario:
+        require_promises(promises)
+        replay = Replay(file=file, **reading)
+        if replay.measurements.are_shares:
+            check_shares(replay.measurements.values, promises["threshold"], promises.get("bounds"))
+        budget = int(replay.measurements.counts.sum())
+        return Scenario(replay=replay, assumptions=Assumptions(**promises), budget=budget)
+
+    def default_methods(self) -> list[str]:
+        """`catoni` is undefined at ε = 0, so our evidence stands in."""
+        evidence = "catoni" if self.scenario.assumptions.epsilon > 0 else "auto"
+        published = "uniform", "mean-based", "e-process"
+        return [*(f"{name}/{evidence}" for name in published), "adaptive"]
+
+    def check(self, method: Method) -> None:
+        evidence = make_evidence(method.evidence, method.rule)
+        evidence.build(self.scenario.assumptions, self.scenario.fdr, 1)
+
+    def trial_bytes(self) -> float:
+        scenario = self.scenario
+        if scenario.replay is not None:
+            non_nulls = float(scenario.replay.non_null(scenario.assumptions.threshold).sum())
+        else:
+            non_nulls = min(scenario.non_null_count.support()[1], scenario.n_arms, scenario.budget)
+        return TRIAL.itemsize + 4 * REJECTION.itemsize * non_nulls
+
+    def draw(self, rng: np.random.Generator) -> Instances:
+        return draw_instances(self.scenario, rng, self.chunk_size)
+
+    def prepare(
+        self,
+        method: Method,
+        seed: np.random.SeedSequence,
+        bandits: Bandit,
+        trials: range,
+        history: Records = None,
+    ) -> Play:
+        """`history`, an array of `PULL` records, receives the last trial's pulls."""
+        totals, batch = np.zeros(len(trials), TRIAL), np.zeros(self.scenario.batch_size, np.int64)
+        rejections = np.zeros(totals.size * self.scenario.n_arms, REJECTION)
+        play = prepare(self.scenario, method, seed, bandits, totals, rejections, history)
+        return lambda: (totals, rejections[: play(batch, trials.start)].copy())

@@ -1,0 +1,70 @@
+"""The interface behind which each kind of problem stands: one multiple test, or a stream."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..core.method import Method
+from ..jit import Records
+from ..scenarios.bandit import Bandit
+from ..scenarios.instances import Instances
+from ..scenarios.presets import Kind, kind_of
+from ..scenarios.world import World
+from .results import Results
+
+Play = Callable[[], tuple[Records, Records]]
+
+
+class Problem(Kind):
+    """A scenario, and all that `compare`, studies and the command line need to run it.
+
+    What happened is then told by its `Results`. A new kind subclasses the two, and joins `KINDS`.
+    """
+
+    method: ClassVar[type[Method]]
+    results: ClassVar[type[Results]]
+    fewest_trials: ClassVar[int]  # by default, however large the budget
+
+    def __init__(self, scenario: Any, runs: int = 1) -> None:
+        """A trial has `runs` bandits, each with the scenario's budget."""
+        self.scenario, self.most_pulls = scenario, runs * scenario.budget
+        # Enough trials to hide the set-up, and few enough to share out. It is part of the seeding.
+        sizes = 250, 2**18 // (runs * scenario.n_arms), 2**24 // self.most_pulls
+        self.chunk_size: int = max(1, min(sizes))
+
+    def split(self, trials: int) -> list[range]:
+        size = self.chunk_size
+        return [range(first, min(first + size, trials)) for first in range(0, trials, size)]
+
+    @staticmethod
+    def from_table(file: Path, reading: dict[str, Any], promises: dict[str, Any]) -> World:
+        """The scenario that replays a table, with as many pulls as it holds."""
+        raise NotImplementedError
+
+    def default_methods(self) -> list[str]:
+        """The paper's methods, and ours."""
+        raise NotImplementedError
+
+    def check(self, method: Method) -> None:
+        """Evidence that does not suit the assumptions should fail now, not after the others ran."""
+        raise NotImplementedError
+
+    def trial_bytes(self) -> float:
+        """The most memory that one trial's results take."""
+        raise NotImplementedError
+
+    def draw(self, rng: np.random.Generator) -> Instances:
+        """The truth of a whole chunk of trials."""
+        raise NotImplementedError
+
+    def prepare(
+        self, method: Method, seed: np.random.SeedSequence, bandits: Bandit, trials: range
+    ) -> Play:
+        """Compile what plays these trials, and returns the two arrays of their `Outcome`."""
+        raise NotImplementedError
+
+
+def problem_of(scenario: World) -> Problem:
+    return kind_of(scenario)(scenario)
