@@ -7,7 +7,7 @@ from ..evidence import EVIDENCE
 from ..evidence.sequences import SEQUENCES
 from ..fdr import ONLINE_RULES
 from ..scenarios import PRESETS
-from ..scenarios.contamination import ATTACKS
+from ..scenarios.attacks import ATTACKS
 from ..streams.method import StreamMethod
 from ..streams.presets import STREAM_PRESETS
 from .console import show, table
@@ -19,7 +19,7 @@ def list_command() -> None:
         "Scenario": {name: preset.summary for name, preset in PRESETS.items()},
         "Policy": _policies(Method),
         "Evidence": _headlines(EVIDENCE),
-        "Attack": ATTACKS,
+        "Attack": {name: attack.summary for name, attack in ATTACKS.items()},
         "Stream": {name: summary for name, (summary, _) in STREAM_PRESETS.items()},
         "Stream policy": _policies(StreamMethod),
         "Stream evidence": {"auto": "One of these that the assumptions justify."}

@@ -19,6 +19,7 @@ Flat = NDArray[np.float32]
 
 PER_ARM = 4
 PER_RUN = 4
+REMAINING = -2  # its place, which changes at every pull
 
 
 class Observation(NamedTuple):
@@ -67,8 +68,7 @@ def write_all(ledger: Ledger, flat: Any, remaining: int, epsilon: float) -> floa
         write_arm(ledger, flat, arm)
     best = best_unrejected(ledger)
     write_standing(ledger, flat, best)
-    write_remaining(flat, remaining)
-    flat[-1] = epsilon
+    flat[REMAINING], flat[-1] = remaining, epsilon
     return best
 
 
@@ -87,11 +87,6 @@ def write_standing(ledger: Ledger, flat: Any, best: float) -> None:
     open_arms = ledger.tally[0].n_rejected < ledger.arms.size
     flat[-4] = min(max(bar - best, 0.0), FAR) if open_arms else 0.0
     flat[-3] = bar
-
-
-@kernel
-def write_remaining(flat: Any, remaining: int) -> None:
-    flat[-2] = remaining
 
 
 @kernel

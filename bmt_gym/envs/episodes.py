@@ -6,28 +6,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.utils import seeding
 
 from ..checks import check_memory
 from ..core.ledger import BYTES_PER_ARM, Ledger
 from ..core.observation import (
     PER_ARM,
+    PER_RUN,
+    REMAINING,
     Flat,
     best_unrejected,
     observation_bounds,
     write_all,
     write_arm,
-    write_remaining,
     write_standing,
 )
 from ..evidence import EvidenceKernel, make_evidence
-from ..jit import Bools, Floats, Ints, bind, struct
+from ..jit import Bools, Floats, Ints, Records, bind, struct
 from ..jit.intrinsics import prefetch
 from ..jit.state import Stateful
 from ..scenarios import Scenario, load_scenario
 from ..scenarios.bandit import Bandit
-from ..scenarios.custom_attack import CustomAttacks
 from ..scenarios.instances import Instances, draw_instances
+from .render import new_metadata
 from .reward import Reward, Weights
+from .seeded import Seeded
 
 _ARMS_DRAWN_AHEAD = 16_384
 _LOOK_AHEAD = 5
@@ -37,7 +40,7 @@ _LOOK_AHEAD = 5
 class Dynamics(NamedTuple):
     """Everything that a step reads or writes, with a row for each episode."""
 
-    bandits: Bandit
+    bandits: Any  # a `Bandit`
     ledgers: Ledger
     evidence: EvidenceKernel
     evidence_state: Floats
@@ -47,15 +50,15 @@ class Dynamics(NamedTuple):
     best: Floats  # the largest log e-value of an unrejected arm
     epsilon: float
 
-    def restart(self, spare: Instances, rows: Ints, first_spare: int) -> None:
+    def restart(self, arms: Records, classes: Records, rows: Ints, first_spare: int) -> None:
         for place, row in enumerate(rows):
             ledger = self.ledgers.row(row)
             ledger.clear()
             for arm in range(ledger.arms.size):
-                self.bandits.arms[row, arm] = spare.arms[first_spare + place, arm]
+                self.bandits.arms[row, arm] = arms[first_spare + place, arm]
                 self.rejected[row, arm] = False
             for side in range(2):
-                self.bandits.classes[row, side] = spare.classes[first_spare + place, side]
+                self.bandits.classes[row, side] = classes[first_spare + place, side]
             flat = self.observations[row]
             self.best[row] = write_all(ledger, flat, self.bandits.budget, self.epsilon)
 
@@ -66,21 +69,20 @@ class Dynamics(NamedTuple):
         old_tpr, old_fdp, old_log_e = bandit.tpr(), bandit.fdp(), entry.log_e
         value = bandit.pull(arm)
         ledger.record(self.evidence, arm, value)
-        new = ledger.settle()
+        found, _ = bandit.settle(ledger)
         write_arm(ledger, flat, arm)
-        for found in ledger.order[tally.n_rejected - new : tally.n_rejected]:
-            bandit.mark(found)
-            write_arm(ledger, flat, found)
-            self.rejected[row, found] = True
-        if new or (not entry.rejected and max(old_log_e, entry.log_e) >= self.best[row]):
-            leads = not new and entry.log_e >= old_log_e
+        for new in found:
+            write_arm(ledger, flat, new)
+            self.rejected[row, new] = True
+        if found.size or (not entry.rejected and max(old_log_e, entry.log_e) >= self.best[row]):
+            leads = not found.size and entry.log_e >= old_log_e
             self.best[row] = entry.log_e if leads else best_unrejected(ledger)
             write_standing(ledger, flat, self.best[row])
-        write_remaining(flat, bandit.budget - tally.pulls)
+        flat[REMAINING] = bandit.budget - tally.pulls
         tpr, fdp = bandit.tpr(), bandit.fdp()
         reward = self.weights.earned(tpr - old_tpr, fdp - old_fdp)
         if self.weights.guides:
-            reward += self.weights.guidance(bandit, ledger, arm, old_log_e, new)
+            reward += self.weights.guidance(bandit, ledger, arm, old_log_e, found)
         return value, reward, tpr, fdp, bandit.finished(tally.pulls)
 
     def expect(self, row: int, arm: int) -> None:
@@ -114,8 +116,36 @@ class Dynamics(NamedTuple):
         return ended
 
 
-class Episodes(Stateful):
-    """Sets up `Dynamics`, and deals it a new instance whenever an episode restarts."""
+class Dealer(Stateful):
+    """Restarts and steps episodes, with all their randomness from one generator."""
+
+    def __init__(self, env: "Episodes", rng: np.random.Generator, step: Any, *state: Any) -> None:
+        self.scenario, self.instances, self.rng = env._scenario, env._instances, rng
+        bandits = Bandit.of(self.scenario, self.instances, rng, at_once=True)
+        self.dynamics = env._dynamics._replace(bandits=bandits)
+        self.step = bind(step, self.dynamics, *state)
+        self._dealt = self._drawn = 0
+
+    def restart(self, rows: Ints) -> None:
+        if self._dealt + rows.size > self._drawn:
+            # Few at first, since a user may seed every episode and so drop the rest.
+            ahead = min(2 * self._drawn, _ARMS_DRAWN_AHEAD // self.scenario.n_arms)
+            drawn = max(rows.size, ahead)
+            spare = draw_instances(self.scenario, self.rng, drawn)
+            restart = bind(Dynamics.restart, self.dynamics, spare.arms, spare.classes)
+            self._restart, self._dealt, self._drawn = restart, 0, drawn
+        if rows.size:
+            for row in rows if self.instances.histories else ():
+                self.instances.histories.pop(row, None)
+            self._restart(rows, self._dealt)
+            self._dealt += rows.size
+
+
+class Episodes(Seeded):
+    """The state of `rows` episodes, on which each environment is built."""
+
+    metadata = new_metadata()
+    _dealer: Dealer
 
     def __init__(
         self,
@@ -123,62 +153,40 @@ class Episodes(Stateful):
         scenario: str | Path | Scenario,
         evidence: Any,
         reward: Reward | Mapping[str, float] | None,
+        render_mode: str | None,
         changes: Mapping[str, Any],
     ) -> None:
-        self.scenario = scenario = load_scenario(scenario, **changes)
+        super().__init__(render_mode)
+        self.scenario = self._scenario = scenario = load_scenario(scenario, **changes)
         n_arms, assumptions = scenario.n_arms, scenario.assumptions
         check_memory(f"{rows:,} × {n_arms:,} arms", 2 * rows * n_arms * BYTES_PER_ARM)
-        low, high = observation_bounds(n_arms, scenario.budget)
-        self.observation_space = spaces.Box(low, high, dtype=np.float32)
-        self.action_space: spaces.Discrete = spaces.Discrete(n_arms)
-        self.observations = np.zeros((rows, low.size), np.float32)
-        self.rejected = np.zeros((rows, n_arms), np.bool_)
-        self.ledgers = Ledger.allocate(rows, n_arms, assumptions, scenario.fdr)
-        self.evidence = make_evidence(evidence).build(assumptions, scenario.fdr, rows * n_arms)
-        reward = reward if isinstance(reward, Reward) else Reward(**reward or {})
-        self.weights = reward.weights(scenario.budget)
-        self.rng: np.random.Generator | None = None
+        self.evidence, self._running = evidence, False
+        self._observations = np.zeros((rows, PER_ARM * n_arms + PER_RUN), np.float32)
+        self._rejected = np.zeros((rows, n_arms), np.bool_)
         self._instances = Instances.blank(rows, n_arms)
-        self._attacks = CustomAttacks(scenario, self._instances, side_by_side=True)
-        self._best = np.zeros(rows)
-
-    def use_generator(self, rng: np.random.Generator) -> None:
-        """Take all randomness from `rng`, dropping whatever was drawn ahead from another."""
-        self.rng = rng
-        self._dealt = self._drawn = 0
-        self.dynamics = Dynamics(
-            Bandit.of(self.scenario, self._instances, rng, self._attacks),
-            self.ledgers,
-            self.evidence,
-            getattr(self.evidence, "state", np.zeros((self.rejected.size, 0))),
-            self.weights,
-            self.observations,
-            self.rejected,
-            self._best,
-            self.scenario.assumptions.epsilon,
+        kernel = make_evidence(evidence).build(assumptions, scenario.fdr, rows * n_arms)
+        reward = reward if isinstance(reward, Reward) else Reward(**reward or {})
+        self._dynamics = Dynamics(
+            None,  # each dealer has its own
+            Ledger.allocate(rows, n_arms, assumptions, scenario.fdr),
+            kernel,
+            getattr(kernel, "state", np.zeros((rows * n_arms, 0))),
+            reward.weights(scenario.budget),
+            self._observations,
+            self._rejected,
+            np.zeros(rows),
+            assumptions.epsilon,
         )
 
-    def fork(self, rng: np.random.Generator) -> "Episodes":
-        """The same episodes, for restarting and stepping some of them with another generator."""
-        fork = object.__new__(Episodes)
-        vars(fork).update(vars(self))
-        fork.use_generator(rng)
-        return fork
+    def _masks(self) -> Bools:
+        return ~self._rejected | self._rejected.all(axis=1, keepdims=True)
 
-    def restart(self, rows: Ints) -> None:
-        assert self.rng is not None
-        if self._dealt + rows.size > self._drawn:
-            # Few at first, since a user may seed every episode and so drop the rest.
-            ahead = min(2 * self._drawn, _ARMS_DRAWN_AHEAD // self.scenario.n_arms)
-            drawn = max(rows.size, ahead)
-            spare = draw_instances(self.scenario, self.rng, drawn)
-            restart = bind(Dynamics.restart, self.dynamics, spare)
-            self._restart, self._dealt, self._drawn = restart, 0, drawn
-        if rows.size:
-            self._attacks.forget(rows)
-            self._restart(rows, self._dealt)
-            self._dealt += rows.size
+    def _spaces(self, n_arms: int) -> tuple[Any, Any]:
+        bounds = observation_bounds(n_arms, self._scenario.budget)
+        return spaces.Box(*bounds, dtype=np.float32), spaces.Discrete(n_arms)
 
-    def action_masks(self) -> Bools:
-        """The arms worth pulling: those not rejected, or all of them if none is left."""
-        return ~self.rejected | self.rejected.all(axis=1, keepdims=True)
+    def _seed(self, seed: int | None) -> None:
+        if seed is not None:
+            self._np_random, self._np_random_seed = seeding.np_random(seed)
+        if not hasattr(self, "_dealer") or self._dealer.rng is not self.np_random:
+            self._follow_generator()

@@ -7,21 +7,19 @@ from typing import Any, Literal
 import gymnasium
 import numpy as np
 from gymnasium import spaces
-from gymnasium.utils import seeding
 
 from ..checks import check_arms, check_memory, check_whole
 from ..core.ledger import Ledger
-from ..core.observation import PER_ARM, PER_RUN, Observation, observation_bounds
+from ..core.observation import PER_ARM, PER_RUN, Observation
 from ..evidence.merging import Merge, normalised_weights
 from ..evidence.team import MAX_AGENTS, Pool, Team
 from ..extras import needs_extra
-from ..jit import Bools, Floats, Ints, bind
+from ..jit import Bools, Floats, Ints
 from ..jit.state import exclusive
 from ..scenarios import Scenario
-from .episodes import Episodes
+from .episodes import Dealer, Episodes
 from .render import new_metadata, render
 from .reward import Reward
-from .seeded import Seeded
 
 with needs_extra("multi-agent"):
     from pettingzoo import ParallelEnv
@@ -31,7 +29,7 @@ _IDLE = -1
 _ESTIMATES = slice(Observation._fields.index("estimates"), -PER_RUN, PER_ARM)
 
 
-class CollaborationEnv(Seeded, ParallelEnv):
+class CollaborationEnv(Episodes, ParallelEnv):
     """Each round, every agent pulls an arm. Their e-values are merged, and e-BH runs on the result.
 
     Action: an arm. An agent with `holdings` acts on and observes only those, numbered from 0 in
@@ -75,20 +73,18 @@ class CollaborationEnv(Seeded, ParallelEnv):
         render_mode: str | None = None,
         **changes: Any,
     ) -> None:
-        super().__init__(render_mode)
         listed = evidence if isinstance(evidence, list | tuple) else None
         n_agents = _count_agents(n_agents, evidence=listed, holdings=holdings, weights=weights)
         kinds = tuple(listed or [evidence] * n_agents)
         weights = None if weights is None else tuple(weights)
         team = Team(agents=kinds, samples=samples, merge=merge, weights=weights)
-        self._episodes = episodes = Episodes(1, scenario, team, reward, changes)
-        self.scenario = scenario = episodes.scenario
+        super().__init__(1, scenario, team, reward, render_mode, changes)
+        scenario, pool = self.scenario, self._dynamics.evidence
         n_arms = scenario.n_arms
         check_memory(f"the observations of {n_agents} agents", 200 * n_agents * n_arms)
         held, holds = _checked_holdings(holdings, n_agents, n_arms)
-        assert isinstance(episodes.evidence, Pool)
-        shares = episodes.evidence.weights
-        shares[:] = normalised_weights("mean", shares.T * holds, n_agents, n_arms)
+        assert isinstance(pool, Pool)
+        pool.weights[:] = normalised_weights("mean", pool.weights.T * holds, n_agents, n_arms)
         self._private = Ledger.allocate(n_agents, n_arms, scenario.assumptions, scenario.fdr)
         self.possible_agents = [f"agent_{number}" for number in range(n_agents)]
         self.agents: list[str] = []
@@ -101,10 +97,9 @@ class CollaborationEnv(Seeded, ParallelEnv):
         }
         self.observation_spaces, self.action_spaces = {}, {}
         for agent, arms in self.holdings.items():
-            box = spaces.Box(*observation_bounds(arms.size, scenario.budget), dtype=np.float32)
+            box, self.action_spaces[agent] = self._spaces(arms.size)
             mask = spaces.MultiBinary(arms.size)
             self.observation_spaces[agent] = spaces.Dict(observation=box, action_mask=mask)
-            self.action_spaces[agent] = spaces.Discrete(arms.size)
 
     def observation_space(self, agent: str) -> spaces.Dict:
         return self.observation_spaces[agent]
@@ -117,24 +112,21 @@ class CollaborationEnv(Seeded, ParallelEnv):
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[ByAgent, ByAgent]:
         self.agents = []
-        if seed is not None:
-            self._np_random, self._np_random_seed = seeding.np_random(seed)
-        if self._episodes.rng is not self.np_random:
-            self._follow_generator()
-        self._episodes.restart(np.zeros(1, np.int64))
+        self._seed(seed)
+        self._dealer.restart(np.zeros(1, np.int64))
         self._private.arms.fill(0)
         self.agents = list(self.possible_agents)
         nothing = np.zeros(len(self.agents))
-        return self._observations(), self._infos(nothing, nothing > 0, 0.0, 0.0)
+        return self._observe(), self._infos(nothing, nothing > 0, 0.0, 0.0)
 
     @exclusive
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         arms = self._checked_arms(actions)
         samples, pulled = np.zeros(arms.size), np.zeros(arms.size, np.bool_)
         agents, self.agents = self.agents, []  # an error in mid-round ends the episode
-        reward, tpr, fdp, over = self._play_round(arms, samples, pulled)
+        reward, tpr, fdp, over = self._dealer.step(arms, samples, pulled)
         self.agents = agents
-        observations, infos = self._observations(), self._infos(samples, pulled, tpr, fdp)
+        observations, infos = self._observe(), self._infos(samples, pulled, tpr, fdp)
         terminated = {
             agent: over or not seen["action_mask"].any() for agent, seen in observations.items()
         }
@@ -143,12 +135,10 @@ class CollaborationEnv(Seeded, ParallelEnv):
         return observations, rewards, terminated, truncated, infos
 
     def render(self) -> Any:
-        return render(self.render_mode, self._episodes.observations[0], self.scenario.fdr)
+        return render(self.render_mode, self._observations[0], self.scenario.fdr)
 
     def _follow_generator(self) -> None:
-        episodes = self._episodes.fork(self.np_random)
-        play_round = bind(_play_round, episodes.dynamics, self._private)
-        self._episodes, self._play_round = episodes, play_round
+        self._dealer = Dealer(self, self.np_random, _play_round, self._private)
 
     def _checked_arms(self, actions: ByAgent) -> Ints:
         if not self.agents:
@@ -162,11 +152,8 @@ class CollaborationEnv(Seeded, ParallelEnv):
             arms[self._numbers[agent]] = held[action]
         return arms
 
-    def _observations(self) -> ByAgent:
-        shared, is_open = (
-            self._episodes.observations[0],
-            (~self._episodes.rejected[0]).view(np.int8),
-        )
+    def _observe(self) -> ByAgent:
+        shared, is_open = self._observations[0], (~self._rejected[0]).view(np.int8)
         observations, locations = {}, self._private.arms["location"]
         for agent in self.agents:
             flat, mask = shared.copy(), is_open.copy()
@@ -181,7 +168,7 @@ class CollaborationEnv(Seeded, ParallelEnv):
             agent: {
                 "sample": float(samples[self._numbers[agent]]),
                 "pulled": bool(pulled[self._numbers[agent]]),
-                "rejected": self._episodes.rejected[0].copy(),
+                "rejected": self._rejected[0].copy(),
                 "tpr": tpr,
                 "fdp": fdp,
             }

@@ -7,22 +7,14 @@ from numpy.typing import NDArray
 
 from ..core.observation import Flat, Observation, split_observation
 from ..fdr.ebh import log_solo_bar
-from ..settings import unknown
 
-_MODES = "ansi", "rgb_array"
 _TEXT_ARMS, _TEXT_WIDTH = 15, 40
 _IMAGE_ARMS = 200
 
 
 def new_metadata(**more: Any) -> dict[str, Any]:
     """Gymnasium and its wrappers write into an environment's metadata, so each has its own."""
-    return {"render_modes": list(_MODES), "render_fps": 30, **more}
-
-
-def check_render_mode(mode: str | None) -> str | None:
-    if mode is not None and mode not in _MODES:
-        raise unknown("render mode", mode, _MODES)
-    return mode
+    return {"render_modes": ["ansi", "rgb_array"], "render_fps": 30, **more}
 
 
 def render(mode: str | None, observation: Flat, fdr: float) -> Any:

@@ -1,6 +1,6 @@
 """What a pull earns."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..core.ledger import Ledger
 from ..jit import kernel, struct
@@ -47,18 +47,18 @@ class Weights(NamedTuple):
         return self.per_tpr * tpr_gain - self.per_fdp * fdp_gain - self.per_pull
 
     def guidance(
-        self, bandit: Bandit, ledger: Ledger, arm: int, old_log_e: float, new: int
+        self, bandit: Bandit, ledger: Ledger, arm: int, old_log_e: float, found: Any
     ) -> float:
-        """The optional terms, after a pull of `arm` that led to `new` rejections."""
-        tally, rise = ledger.tally[0], 0.0
+        """The optional terms, after a pull of `arm` that led to rejecting those `found`."""
+        rise = 0.0
         undiscovered = bandit.classes[1].size - bandit.classes[1].rejected
         if bandit.arms[arm].non_null:
             rise += _lacking(ledger, old_log_e) - _lacking(ledger, ledger.arms[arm].log_e)
-        for found in ledger.order[tally.n_rejected - new : tally.n_rejected]:
-            if bandit.arms[found].non_null:
-                rise += _lacking(ledger, ledger.arms[found].log_e)
+        for new in found:
+            if bandit.arms[new].non_null:
+                rise += _lacking(ledger, ledger.arms[new].log_e)
                 undiscovered += 1
-        if bandit.finished(tally.pulls):
+        if bandit.finished(ledger.tally[0].pulls):
             for missed in range(ledger.arms.size):
                 if bandit.arms[missed].non_null and not ledger.arms[missed].rejected:
                     rise += _lacking(ledger, ledger.arms[missed].log_e)

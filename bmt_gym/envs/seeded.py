@@ -3,11 +3,11 @@
 import copy
 from typing import Any
 
+import gymnasium
 import numpy as np
-from gymnasium.utils import seeding
 
 from ..jit.state import Exclusive, exclusive
-from .render import check_render_mode
+from ..settings import unknown
 
 
 class Seeded(Exclusive):
@@ -18,16 +18,11 @@ class Seeded(Exclusive):
     _np_random_seed: int | None = None
 
     def __init__(self, render_mode: str | None) -> None:
-        self.render_mode = check_render_mode(render_mode)
-        self.metadata = copy.deepcopy(self.metadata)
+        if render_mode not in (None, *self.metadata["render_modes"]):
+            raise unknown("render mode", render_mode, self.metadata["render_modes"])
+        self.render_mode, self.metadata = render_mode, copy.deepcopy(self.metadata)
 
-    @property
-    def np_random(self) -> np.random.Generator:
-        if self._np_random is None:
-            self._np_random, self._np_random_seed = seeding.np_random()
-        return self._np_random
-
-    @np_random.setter
+    @gymnasium.Env.np_random.setter  # type: ignore[attr-defined]
     @exclusive
     def np_random(self, rng: np.random.Generator) -> None:
         self._np_random, self._np_random_seed = rng, -1  # Gymnasium's mark for an unknown seed

@@ -9,18 +9,17 @@ import numpy as np
 
 from ..checks import check_whole
 from ..core.observation import Flat
-from ..jit import Bools, bind
+from ..jit import Bools
 from ..jit.state import exclusive
 from ..scenarios import Scenario
-from .episodes import Dynamics, Episodes
-from .render import new_metadata, render
+from .episodes import Dealer, Dynamics, Episodes
+from .render import render
 from .reward import Reward
-from .seeded import Seeded
 
 _ONLY_ROW = np.zeros(1, np.int64)
 
 
-class MultipleTestingEnv(Seeded, gymnasium.Env[Flat, Any]):
+class MultipleTestingEnv(Episodes, gymnasium.Env[Flat, Any]):
     """Choose which arm to measure, so that e-BH finds the non-null arms in few pulls.
 
     Action: an arm. Pulling a rejected arm costs a pull and changes no evidence.
@@ -46,8 +45,6 @@ class MultipleTestingEnv(Seeded, gymnasium.Env[Flat, Any]):
         **changes: Fields of the scenario to change.
     """
 
-    metadata = new_metadata()
-
     def __init__(
         self,
         scenario: str | Path | Scenario = "paper",
@@ -56,26 +53,20 @@ class MultipleTestingEnv(Seeded, gymnasium.Env[Flat, Any]):
         render_mode: str | None = None,
         **changes: Any,
     ) -> None:
-        super().__init__(render_mode)
-        self._episodes = Episodes(1, scenario, evidence, reward, changes)
-        self.scenario, self.evidence = self._episodes.scenario, evidence
-        self.observation_space = self._episodes.observation_space
-        self.action_space = self._episodes.action_space
+        super().__init__(1, scenario, evidence, reward, render_mode, changes)
         self._n_arms = self.scenario.n_arms
-        self._running = False
+        self.observation_space, self.action_space = self._spaces(self._n_arms)
         self._take_rows()
 
     @exclusive
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Flat, dict[str, Any]]:
-        super().reset(seed=seed)
+        self._seed(seed)
         self._running = False
-        if self._episodes.rng is not self.np_random:
-            self._follow_generator()
-        self._episodes.restart(_ONLY_ROW)
+        self._dealer.restart(_ONLY_ROW)
         self._running = True
-        info = {"sample": 0.0, "rejected": self._rejected.copy(), "tpr": 0.0, "fdp": 0.0}
+        info = {"sample": 0.0, "rejected": self._mask.copy(), "tpr": 0.0, "fdp": 0.0}
         return self._observation.copy(), info
 
     def step(self, action: Any) -> tuple[Flat, float, bool, bool, dict[str, Any]]:
@@ -86,27 +77,25 @@ class MultipleTestingEnv(Seeded, gymnasium.Env[Flat, Any]):
             raise gymnasium.error.ResetNeeded("no episode is running: call reset() first")
         self._busy, self._running = True, False  # an error in mid-step ends the episode
         try:
-            sample, reward, tpr, fdp, terminated = self._step(arm)
+            sample, reward, tpr, fdp, terminated = self._dealer.step(arm)
             self._running = not terminated
-            info = {"sample": sample, "rejected": self._rejected.copy(), "tpr": tpr, "fdp": fdp}
+            info = {"sample": sample, "rejected": self._mask.copy(), "tpr": tpr, "fdp": fdp}
             return self._observation.copy(), reward, terminated, False, info
         finally:
             self._busy = False
 
     def action_masks(self) -> Bools:
         """The arms worth pulling: those not rejected, or all of them if none is left."""
-        return self._episodes.action_masks()[0]
+        return self._masks()[0]
 
     def render(self) -> Any:
         return render(self.render_mode, self._observation, self.scenario.fdr)
 
     def _follow_generator(self) -> None:
-        episodes = self._episodes.fork(self.np_random)
-        self._episodes, self._step = episodes, bind(Dynamics.step, episodes.dynamics, 0)
+        self._dealer = Dealer(self, self.np_random, Dynamics.step, 0)
 
     def _take_rows(self) -> None:
-        self._observation = self._episodes.observations[0]
-        self._rejected = self._episodes.rejected[0]
+        self._observation, self._mask = self._observations[0], self._rejected[0]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

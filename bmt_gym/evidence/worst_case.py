@@ -12,11 +12,10 @@ _OUTLIER = 1e9
 
 
 class WorstCase(NamedTuple):
-    """Laws on `points`, in `scale`s above the threshold: the clean one, and what is seen of it."""
+    """The law that is `seen`, on `points` in `scale`s above the threshold."""
 
     mean: float  # of the function that was maximised, under `seen`
     points: Floats
-    clean: Floats
     seen: Floats
     rounding: float = 0.0  # how far the solver and floating point may have moved `mean`
 
@@ -42,7 +41,7 @@ def worst_null(gains: Floats, points: Floats, assumptions: Assumptions) -> Worst
     for clean in _simple_nulls(gains, points, assumptions):
         seen = (1 - epsilon) * clean
         seen[gains.argmax()] += epsilon
-        cases.append(WorstCase(float(seen @ gains), points, clean, seen))
+        cases.append(WorstCase(float(seen @ gains), points, seen))
     if not assumptions.sub_gaussian:
         cases.append(maximise(gains / size, points, assumptions, 0.0))
     worst = max(cases, key=lambda case: case.seen @ gains)
@@ -99,9 +98,7 @@ def maximise(values: Floats, points: Floats, assumptions: Assumptions, effect: f
     )
     if not solution.success:
         raise ValueError(f"no distribution with this mean fits the assumptions: {solution.message}")
-    clean, seen = np.zeros((2, points.size))
-    kept, taken = np.maximum(solution.x * unit, 0).reshape(2, size)
-    clean[allowed] = kept + taken
+    seen, kept = np.zeros(points.size), np.maximum(solution.x * unit, 0)[:size]
     seen[allowed] = kept if assumptions.peeking else (1 - epsilon) * kept
     seen[values.argmax()] += max(1 - seen.sum(), 0)
-    return WorstCase(float(seen @ values), points, clean, seen)
+    return WorstCase(float(seen @ values), points, seen)

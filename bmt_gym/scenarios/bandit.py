@@ -1,15 +1,18 @@
 """The simulator: pulls arms, corrupts samples, and marks rejections against the truth."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.ledger import Ledger
 from ..jit import Callback, Records, struct
+from ..jit.state import Stateful
 from ..jit.supply import Supply
-from .contamination import Tactic
-from .custom_attack import CustomAttacks
-from .instances import Instances, additive_noise
+from .attacks import History
+from .contamination import Plan
+from .distributions import Distribution
+from .instances import Instances
 from .replay import Urns
 from .world import World
 
@@ -25,7 +28,7 @@ class Bandit(NamedTuple):
     classes: Records
     supply: Supply
     urns: Urns
-    custom_attacks: Callback
+    attacks: Callback
     trial: int
     kind: int
     noise_mean: float
@@ -34,24 +37,19 @@ class Bandit(NamedTuple):
 
     @classmethod
     def of(
-        cls,
-        scenario: World,
-        instances: Instances,
-        rng: np.random.Generator,
-        attacks: CustomAttacks,
+        cls, scenario: World, instances: Instances, rng: np.random.Generator, at_once: bool = False
     ) -> "Bandit":
-        noise = additive_noise(scenario)
-        samplers = [
-            noise.sample if noise else np.random.Generator.random,
-            np.random.Generator.random,
-        ]
-        for contamination in scenario.contaminations:
-            samplers += [plan.outliers.sample for plan in contamination.plans(scenario.anchored)]
+        """Unless the trials run `at_once`, only the latest one's `History` is kept."""
+        noise, uniform = scenario.additive_noise, np.random.Generator.random
+        plans = [plan for each in scenario.contaminations for plan in each.plans(scenario.anchored)]
+        laws = [noise, None, *(plan.outliers for plan in plans)]
+        samplers = [law.sample if isinstance(law, Distribution) else uniform for law in laws]
         return cls(
-            *instances,
+            instances.arms,
+            instances.classes,
             Supply.of(samplers, rng),
             scenario.replay.urns if scenario.replay else Urns.empty(),
-            Callback.to(attacks),
+            Callback.to(_Attacks(scenario, plans, instances, at_once)),
             0,
             _ADDITIVE if noise else _REPLAY if scenario.replay else _BERNOULLI,
             float(noise.mean()) if noise else 0.0,
@@ -65,7 +63,7 @@ class Bandit(NamedTuple):
             self.classes[row],
             self.supply,
             self.urns,
-            self.custom_attacks,
+            self.attacks,
             row,
             self.kind,
             self.noise_mean,
@@ -78,16 +76,17 @@ class Bandit(NamedTuple):
         side = int(self.arms[arm].non_null)
         plan = self.classes[side]
         draw = self.supply.take(_NOISE)
-        if plan.tactic == Tactic.PEEK:
+        if plan.peeks:
             corrupt = draw > plan.cut if side else draw < plan.cut
         else:
             corrupt = plan.rate > 0 and self.supply.take(_COIN) < plan.rate
-        if corrupt and (plan.tactic == Tactic.BLIND or plan.tactic == Tactic.PEEK):
-            return self.supply.take(_OUTLIERS + 2 * plan.contamination + side)
-        mimicked = corrupt and plan.tactic == Tactic.MIMIC
-        value = self.clean_value(plan.stand_in if mimicked else arm, draw)
-        if plan.tactic == Tactic.CUSTOM:
-            return self.custom_attacks.call((self.trial, arm, value, corrupt))
+        place = 2 * plan.contamination + side
+        if corrupt and not (plan.mimics or plan.calls):
+            value = self.supply.take(_OUTLIERS + place)
+        else:
+            value = self.clean_value(plan.stand_in if corrupt and plan.mimics else arm, draw)
+        if self.classes[0].calls or self.classes[1].calls:
+            return self.attacks.call((self.trial, arm, value, place, corrupt and plan.calls))
         return value
 
     def clean_value(self, arm: int, draw: float) -> float:
@@ -102,9 +101,13 @@ class Bandit(NamedTuple):
             return 1.0 if draw >= 1 - truth.mean else 0.0
         return self.urns.quantile(truth.origin, draw)
 
-    def mark(self, arm: int) -> None:
-        """Note that `arm` was rejected."""
-        self.classes[int(self.arms[arm].non_null)].rejected += 1
+    def settle(self, ledger: Ledger) -> tuple[Any, int]:
+        """Look at what `ledger` has recorded: the arms newly rejected, and how many are true."""
+        before, true_before = ledger.tally[0].n_rejected, self.classes[1].rejected
+        found = ledger.order[before : before + ledger.settle()]
+        for arm in found:
+            self.classes[int(self.arms[arm].non_null)].rejected += 1
+        return found, self.classes[1].rejected - true_before
 
     def tpr(self) -> float:
         return self.classes[1].rejected / max(self.classes[1].size, 1)
@@ -116,3 +119,28 @@ class Bandit(NamedTuple):
     def finished(self, pulls: int) -> bool:
         all_found = 0 < self.classes[1].size == self.classes[1].rejected
         return pulls >= self.budget or (self.stops_early and all_found)
+
+
+class _Attacks(Stateful):
+    """Keeps the history of each running trial, and hands it to the attack on corrupted pulls."""
+
+    def __init__(self, scenario: World, plans: list[Plan], instances: Instances, at_once: bool):
+        self.assumptions, self.plans = scenario.anchored, plans
+        self.instances, self.at_once = instances, at_once
+
+    def __call__(self, trial: int, arm: int, value: float, plan: int, corrupt: bool) -> float:
+        histories = self.instances.histories
+        if trial not in histories:
+            if not self.at_once:
+                histories.clear()
+            non_null = self.instances.arms["non_null"][trial].copy()
+            histories[trial] = History(non_null, self.assumptions)
+        history = histories[trial]
+        if corrupt:
+            history.arm, history.clean = arm, value
+            value = self.plans[plan].outliers(history)
+            if value is None or math.isnan(value):
+                raise ValueError(f"an attack must return a number, not {value}")
+        history.arms.append(arm)
+        history.values.append(value)
+        return float(value)

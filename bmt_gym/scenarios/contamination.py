@@ -1,6 +1,5 @@
 """Who corrupts which samples, and with what."""
 
-import enum
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
@@ -8,37 +7,16 @@ from pydantic import field_validator, model_validator
 
 from ..assumptions import Assumptions
 from ..settings import Settings, import_object, unknown
+from .attacks import ATTACKS, HIGH, LOW, MIMIC, Attack, extremes
 from .distributions import Distribution, Law, PaperOutliers, Point
-
-ATTACKS = {
-    "inflate": "nulls get very high outliers",
-    "suppress": "non-nulls get very low outliers",
-    "both": "inflate and suppress at once",
-    "mimic": "outliers are ordinary samples of an arm of the other class",
-    "peeking": "the lowest values of nulls go very high, and the highest of non-nulls very low",
-}
-_EXTREME = 1000  # in units of the noise
-
-
-def extremes(assumptions: Assumptions) -> tuple[float, float]:
-    """The values that attacks use: the bounds, or else far to either side of the threshold."""
-    reach = _EXTREME * assumptions.scale
-    return assumptions.bounds or (assumptions.threshold - reach, assumptions.threshold + reach)
-
-
-class Tactic(enum.IntEnum):
-    BLIND = 0
-    MIMIC = 1
-    PEEK = 2
-    CUSTOM = 3
 
 
 class Plan(NamedTuple):
     """What happens to the arms of one class. A `rate` of None means the contamination's own."""
 
-    tactic: Tactic
     rate: Distribution | None
-    outliers: Distribution
+    outliers: Any  # a distribution, `MIMIC`, or a function of the `History`
+    peeks: bool = False
 
 
 class Contamination(Settings):
@@ -78,23 +56,20 @@ class Contamination(Settings):
                 raise ValueError(f"the attack {self.attack} is not a function")
         return self
 
-    def function(self) -> Callable[[Any], float] | None:
-        """The user's own attack, if that is what this is."""
-        if isinstance(self.attack, str):
-            return None if self.attack in ATTACKS else import_object(self.attack)
-        return self.attack
-
     def plans(self, assumptions: Assumptions) -> tuple[Plan, Plan]:
         """The plan for null arms, and the plan for non-null arms."""
-        null = Plan(Tactic.BLIND, self.null_rate, self.null_outliers or self.outliers)
-        non_null = Plan(Tactic.BLIND, self.non_null_rate, self.non_null_outliers or self.outliers)
         if self.attack is None:
-            return null, non_null
+            null = Plan(self.null_rate, self.null_outliers or self.outliers)
+            return null, Plan(self.non_null_rate, self.non_null_outliers or self.outliers)
+        named = ATTACKS.get(self.attack) if isinstance(self.attack, str) else None
+        attack = named or Attack("a user's own", self.attack, self.attack)
         low, high = extremes(assumptions)
-        tactics = {"mimic": Tactic.MIMIC, "peeking": Tactic.PEEK}
-        tactic = Tactic.CUSTOM if self.function() else tactics.get(str(self.attack), Tactic.BLIND)
-        spared = Point(0.0)
-        return (
-            Plan(tactic, spared if self.attack == "suppress" else null.rate, Point(high)),
-            Plan(tactic, spared if self.attack == "inflate" else non_null.rate, Point(low)),
-        )
+        known = {LOW: Point(low), HIGH: Point(high), MIMIC: MIMIC}
+
+        def plan(rate: Distribution | None, outliers: Any) -> Plan:
+            if isinstance(outliers, str):
+                outliers = known.get(outliers) or import_object(outliers)
+            spared = Plan(Point(0.0), Point(0.0))
+            return spared if outliers is None else Plan(rate, outliers, attack.peeks)
+
+        return plan(self.null_rate, attack.null), plan(self.non_null_rate, attack.non_null)

@@ -28,6 +28,8 @@ class Distribution:
     The common laws have classes of their own, because importing SciPy's takes a second.
     """
 
+    scipy: Any  # the same law as a SciPy object
+
     def sample(self, rng: np.random.Generator, size: int) -> Floats:
         drawn = np.asarray(_draw(self.scipy, rng, size), dtype=np.float64)
         if np.isnan(drawn).any():
@@ -40,23 +42,21 @@ class Distribution:
         diverges = hasattr(law, "dist") and _DIVERGES.get(law.dist.name)
         return math.nan if diverges and diverges(_parameters(law)) else float(law.mean())
 
+    def quantile(self, share: Floats) -> Floats:
+        return (self.scipy.ppf if hasattr(self.scipy, "ppf") else self.scipy.icdf)(share)
+
     def has_mass_at(self, value: float) -> bool:
         law = self.scipy if isinstance(self, Named | Given) else None
-        discrete = hasattr(getattr(law, "dist", law), "pmf")
-        return law is not None and discrete and bool(law.pmf(value) > 0)
+        return hasattr(getattr(law, "dist", law), "pmf") and bool(self.scipy.pmf(value) > 0)
 
     def support(self) -> tuple[float, float]:
         low, high = self.scipy.support()
         return float(low), float(high)
 
-    @property
-    def scipy(self) -> Any:
-        """The same law as a frozen SciPy distribution."""
-        raise NotImplementedError
-
     def describe(self) -> Any:
         """The law as it would be written in a scenario file."""
-        raise NotImplementedError
+        law = self.scipy
+        return {"name": law.dist.name, **_parameters(law)} if hasattr(law, "dist") else repr(law)
 
 
 @dataclass(frozen=True)
@@ -177,29 +177,12 @@ class Named(Distribution):
                 f"{self.name} takes {shapes}{rest}, not {dict(self.parameters)}"
             ) from None
 
-    def describe(self) -> dict[str, Any]:
-        return {"name": self.name, **dict(self.parameters)}
-
 
 @dataclass(frozen=True)
 class Given(Distribution):
     """A SciPy object passed from Python: frozen, or a random variable such as `stats.Normal()`."""
 
-    law: Any
-
-    def sample(self, rng: np.random.Generator, size: int) -> Floats:
-        if hasattr(self.law, "rvs"):
-            return super().sample(rng, size)
-        return np.asarray(self.law.sample(size, rng=rng), dtype=np.float64)
-
-    @property
-    def scipy(self) -> Any:
-        return self.law
-
-    def describe(self) -> Any:
-        if not hasattr(self.law, "dist"):
-            return repr(self.law)
-        return {"name": self.law.dist.name, **_parameters(self.law)}
+    scipy: Any
 
 
 def _parameters(frozen: Any) -> dict[str, Any]:
@@ -213,6 +196,8 @@ def _draw(law: Any, rng: np.random.Generator, size: int) -> Any:
     After shifting them, SciPy cuts discrete draws to integers and wraps circular ones into a fixed
     turn. So those are drawn unshifted, and moved here.
     """
+    if not hasattr(law, "rvs"):
+        return law.sample(size, rng=rng)
     family = getattr(law, "dist", None)
     if family is None or not (hasattr(family, "pmf") or family.name in _WRAPPED):
         return law.rvs(size=size, random_state=rng)

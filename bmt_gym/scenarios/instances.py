@@ -5,20 +5,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..jit import Floats, Ints, Records, records
-from .contamination import Tactic
+from .attacks import MIMIC, History
 from .distributions import Distribution, Range
 from .scenario import Scenario
 from .world import World
 
-_ARM = records(mean=np.float64, scale=np.float64, origin=np.int32, non_null=np.bool_)
+ARM = records(mean=np.float64, scale=np.float64, origin=np.int32, non_null=np.bool_)
 _CLASS = records(
     rate=np.float64,
     cut=np.float64,  # for a peeking attack, the draw beyond which a value is replaced
     size=np.int64,
     rejected=np.int64,
-    tactic=np.int32,
     contamination=np.int32,  # which of the scenario's was drawn
     stand_in=np.int32,  # the arm of the other class that a mimic copies
+    peeks=np.bool_,
+    mimics=np.bool_,
+    calls=np.bool_,  # whether the attack is a Python function
 )
 
 
@@ -30,14 +32,26 @@ class Instances(NamedTuple):
 
     arms: Records
     classes: Records
+    histories: dict[int, History]  # of the running trials whose attack is a function
+
+    @classmethod
+    def of(cls, scenario: World, rng: np.random.Generator, arms: Records) -> "Instances":
+        """Draw the contamination, given which arms are non-null."""
+        classes = np.zeros((len(arms), 2), _CLASS)
+        classes["size"][:, 1] = arms["non_null"].sum(axis=1)
+        classes["size"][:, 0] = arms.shape[1] - classes["size"][:, 1]
+        classes["stand_in"][:, 0] = arms["non_null"].argmax(axis=1)
+        classes["stand_in"][:, 1] = arms["non_null"].argmin(axis=1)
+        _draw_contamination(scenario, rng, classes)
+        return cls(arms, classes, {})
 
     @classmethod
     def blank(cls, trials: int, n_arms: int) -> "Instances":
-        return cls(np.zeros((trials, n_arms), _ARM), np.zeros((trials, 2), _CLASS))
+        return cls(np.zeros((trials, n_arms), ARM), np.zeros((trials, 2), _CLASS), {})
 
 
 def draw_instances(scenario: Scenario, rng: np.random.Generator, trials: int) -> Instances:
-    arms, classes = Instances.blank(trials, scenario.n_arms)
+    arms = np.zeros((trials, scenario.n_arms), ARM)
     origin = rng.permuted(np.broadcast_to(np.arange(scenario.n_arms), arms.shape), axis=1)
     arms["origin"] = origin
     if scenario.replay is None:
@@ -45,19 +59,7 @@ def draw_instances(scenario: Scenario, rng: np.random.Generator, trials: int) ->
     else:
         arms["mean"] = scenario.replay.means[origin]
         arms["non_null"] = scenario.replay.non_null(scenario.assumptions.threshold)[origin]
-    assign_classes(scenario, rng, arms, classes)
-    return Instances(arms, classes)
-
-
-def assign_classes(
-    scenario: World, rng: np.random.Generator, arms: Records, classes: Records
-) -> None:
-    """Fill in `classes`, given which arms are non-null."""
-    classes["size"][:, 1] = arms["non_null"].sum(axis=1)
-    classes["size"][:, 0] = arms.shape[1] - classes["size"][:, 1]
-    classes["stand_in"][:, 0] = arms["non_null"].argmax(axis=1)
-    classes["stand_in"][:, 1] = arms["non_null"].argmin(axis=1)
-    _draw_contamination(scenario, rng, classes)
+    return Instances.of(scenario, rng, arms)
 
 
 def _draw_means(scenario: Scenario, rng: np.random.Generator, arms: Records, origin: Ints) -> None:
@@ -90,24 +92,12 @@ def _draw_contamination(scenario: World, rng: np.random.Generator, classes: Reco
         shared_rate = contamination.rate.sample(rng, rows.size)
         for non_null, plan in enumerate(contamination.plans(scenario.anchored)):
             rate = shared_rate if plan.rate is None else plan.rate.sample(rng, rows.size)
-            if plan.tactic == Tactic.MIMIC:
+            if plan.outliers == MIMIC:
                 rate = rate * (classes["size"][rows, 1 - non_null] > 0)
-            if plan.tactic == Tactic.PEEK:
-                share = 1 - rate if non_null else rate
-                classes["cut"][rows, non_null] = _draw_quantile(scenario, share)
+                classes["mimics"][rows, non_null] = True
+            if plan.peeks:
+                share, noise = 1 - rate if non_null else rate, scenario.additive_noise
+                classes["cut"][rows, non_null] = noise.quantile(share) if noise else share
+                classes["peeks"][rows, non_null] = True
             classes["rate"][rows, non_null] = rate
-            classes["tactic"][rows, non_null] = plan.tactic
-
-
-def additive_noise(scenario: World) -> Distribution | None:
-    """The noise added to an arm's mean, or None where a sample is a quantile at a uniform draw."""
-    additive = scenario.replay is None and isinstance(scenario.noise, Distribution)
-    return scenario.noise if additive else None  # type: ignore[return-value]
-
-
-def _draw_quantile(scenario: World, share: Floats) -> Floats:
-    noise = additive_noise(scenario)
-    if noise is None:
-        return share
-    law = noise.scipy
-    return law.ppf(share) if hasattr(law, "ppf") else law.icdf(share)
+            classes["calls"][rows, non_null] = callable(plan.outliers)

@@ -45,6 +45,11 @@ class World(Settings):
         return chosen if isinstance(chosen, tuple) else (chosen,)
 
     @property
+    def additive_noise(self) -> Distribution | None:
+        """The noise added to a mean, or None where a sample is a quantile at a uniform draw."""
+        return self.noise if self.replay is None and isinstance(self.noise, Distribution) else None
+
+    @property
     def anchored(self) -> Assumptions:
         """The assumptions, with a threshold near the means, about which attacks place outliers."""
         raise NotImplementedError

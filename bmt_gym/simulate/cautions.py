@@ -50,7 +50,7 @@ def _broken_by_contamination(scenario: World) -> Iterator[str]:
         for plan in contamination.plans(assumptions):
             rate = (plan.rate or contamination.rate).support()[1]
             highest = max(highest, rate)
-            peeks |= rate > 0 and contamination.attack == "peeking"
+            peeks |= rate > 0 and plan.peeks
     if highest > assumptions.epsilon * _SLACK:
         yield f"up to {highest:g} of samples are corrupted, and epsilon is {assumptions.epsilon:g}"
     if peeks and not assumptions.peeking:

@@ -62,9 +62,8 @@ def _play(
                 if tally.pulls <= history.size:
                     pull = history[tally.pulls - 1]
                     pull.arm, pull.value, pull.log_e = arm, value, ledger.arms[arm].log_e
-            new = ledger.settle()
-            for arm in ledger.order[tally.n_rejected - new : tally.n_rejected]:
-                bandit.mark(arm)
+            new, _ = bandit.settle(ledger)
+            for arm in new:
                 rejection, truth = rejections[found], bandit.arms[arm]
                 rejection.trial, rejection.pull = first_trial + row, tally.pulls
                 rejection.arm, rejection.origin, rejection.truth = arm, truth.origin, truth.non_null

@@ -9,7 +9,6 @@ from ..checks import check_memory
 from ..core.ledger import BYTES_PER_ARM
 from ..core.method import Method
 from ..scenarios.bandit import Bandit
-from ..scenarios.custom_attack import CustomAttacks
 from .outcome import Outcome
 from .problem import problem_of
 
@@ -31,8 +30,7 @@ def run_chunk(chunk: Chunk, **options: Any) -> Outcome:
     truth_rng, noise_rng = map(np.random.default_rng, seeds[:2])
     started = time.perf_counter()
     instances = problem.draw(truth_rng)
-    attacks = CustomAttacks(scenario, instances, side_by_side=False)
-    bandits = Bandit.of(scenario, instances, noise_rng, attacks)
+    bandits = Bandit.of(scenario, instances, noise_rng)
     seconds = time.perf_counter() - started
     play = problem.prepare(chunk.method, seeds[2], bandits, chunk.trials, **options)
     started = time.perf_counter()

@@ -13,7 +13,7 @@ from ..core.method import Method
 from ..evidence import make_evidence
 from ..jit import Floats
 from ..scenarios import Scenario
-from ..scenarios.distributions import Distribution
+from ..scenarios.attacks import ATTACKS
 from .compare import compare
 from .intervals import exceeds, mean_and_error
 from .outcome import Outcome
@@ -100,7 +100,7 @@ def check_evidence(
     prober = Prober(make_evidence(evidence), assumptions, fdr, seed)
     worst = None if assumptions.sub_gaussian else prober.worst_next(np.empty(0))
     if worst is not None:
-        seen = _Discrete.of(assumptions.threshold + assumptions.scale * worst.points, worst.seen)
+        seen = _discrete(assumptions.threshold + assumptions.scale * worst.points, worst.seen)
         truths["the worst null for one sample"] = {"contamination": {"rate": 1, "outliers": seen}}
     cases = []
     for name, truth in truths.items():
@@ -114,23 +114,11 @@ def check_evidence(
     return EvidenceCheck(worst and 1 + worst.mean, tuple(cases), growth)
 
 
-@dataclass(frozen=True)
-class _Discrete(Distribution):
-    values: tuple[float, ...]
-    chances: tuple[float, ...]
+def _discrete(values: Floats, masses: Floats) -> Any:
+    from scipy.stats import rv_discrete
 
-    @classmethod
-    def of(cls, values: Floats, masses: Floats) -> "_Discrete":
-        return cls(tuple(values[masses > 0]), tuple(masses[masses > 0] / masses.sum()))
-
-    def sample(self, rng: np.random.Generator, size: int) -> Floats:
-        return rng.choice(self.values, size, p=self.chances)
-
-    def mean(self) -> float:
-        return float(np.dot(self.values, self.chances))
-
-    def support(self) -> tuple[float, float]:
-        return min(self.values), max(self.values)
+    distinct, places = np.unique(values[masses > 0], return_inverse=True)
+    return rv_discrete(values=(distinct, np.bincount(places, masses[masses > 0]) / masses.sum()))()
 
 
 def _truths(assumptions: Assumptions) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -138,9 +126,8 @@ def _truths(assumptions: Assumptions) -> Iterator[tuple[str, dict[str, Any]]]:
     low, high = assumptions.bounds or (-math.inf, math.inf)
     below, above = threshold - low, high - threshold
     width = min(scale, below, above)
-    smooth = (
-        {"low": -width, "high": width} if assumptions.bounds else {"name": "norm", "scale": scale}
-    )
+    uniform = {"low": -width, "high": width} if width else 0.0
+    smooth = uniform if assumptions.bounds else {"name": "norm", "scale": scale}
     noises: dict[str, Any] = {"uniform" if assumptions.bounds else "normal": smooth}
     for name, share in {"two-point": 0.5, "rare low": 0.9, "rare high": 0.1}.items():
         ends = np.array([-share, 1 - share])  # centred, with `share` of the mass on the upper one
@@ -151,7 +138,7 @@ def _truths(assumptions: Assumptions) -> Iterator[tuple[str, dict[str, Any]]]:
             stretch = min(stretch, scale / moment ** (1 / assumptions.moment))
         if assumptions.sub_gaussian:
             stretch = min(stretch, 2 * scale)
-        noises[name] = _Discrete.of(stretch * ends, masses)
+        noises[name] = _discrete(stretch * ends, masses)
     attacks = {"inflate": {"rate": rate, "attack": "inflate"}} if rate else {"clean": {}}
     if rate:
         attacks["near outliers"] = {"rate": rate, "outliers": threshold + 2 * scale}
@@ -159,8 +146,8 @@ def _truths(assumptions: Assumptions) -> Iterator[tuple[str, dict[str, Any]]]:
         for attack_name, attack in attacks.items():
             yield f"{noise_name}, {attack_name}", {"noise": noise, "contamination": attack}
     with_effect = {"noise": smooth, "non_nulls": 1, "effects": min(2 * scale, above / 2)}
-    for name in ("suppress", "both", "mimic", "peeking") if rate else ():
-        if name != "peeking" or assumptions.peeking:
+    for name, named in ATTACKS.items() if rate else ():
+        if name not in attacks and (assumptions.peeking or not named.peeks):
             contamination = {"rate": rate, "attack": name}
             yield f"one effect, {name}", {**with_effect, "contamination": contamination}
 

@@ -15,9 +15,8 @@ from ..envs.seeded import Seeded
 from ..fdr import online_rule
 from ..jit import Bools, bind
 from ..jit.state import exclusive
+from ..scenarios.attacks import extremes
 from ..scenarios.bandit import Bandit
-from ..scenarios.contamination import extremes
-from ..scenarios.custom_attack import CustomAttacks
 from ..settings import NonNegative, Settings
 from .experiment import CONTROL, Experiment
 from .instances import draw_streams
@@ -104,8 +103,7 @@ class ExperimentStreamEnv(Seeded, gymnasium.Env[Flat, Any]):
         self._running, scenario = False, self._scenario
         instances, self._sizes = draw_streams(scenario, self.np_random, 1)
         self._instances = instances
-        self._attacks = CustomAttacks(scenario, instances, side_by_side=False)
-        self._bandits = Bandit.of(scenario, instances, self.np_random, self._attacks)
+        self._bandits = Bandit.of(scenario, instances, self.np_random)
         self._right = instances.arms["non_null"].copy()
         self._non_nulls = max(int(np.count_nonzero(~self._right[:, CONTROL])), 1)
         self._rule = online_rule(self.rule, scenario.fdr)
@@ -152,7 +150,7 @@ class ExperimentStreamEnv(Seeded, gymnasium.Env[Flat, Any]):
     def _follow_generator(self) -> None:
         if self._running:
             rng = self.np_random
-            self._bandits = Bandit.of(self._scenario, self._instances, rng, self._attacks)
+            self._bandits = Bandit.of(self._scenario, self._instances, rng)
             self._bind(self._room)
 
     def _end(self) -> tuple[bool, float]:

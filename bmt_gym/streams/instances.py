@@ -4,7 +4,7 @@ import numpy as np
 
 from ..checks import check_memory
 from ..jit import Bools, Floats, Ints
-from ..scenarios.instances import Instances, assign_classes
+from ..scenarios.instances import ARM, Instances
 from .scenario import StreamScenario
 
 _BYTES_PER_ARM = 100
@@ -25,12 +25,11 @@ def draw_streams(
     places = rng.random(means.shape) + (origins < 0)
     places[np.arange(rows), _control_ranks(scenario, rng, origins, sizes)] = -1
     order = places.argsort(axis=1)
-    arms, classes = Instances.blank(*means.shape)
+    arms = np.zeros(means.shape, ARM)
     arms["mean"] = means = np.take_along_axis(means, order, axis=1)
     arms["origin"] = np.take_along_axis(origins, order, axis=1)
     arms["scale"], arms["non_null"] = 1.0, _right_answers(means, scenario.margin)
-    assign_classes(scenario, rng, arms, classes)
-    return Instances(arms, classes), sizes
+    return Instances.of(scenario, rng, arms), sizes
 
 
 def _ranked_arms(

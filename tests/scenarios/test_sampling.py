@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bmt_gym import compare
+from bmt_gym import check_evidence, compare
+from bmt_gym.scenarios.attacks import ATTACKS, LOW, Attack
 from tests.plain import count_the_past
+from tests.reference import PAPER
 
 ALL_NULL, ALL_NON_NULL = {"non_nulls": 0}, {"non_nulls": 4}
 
@@ -100,3 +102,16 @@ def test_a_users_attack_sees_only_its_own_episode(attack):
         step, _ = np.nonzero(episode > 500)
         assert step.size == pytest.approx(300, rel=0.2)
         assert (episode[episode > 500] == 1000 + step).all()
+
+
+def test_one_line_names_a_new_attack(monkeypatch):
+    attack = Attack("counts", null="tests.plain:count_the_past", non_null=LOW, peeks=True)
+    monkeypatch.setitem(ATTACKS, "counting", attack)
+    values = draw(effects=50, non_nulls=2, contamination={"rate": 0.2, "attack": "counting"})
+    step, _ = np.nonzero(values > 500)
+    assert (values[values > 500] == 1000 + step).all()
+    assert (values > 500).mean() == pytest.approx((values == -1000).mean(), abs=0.03)
+    assert values[values > -1000].min() == pytest.approx(stats.norm.ppf(0.2), abs=0.01)
+    for peeking in (True, False):
+        check = check_evidence("catoni", PAPER.replace(peeking=peeking), trials=2, pulls=5)
+        assert ("one effect, counting" in str(check)) == peeking

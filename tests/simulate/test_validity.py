@@ -23,6 +23,7 @@ QUICK = {"trials": 100, "pulls": 150}
         ("auto", Assumptions(threshold=5, sigma=3, epsilon=0.02, moment=1.5)),
         ("auto", Assumptions(threshold=0.3, bounds=(0, 1), epsilon=0.05)),
         ("auto", Assumptions(threshold=0.1, bounds=(0, 1), sigma=0.1, epsilon=0.01)),
+        ("auto", Assumptions(threshold=0, bounds=(0, 1), epsilon=0.05)),
         ("catoni", PAPER),
         ("hoeffding", CLEAN),
     ],

@@ -9,7 +9,6 @@ from bmt_gym import Scenario
 from bmt_gym.core.driver import Driver, Loop
 from bmt_gym.jit import Floats, Ints, bind, kernel
 from bmt_gym.scenarios.bandit import Bandit
-from bmt_gym.scenarios.custom_attack import CustomAttacks
 from bmt_gym.scenarios.instances import Instances, draw_instances
 
 from ..policy import Learned
@@ -89,8 +88,7 @@ class _Contest:
     ) -> None:
         self.task, self.rng = task, rng
         self.instances = Instances.blank(_PAIRS, task.n_arms)
-        self.attacks = CustomAttacks(task, self.instances, side_by_side=True)
-        bandits = Bandit.of(task, self.instances, rng, self.attacks)
+        bandits = Bandit.of(task, self.instances, rng)
         loop = Driver(policy, task.n_arms, task.assumptions, task.fdr, budget=task.budget).loop
         drawn = np.zeros(task.n_arms, np.int64)
         self.costs = np.zeros((_PAIRS, 2))
@@ -98,8 +96,7 @@ class _Contest:
 
     def play(self, candidates: Floats) -> tuple[Floats, int]:
         fresh = draw_instances(self.task, self.rng, _PAIRS)
-        self.instances.arms[:], self.instances.classes[:] = fresh
-        self.attacks.forget(list(range(_PAIRS)))
+        self.instances.arms[:], self.instances.classes[:] = fresh.arms, fresh.classes
         return self.costs, self._play(candidates.ravel())
 
 
@@ -131,19 +128,17 @@ def _lateness(bandit: Bandit, loop: Loop, samples: Floats, drawn: Ints) -> float
     Returns the mean square of the effects' discovery times, since the late ones decide pulls to
     target.
     """
-    ledger, tally, effects = loop.ledger, loop.ledger.tally[0], bandit.classes[1].size
-    cost, left = 0.0, effects
+    ledger, tally, effects = loop.ledger, loop.ledger.tally[0], bandit.classes[1]
+    cost, effects.rejected = 0.0, 0
     loop.restart()
-    while left and tally.pulls < bandit.budget:
+    while effects.rejected < effects.size and tally.pulls < bandit.budget:
         arm = loop.ask()
         seen = ledger.arms[arm].pulls
         value = samples[arm, seen] if seen < drawn[arm] else bandit.pull(arm)
         if drawn[arm] == seen < samples.shape[1]:
             samples[arm, seen], drawn[arm] = value, seen + 1
         loop.receive(arm, value)
-        new = ledger.settle()
-        for found in ledger.order[tally.n_rejected - new : tally.n_rejected]:
-            if bandit.arms[found].non_null:
-                cost += float(tally.pulls) ** 2
-                left -= 1
-    return (cost + left * (_MISSED * bandit.budget) ** 2) / max(effects, 1)
+        _, true = bandit.settle(ledger)
+        cost += true * float(tally.pulls) ** 2
+    cost += (effects.size - effects.rejected) * (_MISSED * bandit.budget) ** 2
+    return cost / max(effects.size, 1)

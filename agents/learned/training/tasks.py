@@ -7,7 +7,7 @@ import numpy as np
 
 from bmt_gym import Assumptions, Scenario, load_scenario
 from bmt_gym.evidence.planning import smallest_effect
-from bmt_gym.scenarios.contamination import ATTACKS
+from bmt_gym.scenarios.attacks import ATTACKS
 
 from ..settings import Training
 
