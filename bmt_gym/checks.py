@@ -5,7 +5,6 @@ import operator
 from typing import Any
 
 import numpy as np
-import psutil
 from numpy.ma import MaskedArray
 
 from .jit import Floats, Ints
@@ -103,7 +102,11 @@ def as_logs(e_values: Any, log: bool) -> Floats:
 
 def check_memory(what: str, n_bytes: float) -> None:
     """Refuse at once what would otherwise end in swapping or a killed process."""
-    if n_bytes > 2**26 and n_bytes > (free := psutil.virtual_memory().available):
+    if n_bytes <= 2**26:
+        return
+    import psutil
+
+    if n_bytes > (free := psutil.virtual_memory().available):
         raise ValueError(
             f"{what} would need about {n_bytes / 1e9:,.1f} GB of memory, "
             f"and {free / 1e9:,.1f} GB is free"

@@ -1,12 +1,12 @@
 """The scorer's weights, and the `.npz` file that holds them."""
 
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bmt_gym.io.files import write_arrays
+from bmt_gym.io.files import read_arrays, write_arrays
 
 from .features import ARM_FEATURES, CONTEXT_FEATURES
 
@@ -78,27 +78,13 @@ class Weights(NamedTuple):
         if not path.is_file():
             raise ValueError(f"there is no weights file {path}")
         try:
-            entries = _read_arrays(path)
-            for name, ours in _LAYOUT.items():
-                if (theirs := entries[name].tolist()) != ours:
+            stored = read_arrays(path, _LAYOUT, _MAX_BYTES)
+            for (name, ours), entry in zip(_LAYOUT.items(), stored, strict=True):
+                if (theirs := entry.tolist()) != ours:
                     raise ValueError(
                         f"it has {name} {theirs}, and this version of bmt-gym needs {ours}"
                     )
-            layers = Layers(*(entries[name] for name in Layers._fields))
-            return cls(layers, entries["choice"].tolist()).checked()
-        except KeyError as error:
-            reason = f"it has no entry {error}, so bmt-train did not write it"
+            choice, *layers = read_arrays(path, ("choice", *Layers._fields))
+            return cls(Layers(*layers), choice.tolist()).checked()
         except ValueError as error:
-            reason = str(error)
-        raise ValueError(f"cannot use the weights in {path}: {reason}")
-
-
-def _read_arrays(path: Path) -> dict[str, np.ndarray]:
-    with path.open("rb") as file:
-        try:
-            archive: Any = np.lib.npyio.NpzFile(file, allow_pickle=False)
-            if sum(member.file_size for member in archive.zip.infolist()) > _MAX_BYTES:
-                raise ValueError(f"it unpacks to more than {_MAX_BYTES:,} bytes")
-            return {name: np.asarray(array) for name, array in archive.items()}
-        except Exception as error:  # zipfile, zlib and NumPy each have several kinds
-            raise ValueError(f"it is damaged, or not an .npz of plain arrays ({error})") from error
+            raise ValueError(f"cannot use the weights in {path}: {error}") from None

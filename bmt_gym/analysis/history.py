@@ -4,10 +4,10 @@ import json
 import math
 from pathlib import Path
 from typing import NamedTuple, Self
-from zipfile import BadZipFile
 
 import numpy as np
 
+from ..io.files import read_arrays, write_arrays
 from ..io.measurements import Cells, Measurements
 from ..io.sources import Columns
 from ..jit import Floats, Ints
@@ -52,23 +52,21 @@ class History(NamedTuple):
     @classmethod
     def load(cls, path: Path) -> Self:
         try:
-            with np.load(path, allow_pickle=False) as stored:
-                columns, names, repeats = json.loads(stored["about"].tobytes())
-                table = Measurements(names, stored["arms"], stored["values"], stored["counts"])
-        except (BadZipFile, KeyError, ValueError, EOFError):
+            about, *cells = read_arrays(path, ("about", "arms", "values", "counts"))
+            columns, names, repeats = json.loads(about.tobytes())
+        except ValueError:
             raise ValueError(f"{path} is damaged: delete it, or use a new --out folder") from None
-        return cls(columns, table, Repeats(*repeats))
+        return cls(columns, Measurements(names, *cells), Repeats(*repeats))
 
     def save(self, path: Path) -> None:
         table, about = self.table, json.dumps([self.columns, self.table.names, self.repeats])
-        with path.open("wb") as file:
-            np.savez(
-                file,
-                about=np.frombuffer(about.encode(), np.uint8),
-                arms=table.arms.astype(np.int32),
-                values=table.values.astype(np.float32),
-                counts=table.counts.astype(np.min_scalar_type(int(table.counts.max(initial=0)))),
-            )
+        write_arrays(
+            path,
+            about=np.frombuffer(about.encode(), np.uint8),
+            arms=table.arms.astype(np.int32),
+            values=table.values.astype(np.float32),
+            counts=table.counts.astype(np.min_scalar_type(int(table.counts.max(initial=0)))),
+        )
 
     def check_follows(self, last: Self) -> None:
         """Raise an error that says what changed, unless rows were only added."""

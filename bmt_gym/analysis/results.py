@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..io.files import atomically, own_files, write_csv, write_png
+from ..io.files import own_files, write_csv, write_png
 from ..jit import Bools, Floats, Ints
 from ..simulate.results import frame
 from .history import LAST_RUN, History
@@ -140,8 +140,7 @@ class Analysis:
         paths = own_files(folder, names)
         write_csv(self.table, paths[0], encoding=self.layout.encoding)
         write_png(analysis_figure(self), paths[1])
-        with atomically(folder / LAST_RUN) as partial:
-            now.save(partial)
+        now.save(folder / LAST_RUN)
         return [*paths, self._save_plan(folder)] if self.planned else list(paths)
 
     def _save_plan(self, folder: Path) -> Path:

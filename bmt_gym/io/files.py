@@ -99,6 +99,18 @@ def write_arrays(path: Path, /, **arrays: Any) -> None:
         np.savez(file, **arrays)
 
 
+def read_arrays(path: Path, names: Iterable[str], most_bytes: float = np.inf) -> list[Any]:
+    """Some of what `write_arrays` wrote. Nothing is unpickled, and any damage is a `ValueError`."""
+    with path.open("rb") as file:
+        try:
+            archive: Any = np.lib.npyio.NpzFile(file, allow_pickle=False)
+            if sum(member.file_size for member in archive.zip.infolist()) > most_bytes:
+                raise ValueError(f"it unpacks to more than {most_bytes:,} bytes")
+            return [np.asarray(archive[name]) for name in names]
+        except Exception as error:  # zipfile, zlib and NumPy each have several kinds
+            raise ValueError(f"it is damaged, or not an .npz of our arrays ({error})") from error
+
+
 def write_png(figure: "Figure", path: Path) -> None:
     with atomically(path) as partial:
         figure.savefig(partial, format="png", dpi=150)

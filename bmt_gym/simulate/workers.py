@@ -18,12 +18,6 @@ _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 _CONNECT_SECONDS = 10
 
 
-def all_cores() -> int:
-    import loky
-
-    return loky.cpu_count()
-
-
 def run_all(
     function: Callable[[Any], Result],
     pieces: Sequence[Any],

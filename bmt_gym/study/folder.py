@@ -1,12 +1,9 @@
 """A study's output folder: the pieces finished so far, and its final tables."""
 
-import zipfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from ..io.files import MANIFEST
+from ..io.files import MANIFEST, read_arrays
 from ..io.folder import read_manifest
 from ..simulate.outcome import Outcome
 from .manifest import FORMAT_VERSION
@@ -19,10 +16,10 @@ TABLES = ("trials", "rejections", "curves", "summary")
 
 def read_piece(path: Path) -> Outcome:
     try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
-            return Outcome(stored["trials"], stored["rejections"], float(stored["seconds"]))
-    except (ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        trials, rejections, seconds = read_arrays(path, Outcome._fields)
+    except ValueError:
         raise ValueError(f"{path} is damaged; delete it and run again") from None
+    return Outcome(trials, rejections, float(seconds))
 
 
 class StudyResults:

@@ -13,7 +13,7 @@ from ..io.folder import claim_folder, first_difference
 from ..simulate.outcome import Outcome
 from ..simulate.results import Results
 from ..simulate.runner import Chunk, run_chunk
-from ..simulate.workers import all_cores, run_all
+from ..simulate.workers import run_all
 from .folder import TABLES, StudyResults, read_piece
 from .manifest import describe_method, make_manifest, versions
 from .study_file import Cell, Study, load_study, value_text
@@ -49,9 +49,11 @@ def run_study(
         scheduler: The address of a Dask scheduler, to use in their place.
         progress: Whether to show a progress bar on standard error.
     """
+    import loky
+
     if workers is not None and scheduler is not None:
         raise ValueError("give workers or a scheduler, not both")
-    workers = all_cores() if workers is None else check_whole("workers", workers, 1, 1024)
+    workers = loky.cpu_count() if workers is None else check_whole("workers", workers, 1, 1024)
     path, folder = Path(study).expanduser(), Path(out).expanduser()
     settings, cells = load_study(path)
     source = path.read_text(encoding="utf-8-sig")
@@ -106,11 +108,6 @@ def _run_piece(piece: Piece) -> Outcome:
     return outcome
 
 
-def _load(folder: Path, cell: Cell, pieces: list[list[Piece]], seed: int) -> Results:
-    outcomes = (Outcome.join(read_piece(folder / piece.file) for piece in own) for own in pieces)
-    return cell.problem.results(cell.scenario, seed, list(zip(cell.methods, outcomes, strict=True)))
-
-
 def _write_tables(
     folder: Path, study: Study, cells: list[Cell], plan: list[list[list[Piece]]]
 ) -> "Report":
@@ -123,7 +120,9 @@ def _write_tables(
     tables = {name: TableWriter(folder / f"{name}.{study.format}") for name in TABLES}
     report, summaries = Report(folder), []
     for cell, pieces in zip(cells, plan, strict=True):
-        results = _load(folder, cell, pieces, study.seed)
+        outcomes = (Outcome.join(read_piece(folder / p.file) for p in own) for own in pieces)
+        runs = list(zip(cell.methods, outcomes, strict=True))
+        results = cell.problem.results(cell.scenario, study.seed, runs)
         for name, block in itertools.chain(_blocks(results), [("curves", results.curves.copy())]):
             block.insert(0, "scenario", cell.name)
             tables[name].add(block)
@@ -136,7 +135,7 @@ def _write_tables(
             {"scenario": cell.name, "family": cell.family, **swept}, standings.index
         )
         summaries.append(labels.join(standings))
-        del results
+        del results, runs
     tables["summary"].add(pd.concat(summaries, ignore_index=True).infer_objects())
     for table in tables.values():
         table.finish()

@@ -141,10 +141,10 @@ class _Learner:
         settings, before = self.settings, 0
         for stage, length in settings.stages.items():
             left = range(max(done - before, 0), length)
-            player = self._start(stage, before + left.start) if left else None
             rate = settings.imitation_rate if stage == "imitation" else settings.learning_rate
             for played in left:
-                assert player is not None
+                if played == left.start:
+                    player = self._start(stage, before + played)
                 if played == 0:
                     self.optimizer.state.clear()  # each stage's gradients have their own scale
                 self.optimizer.param_groups[0]["lr"] = rate * (1 - played / length)
