@@ -1,5 +1,7 @@
 """Sampling policies, and the e-BH wrapper that they all share."""
 
+from bmt_gym.streams.driver import StreamAgent
+
 from .adapters.mabwiser import MABWiserPolicy
 from .adapters.smpybandits import AsSMPyBandits, SMPyBanditsPolicy
 from .ebh import EBHAgent
@@ -12,7 +14,6 @@ from .policies.mean_based import MeanBased
 from .policies.thompson import Thompson
 from .policies.ucb import UCB
 from .policies.uniform import Uniform
-from .stream import StreamAgent
 
 __all__ = [
     "LUCB",

@@ -60,7 +60,7 @@ class _Batch(NamedTuple):
 class AskAndTell(Exclusive):
     """Checks what goes into a `Loop`, and calls it. A subclass supplies the first attributes."""
 
-    loop: Loop
+    loop: Any
     view: Any
     _n_arms: int
     _policy: CompiledPolicy
@@ -95,7 +95,7 @@ class AskAndTell(Exclusive):
             if n is not None:
                 return self._ask_array(n)
             if self._ask is None:
-                self._ask = self._entry(Loop.ask)
+                self._ask = self._entry(type(self.loop).ask)
             return self._ask()
         finally:
             self._busy = False
@@ -228,7 +228,7 @@ class AskAndTell(Exclusive):
             self._use(self.loop._replace(policy=policy))
         self._room, self._capacity = room, self.view.pulls + room
 
-    def _use(self, loop: Loop) -> None:
+    def _use(self, loop: Any) -> None:
         """Switch to `loop`, forgetting the kernels that were bound to the last one."""
         self._ask = self._tell = None
         for name, value in vars(self).copy().items():

@@ -1,31 +1,37 @@
-"""Finds where a monotone function crosses zero, in compiled code."""
+"""Finds where a rising function crosses zero, in compiled code."""
 
-from typing import NamedTuple
+from typing import Any
 
-from . import struct
+from . import kernel
+
+Point = tuple[float, float]  # an argument, and the function's height there
+
+_MOST_STEPS = 30
 
 
-@struct
-class Bracket(NamedTuple):
-    """Two points at which a function is below and above zero, for the Illinois secant method.
+@kernel
+def find_root(
+    function: Any, below: Point, above: Point, tolerance: float, moved: int = 0
+) -> tuple[float, bool]:
+    """Search between two points on either side of zero, by the Illinois secant method.
 
-    The caller evaluates the function at `guess()`, and passes the result to `narrowed`.
+    `function` is a `struct` with a `height(x)`. Returns an x whose height is within `tolerance` of
+    zero, and True; or, if it did not converge, the nearest x found above zero, and False.
+
+    An end that stays twice running has its height halved, which draws guesses to it. `moved` is the
+    end that counts as having moved last: −1 for `below`, +1 for `above`, 0 for neither.
     """
-
-    below: float
-    shortfall: float
-    above: float
-    surplus: float
-    last_moved: int  # −1 for `below`, +1 for `above`, 0 at first
-
-    def guess(self) -> float:
-        share = self.shortfall / (self.shortfall - self.surplus)
-        return self.below + (share if 0 < share < 1 else 0.5) * (self.above - self.below)
-
-    def narrowed(self, point: float, height: float) -> "Bracket":
-        """An end that stays twice running has its height halved, which draws guesses to it."""
+    (low, shortfall), (high, surplus) = below, above
+    for _ in range(_MOST_STEPS):
+        share = shortfall / (shortfall - surplus)
+        x = low + (share if 0 < share < 1 else 0.5) * (high - low)
+        height = function.height(x)
+        if abs(height) <= tolerance:
+            return x, True
         if height < 0:
-            surplus = self.surplus / 2 if self.last_moved < 0 else self.surplus
-            return Bracket(point, height, self.above, surplus, -1)
-        shortfall = self.shortfall / 2 if self.last_moved > 0 else self.shortfall
-        return Bracket(self.below, shortfall, point, height, 1)
+            surplus /= 2 if moved < 0 else 1
+            low, shortfall, moved = x, height, -1
+        else:
+            shortfall /= 2 if moved > 0 else 1
+            high, surplus, moved = x, height, 1
+    return high, False

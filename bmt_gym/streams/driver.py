@@ -1,39 +1,74 @@
 """Ask and tell, for a stream of experiments."""
 
+import math
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..checks import MAX_BUDGET, check_whole
+from ..assumptions import as_noise_assumptions
+from ..checks import MAX_BUDGET, MAX_STREAM_ARMS, check_whole
 from ..core.driver import AskAndTell
-from ..core.loop import Loop
 from ..core.policy import Policy, as_compiled
 from ..core.strays import FALSE_ALARMS, BoundsCheck
+from ..evidence.sequences import make_sequence
 from ..fdr import online_rule
-from ..jit import bind, kernel
+from ..jit import bind, struct
 from ..jit.state import exclusive
-from .experiment import UNDECIDED, Experiment
+from .experiment import Experiment
 from .policy import StreamView, check_stream_policy
-from .terms import Decision, Terms, check_arm_count
 
 _IDLE = "no experiment is running: call start(n_arms) first"
 
 
-@kernel
-def begin(loop: Any, n_arms: int, level: float) -> None:
-    """Start an experiment, in a `Loop` whose ledger is an `Experiment`."""
-    loop.ledger.plan(n_arms, level)
-    loop.restart()
+class Decision(NamedTuple):
+    """How an experiment ended.
+
+    Attributes:
+        arm: The arm that the bounds settled on, or else the one with the highest estimate.
+        p_value: The always-valid p-value at the end.
+        rejected: Whether `arm` is a discovery: not the control, and `p_value` at most `level`.
+        pulls: The number of results.
+        level: The level that the online rule gave it.
+    """
+
+    arm: int
+    p_value: float
+    rejected: bool
+    pulls: int
+    level: float
 
 
-@kernel
-def finished(loop: Any, budget: int) -> bool:
-    return loop.ledger.status[0].pulls >= budget or loop.ledger.winner() != UNDECIDED
+@struct
+class StreamLoop(NamedTuple):
+    """An experiment and its policy. `AskAndTell` builds all its calls on `ask` and `receive`."""
+
+    ledger: Experiment
+    policy: Any
+
+    def begin(self, n_arms: int, level: float) -> None:
+        self.ledger.begin(n_arms, level)
+        self.policy.start(self.ledger)
+
+    def ask(self) -> int:
+        arm = self.policy.choose(self.ledger)
+        if not 0 <= arm < self.ledger.status[0].n_arms:
+            raise ValueError("the policy chose an arm that this experiment does not have")
+        self.ledger.arms[arm].pending += 1
+        return arm
+
+    def receive(self, arm: int, value: float) -> None:
+        self.ledger.record(arm, value)
+        self.policy.observe(self.ledger, arm, value)
 
 
-class StreamDriver(AskAndTell):
-    """Runs one experiment after another. It can be copied or pickled between any two calls.
+class StreamAgent(AskAndTell):
+    """Runs A/B/n experiments one after another, with few false wins across all of them.
+
+    `start` an experiment, `ask` which arm to serve and `tell` the result until it is `done`, then
+    `stop` it for its `Decision`. `p_value` and `level` may be read at any time, and an experiment
+    may be stopped for any reason. Each experiment needs samples of its own: tell a result to the
+    experiment that it came from, or drop it. It can be copied or pickled between any two calls.
 
     Args:
         policy: Chooses the arms.
@@ -66,36 +101,39 @@ class StreamDriver(AskAndTell):
         allow_invalid: bool = False,
     ) -> None:
         super().__init__()
-        self.terms = terms = Terms(assumptions, fdr, evidence, rule, margin)
-        if (objection := terms.sequence.objection()) and not allow_invalid:
+        assumptions = as_noise_assumptions(assumptions)
+        self._sequence, self._rule = make_sequence(evidence, assumptions), online_rule(rule, fdr)
+        if not 0 <= margin < math.inf:
+            raise ValueError(f"margin must be finite and at least 0, not {margin}")
+        if (objection := self._sequence.objection()) and not allow_invalid:
             raise ValueError(f"the {evidence} sequence would not control the FDR: {objection}")
         check_stream_policy(policy)
         self._policy, self._rng = as_compiled(policy), np.random.default_rng(seed)
-        self._rule = online_rule(rule, fdr)
         budget = None if budget is None else check_whole("budget", budget, 1)
-        self.view = StreamView(terms.allocate(2), terms.assumptions, budget)
+        self.view = StreamView(assumptions, float(margin), budget)
         self.decisions: list[Decision] = []
         self._halt, self._n_arms = _IDLE, 0
         self._no_units = (
             "a stream cannot take a unit, so nothing was counted: tell one value for each unit, "
             "such as a user's mean, under assumptions that hold for that value"
         )
-        self._watches_bounds = bool(terms.assumptions.bounds) and not allow_invalid
+        self._watches_bounds = bool(assumptions.bounds) and not allow_invalid
         self._allocate(2)
 
     @exclusive
     def start(self, n_arms: int) -> None:
         """Begin the next experiment. Arm 0 is its control, and `n_arms` includes it."""
-        self._check_idle()
-        n_arms = check_arm_count(n_arms)
-        if not n_arms <= self._experiment.arms.size <= 4 * n_arms + 64:
+        if self.running:
+            raise ValueError("an experiment is running: call stop() first")
+        n_arms = check_whole("n_arms, which includes the control,", n_arms, 2, MAX_STREAM_ARMS)
+        if not n_arms <= self.view.ledger.arms.size <= 4 * n_arms + 64:
             self._allocate(n_arms)
         self._begin(n_arms, self._rule.level)
         if self._watches_bounds:
             number = len(self.decisions) + 1
             level = FALSE_ALARMS / (number * (number + 1))  # these add up to `FALSE_ALARMS`
-            arms = self._experiment.arms
-            self._check_bounds(BoundsCheck(self.terms.assumptions, arms, level, one_sided=False))
+            assumptions, arms = self.view.assumptions, self.view.ledger.arms
+            self._check_bounds(BoundsCheck(assumptions, arms, level, one_sided=False))
         self._n_arms, self._room, self._capacity, self._halt = n_arms, 0, 0, ""
 
     @property
@@ -133,33 +171,19 @@ class StreamDriver(AskAndTell):
         """The winning variant of each rejected experiment, by that experiment's number from 0."""
         return {number: end.arm for number, end in enumerate(self.decisions) if end.rejected}
 
-    @exclusive
-    def allocate(self, n_arms: int) -> None:
-        """Make room, between experiments, for any of up to `n_arms`."""
-        self._check_idle()
-        self._allocate(n_arms)
-
     def _allocate(self, n_arms: int) -> None:
-        experiment: Any = self.terms.allocate(n_arms)
-        self.view.ledger = experiment
-        self._use(Loop(experiment, None, self._policy.build(self.view, self._rng)))  # type: ignore[arg-type]
+        """Make room for any experiment of up to `n_arms`."""
+        self.view.ledger = Experiment.allocate(n_arms, self._sequence, self.view.margin)
+        self._use(StreamLoop(self.view.ledger, self._policy.build(self.view, self._rng)))
 
     def _reserve(self, samples: int) -> None:
-        room = self.view.pulls + samples + self.view.pulls + 1024
-        experiment: Any = self.terms.reserve(self._experiment, room)
-        if experiment is not self._experiment:
-            self._use(self.loop._replace(ledger=experiment))
+        room = 2 * self.view.pulls + samples + 1024
+        experiment = self.view.ledger.with_room(self._sequence, room)
+        if experiment is not self.view.ledger:
+            self._use(StreamLoop(experiment, self.loop.policy))
             self.view.ledger = experiment
         super()._reserve(samples)
 
-    @property
-    def _experiment(self) -> Experiment:
-        return self.loop.ledger  # type: ignore[return-value]
-
-    def _check_idle(self) -> None:
-        if self.running:
-            raise ValueError("an experiment is running: call stop() first")
-
-    _begin = cached_property(lambda self: self._entry(begin))
-    _finished = cached_property(lambda self: self._entry(finished))
-    _decide = cached_property(lambda self: bind(Experiment.decide, self._experiment))
+    _begin = cached_property(lambda self: self._entry(StreamLoop.begin))
+    _finished = cached_property(lambda self: bind(Experiment.finished, self.view.ledger))
+    _decide = cached_property(lambda self: bind(Experiment.decide, self.view.ledger))

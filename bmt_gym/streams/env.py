@@ -12,6 +12,7 @@ from ..core.observation import Flat
 from ..envs.render import new_metadata
 from ..envs.reward import Reward
 from ..envs.seeded import Seeded
+from ..evidence.sequences import make_sequence
 from ..fdr import online_rule
 from ..jit import Bools, bind
 from ..jit.state import exclusive
@@ -19,11 +20,10 @@ from ..scenarios.attacks import extremes
 from ..scenarios.bandit import Bandit
 from ..settings import NonNegative, Settings
 from .experiment import CONTROL, Experiment
-from .instances import draw_streams
+from .instances import arm_counts, draw_streams
 from .observation import Observer
 from .render import render_stream
 from .scenario import StreamScenario, load_stream
-from .terms import Terms
 
 _FIRST_ROOM = 1024
 
@@ -83,8 +83,9 @@ class ExperimentStreamEnv(Seeded, gymnasium.Env[Flat, Any]):
         super().__init__(render_mode)
         self.scenario = self._scenario = scenario = load_stream(scenario, **changes)
         self.evidence, self.rule = evidence, rule
-        self._terms = Terms(scenario.assumptions, scenario.fdr, evidence, rule, scenario.margin)
-        self._experiment, self._room = self._terms.allocate(scenario.n_arms), 0
+        self._sequence, self._room = make_sequence(evidence, scenario.assumptions), 0
+        self._experiment = Experiment.allocate(scenario.n_arms, self._sequence, scenario.margin)
+        self._rule = online_rule(rule, scenario.fdr)
         self._end_action = scenario.n_arms
         self._observer = Observer.of(scenario.n_arms, scenario.budget, *_value_range(scenario))
         limits = self._observer.limits(scenario.n_experiments)
@@ -101,8 +102,8 @@ class ExperimentStreamEnv(Seeded, gymnasium.Env[Flat, Any]):
     ) -> tuple[Flat, dict[str, Any]]:
         super().reset(seed=seed)
         self._running, scenario = False, self._scenario
-        instances, self._sizes = draw_streams(scenario, self.np_random, 1)
-        self._instances = instances
+        self._instances = instances = draw_streams(scenario, self.np_random, 1)
+        self._sizes = arm_counts(instances.arms)
         self._bandits = Bandit.of(scenario, instances, self.np_random)
         self._right = instances.arms["non_null"].copy()
         self._non_nulls = max(int(np.count_nonzero(~self._right[:, CONTROL])), 1)
@@ -174,7 +175,7 @@ class ExperimentStreamEnv(Seeded, gymnasium.Env[Flat, Any]):
         self._begin(self._sizes[self._row - (left == 0)], self._rule.level, left)
 
     def _bind(self, room: int) -> None:
-        self._experiment, self._room = self._terms.reserve(self._experiment, room), room
+        self._experiment, self._room = self._experiment.with_room(self._sequence, room), room
         self._pull = bind(_pull, self._bandits, self._experiment, self._observer)
         self._begin = bind(_begin, self._experiment, self._observer)
         self._decide = bind(Experiment.decide, self._experiment)
@@ -196,8 +197,7 @@ def _value_range(scenario: StreamScenario) -> tuple[float, float]:
 def _begin(
     experiment: Experiment, observer: Observer, n_arms: int, level: float, left: int
 ) -> None:
-    experiment.plan(n_arms, level)
-    experiment.clear()
+    experiment.begin(n_arms, level)
     observer.write_all(experiment, left)
 
 
@@ -206,7 +206,7 @@ def _pull(
 ) -> tuple[float, int]:
     arm = arm if arm < experiment.status[0].n_arms else CONTROL
     value = bandits.row(row).pull(arm)
-    experiment.record(None, arm, value)
+    experiment.record(arm, value)
     experiment.settle()
     observer.write_arm(experiment, arm)
     observer.write_standing(experiment)

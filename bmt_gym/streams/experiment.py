@@ -1,13 +1,13 @@
 """One A/B/n experiment: each arm's bounds, the stopping rule and the always-valid p-value."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..evidence.sequences import LOWER, UPPER, SequenceKernel
+from ..evidence.sequences import LOWER, UPPER, ConfidenceSequence, SequenceKernel
 from ..jit import Ints, Records, records, struct
-from ..jit.roots import Bracket
+from ..jit.roots import find_root
 from ..jit.tournament import Tournament
 
 CONTROL = 0
@@ -17,7 +17,6 @@ SMALLEST_P = 1e-300
 _LOG_2 = math.log(2)
 _UNBOUNDED = 1e300
 _TOLERANCE = 1e-6  # on the logarithm of the p-value
-_MOST_STEPS = 30
 
 _ARM = records(
     estimate=np.float64,
@@ -44,7 +43,7 @@ _STATUS = records(
 
 @struct
 class Experiment(NamedTuple):
-    """All that is known about the current experiment. It stands where a `Ledger` does in a `Loop`.
+    """All that is known about the current experiment.
 
     Arm 0 is the control, and there are K variants. At level δ, each arm has a lower bound at δ/2K
     and an upper bound at δ/2. The null is that no variant beats the control by more than `margin`.
@@ -64,23 +63,24 @@ class Experiment(NamedTuple):
     margin: float
 
     @classmethod
-    def allocate(cls, n_arms: int, sequence: SequenceKernel, margin: float) -> "Experiment":
+    def allocate(cls, n_arms: int, sequence: ConfidenceSequence, margin: float) -> "Experiment":
         """Room for experiments of up to `n_arms`."""
         trees = Tournament.of(n_arms), Tournament.of(n_arms)
         arms, changed = np.zeros(n_arms, _ARM), np.zeros(n_arms, np.int64)
-        return cls(arms, np.zeros(1, _STATUS), changed, *trees, sequence, margin)
+        return cls(arms, np.zeros(1, _STATUS), changed, *trees, sequence.build(n_arms), margin)
 
-    def plan(self, n_arms: int, level: float) -> None:
-        """Set the terms of the experiment that the next `clear` begins."""
+    def with_room(self, sequence: ConfidenceSequence, samples: int) -> "Experiment":
+        """Itself, or one that shares its results, with room for so many samples in all."""
+        larger = sequence.reserve(self.sequence, samples)
+        return self if larger is self.sequence else self._replace(sequence=larger)
+
+    def begin(self, n_arms: int, level: float) -> None:
         if not 2 <= n_arms <= self.arms.size:
             raise ValueError("the experiment's number of arms is out of range")
         status = self.status[0]
         status.n_arms, status.level, status.surprise = n_arms, level, -math.log(level)
         status.log_split = math.log(2 * (n_arms - 1))
-
-    def clear(self) -> None:
-        status = self.status[0]
-        status.pulls, status.unheard, status.n_changed = 0, status.n_arms, 0
+        status.pulls, status.unheard, status.n_changed = 0, n_arms, 0
         status.p_value, status.record, status.ceiling = 1.0, 0.0, math.inf
         self.sequence.clear()
         for arm, entry in enumerate(self.arms):
@@ -91,7 +91,7 @@ class Experiment(NamedTuple):
         self.by_estimate.play_all()
         self.by_upper.play_all()
 
-    def record(self, unused: Any, arm: int, value: float) -> None:
+    def record(self, arm: int, value: float) -> None:
         """Count one sample. The bounds wait for `settle`, so that a batch is a single look."""
         entry, status = self.arms[arm], self.status[0]
         self.sequence.add(arm, entry.pulls, value)
@@ -99,7 +99,7 @@ class Experiment(NamedTuple):
             entry.changed, self.changed[status.n_changed] = True, arm
             status.n_changed += 1
         status.unheard -= entry.pulls == 0
-        entry.pulls += 1
+        entry.pulls, entry.pending = entry.pulls + 1, max(entry.pending - 1, 0)
         status.pulls += 1
 
     def settle(self) -> None:
@@ -124,7 +124,7 @@ class Experiment(NamedTuple):
     def rebound(self, arm: int) -> None:
         entry, status, sequence = self.arms[arm], self.status[0], self.sequence
         if arm == CONTROL:
-            status.ceiling = sequence.bound(arm, UPPER, status.record + _LOG_2) + self.margin
+            status.ceiling = self.ceiling()
         entry.estimate = entry.reach = sequence.estimate(arm)
         entry.lower = sequence.bound(arm, LOWER, status.surprise + status.log_split)
         entry.upper = sequence.bound(arm, UPPER, status.surprise + _LOG_2)
@@ -133,31 +133,24 @@ class Experiment(NamedTuple):
             self.by_upper.rescore(arm, min(entry.upper, _UNBOUNDED / entry.pulls))
 
     def challenge(self, arm: int) -> None:
-        """Lower the p-value, if this variant and the control now part at a smaller level.
+        """Lower the p-value, if this variant and the control now part at a smaller level."""
+        entry, status, parting = self.arms[arm], self.status[0], _Parting(self, arm)
+        record, low, high = status.record, status.ceiling, entry.reach
+        entry.reach, surprise = low, parting.variant_above(low)
+        if surprise <= record:
+            return
+        shortfall = parting.compare(low, surprise)
+        if shortfall < -_TOLERANCE:
+            entry.reach, surplus = high, parting.height(high)
+            if surplus > _TOLERANCE:
+                below, above = (low, shortfall), (high, surplus)
+                entry.reach, _ = find_root(parting, below, above, _TOLERANCE, 1)
+        if status.record > record:
+            status.p_value = min(status.p_value, max(math.exp(-status.record), SMALLEST_P))
+            status.ceiling = self.ceiling()
 
-        Any mean m shows them parted at the larger of two levels: that at which the variant is above
-        m, and that at which the control is below m − margin. The best m makes the two equal.
-        """
-        entry, status = self.arms[arm], self.status[0]
-        mean, bracket = status.ceiling, Bracket(status.ceiling, 0.0, entry.reach, 0.0, 0)
-        record, entry.reach = status.record, mean
-        for step in range(_MOST_STEPS):
-            above = self.sequence.surprise(arm, LOWER, mean) - status.log_split
-            if step == 0 and above <= record:
-                break
-            below = self.sequence.surprise(CONTROL, UPPER, mean - self.margin) - _LOG_2
-            record = max(record, min(above, below))
-            if below >= above:
-                entry.reach = mean
-            if abs(below - above) <= _TOLERANCE or (step < 2 and (below > above) == (step == 0)):
-                entry.reach = mean
-                break
-            bracket = bracket.narrowed(mean, below - above)
-            mean = bracket.above if step == 0 else bracket.guess()
-        if record > status.record:
-            status.record = record
-            status.p_value = min(status.p_value, max(math.exp(-record), SMALLEST_P))
-            status.ceiling = self.sequence.bound(CONTROL, UPPER, record + _LOG_2) + self.margin
+    def ceiling(self) -> float:
+        return self.sequence.bound(CONTROL, UPPER, self.status[0].record + _LOG_2) + self.margin
 
     def leader(self) -> int:
         """The arm with the highest estimate; the control, before any result."""
@@ -203,9 +196,37 @@ class Experiment(NamedTuple):
                 best, highest = arm, estimate
         return best
 
+    def finished(self, budget: int) -> bool:
+        return self.status[0].pulls >= budget or self.winner() != UNDECIDED
+
     def decide(self) -> tuple[int, float, bool, int]:
         """If it ended now: the arm returned, the p-value, whether it rejects, and the pulls."""
         arm, status = self.winner(), self.status[0]
         if arm == UNDECIDED:
             arm = self.best_supported() if status.p_value <= status.level else self.leader()
         return arm, status.p_value, arm != CONTROL and status.p_value <= status.level, status.pulls
+
+
+@struct
+class _Parting(NamedTuple):
+    """Any mean m shows a variant and the control parted at the larger of two levels.
+
+    They are the level at which the variant is above m, and that at which the control is below
+    m − margin. The best m makes the two equal. Every m that is tried may set a new `record`.
+    """
+
+    experiment: Experiment
+    arm: int
+
+    def variant_above(self, mean: float) -> float:
+        experiment = self.experiment
+        return experiment.sequence.surprise(self.arm, LOWER, mean) - experiment.status[0].log_split
+
+    def compare(self, mean: float, above: float) -> float:
+        experiment, status = self.experiment, self.experiment.status[0]
+        below = experiment.sequence.surprise(CONTROL, UPPER, mean - experiment.margin) - _LOG_2
+        status.record = max(status.record, min(above, below))
+        return below - above
+
+    def height(self, mean: float) -> float:
+        return self.compare(mean, self.variant_above(mean))

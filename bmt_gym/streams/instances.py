@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..checks import check_memory
-from ..jit import Bools, Floats, Ints
+from ..jit import Bools, Floats, Ints, Records
 from ..scenarios.instances import ARM, Instances
 from .scenario import StreamScenario
 
@@ -11,10 +11,8 @@ _BYTES_PER_ARM = 100
 _ROUNDING = 1e-13
 
 
-def draw_streams(
-    scenario: StreamScenario, rng: np.random.Generator, trials: int
-) -> tuple[Instances, Ints]:
-    """A row for each experiment of each trial, the control first, and each row's number of arms.
+def draw_streams(scenario: StreamScenario, rng: np.random.Generator, trials: int) -> Instances:
+    """A row for each experiment of each trial, the control first.
 
     `non_null` marks the right answers, so an experiment is null just when its control is marked.
     """
@@ -29,7 +27,12 @@ def draw_streams(
     arms["mean"] = means = np.take_along_axis(means, order, axis=1)
     arms["origin"] = np.take_along_axis(origins, order, axis=1)
     arms["scale"], arms["non_null"] = 1.0, _right_answers(means, scenario.margin)
-    return Instances.of(scenario, rng, arms), sizes
+    return Instances.of(scenario, rng, arms)
+
+
+def arm_counts(arms: Records) -> Ints:
+    """Each experiment's number of arms. The rest of its row is padding."""
+    return np.count_nonzero(arms["origin"] >= 0, axis=1)
 
 
 def _ranked_arms(

@@ -3,13 +3,24 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..assumptions import NoiseAssumptions
 from ..core.policy import CompiledPolicy, PolicyKernel
-from ..jit import Floats, Ints
 from ..jit.state import Stateful
 from .experiment import Experiment
+
+
+def _status(name: str) -> Any:
+    return property(lambda view: view.ledger.status[name][0].item())
+
+
+def _column(name: str) -> Any:
+    def read(view: "StreamView") -> Any:
+        column = view.ledger.arms[name][: view.n_arms]
+        column.flags.writeable = False
+        return column
+
+    return property(read)
 
 
 class StreamView(Stateful):
@@ -19,62 +30,24 @@ class StreamView(Stateful):
     and is reset at the start of every experiment.
 
     Attributes:
+        estimates: Each arm's estimated mean; 0, before its first result.
+        lower, upper: Bounds at `level` / 2K for K variants, and at `level` / 2. May be infinite.
+        counts, pending: The results, and the pulls that were asked for and are still outstanding.
         margin: The smallest improvement that matters.
         budget: The most pulls that an experiment is to take, or None.
     """
 
-    def __init__(self, experiment: Experiment, assumptions: NoiseAssumptions, budget: int | None):
-        self.ledger, self.assumptions, self.budget = experiment, assumptions, budget
-        self.margin = experiment.margin
+    ledger: Experiment
+    n_arms, pulls, level, p_value = map(_status, ("n_arms", "pulls", "level", "p_value"))
+    estimates, lower, upper = map(_column, ("estimate", "lower", "upper"))
+    counts, pending = map(_column, ("pulls", "pending"))
 
-    @property
-    def n_arms(self) -> int:
-        return int(self.ledger.status["n_arms"][0])
-
-    @property
-    def pulls(self) -> int:
-        return int(self.ledger.status["pulls"][0])
+    def __init__(self, assumptions: NoiseAssumptions, margin: float, budget: int | None) -> None:
+        self.assumptions, self.margin, self.budget = assumptions, margin, budget
 
     @property
     def remaining(self) -> int | None:
         return None if self.budget is None else max(self.budget - self.pulls, 0)
-
-    @property
-    def level(self) -> float:
-        return float(self.ledger.status["level"][0])
-
-    @property
-    def p_value(self) -> float:
-        return float(self.ledger.status["p_value"][0])
-
-    @property
-    def estimates(self) -> Floats:
-        """Each arm's estimated mean; 0, before its first result."""
-        return self._column("estimate")
-
-    @property
-    def lower(self) -> Floats:
-        """Lower bounds at `level` / 2K, for K variants. They may be infinite."""
-        return self._column("lower")
-
-    @property
-    def upper(self) -> Floats:
-        """Upper bounds at `level` / 2. They may be infinite."""
-        return self._column("upper")
-
-    @property
-    def counts(self) -> Ints:
-        return self._column("pulls")
-
-    @property
-    def pending(self) -> NDArray[np.int32]:
-        """Pulls that were asked for and are still outstanding."""
-        return self._column("pending")
-
-    def _column(self, name: str) -> Any:
-        column = self.ledger.arms[name][: self.n_arms]
-        column.flags.writeable = False
-        return column
 
 
 class StreamPolicy(CompiledPolicy):

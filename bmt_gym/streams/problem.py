@@ -56,7 +56,7 @@ class Stream(Problem):
         return STREAM_TRIAL.itemsize + 4 * EXPERIMENT.itemsize * self.scenario.n_experiments
 
     def draw(self, rng: np.random.Generator) -> Instances:
-        return draw_streams(self.scenario, rng, self.chunk_size)[0]
+        return draw_streams(self.scenario, rng, self.chunk_size)
 
     def prepare(
         self, method: Method, seed: np.random.SeedSequence, bandits: Bandit, trials: range

@@ -1,7 +1,6 @@
 """Plays one method on some trials of a stream, with one compiled call for each experiment."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -9,8 +8,9 @@ from ..core.method import Method
 from ..fdr import online_rule
 from ..jit import Records, bind, records
 from ..scenarios.bandit import Bandit
-from .driver import StreamDriver, begin, finished
+from .driver import StreamAgent, StreamLoop
 from .experiment import CONTROL
+from .instances import arm_counts
 from .scenario import StreamScenario
 
 STREAM_TRIAL = records(
@@ -33,7 +33,7 @@ _FIRST_ROOM = 2**14
 _RESUME, _OUT_OF_ROOM = 0, -1
 
 
-class Player:
+class Player(StreamAgent):
     """Calls `_play`, and makes room whenever it asks: a budget may be far too large to keep."""
 
     def __init__(
@@ -44,7 +44,7 @@ class Player:
         bandits: Bandit,
         trials: range,
     ) -> None:
-        self.driver = StreamDriver(
+        super().__init__(
             method.make_policy(),
             scenario.assumptions,
             scenario.fdr,
@@ -55,8 +55,8 @@ class Player:
             seed=seed,
             allow_invalid=True,
         )
-        self.driver.allocate(scenario.n_arms)
-        self.bandits = bandits
+        self._allocate(scenario.n_arms)
+        self.bandits, self.method = bandits, method
         self.experiments = table = np.zeros((len(trials), scenario.n_experiments), EXPERIMENT)
         table["trial"], table["experiment"] = np.indices(table.shape)
         table["trial"] += trials.start
@@ -64,25 +64,25 @@ class Player:
 
     def play(self) -> tuple[Records, Records]:
         """A `STREAM_TRIAL` for each trial, and an `EXPERIMENT` for each, rejected or not."""
-        sizes = np.count_nonzero(self.bandits.arms["origin"][: self.experiments.size] >= 0, axis=1)
+        sizes = arm_counts(self.bandits.arms[: self.experiments.size])
         for row, n_arms in enumerate(sizes.tolist()):
             if row % self.experiments.shape[1] == 0:
-                rule = online_rule(self.driver.terms.rule, self.driver.terms.fdr)
+                rule = online_rule(self.method.rule, self._rule.fdr)
             verdict = self.kernel(row, n_arms, rule.level)
             while verdict == _OUT_OF_ROOM:
-                self.kernel = self._bind(2 * self.driver.view.pulls)
+                self.kernel = self._bind(2 * self.view.pulls)
                 verdict = self.kernel(row, _RESUME, rule.level)
             rule.record(bool(verdict))
         return _totals(self.experiments), self.experiments.ravel()
 
     def _bind(self, room: int) -> Callable[..., int]:
-        self.driver.reserve(room)
-        return bind(_play, self.bandits, self.driver.loop, self.experiments.ravel(), room)
+        self.reserve(room)
+        return bind(_play, self.bandits, self.loop, self.experiments.ravel(), room)
 
 
 def _play(
     bandits: Bandit,
-    loop: Any,
+    loop: StreamLoop,
     experiments: Records,
     room: int,
     row: int,
@@ -91,14 +91,13 @@ def _play(
 ) -> int:
     bandit, record, status = bandits.row(row), experiments[row], loop.ledger.status[0]
     if n_arms != _RESUME:
-        begin(loop, n_arms, level)
-    while not finished(loop, bandit.budget):
+        loop.begin(n_arms, level)
+    while not loop.ledger.finished(bandit.budget):
         if status.pulls == room:
             return _OUT_OF_ROOM
         arm = loop.ask()
-        if arm >= status.n_arms:
-            raise ValueError("the policy chose an arm that this experiment does not have")
-        loop.tell(arm, bandit.pull(arm))
+        loop.receive(arm, bandit.pull(arm))
+        loop.ledger.settle()
     arm, record.p_value, rejected, record.pulls = loop.ledger.decide()
     record.level, record.rejected, record.truth = level, rejected, not bandit.arms[CONTROL].non_null
     record.arm, record.origin = arm, bandit.arms[arm].origin

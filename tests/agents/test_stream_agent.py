@@ -113,6 +113,6 @@ def test_stopping_by_hand_does_not_crown_one_lucky_click():
     for arm, clicks, views in ((0, 200, 2000), (1, 600, 2000), (2, 1, 1)):
         agent.tell(arm, np.arange(views) < clicks)
     with pytest.raises(ValueError, match="running"):
-        agent.allocate(2)
+        agent.start(2)
     assert agent.stop().rejected
     assert agent.discoveries == {0: 1}

@@ -7,7 +7,7 @@ from bmt_gym.streams.instances import draw_streams
 
 def draw(**changes):
     scenario = load_stream("stream-gaussian", **changes)
-    arms = draw_streams(scenario, np.random.default_rng(0), 1)[0].arms
+    arms = draw_streams(scenario, np.random.default_rng(0), 1).arms
     return arms["mean"], arms["non_null"]
 
 

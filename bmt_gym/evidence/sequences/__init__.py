@@ -7,7 +7,7 @@ from .bounded import Bounded
 from .lil import Lil
 from .robust import Robust
 
-__all__ = ["LOWER", "SEQUENCES", "UPPER", "SequenceKernel", "choose_sequence", "make_sequence"]
+__all__ = ["LOWER", "SEQUENCES", "UPPER", "ConfidenceSequence", "SequenceKernel", "make_sequence"]
 
 SEQUENCES: dict[str, type[ConfidenceSequence]] = {"lil": Lil, "bounded": Bounded, "robust": Robust}
 

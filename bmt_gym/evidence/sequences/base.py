@@ -5,7 +5,6 @@ from typing import Any, Protocol
 from ...assumptions import NoiseAssumptions
 
 LOWER, UPPER = 0, 1
-FAR = 1e100  # in units of the noise: samples further from 0 count as this far
 
 
 class SequenceKernel(Protocol):

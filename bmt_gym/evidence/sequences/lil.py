@@ -8,7 +8,8 @@ import numpy as np
 from ...jit import Records, records, struct
 from ..hoeffding import needs_clean_sub_gaussian, tail_scale
 from ..jamieson_jain import LARGEST_LEVEL, level_surprise, level_term, time_term
-from .base import FAR, LOWER, ConfidenceSequence
+from ..scaling import FINITE, standardised
+from .base import LOWER, ConfidenceSequence
 
 _LEAST_SURPRISE = -math.log(LARGEST_LEVEL)
 _ARM = records(total=np.float64, mean=np.float64, count=np.float64, time=np.float64)
@@ -41,7 +42,7 @@ class _Radius(NamedTuple):
 
     def add(self, arm: int, seen: int, value: float) -> None:
         entry = self.arms[arm]
-        entry.total = min(max(value / self.scale, -FAR), FAR) + (entry.total if seen else 0.0)
+        entry.total = standardised(value, 0.0, self.scale, FINITE) + (entry.total if seen else 0.0)
 
     def refresh(self, arm: int, count: int) -> bool:
         entry = self.arms[arm]

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...jit import Records, records, struct
-from ...jit.roots import Bracket
+from ...jit.roots import find_root
 from ..bets import factor
 from ..design import design
-from .base import FAR, LOWER, UPPER, ConfidenceSequence
+from ..scaling import FINITE, standardised
+from .base import LOWER, UPPER, ConfidenceSequence
 from .samples import Samples, median
 
 _REFRESH_SHARE = 10  # an arm is refreshed when its count has grown by one part in this many
 _FURTHEST = 64.0  # sigmas from the estimate; a bound that would be further is infinite
 _TOLERANCE = 0.05  # a search ends when the log wealth is no more than this above its aim
-_MOST_STEPS = 20
 _BLOCK = 16  # so many factors can be multiplied with no fear of overflow
 
 _ARM = records(count=np.int64, centre=np.float64)
@@ -80,7 +80,7 @@ class _Inverted(NamedTuple):
             self.arms[arm].count = 0
             for search in self.sides[arm]:
                 search.bet, search.distance = 0, _FURTHEST
-        self.samples.append(arm, seen, min(max(value / self.scale, -FAR), FAR))
+        self.samples.append(arm, seen, standardised(value, 0.0, self.scale, FINITE))
 
     def refresh(self, arm: int, count: int) -> bool:
         entry = self.arms[arm]
@@ -101,12 +101,8 @@ class _Inverted(NamedTuple):
 
     def bound(self, arm: int, side: int, surprise: float) -> float:
         """The last search's bet goes first. Any other that gets there too then takes over."""
-        search, count, first = (
-            self.sides[arm, side],
-            self.arms[arm].count,
-            self.sides[arm, side].bet,
-        )
-        distance = math.inf
+        search, count = self.sides[arm, side], self.arms[arm].count
+        first, distance = search.bet, math.inf
         for turn in range(len(self.bets)):
             bet = (first + turn) % len(self.bets)
             if self.bets[bet].log_weight + count * self.bets[bet].log_cap < surprise:
@@ -128,14 +124,8 @@ class _Inverted(NamedTuple):
         shortfall = self.log_wealth(arm, side, bet, 0.0) - surprise
         if shortfall >= 0:
             return 0.0
-        bracket = Bracket(0.0, shortfall, distance, surplus, 0)
-        for _ in range(_MOST_STEPS):
-            tried = bracket.guess()
-            surplus = self.log_wealth(arm, side, bet, tried) - surprise - _TOLERANCE / 2
-            if abs(surplus) <= _TOLERANCE / 2:
-                return tried
-            bracket = bracket.narrowed(tried, surplus)
-        return bracket.above
+        excess = _Excess(self, arm, side, bet, surprise)
+        return find_root(excess, (0.0, shortfall), (distance, surplus), _TOLERANCE / 2)[0]
 
     def surprise(self, arm: int, side: int, mean: float) -> float:
         gap = self.arms[arm].centre - mean / self.scale
@@ -156,3 +146,18 @@ class _Inverted(NamedTuple):
                 power = z * z if self.moment == 2 else abs(z) ** self.moment
                 wealth *= factor(row, z, power)
         return log_wealth + math.log(wealth)
+
+
+@struct
+class _Excess(NamedTuple):
+    """A bet's log wealth at each distance, less the middle of the range at which a search ends."""
+
+    sequence: _Inverted
+    arm: int
+    side: int
+    bet: int
+    surprise: float
+
+    def height(self, distance: float) -> float:
+        log_wealth = self.sequence.log_wealth(self.arm, self.side, self.bet, distance)
+        return log_wealth - self.surprise - _TOLERANCE / 2
