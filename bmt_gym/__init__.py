@@ -16,7 +16,7 @@ from .evidence.merging import calibrate, merge_e_values
 from .evidence.planning import plan
 from .fdr import ebh, online_rule
 from .scenarios import Contamination, Replay, Scenario, load_scenario
-from .scenarios.presets import KINDS
+from .scenarios.loading import KINDS
 from .simulate.compare import compare
 from .simulate.comparison import Comparison
 from .simulate.multiple_test import MultipleTest

@@ -139,7 +139,8 @@ class Analysis:
             now.check_follows(History.load(folder / LAST_RUN))
         paths = own_files(folder, names)
         write_csv(self.table, paths[0], encoding=self.layout.encoding)
-        write_png(analysis_figure(self), paths[1])
+        terms = self.fdr, self.question.threshold, self.question.assumptions().scale
+        write_png(analysis_figure(self.table, self.headline, *terms), paths[1])
         now.save(folder / LAST_RUN)
         return [*paths, self._save_plan(folder)] if self.planned else list(paths)
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..scenarios.presets import kind_of, load_any
+from ..scenarios.loading import kind_of, load_any
 from ..scenarios.world import World
 from ..simulate.compare import compare
 from ..simulate.results import Results

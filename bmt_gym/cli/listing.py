@@ -1,5 +1,6 @@
 """`bmt-gym list`."""
 
+from pathlib import Path
 from typing import Any
 
 from ..core.method import Method, installed_policies
@@ -9,18 +10,18 @@ from ..fdr import ONLINE_RULES
 from ..scenarios import PRESETS
 from ..scenarios.attacks import ATTACKS
 from ..streams.method import StreamMethod
-from ..streams.presets import STREAM_PRESETS
+from ..streams.problem import Stream
 from .console import show, table
 
 
 def list_command() -> None:
     """List the scenarios, policies, kinds of evidence, attacks and online rules."""
     sections = {
-        "Scenario": {name: preset.summary for name, preset in PRESETS.items()},
+        "Scenario": _summaries(PRESETS),
         "Policy": _policies(Method),
         "Evidence": _headlines(EVIDENCE),
         "Attack": {name: attack.summary for name, attack in ATTACKS.items()},
-        "Stream": {name: summary for name, (summary, _) in STREAM_PRESETS.items()},
+        "Stream": _summaries(Stream.presets),
         "Stream policy": _policies(StreamMethod),
         "Stream evidence": {"auto": "One of these that the assumptions justify."}
         | _headlines(SEQUENCES),
@@ -31,6 +32,11 @@ def list_command() -> None:
         for name, summary in entries.items():
             listing.add_row(name, summary)
         show(listing)
+
+
+def _summaries(presets: dict[str, Path]) -> dict[str, str]:
+    texts = {name: file.read_text(encoding="utf-8") for name, file in presets.items()}
+    return {name: text.partition("\n")[0].removeprefix("# ") for name, text in texts.items()}
 
 
 def _policies(kind: type[Method]) -> dict[str, str]:

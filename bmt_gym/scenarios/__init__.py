@@ -1,7 +1,7 @@
 """The truth behind a trial: scenarios, noise, contamination and the replay of real tables."""
 
 from .contamination import Contamination
-from .presets import PRESETS, load_any, load_scenario
+from .loading import PRESETS, load_any, load_scenario
 from .replay import Replay
 from .scenario import Scenario
 

@@ -13,9 +13,8 @@ from ..jit import Floats
 from ..scenarios import Scenario
 from ..settings import unknown
 from .cautions import doubts
-from .gaps import Gap, target_gap
 from .intervals import rate_limits
-from .metrics import TARGET_TPR, Summary, fdr_curve, summarise, tpr_curve
+from .metrics import TARGET_TPR, Gap, Summary, fdr_curve, summarise, target_gap, tpr_curve
 from .outcome import Outcome
 from .play import PULL
 from .problem import problem_of

@@ -1,4 +1,4 @@
-"""From trials and rejections to TPR, FDR and pulls to target."""
+"""From trials and rejections to TPR, FDR, pulls to target and the gaps between methods."""
 
 import bisect
 import math
@@ -12,6 +12,8 @@ from .intervals import mean_and_error, rate_limits
 from .outcome import Outcome
 
 TARGET_TPR = 0.95
+
+Gap = tuple[float, float, float]  # an estimate and its 95% limits; NaN where there is none
 
 
 class Curve(NamedTuple):
@@ -91,6 +93,37 @@ def final_figures(outcome: Outcome, power: str, hits: str) -> dict[str, Any]:
 
 def final_fdp(trials: Records) -> Floats:
     return trials["false"] / np.maximum(trials["true"] + trials["false"], 1)
+
+
+def target_gap(outcome: Outcome, own: Floats, best_outcome: Outcome, best: Floats) -> Gap:
+    """The gap in pulls to target, from each method's own estimate and limits.
+
+    The distances to the limits combine as standard errors do (Zou and Donner 2008). Each estimate
+    errs as the TPR at its pull does, so those TPRs give the correlation.
+    """
+    gap = own[0] - best[0]
+    if math.isnan(gap):
+        return math.nan, math.nan, math.nan
+    if np.isfinite(own).all() and np.array_equal(outcome.rejections, best_outcome.rejections):
+        return 0.0, 0.0, 0.0
+    tprs = _tprs_at(outcome, own[0]), _tprs_at(best_outcome, best[0])
+    correlation = np.asarray(np.corrcoef(tprs))[0, 1] if min(map(np.ptp, tprs)) > 0 else 0.0
+
+    def combined(one: float, other: float) -> float:
+        return math.sqrt(abs(one**2 + other**2 - 2 * correlation * one * other))
+
+    return (
+        gap,
+        gap - combined(own[0] - own[1], best[2] - best[0]),
+        gap + combined(own[2] - own[0], best[0] - best[1]),
+    )
+
+
+def _tprs_at(outcome: Outcome, pull: float) -> Floats:
+    """The TPR of each trial that has a non-null arm."""
+    rejections, non_nulls = outcome.rejections, outcome.trials["non_nulls"]
+    found = rejections["trial"][rejections["truth"] & (rejections["pull"] <= pull)]
+    return np.bincount(found, minlength=non_nulls.size)[non_nulls > 0] / non_nulls[non_nulls > 0]
 
 
 def _running_counts(outcome: Outcome) -> tuple[Ints, Ints]:

@@ -10,7 +10,7 @@ from ..core.method import Method
 from ..jit import Records
 from ..scenarios.bandit import Bandit
 from ..scenarios.instances import Instances
-from ..scenarios.presets import Kind, kind_of
+from ..scenarios.loading import Kind, kind_of
 from ..scenarios.world import World
 from .results import Results
 

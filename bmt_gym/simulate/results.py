@@ -10,9 +10,8 @@ import numpy as np
 from ..core.method import Method
 from ..io.files import MANIFEST, own_files, write_csv, write_png
 from ..jit import Floats, Ints
-from .gaps import Gap
 from .intervals import exceeds
-from .metrics import final_fdp
+from .metrics import Gap, final_fdp
 from .outcome import Outcome
 
 if TYPE_CHECKING:

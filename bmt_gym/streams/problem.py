@@ -13,10 +13,10 @@ from ..evidence.sequences import choose_sequence, make_sequence
 from ..fdr import online_rule
 from ..scenarios.bandit import Bandit
 from ..scenarios.instances import Instances
+from ..scenarios.loading import presets_beside
 from ..simulate.problem import Play, Problem
 from .instances import draw_streams
 from .method import StreamMethod
-from .presets import STREAM_PRESETS
 from .replay import StreamReplay
 from .results import StreamComparison
 from .runner import EXPERIMENT, STREAM_TRIAL, Player
@@ -25,7 +25,8 @@ from .scenario import StreamScenario
 
 class Stream(Problem):
     scenario: StreamScenario
-    model, presets, method, results = StreamScenario, STREAM_PRESETS, StreamMethod, StreamComparison
+    model, method, results = StreamScenario, StreamMethod, StreamComparison
+    presets = presets_beside(__file__)
     misplaced = "that is a stream: use load_stream, or bmt_gym/ExperimentStream-v0"
     fewest_trials = 3
 

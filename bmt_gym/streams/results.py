@@ -10,9 +10,8 @@ from ..core.method import Method
 from ..evidence.sequences import choose_sequence, make_sequence
 from ..jit import Floats, Ints
 from ..simulate.cautions import broken_promises
-from ..simulate.gaps import Gap
 from ..simulate.intervals import mean_and_error, total_interval
-from ..simulate.metrics import final_figures
+from ..simulate.metrics import Gap, final_figures
 from ..simulate.outcome import Outcome
 from ..simulate.results import CURVE_POINTS, Results, format_rate, log_spaced
 from .scenario import StreamScenario

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from ..assumptions import Assumptions, NoiseAssumptions, as_noise_assumptions
 from ..checks import MAX_STREAM_ARMS
 from ..scenarios.distributions import Law, Point
-from ..scenarios.presets import load_as
+from ..scenarios.loading import load_as
 from ..scenarios.world import World
 from ..settings import Level, NonNegative
 from .replay import StreamReplay

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ..jit import Floats
-from ..simulate.gaps import Gap
 from ..simulate.intervals import bounded_interval, rate_limits
+from ..simulate.metrics import Gap
 from ..simulate.results import Results
 
 

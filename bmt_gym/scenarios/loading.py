@@ -1,0 +1,77 @@
+"""Scenarios by name, and from files."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+from ..settings import read_toml, unknown
+from .scenario import Scenario
+from .world import World
+
+
+def presets_beside(module_file: str) -> dict[str, Path]:
+    """The scenario files in `presets/`, by name. Each opens with a comment that sums it up."""
+    files = Path(module_file).with_name("presets").glob("*.toml")
+    return dict(sorted((file.stem, file) for file in files))
+
+
+PRESETS = presets_beside(__file__)
+
+
+class Kind:
+    """What loading needs to know of a kind of problem. `simulate.problem.Problem` has the rest."""
+
+    model: ClassVar[type[World]]
+    presets: ClassVar[dict[str, Path]]
+    misplaced: ClassVar[str]  # the error, if one is given where another kind is needed
+
+    @staticmethod
+    def claims(fields: Mapping[str, Any]) -> bool:
+        """Whether a scenario with these fields is of this kind."""
+        return True
+
+
+KINDS: list[Any] = []  # `bmt_gym` fills it. Of those that claim a scenario's fields, the last wins
+
+
+def kind_of(source: World | Mapping[str, Any]) -> Any:
+    """The one place that tells the kinds apart, by a scenario or by its fields."""
+    if isinstance(source, World):
+        return next(kind for kind in KINDS if isinstance(source, kind.model))
+    return next(kind for kind in reversed(KINDS) if kind.claims(source))
+
+
+def load_scenario(source: str | Path | Scenario = "paper", /, **changes: Any) -> Scenario:
+    """A scenario from a preset's name, a TOML file or a `Scenario`, with any fields changed."""
+    return load_as(Scenario, source, changes)
+
+
+def load_as(model: type[World], source: Any, changes: dict[str, Any]) -> Any:
+    scenario = load_any(source, **changes)
+    if not isinstance(scenario, model):
+        raise ValueError(kind_of(scenario).misplaced)
+    return scenario
+
+
+def load_any(source: Any, /, **changes: Any) -> Any:
+    """A scenario of any kind."""
+    if isinstance(source, World):
+        return source.replace(**changes) if changes else source
+    if not isinstance(source, str | Path):
+        raise ValueError(
+            f"a scenario is a preset's name, a TOML file or a Scenario, not {source!r}"
+        )
+    presets = {name: file for kind in KINDS for name, file in kind.presets.items()}
+    path = presets[str(source)] if source in presets else Path(source)
+    if not path.is_file():
+        missing = ValueError(f"there is no file {path}")
+        raise missing if path.suffix else unknown("scenario", source, presets)
+    fields = read_toml(path)
+    replay = fields.get("replay")
+    if isinstance(replay, dict) and isinstance(replay.get("file"), str):
+        replay["file"] = path.parent / replay["file"]
+    base = fields.pop("base", None)
+    if base is not None and str(base) not in presets:
+        raise unknown("scenario", base, presets)
+    scenario = load_any(base, **fields) if base else kind_of(fields).model(**fields)
+    return load_any(scenario, **changes)
