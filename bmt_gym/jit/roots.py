@@ -6,23 +6,21 @@ from . import kernel
 
 Point = tuple[float, float]  # an argument, and the function's height there
 
-_MOST_STEPS = 30
-
 
 @kernel
 def find_root(
-    function: Any, below: Point, above: Point, tolerance: float, moved: int = 0
+    function: Any, below: Point, above: Point, tolerance: float, steps: int, moved: int = 0
 ) -> tuple[float, bool]:
     """Search between two points on either side of zero, by the Illinois secant method.
 
     `function` is a `struct` with a `height(x)`. Returns an x whose height is within `tolerance` of
-    zero, and True; or, if it did not converge, the nearest x found above zero, and False.
+    zero, and True; or, after so many `steps`, the nearest x found above zero, and False.
 
     An end that stays twice running has its height halved, which draws guesses to it. `moved` is the
     end that counts as having moved last: −1 for `below`, +1 for `above`, 0 for neither.
     """
     (low, shortfall), (high, surplus) = below, above
-    for _ in range(_MOST_STEPS):
+    for _ in range(steps):
         share = shortfall / (shortfall - surplus)
         x = low + (share if 0 < share < 1 else 0.5) * (high - low)
         height = function.height(x)

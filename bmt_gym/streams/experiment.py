@@ -17,6 +17,7 @@ SMALLEST_P = 1e-300
 _LOG_2 = math.log(2)
 _UNBOUNDED = 1e300
 _TOLERANCE = 1e-6  # on the logarithm of the p-value
+_MOST_STEPS = 28
 
 _ARM = records(
     estimate=np.float64,
@@ -144,7 +145,7 @@ class Experiment(NamedTuple):
             entry.reach, surplus = high, parting.height(high)
             if surplus > _TOLERANCE:
                 below, above = (low, shortfall), (high, surplus)
-                entry.reach, _ = find_root(parting, below, above, _TOLERANCE, 1)
+                entry.reach, _ = find_root(parting, below, above, _TOLERANCE, _MOST_STEPS, 1)
         if status.record > record:
             status.p_value = min(status.p_value, max(math.exp(-status.record), SMALLEST_P))
             status.ceiling = self.ceiling()

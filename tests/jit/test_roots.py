@@ -21,7 +21,7 @@ class Step:
 
 
 def cube_root(cube, tolerance: float):
-    return find_root(cube, (0.0, cube.height(0.0)), (4.0, cube.height(4.0)), tolerance)
+    return find_root(cube, (0.0, cube.height(0.0)), (4.0, cube.height(4.0)), tolerance, 30)
 
 
 @pytest.mark.parametrize("tolerance", [1e-2, 1e-12])
@@ -32,6 +32,6 @@ def test_it_meets_the_tolerance(tolerance):
 
 
 def test_without_converging_it_says_so_and_stays_above_zero():
-    x, converged = find_root(Step(), (0.0, -1.0), (1.0, 1.0), 0.1)
+    x, converged = find_root(Step(), (0.0, -1.0), (1.0, 1.0), 0.1, 30)
     assert not converged
     assert 0.3 <= x < 0.301

@@ -16,6 +16,7 @@ from .samples import Samples, median
 _REFRESH_SHARE = 10  # an arm is refreshed when its count has grown by one part in this many
 _FURTHEST = 64.0  # sigmas from the estimate; a bound that would be further is infinite
 _TOLERANCE = 0.05  # a search ends when the log wealth is no more than this above its aim
+_MOST_STEPS = 20
 _BLOCK = 16  # so many factors can be multiplied with no fear of overflow
 
 _ARM = records(count=np.int64, centre=np.float64)
@@ -125,7 +126,8 @@ class _Inverted(NamedTuple):
         if shortfall >= 0:
             return 0.0
         excess = _Excess(self, arm, side, bet, surprise)
-        return find_root(excess, (0.0, shortfall), (distance, surplus), _TOLERANCE / 2)[0]
+        below, above = (0.0, shortfall), (distance, surplus)
+        return find_root(excess, below, above, _TOLERANCE / 2, _MOST_STEPS)[0]
 
     def surprise(self, arm: int, side: int, mean: float) -> float:
         gap = self.arms[arm].centre - mean / self.scale
