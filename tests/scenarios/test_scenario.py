@@ -5,7 +5,8 @@ import pytest
 from scipy import stats
 
 from bmt_gym import Assumptions, Scenario, compare, load_scenario
-from bmt_gym.scenarios import PRESETS
+from bmt_gym.scenarios import PRESETS, load_any
+from bmt_gym.scenarios.loading import KINDS
 
 TOML = """
 n_arms = 50
@@ -34,6 +35,20 @@ def test_presets_survive_dumping_and_pickling(name):
     assert name in PRESETS
     assert Scenario(**scenario.model_dump(mode="json")) == scenario
     assert pickle.loads(pickle.dumps(scenario)) == scenario
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_preset_is_of_its_kind_and_opens_with_a_summary(kind):
+    assert kind.presets
+    for name, file in kind.presets.items():
+        assert type(load_any(name)) is kind.model
+        assert file.read_text(encoding="utf-8").startswith("# ")
+
+
+@pytest.mark.parametrize("name", ["quiet", "clean"])
+def test_an_attack_on_a_clean_preset_needs_a_rate(name):
+    with pytest.raises(ValueError, match="give the rate"):
+        load_scenario(name, contamination={"attack": "both"})
 
 
 def test_scenarios_are_frozen_and_changes_are_partial():
