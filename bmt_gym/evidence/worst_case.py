@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from ..assumptions import Assumptions
 from ..jit import Floats
@@ -77,8 +78,6 @@ def maximise(values: Floats, points: Floats, assumptions: Assumptions, effect: f
     are replaced. A peeking adversary chooses which share ε to replace; a blind one takes ε of
     every point. Whatever is replaced goes to the point with the highest value.
     """
-    from scipy.optimize import linprog
-
     low, high = clean_range(assumptions)
     allowed = (low <= points) & (points <= high)
     centred, epsilon, size = points[allowed] - effect, assumptions.epsilon, int(allowed.sum())
@@ -88,7 +87,7 @@ def maximise(values: Floats, points: Floats, assumptions: Assumptions, effect: f
     limits = [(replaced, epsilon if assumptions.peeking else 0.0)]
     if assumptions.sigma is not None:
         limits.append((np.tile(spread, 2), 1.0))
-    solution = linprog(
+    solution = scipy.optimize.linprog(
         -unit * np.append(values[allowed], np.full(size, values.max())),
         A_ub=[unit * row for row, _ in limits],
         b_ub=[limit for _, limit in limits],

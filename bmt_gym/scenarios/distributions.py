@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
+import scipy  # which loads `stats` only when it is used
 from pydantic import PlainSerializer, PlainValidator
 
 from ..jit import Floats
@@ -74,7 +75,7 @@ class Point(Distribution):
 
     @property
     def scipy(self) -> Any:
-        return _stats().randint(0, 1, loc=self.value)
+        return scipy.stats.randint(0, 1, loc=self.value)
 
     def describe(self) -> float:
         return self.value
@@ -95,7 +96,7 @@ class Range(Distribution):
 
     @property
     def scipy(self) -> Any:
-        return _stats().uniform(self.low, self.high - self.low)
+        return scipy.stats.uniform(self.low, self.high - self.low)
 
     def describe(self) -> dict[str, float]:
         return {"low": self.low, "high": self.high}
@@ -121,7 +122,7 @@ class Student(Distribution):
 
     @property
     def scipy(self) -> Any:
-        return _stats().t(self.df, self.loc, self.scale)
+        return scipy.stats.t(self.df, self.loc, self.scale)
 
     def describe(self) -> dict[str, Any]:
         family = {"name": "normal"} if self.df == math.inf else {"name": "t", "df": self.df}
@@ -148,7 +149,7 @@ class PaperOutliers(Distribution):
 
     @property
     def scipy(self) -> Any:
-        return _stats().levy_stable(self.STABILITY, self.SKEWNESS, loc=self.LOCATION)
+        return scipy.stats.levy_stable(self.STABILITY, self.SKEWNESS, loc=self.LOCATION)
 
     def describe(self) -> str:
         return "paper"
@@ -163,7 +164,7 @@ class Named(Distribution):
 
     @cached_property
     def scipy(self) -> Any:
-        stats = _stats()
+        stats = scipy.stats
         kinds = (stats.rv_continuous, stats.rv_discrete)
         families = {name: item for name, item in vars(stats).items() if isinstance(item, kinds)}
         if self.name not in families:
@@ -246,12 +247,6 @@ def _numbers(parameters: Mapping[str, Any]) -> dict[str, Any]:
         if not isinstance(value, numbers.Real):
             raise ValueError(f"{name} must be a number, not {value!r}")
     return dict(parameters)
-
-
-def _stats() -> Any:
-    import scipy.stats
-
-    return scipy.stats
 
 
 def _one_or_each(source: Any) -> Distribution | tuple[float, ...]:

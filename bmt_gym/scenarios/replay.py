@@ -28,13 +28,7 @@ class Urns(NamedTuple):
     def quantile(self, urn: int, share: float) -> float:
         low, high = self.starts[urn], self.starts[urn + 1]
         wanted = self.cumulative[low] + share * (self.cumulative[high] - self.cumulative[low])
-        while high - low > 1:
-            middle = (low + high) // 2
-            if self.cumulative[middle] <= wanted:
-                low = middle
-            else:
-                high = middle
-        return self.values[low]
+        return self.values[low + np.searchsorted(self.cumulative[low + 1 : high], wanted, "right")]
 
 
 class Replay(TableFile, Columns):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from ..assumptions import Assumptions
 from ..checks import check_whole
@@ -115,10 +116,9 @@ def check_evidence(
 
 
 def _discrete(values: Floats, masses: Floats) -> Any:
-    from scipy.stats import rv_discrete
-
     distinct, places = np.unique(values[masses > 0], return_inverse=True)
-    return rv_discrete(values=(distinct, np.bincount(places, masses[masses > 0]) / masses.sum()))()
+    chances = np.bincount(places, masses[masses > 0]) / masses.sum()
+    return scipy.stats.rv_discrete(values=(distinct, chances))()
 
 
 def _truths(assumptions: Assumptions) -> Iterator[tuple[str, dict[str, Any]]]:
