@@ -11,7 +11,6 @@ from bmt_gym.envs import MultipleTestingEnv
 from bmt_gym.evidence.merging import Merge
 from bmt_gym.evidence.resumption import Resumption
 from bmt_gym.io.labels import in_order
-from bmt_gym.jit import bind
 from bmt_gym.jit.state import exclusive
 
 
@@ -20,7 +19,8 @@ class EBHAgent(Driver):
 
     `ask` which arm to measure, `tell` the result, and read `discoveries` at any time: under the
     assumptions their false discovery rate is at most `fdr`, whatever the policy and whenever one
-    stops. `view` shows each arm's counts and estimates. See `Driver` for the arguments.
+    stops. `report()` gives the answer for a stop now, which may hold more. `view` shows each arm's
+    counts and estimates. See `Driver` for the arguments.
     """
 
     _watches_bounds = True
@@ -66,10 +66,11 @@ class EBHAgent(Driver):
             raise ValueError("resume comes once, before the first ask or tell")
         earlier = as_logs(in_order("e-values", e_values, range(self.n_arms)), log)
         merge = merge or ("product" if weights is None else "mean")
+        earlier += self._log_weights() * (merge != "product")  # a mean needs it in both its terms
         evidence = Resumption.of(self.loop.evidence, earlier, merge, weights)
+        evidence.logs[:, 1] = self._log_weights()
         self.loop = self.loop._replace(evidence=evidence)
-        bind(_start_resumed, self.loop)()
-        self._started = True
+        self._start()
 
     def play(
         self, env: gymnasium.Env, seed: int | None = None, *, across_episodes: bool = False
@@ -105,12 +106,3 @@ class EBHAgent(Driver):
             if over and not across_episodes:
                 break
         return info
-
-
-def _start_resumed(loop: Any) -> None:
-    ledger = loop.ledger
-    ledger.clear()
-    for arm in range(ledger.arms.size):
-        ledger.revise(arm, loop.evidence.merged(arm))
-    ledger.settle()
-    loop.policy.start(ledger)

@@ -12,9 +12,12 @@ from .assumptions import Assumptions, NoiseAssumptions
 from .core.method import Method
 from .core.observation import Observation, observe, split_observation
 from .core.policy import Policy, View
+from .core.report import Report
 from .evidence.merging import calibrate, merge_e_values
 from .evidence.planning import plan
+from .evidence.running import e_values
 from .fdr import ebh, online_rule
+from .fdr.rules import Rule
 from .scenarios import Contamination, Replay, Scenario, load_scenario
 from .scenarios.loading import KINDS
 from .simulate.compare import compare
@@ -42,6 +45,8 @@ __all__ = [
     "Observation",
     "Policy",
     "Replay",
+    "Report",
+    "Rule",
     "Scenario",
     "StreamComparison",
     "StreamMethod",
@@ -54,6 +59,7 @@ __all__ = [
     "calibrate",
     "check_evidence",
     "compare",
+    "e_values",
     "ebh",
     "load_scenario",
     "load_stream",

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from ..checks import check_level, check_whole
-from ..fdr import ebh
+from ..core.method import name_of
+from ..fdr.rules import make_rule
 from ..io.measurements import check_shares
 from ..io.sources import Columns, TableFile
 from .history import History
@@ -51,6 +52,8 @@ def analyze(
     pair: str | None = None,
     independent: bool = False,
     fdr: float = 0.05,
+    rule: Any = "closed-e-bh",
+    weights: str | None = None,
     next: int = 0,
     repeats: int | None = None,
     remaining: int | None = None,
@@ -78,6 +81,8 @@ def analyze(
         pair: The column that matches each row with one measurement of the control.
         independent: Whether the noise of an arm and of its control are independent.
         fdr: The level at which the false discovery rate is held.
+        rule: Names the discoveries. Anything that `Method` takes as a rule.
+        weights: A column with each arm's prior weight, fixed before any data, on any scale.
         next: How many measurements to plan, controls included.
         repeats: The most that one arm may get. By default 1, or no limit for a table of counts.
         remaining: How many more can be afforded in all, these included; by default, no limit.
@@ -91,7 +96,7 @@ def analyze(
 
     values = None if value is None else _listed(value)
     columns = Columns(arm=str(arm), value=values, count=count, successes=successes, trials=trials)
-    roles = Roles(pair, _listed(id), _listed(unit), _listed(ignore), _listed(exclude))
+    roles = Roles(pair, _listed(id), _listed(unit), _listed(ignore), _listed(exclude), weights)
     if successes and threshold is not None:
         check_shares(np.ones(1), threshold, bounds)
     question = Question(
@@ -105,21 +110,22 @@ def analyze(
         control=None if control is None else str(control),
         independent=independent,
     )
-    assumptions, fdr = question.assumptions(), check_level(fdr)
+    assumptions, fdr, judge = question.assumptions(), check_level(fdr), make_rule(rule)
     n_next = check_whole("next", next, 0, MAX_PLAN)
     remaining = None if remaining is None else check_whole("remaining", remaining, max(n_next, 1))
     if control is not None and n_next == 1:
         raise ValueError("a plan against a control needs at least 2 measurements")
     repeats = (MAX_PLAN if columns.has_counts else 1) if repeats is None else repeats
-    request = Request(policy, n_next, check_whole("repeats", repeats, 1), remaining)
+    request = Request(policy, rule, n_next, check_whole("repeats", repeats, 1), remaining)
     table = _open(data, reading, [*columns.used(), *roles.columns()])
     read = read_records(table, columns, question, roles)
     notes = check_table(table, read, columns, question, roles)
     layout, records = Layout.of(table, arm, pair), read.records
     del table  # its text is the largest thing in memory
     log_e = log_e_values(records, assumptions)
-    rejected = ebh(log_e, fdr, log=True)
-    chosen = plan(records, log_e, rejected, assumptions, fdr, request) if n_next else []
+    rejected = judge.apply(log_e, fdr, read.weights)
+    weighted = log_e if read.weights is None else log_e + np.log(read.weights)
+    chosen = plan(records, weighted, rejected, assumptions, fdr, request) if n_next else []
     urgent = [records.names[place] for place in chosen]
     if question.control is None:
         planned = [Planned(name) for name in Counter(urgent).elements()]
@@ -128,6 +134,7 @@ def analyze(
     return Analysis(
         question=question,
         fdr=fdr,
+        rule=name_of(rule),
         names=records.names,
         counts=records.by_arm.totals().astype(int),
         estimates=question.sign * estimates(records, assumptions),

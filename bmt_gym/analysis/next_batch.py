@@ -30,6 +30,7 @@ class Request(NamedTuple):
     """The plan that is wanted: so many rows, at most `repeats` of them for one arm."""
 
     policy: Any
+    rule: Any
     size: int
     repeats: int
     remaining: int | None
@@ -51,14 +52,16 @@ def plan(
         len(told.names),
         assumptions,
         fdr,
+        rule=request.rule,
         budget=None if remaining is None else int(told.counts.sum()) + remaining,
         seed=0,
         allow_invalid=True,  # the table has passed its own checks
     )
-    if told is not records.by_arm:  # the policy sees fewer values, but the table's own e-values
-        untold = log_e - evidence_of(told, assumptions)
-        evidence = Resumption.of(driver.loop.evidence, untold, "product")
-        driver.loop = driver.loop._replace(evidence=evidence)
+    # The policy may be told fewer values, but it sees the table's own, weighted e-values.
+    evidence = Resumption.of(
+        driver.loop.evidence, log_e - evidence_of(told, assumptions), "product"
+    )
+    driver.loop = driver.loop._replace(evidence=evidence)
     # Sorted values would mislead running estimates. A fixed seed keeps the plan repeatable.
     entries = np.repeat(np.arange(told.arms.size), told.counts.astype(np.int64))
     np.random.default_rng(0).shuffle(entries)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ..fdr.weights import as_weights
 from ..io.measurements import Cells, Measurements, check_shares, read_cells
 from ..io.sources import EMPTY, Columns
 from ..jit import Bools, Floats, Ints
@@ -30,9 +31,10 @@ class Roles(NamedTuple):
     units: Sequence[str]
     ignored: Sequence[str]
     excluded: Sequence[str]
+    weights: str | None
 
     def columns(self) -> list[str]:
-        return [*filter(None, [self.pair]), *self.ids, *self.units]
+        return [*filter(None, [self.pair, self.weights]), *self.ids, *self.units]
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +100,7 @@ class Reading(NamedTuple):
     pair_names: list[str]
     skipped: int  # rows with no measurement
     unpaired: int  # measurements left out because their pair has no control measurement
+    weights: Floats | None  # of the tested arms
 
 
 def read_records(table: "Table", columns: Columns, question: Question, roles: Roles) -> Reading:
@@ -148,7 +151,8 @@ def read_records(table: "Table", columns: Columns, question: Question, roles: Ro
     parts.append(_units(table, roles.units, arms, parts[-1]) if roles.units else None)
     records = Records(tested, *parts)
     skipped = int((~measured & ~excluded).sum())
-    return Reading(records, names, arms, cells, pair_names, skipped, unpaired)
+    weights = _weights(table, roles.weights, tested, arms) if roles.weights else None
+    return Reading(records, names, arms, cells, pair_names, skipped, unpaired, weights)
 
 
 def combined(first: Any, second: Any) -> Ints:
@@ -164,6 +168,22 @@ def _tested_arms(listed: list[str], control: str | None, excluded: Sequence[str]
     if listed and not tested:
         raise ValueError("the table has no arm besides the control and those excluded")
     return tested
+
+
+def _weights(table: "Table", column: str, tested: list[str], arms: Ints) -> Floats:
+    """An arm's rows that give a weight must agree. Others may be blank, as a plan's are."""
+    low, high, _ = table.readings(column)
+    given = ~np.isnan(low) & (arms != EMPTY) & (arms < len(tested))
+    table.refuse(column, given & ~((low == high) & (low >= 0) & (low < np.inf)), "is not a weight")
+    weights = np.full(len(tested), np.nan)
+    weights[arms[given][::-1]] = low[given][::-1]
+    differs = given & (low != weights[np.where(given, arms, 0)])
+    table.refuse(column, differs, "differs from that arm's earlier weight: an arm has one")
+    for place in np.flatnonzero(np.isnan(weights))[:1]:
+        raise ValueError(
+            f"column {column!r} gives {tested[place]!r} no weight: every arm needs one"
+        )
+    return as_weights(weights, tested)
 
 
 def _natural_order(name: str) -> tuple[Any, ...]:

@@ -7,21 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
+from ..core.report import Report
 from ..io.files import own_files, write_csv, write_png
-from ..jit import Bools, Floats, Ints
 from ..simulate.results import frame
 from .history import LAST_RUN, History
 from .next_batch import Planned
 from .question import Question
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
-
     from ..io.tables import Table
-
-LARGEST_E_VALUE = 1e300
 
 
 class Layout(NamedTuple):
@@ -53,12 +47,10 @@ class Layout(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Analysis:
-    """What `analyze` returns. The arrays have an entry for each of `names`.
+class Analysis(Report):
+    """What `analyze` returns: a `Report`, with a plan and notes.
 
     Attributes:
-        counts: The number of measurements, or of differences from the control.
-        estimates: Robust estimates of the means; NaN for an arm with no usable measurement.
         planned: The measurements to make next.
         skipped: The number of rows with no measurement.
         unpaired: The number of measurements left out because their pair has no control.
@@ -66,12 +58,7 @@ class Analysis:
     """
 
     question: Question
-    fdr: float
-    names: list[str]
-    counts: Ints
-    estimates: Floats
-    log_e_values: Floats
-    rejected: Bools
+    rule: str
     planned: list[Planned]
     skipped: int
     unpaired: int
@@ -88,36 +75,13 @@ class Analysis:
         subject = "mean" if question.control is None else f"mean less that of {question.control}"
         return (
             f"{self.rejected.sum():,} of {len(self.names):,} arms found with a {subject} "
-            f"{question.direction} {question.threshold:g}, at FDR level {self.fdr:g}"
+            f"{question.direction} {question.threshold:g}, by {self.rule} at level {self.fdr:g}"
         )
-
-    @property
-    def ranking(self) -> Ints:
-        """Positions in `names`, strongest evidence first."""
-        return np.argsort(-self.log_e_values, kind="stable")
-
-    @property
-    def discoveries(self) -> list[str]:
-        """The rejected arms, in order of name. They replace those of any earlier run."""
-        return list(itertools.compress(self.names, self.rejected))
 
     @property
     def next(self) -> list[str]:
         """The arm of each planned measurement."""
         return [planned.arm for planned in self.planned]
-
-    @property
-    def table(self) -> "DataFrame":
-        """One row an arm, strongest evidence first. `e_value` stops at 10³⁰⁰; its log does not."""
-        columns = {
-            "arm": np.array(self.names, dtype=object),
-            "count": self.counts,
-            "estimate": self.estimates,
-            "e_value": np.exp(np.minimum(self.log_e_values, np.log(LARGEST_E_VALUE))),
-            "log_e_value": self.log_e_values,
-            "discovery": self.rejected,
-        }
-        return frame(columns).take(self.ranking).reset_index(drop=True)
 
     def save(self, folder: str | Path) -> list[Path]:
         """Write analysis.csv, analysis.png and any plan. Returns the paths.

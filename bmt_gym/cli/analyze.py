@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from ..analysis import Analysis, analyze
-from ..analysis.results import LARGEST_E_VALUE
+from ..core.report import LARGEST_E_VALUE
 from . import options
 from .console import given
 
@@ -31,6 +31,9 @@ def analyze_command(
         str | None, typer.Option(help="An arm to subtract, pair by pair.", metavar="ARM")
     ] = None,
     fdr: options.Fdr = None,
+    rule: Annotated[
+        str, typer.Option(help="closed-e-bh, e-bh, e-holm, or package.module:Name.")
+    ] = "closed-e-bh",
     next: Annotated[int, typer.Option(help="Plan so many more measurements.", metavar="N")] = 0,
     repeats: Annotated[
         int | None,
@@ -56,6 +59,7 @@ def analyze_command(
     unit: options.Unit = None,
     ignore: options.Ignore = None,
     exclude: options.Exclude = None,
+    weights: options.Weights = None,
     decimal: options.Decimal = None,
     thousands: options.Thousands = None,
     skip_rows: options.SkipRows = None,
@@ -94,6 +98,7 @@ def _document(analysis: Analysis) -> dict[str, Any]:
         "next": analysis.next,
         **({} if analysis.question.control is None else {"next_pairs": pairs}),
         "fdr": analysis.fdr,
+        "rule": analysis.rule,
         "assumptions": analysis.question.model_dump(),
         "skipped": analysis.skipped,
         "unpaired": analysis.unpaired,

@@ -7,6 +7,7 @@ from ..core.method import Method, installed_policies
 from ..evidence import EVIDENCE
 from ..evidence.sequences import SEQUENCES
 from ..fdr import ONLINE_RULES
+from ..fdr.rules import RULES, make_rule
 from ..scenarios import PRESETS
 from ..scenarios.attacks import ATTACKS
 from ..streams.method import StreamMethod
@@ -15,11 +16,12 @@ from .console import show, table
 
 
 def list_command() -> None:
-    """List the scenarios, policies, kinds of evidence, attacks and online rules."""
+    """List the scenarios, policies, kinds of evidence, rules and attacks."""
     sections = {
         "Scenario": _summaries(PRESETS),
         "Policy": _policies(Method),
         "Evidence": _headlines(EVIDENCE),
+        "Rule": {name: make_rule(name).summary for name in RULES},
         "Attack": {name: attack.summary for name, attack in ATTACKS.items()},
         "Stream": _summaries(Stream.presets),
         "Stream policy": _policies(StreamMethod),

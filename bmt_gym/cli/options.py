@@ -37,6 +37,7 @@ Ignore = Annotated[list[str] | None, _column("An unused column of no concern. Re
 Exclude = Annotated[
     list[str] | None, _reading("An arm that is not tested, such as a blank. Repeatable.", "ARM")
 ]
+Weights = Annotated[str | None, _column("Each arm's prior weight, fixed before any data.")]
 Pair = Annotated[str | None, _column("Which control measurement each row is paired with.")]
 
 Threshold = Annotated[float | None, _promise("An arm is null if its mean is at most this.")]

@@ -1,7 +1,7 @@
 """Per-arm evidence and the rejection set: the one place where a sample is counted."""
 
 import math
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,9 @@ from ..checks import MAX_ARMS, check_level, check_memory, check_whole
 from ..evidence import EvidenceKernel
 from ..evidence.estimates import Inliers
 from ..evidence.scaling import FAR, standardised
+from ..fdr.rules import Freezing
 from ..fdr.step_up import NOBODY, StepUp
 from ..jit import Records, records, struct
-from ..settings import unknown
-
-Rule = Literal["e-bh", "bh"]
 
 BYTES_PER_ARM = 300
 
@@ -54,23 +52,28 @@ class Ledger(NamedTuple):
 
     @classmethod
     def allocate(
-        cls, rows: int, n_arms: int, assumptions: Assumptions, fdr: float, rule: Rule = "e-bh"
+        cls,
+        rows: int,
+        n_arms: int,
+        assumptions: Assumptions,
+        fdr: float,
+        freezes: Freezing = "e-bh",
     ) -> "Ledger":
         n_arms = check_whole("n_arms", n_arms, 1, MAX_ARMS)
         check_memory(f"{rows * n_arms:,} arms", rows * n_arms * BYTES_PER_ARM)
-        if rule not in get_args(Rule):
-            raise unknown("rule", rule, get_args(Rule))
+        step_up = StepUp.allocate(rows, n_arms, check_level(fdr))
+        entries = {"alone": step_up.log_bar, "never": math.inf}
         return cls(
             np.zeros((rows, n_arms), _ARM),
             np.zeros((rows, 1), _TALLY),
             np.zeros((rows, n_arms), np.int32),
-            StepUp.allocate(rows, n_arms, check_level(fdr)),
+            step_up,
             0,
             assumptions.threshold,
             assumptions.scale,
             Inliers.of(assumptions),
-            -math.log(fdr) - 1e-9,
-            rule == "bh",
+            entries.get(freezes, -math.log(fdr) - 1e-9),
+            freezes == "bh",
         )
 
     def row(self, row: int) -> "Ledger":
@@ -111,7 +114,8 @@ class Ledger(NamedTuple):
         """Set an unrejected arm's log e-value."""
         entry, tally = self.arms[arm], self.tally[0]
         if max(log_e, entry.log_e) >= self.log_entry:
-            tally.unsettled |= self.step_up.file(arm, log_e, tally.n_rejected, self.keep_best)
+            filed = log_e if log_e >= self.log_entry else -math.inf
+            tally.unsettled |= self.step_up.file(arm, filed, tally.n_rejected, self.keep_best)
         entry.log_e = log_e
 
     def settle(self) -> int:
@@ -132,7 +136,8 @@ class Ledger(NamedTuple):
 
     def next_bar(self) -> float:
         """The log e-value at which one more arm would be rejected."""
-        return self.step_up.log_bar - math.log(min(self.tally[0].n_rejected + 1, self.arms.size))
+        size, alone = min(self.tally[0].n_rejected + 1, self.arms.size), self.step_up.log_bar
+        return alone if self.log_entry == alone else alone - math.log(size)
 
     def standardise(self, value: float) -> float:
         return standardised(value, self.threshold, self.scale, FAR)

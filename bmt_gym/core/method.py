@@ -10,8 +10,8 @@ from typing import Any, ClassVar, Self
 from pydantic import model_validator
 
 from ..evidence import make_evidence
+from ..fdr.rules import make_rule
 from ..settings import Settings, import_object, name_and_options, read_toml, unknown
-from .ledger import Rule
 from .policy import Policy, as_compiled
 
 
@@ -22,7 +22,7 @@ class Method(Settings):
         policy: A name, `package.module:Class`, a table `{"name": ..., **options}`, or a policy
             class or instance.
         evidence: The same, for evidence.
-        rule: "e-bh", or "bh" for Benjamini-Hochberg on the always-valid p-values.
+        rule: The same, for the rejection rule, which is scored when each trial stops.
         label: Its name in results; by default `policy/evidence`.
     """
 
@@ -30,7 +30,7 @@ class Method(Settings):
 
     policy: Any
     evidence: Any = "auto"
-    rule: Rule = "e-bh"
+    rule: Any = "e-bh"
     label: str = ""
 
     @model_validator(mode="after")
@@ -38,12 +38,13 @@ class Method(Settings):
         as_compiled(self.make_policy())
         self._check_parts()
         if not self.label:
-            parts = [_name(self.policy), _name(self.evidence), _name(self.rule)]
+            parts = [name_of(self.policy), name_of(self.evidence), name_of(self.rule)]
             usual_rule = self.rule == type(self).model_fields["rule"].default
             vars(self)["label"] = "/".join(parts[:2] if usual_rule else parts)
         return self
 
     def _check_parts(self) -> None:
+        make_rule(self.rule)
         make_evidence(self.evidence, self.rule)
 
     def make_policy(self) -> Policy:
@@ -56,7 +57,7 @@ class Method(Settings):
         try:
             return source(**options)
         except TypeError as error:
-            raise ValueError(f"cannot make the policy {_name(self.policy)}: {error}") from error
+            raise ValueError(f"cannot make the policy {name_of(self.policy)}: {error}") from error
 
 
 def load_method(source: Any, kind: type[Method] = Method) -> Method:
@@ -101,6 +102,7 @@ def _policy_class(name: str, group: str) -> Any:
     return installed_policies(group)[name].load()
 
 
-def _name(part: Any) -> str:
+def name_of(part: Any) -> str:
+    """What to call a policy, evidence or rule, however it was given."""
     source, _ = name_and_options(part)
     return source if isinstance(source, str) else getattr(source, "__name__", type(source).__name__)

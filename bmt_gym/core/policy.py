@@ -22,10 +22,19 @@ class View(Stateful):
         pending: Each arm's number of pulls that were asked for and are still outstanding.
         rejected: Which arms are discoveries.
         budget: The number of pulls planned, or None.
+        rule: The name of the rejection rule.
     """
 
-    def __init__(self, ledger: Ledger, assumptions: Assumptions, fdr: float, budget: int | None):
+    def __init__(
+        self,
+        ledger: Ledger,
+        assumptions: Assumptions,
+        fdr: float,
+        budget: int | None,
+        rule: str = "e-bh",
+    ):
         self.ledger, self.assumptions, self.fdr, self.budget = ledger, assumptions, fdr, budget
+        self.rule = rule
         self._arms = ledger.arms.view()
         self._arms.flags.writeable = False
         self.log_e_values: Floats = self._arms["log_e"]
@@ -52,7 +61,7 @@ class View(Stateful):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickled as they are, the arrays would come back as copies, cut off from the ledger.
-        return View, (portable(self.ledger), self.assumptions, self.fdr, self.budget)
+        return View, (portable(self.ledger), self.assumptions, self.fdr, self.budget, self.rule)
 
 
 class Policy:

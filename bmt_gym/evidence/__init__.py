@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..assumptions import Assumptions
 from ..settings import import_object, name_and_options, unknown
 from .auto import Auto
 from .base import Evidence, EvidenceKernel
@@ -32,7 +33,7 @@ EVIDENCE: dict[str, type[Evidence]] = {
 }
 
 
-def make_evidence(source: Any, rule: str = "e-bh") -> Evidence:
+def make_evidence(source: Any, rule: Any = "e-bh") -> Evidence:
     """Evidence from a name, `package.module:Class`, a class, or `{"name": ..., **options}`."""
     source, options = name_and_options(source)
     if isinstance(source, str):
@@ -43,6 +44,18 @@ def make_evidence(source: Any, rule: str = "e-bh") -> Evidence:
         source = source(**options)
     if not isinstance(source, Evidence):
         return Custom(process=source, options=options)
-    if rule == "e-bh" and not source.is_e_process:
+    if rule != "bh" and not source.is_e_process:
         raise ValueError(f"{type(source).__name__} gives p-values, so it needs the rule 'bh'")
     return source
+
+
+def valid_evidence(
+    source: Any, rule: Any, assumptions: Assumptions, allow_invalid: bool = False
+) -> Evidence:
+    """`make_evidence`, which the assumptions must justify, unless this is a simulation."""
+    if not isinstance(assumptions, Assumptions):
+        raise ValueError(f"assumptions must be an Assumptions object, not {assumptions!r}")
+    evidence = make_evidence(source, rule)
+    if (objection := evidence.objection(assumptions)) and not allow_invalid:
+        raise ValueError(f"{type(evidence).__name__} would not control the FDR: {objection}")
+    return evidence

@@ -8,16 +8,20 @@ import numpy as np
 from ..checks import as_logs, check_level
 from ..io.labels import labelled_like, plain
 from ..jit import kernel
+from .weights import as_weights
 
 
-def ebh(e_values: Any, fdr: float = 0.05, *, log: bool = False) -> Any:
+def ebh(e_values: Any, fdr: float = 0.05, *, weights: Any = None, log: bool = False) -> Any:
     """Which of K hypotheses e-BH rejects, as a mask. Pass `log=True` for log e-values.
 
     It rejects the k largest e-values, for the largest k at which each of them is at least
     K / (fdr · k). The false discovery rate is at most `fdr` under any dependence.
+    `weights`, fixed before any data, are scaled to average 1 and multiply the e-values.
     The mask of a Series or a dict has its labels.
     """
     values = as_logs(plain("e-values", e_values), log)
+    if weights is not None:
+        values += np.log(as_weights(weights, e_values))
     log_bar = log_solo_bar(max(values.size, 1), check_level(fdr))
     with np.errstate(over="ignore"):
         needed = company_needed(values, log_bar)

@@ -8,6 +8,7 @@ import numpy as np
 from ..assumptions import Assumptions, require_promises
 from ..core.method import Method
 from ..evidence import make_evidence
+from ..fdr.rules import make_rule
 from ..io.measurements import check_shares
 from ..jit import Records
 from ..scenarios import PRESETS, Replay, Scenario
@@ -16,6 +17,7 @@ from ..scenarios.instances import Instances, draw_instances
 from .comparison import Comparison
 from .play import REJECTION, TRIAL, prepare
 from .problem import Play, Problem
+from .stops import rescore
 
 
 class MultipleTest(Problem):
@@ -65,5 +67,15 @@ class MultipleTest(Problem):
         """`history`, an array of `PULL` records, receives the last trial's pulls."""
         totals, batch = np.zeros(len(trials), TRIAL), np.zeros(self.scenario.batch_size, np.int64)
         rejections = np.zeros(totals.size * self.scenario.n_arms, REJECTION)
-        play = prepare(self.scenario, method, seed, bandits, totals, rejections, history)
-        return lambda: (totals, rejections[: play(batch, trials.start)].copy())
+        rule = make_rule(method.rule)
+        stops = np.zeros((totals.size, 0 if rule.is_live else self.scenario.n_arms))
+        compiled = prepare(self.scenario, method, seed, bandits, totals, rejections, history, stops)
+
+        def play() -> tuple[Records, Records]:
+            found = rejections[: compiled(batch)].copy()
+            if stops.size:
+                found = rescore(rule, self.scenario.fdr, stops, bandits.arms, totals, found)
+            found["trial"] += trials.start
+            return totals, found
+
+        return play

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core.driver import Driver, Loop
 from ..core.method import Method
-from ..jit import Ints, Records, bind, records
+from ..jit import Floats, Ints, Records, bind, records
 from ..scenarios import Scenario
 from ..scenarios.bandit import Bandit
 
@@ -23,6 +23,7 @@ def prepare(
     trials: Records,
     rejections: Records,
     history: Records,
+    stops: Floats,
 ) -> Callable[..., int]:
     driver = Driver(
         method.make_policy(),
@@ -37,7 +38,7 @@ def prepare(
     )
     driver.reserve(scenario.budget)
     history = np.zeros(0, PULL) if history is None else history
-    return bind(_play, bandits, driver.loop, trials, rejections, history)
+    return bind(_play, bandits, driver.loop, trials, rejections, history, stops)
 
 
 def _play(
@@ -46,8 +47,8 @@ def _play(
     trials: Records,
     rejections: Records,
     history: Records,
+    stops: Floats,
     batch: Ints,
-    first_trial: int,
 ) -> int:
     ledger, tally, found = loop.ledger, loop.ledger.tally[0], 0
     for row in range(trials.size):
@@ -65,9 +66,11 @@ def _play(
             new, _ = bandit.settle(ledger)
             for arm in new:
                 rejection, truth = rejections[found], bandit.arms[arm]
-                rejection.trial, rejection.pull = first_trial + row, tally.pulls
+                rejection.trial, rejection.pull = row, tally.pulls
                 rejection.arm, rejection.origin, rejection.truth = arm, truth.origin, truth.non_null
                 found += 1
+        for arm in range(stops.shape[1]):
+            stops[row, arm] = ledger.arms[arm].log_e
         trial = trials[row]
         trial.pulls, trial.non_nulls = tally.pulls, bandit.classes[1].size
         trial.true, trial.false = bandit.classes[1].rejected, bandit.classes[0].rejected

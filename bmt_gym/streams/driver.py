@@ -8,7 +8,7 @@ import numpy as np
 
 from ..assumptions import as_noise_assumptions
 from ..checks import MAX_BUDGET, MAX_STREAM_ARMS, check_whole
-from ..core.driver import AskAndTell
+from ..core.ask_and_tell import AskAndTell
 from ..core.policy import Policy, as_compiled
 from ..core.strays import FALSE_ALARMS, BoundsCheck
 from ..evidence.sequences import make_sequence

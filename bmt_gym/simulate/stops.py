@@ -1,0 +1,28 @@
+"""Scores a rejection rule at each trial's stop."""
+
+import numpy as np
+
+from ..fdr.rules import Rule
+from ..jit import Floats, Records
+
+
+def rescore(
+    rule: Rule, fdr: float, log_e: Floats, truth: Records, trials: Records, frozen: Records
+) -> Records:
+    """The rule's rejections, in place of the `frozen` arms'. It sets the counts in `trials`.
+
+    `log_e` and `truth` have a row for each trial, which `frozen` numbers from 0. Frozen arms keep
+    their times if the rule rejects them all; every other rejection comes at the stop.
+    """
+    found = np.array([rule.apply(row, fdr) for row in log_e])
+    times = np.repeat(trials["pulls"][:, None], found.shape[1], axis=1)
+    overruled = frozen["trial"][~found[frozen["trial"], frozen["arm"]]]
+    kept = frozen[~np.isin(frozen["trial"], overruled)]
+    times[kept["trial"], kept["arm"]] = kept["pull"]
+    rejections = np.zeros(found.sum(), frozen.dtype)
+    rejections["trial"], rejections["arm"] = where = np.nonzero(found)
+    rejections["pull"] = times[where]
+    rejections["origin"], rejections["truth"] = truth["origin"][where], truth["non_null"][where]
+    trials["true"] = (found & truth["non_null"][: trials.size]).sum(axis=1)
+    trials["false"] = found.sum(axis=1) - trials["true"]
+    return rejections[np.lexsort((rejections["pull"], rejections["trial"]))]
