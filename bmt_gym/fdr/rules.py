@@ -15,6 +15,7 @@ Freezing = Literal["e-bh", "bh", "alone", "never"]
 RULES = {
     "e-bh": "bmt_gym.fdr.rules:E_BH",
     "bh": "bmt_gym.fdr.rules:BH",
+    "closed-e-bh": "bmt_gym.fdr.closed:RULE",
 }
 
 
