@@ -16,6 +16,7 @@ RULES = {
     "e-bh": "bmt_gym.fdr.rules:E_BH",
     "bh": "bmt_gym.fdr.rules:BH",
     "closed-e-bh": "bmt_gym.fdr.closed:RULE",
+    "e-holm": "bmt_gym.fdr.holm:RULE",
 }
 
 
