@@ -17,6 +17,8 @@ from .evidence.merging import calibrate, merge_e_values
 from .evidence.planning import plan
 from .evidence.running import e_values
 from .fdr import ebh, online_rule
+from .fdr.closed import closed_ebh
+from .fdr.holm import e_holm
 from .fdr.rules import Rule
 from .scenarios import Contamination, Replay, Scenario, load_scenario
 from .scenarios.loading import KINDS
@@ -58,7 +60,9 @@ __all__ = [
     "analyze",
     "calibrate",
     "check_evidence",
+    "closed_ebh",
     "compare",
+    "e_holm",
     "e_values",
     "ebh",
     "load_scenario",
