@@ -5,7 +5,7 @@ tuple's methods, so one loop serves any policy with any evidence and is speciali
 `bind` is the way in from Python, and `Callback` the way back out.
 
 Kernels allocate nothing, which lets Numba drop its reference counting. They check no index, so
-Python validates whatever comes from outside first.
+Python validates whatever comes from outside first. To debug one, set `NUMBA_DISABLE_JIT=1`.
 """
 
 import functools
@@ -16,13 +16,14 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numba
 import numpy as np
-from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
-from numba.extending import infer_getattr, lower_builtin, register_jitable
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from .cache import fingerprint_of, use_cache
+from .cache import Store, fingerprint_of
 from .fingerprint import digest
+from .internals import INLINED, add_method, entry_point
 from .intrinsics import call_python
+from .plain import interpret
 from .state import portable
 
 Floats = NDArray[np.float64]
@@ -31,8 +32,6 @@ Bools = NDArray[np.bool_]
 Records = Any  # an array with a structured dtype; compiled code reads its fields as attributes
 
 _Decorated = TypeVar("_Decorated", bound=Callable[..., Any])
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
-_INLINED = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _ARGUMENT_TYPES = {
     int: numba.int64,
     float: numba.float64,
@@ -41,7 +40,6 @@ _ARGUMENT_TYPES = {
     Bools: numba.boolean[::1],
 }
 _compiled_modules = {__name__}
-_methods: dict[Any, type] = {}
 _entry_points: dict[Any, Any] = {}
 
 
@@ -53,7 +51,7 @@ def records(**fields: type) -> np.dtype[np.void]:
 def kernel(function: _Decorated) -> _Decorated:
     """Let compiled code call `function`. From Python it stays an ordinary function."""
     _compiled_modules.add(function.__module__)
-    return register_jitable(**_INLINED)(function)
+    return register_jitable(**INLINED)(function)
 
 
 def struct(cls: _Decorated) -> _Decorated:
@@ -61,42 +59,8 @@ def struct(cls: _Decorated) -> _Decorated:
     _compiled_modules.add(cls.__module__)
     for name, member in vars(cls).items():
         if inspect.isfunction(member) and not name.startswith("_"):
-            _methods[member] = _method_template(member)
+            add_method(member)
     return cls
-
-
-def _method_template(method: FunctionType) -> type:
-    """Type and lower calls of `method`, as Numba does for the methods of a `jitclass`.
-
-    `overload_method` will not do: it allows one signature for each name, across all tuple classes.
-    """
-    compiled = functools.cache(lambda: numba.njit(**_INLINED)(method))
-
-    class Call(AbstractTemplate):
-        key = method
-
-        def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-            plain = (self.this, *map(numba.types.unliteral, arguments))
-            return numba.typeof(compiled()).get_call_type(self.context, plain, keywords).as_method()
-
-    @lower_builtin(method, numba.types.VarArg(numba.types.Any))
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        if len(signature.args[0]) == 0:  # Numba leaves out a receiver that has no fields
-            arguments = [context.get_constant_undef(signature.args[0]), *arguments]
-        call = context.get_function(numba.typeof(compiled()), signature)
-        context.add_linking_libs(getattr(call, "libs", ()))
-        return call(builder, arguments)
-
-    return Call
-
-
-@infer_getattr
-class _StructMethods(AttributeTemplate):
-    key = numba.types.BaseNamedTuple
-
-    def generic_resolve(self, owner: Any, name: str) -> Any:
-        template = _methods.get(getattr(owner.instance_class, name, None))
-        return template and numba.types.BoundFunction(template, owner)
 
 
 class _Bound(functools.partial[Any]):
@@ -129,6 +93,8 @@ def _type_key(value: Any) -> Any:
 
 
 def _compile(function: Any, state: tuple[Any, ...]) -> Any:
+    if numba.config.DISABLE_JIT:
+        return interpret(function, _compiled_modules)
     free = list(inspect.signature(function).parameters.values())[len(state) :]
     signature = (*map(numba.typeof, state), *(_ARGUMENT_TYPES[p.annotation] for p in free))
     parts = [function, *_struct_classes(state)]
@@ -137,10 +103,8 @@ def _compile(function: Any, state: tuple[Any, ...]) -> Any:
     # Machine code is linked by name, so no two versions of a function may share one.
     renamed = FunctionType(function.__code__, function.__globals__)
     renamed.__qualname__ = f"{function.__name__}_{digest(role, fingerprint)}"
-    dispatcher = numba.njit(**_OPTIONS)(renamed)
-    if fingerprint:
-        use_cache(dispatcher, f"{function.__name__}-{role}", fingerprint)
-    return dispatcher.compile(signature)
+    store = Store(f"{function.__name__}-{role}", fingerprint) if fingerprint else None
+    return entry_point(renamed, signature, store)
 
 
 def _struct_classes(state: tuple[Any, ...]) -> Iterator[type]:

@@ -7,7 +7,6 @@ Numba's choice of folder and its format for code, and replaces its index.
 import contextlib
 import functools
 import hashlib
-import pickle
 import secrets
 import sys
 from collections.abc import Iterable
@@ -16,20 +15,10 @@ from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
-from numba.core.caching import FunctionCache
-from numba.core.serialize import dumps
 
 from .fingerprint import OURS, EditedError, digest, own_source, package_of, users_sources
 
 _CHECKSUM_BYTES = 32
-
-
-def use_cache(dispatcher: Any, name: str, fingerprint: str) -> None:
-    """Cache a Numba function as `name`, if any folder for that can be written to."""
-    with contextlib.suppress(RuntimeError, OSError):
-        cache = FunctionCache(dispatcher.py_func)
-        cache._cache_file = _Entry(Path(cache.cache_path), name, fingerprint)
-        dispatcher._cache = cache
 
 
 def fingerprint_of(parts: list[Any], compiled_modules: set[str]) -> str | None:
@@ -76,25 +65,25 @@ def _content(value: Any) -> Any:
     return value if isinstance(value, int | float | complex | str | bytes) else None
 
 
-class _Entry:
+class Store:
     """One file for each name and processor, which each new version of the source replaces.
 
     Its checksum covers the fingerprint, so stale code and damaged code are both just a miss.
     """
 
-    def __init__(self, folder: Path, name: str, fingerprint: str) -> None:
-        self.folder, self.name, self.fingerprint = folder, name, fingerprint
+    def __init__(self, name: str, fingerprint: str) -> None:
+        self.name, self.fingerprint = name, fingerprint
 
-    def load(self, key: Any) -> Any:
+    def read(self, folder: Path, processor: Any) -> bytes | None:
         try:
-            stored = self._path(key).read_bytes()
+            stored = self._path(folder, processor).read_bytes()
         except OSError:
             return None
         checksum, code = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
-        return pickle.loads(code) if checksum == self._checksum(code) else None
+        return code if checksum == self._checksum(code) else None
 
-    def save(self, key: Any, compiled: Any) -> None:
-        code, path = dumps(compiled), self._path(key)
+    def write(self, folder: Path, processor: Any, code: bytes) -> None:
+        path = self._path(folder, processor)
         partial = path.with_suffix(f".{secrets.token_hex(8)}")
         try:
             with contextlib.suppress(OSError):  # a full disk costs only the next start's time
@@ -103,9 +92,8 @@ class _Entry:
         finally:
             partial.unlink(missing_ok=True)
 
-    def _path(self, key: Any) -> Path:
-        _, processor, _ = key
-        return self.folder / f"{self.name}-{digest(processor, sys.implementation.cache_tag)}.nbc"
+    def _path(self, folder: Path, processor: Any) -> Path:
+        return folder / f"{self.name}-{digest(processor, sys.implementation.cache_tag)}.nbc"
 
     def _checksum(self, code: bytes) -> bytes:
         return hashlib.sha256(f"{self.name} {self.fingerprint}".encode() + code).digest()

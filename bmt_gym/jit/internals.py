@@ -1,0 +1,140 @@
+"""Every use of Numba's private parts, each with what the public way would cost.
+
+`tests/jit/test_internals.py` has a test for each thing assumed here: after upgrading Numba, run it
+first. The costs were measured with Numba 0.68, on the `paper` scenario.
+"""
+
+import contextlib
+import functools
+import pickle
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils
+from numba.core.caching import FunctionCache
+from numba.core.serialize import dumps
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
+from numba.extending import infer_getattr, intrinsic, lower_builtin
+
+# With reference counting, which `_nrt` turns off, `compare` takes eight times as long.
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+# Wrappers that nothing calls would add half again to the time to compile.
+INLINED = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_CACHE_LINE = 64
+_methods: dict[Any, type] = {}
+
+
+def entry_point(function: Any, signature: tuple[Any, ...], store: Any) -> Callable[..., Any]:
+    """Compile `function`, through a `cache.Store` if there is one and a folder that can hold it.
+
+    The result checks no argument's type. Numba's dispatcher would make an agent seven times slower.
+    """
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    if store is not None:
+        with contextlib.suppress(RuntimeError, OSError):
+            cache = FunctionCache(function)
+            cache._cache_file = _Index(Path(cache.cache_path), store)
+            dispatcher._cache = cache
+    return dispatcher.compile(signature)
+
+
+class _Index(NamedTuple):
+    """Stands in for the index of `cache=True`, which would load stale or damaged code."""
+
+    folder: Path
+    store: Any
+
+    def load(self, key: tuple[Any, Any, Any]) -> Any:
+        _, processor, _ = key
+        code = self.store.read(self.folder, processor)
+        return code and pickle.loads(code)
+
+    def save(self, key: tuple[Any, Any, Any], compiled: Any) -> None:
+        _, processor, _ = key
+        self.store.write(self.folder, processor, dumps(compiled))
+
+
+def add_method(method: Any) -> None:
+    """Type and lower calls of a named tuple's `method`, as Numba does for those of a `jitclass`.
+
+    `overload_method` will not do: a name that it adds hides that field in every named tuple.
+    """
+    compiled = functools.cache(lambda: numba.njit(**INLINED)(method))
+
+    class Call(AbstractTemplate):
+        key = method
+
+        def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+            plain = (self.this, *map(numba.types.unliteral, arguments))
+            return numba.typeof(compiled()).get_call_type(self.context, plain, keywords).as_method()
+
+    @lower_builtin(method, numba.types.VarArg(numba.types.Any))
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if len(signature.args[0]) == 0:  # Numba leaves out a receiver that has no fields
+            arguments = [context.get_constant_undef(signature.args[0]), *arguments]
+        call = context.get_function(numba.typeof(compiled()), signature)
+        context.add_linking_libs(getattr(call, "libs", ()))
+        return call(builder, arguments)
+
+    _methods[method] = Call
+
+
+@infer_getattr
+class _StructMethods(AttributeTemplate):
+    key = numba.types.BaseNamedTuple
+
+    def generic_resolve(self, owner: Any, name: str) -> Any:
+        template = _methods.get(getattr(owner.instance_class, name, None))
+        return template and numba.types.BoundFunction(template, owner)
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, lines: Any) -> Any:
+    """Start loading the first few cache lines of `array`. It reads nothing, so it cannot fault.
+
+    Without it, a vector environment of 1,024 copies is a sixth slower.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        start, word = builder.bitcast(data, cgutils.voidptr_t), cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        with cgutils.for_range(builder, arguments[1]) as loop:
+            offset = builder.mul(loop.index, loop.index.type(_CACHE_LINE))
+            builder.call(hint, [builder.gep(start, [offset]), word(1), word(3), word(1)])
+        return context.get_dummy_value()
+
+    return numba.void(array, numba.intp), generate
+
+
+@intrinsic
+def call_python(typing_context: Any, address: Any, numbers: Any) -> Any:
+    """Call the live Python function at `address`, and pass on any exception that it raises.
+
+    `numba.objmode` takes several times as long, and turns Ctrl-C into a `SystemError`.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        python = context.get_python_api(builder)
+        values = zip(
+            numbers, cgutils.unpack_tuple(builder, arguments[1], len(numbers)), strict=True
+        )
+        boxed = [python.from_native_value(kind, value) for kind, value in values]
+        result = python.call_function_objargs(builder.inttoptr(arguments[0], python.pyobj), boxed)
+        for item in boxed:
+            python.decref(item)
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, result)):
+            context.call_conv.return_exc(builder)
+        number = cgutils.alloca_once_value(builder, ir.DoubleType()(0.0))
+        with builder.if_then(builder.icmp_unsigned("!=", result, python.borrow_none())):
+            builder.store(python.float_as_double(result), number)
+        python.decref(result)
+        with cgutils.if_unlikely(builder, python.c_api_error()):
+            context.call_conv.return_exc(builder)
+        return builder.load(number)
+
+    return numba.float64(numba.intp, numbers), generate
