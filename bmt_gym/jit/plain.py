@@ -33,7 +33,7 @@ def interpret(function: Callable[..., Any], modules: Iterable[str]) -> Callable[
 
 def call_python(address: Any, numbers: tuple[Any, ...]) -> float:
     result = address.function(*_to_python(numbers))
-    return np.float64(0.0 if result is None else float(result))
+    return np.float64(0.0 if result is None else result + 0.0)
 
 
 class _Record(np.void):

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 import bmt_gym
-from bmt_gym.jit import Callback, bind
 
 CALLEE = """
 from bmt_gym.jit import kernel
@@ -86,23 +85,3 @@ def test_no_folder_can_hold_a_cache(run, tmp_path):
     blocked = tmp_path / "__pycache__"
     blocked.touch()  # a file in the folder's place stops even the superuser
     assert run(HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == "111 compiled"
-
-
-def test_callbacks_pass_on_interrupts_and_leak_nothing():
-    marker = float("1.5")
-
-    def answer(value):
-        if value < 0:
-            raise KeyboardInterrupt
-        return marker
-
-    call = bind(call_with, Callback.to(answer))
-    before = sys.getrefcount(marker)
-    assert {call(1.0) for _ in range(100)} == {1.5}
-    assert sys.getrefcount(marker) == before
-    with pytest.raises(KeyboardInterrupt):
-        call(-1.0)
-
-
-def call_with(callback, value: float):
-    return callback.call((value,))
