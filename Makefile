@@ -3,6 +3,8 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 EVERYTHING := ".[dev,rl,cluster,multi-agent]"
 OLDEST := .venv-oldest
+# Quick enough to run as plain Python, which checks every index.
+UNCOMPILED := tests/test_interfaces_agree.py tests/streams/test_env.py tests/analysis/test_censoring.py
 
 .PHONY: demo test test-oldest benchmark
 
@@ -15,6 +17,7 @@ test: .venv/dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n auto
+	NUMBA_DISABLE_JIT=1 $(BIN)/pytest -q -n auto $(UNCOMPILED)
 
 test-oldest: $(OLDEST)/installed
 	$(OLDEST)/bin/pytest -q -n auto

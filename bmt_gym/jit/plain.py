@@ -36,7 +36,7 @@ def call_python(address: Any, numbers: tuple[Any, ...]) -> float:
     return np.float64(0.0 if result is None else result + 0.0)
 
 
-class _Record(np.void):
+class _Record(np.void):  # type: ignore[misc]
     """Unlike `np.record`, it lets a field have any name, such as `mean` or `size`."""
 
     def __getattribute__(self, name: str) -> Any:
