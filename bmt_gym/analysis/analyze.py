@@ -47,6 +47,7 @@ def analyze(
     moment: float = 2.0,
     bounds: tuple[float, float] | None = None,
     peeking: bool = True,
+    sub_gaussian: bool = False,
     direction: Literal["above", "below"] = "above",
     control: str | None = None,
     pair: str | None = None,
@@ -74,8 +75,8 @@ def analyze(
         unit: A column, or several, in which an arm's rows that may share an error have one name.
         ignore: Unused columns that are of no concern, and so are not checked for shared errors.
         exclude: Arms that were never meant to be tested, such as blanks.
-        threshold, epsilon, sigma, moment, bounds, peeking: As in `Assumptions`, about single
-            measurements. The first two, and `sigma` or `bounds`, are required.
+        threshold, epsilon, sigma, moment, bounds, peeking, sub_gaussian: As in `Assumptions`,
+            about single measurements. The first two, and `sigma` or `bounds`, are required.
         direction: The side of the threshold on which a discovery lies.
         control: An arm to subtract from the others. The threshold then applies to differences.
         pair: The column that matches each row with one measurement of the control.
@@ -106,6 +107,7 @@ def analyze(
         moment=moment,
         bounds=(0, 1) if successes and bounds is None else bounds,
         peeking=peeking,
+        sub_gaussian=sub_gaussian,
         direction=direction,
         control=None if control is None else str(control),
         independent=independent,

@@ -53,7 +53,8 @@ def _check_scatter(
                 "Some plates, or other batches of rows, failed or shifted as a whole. That is "
                 "within the assumptions, and their rows count."
             ]
-    stated = f"sigma = {question.sigma:g} and " if question.sigma else ""
+    tails = "sub-Gaussian noise with " if question.sub_gaussian else ""
+    stated = f"{tails}sigma = {question.sigma:g} and " if question.sigma else ""
     raise ImplausibleAssumptionsError(
         f"the data contradict the assumptions: {seen}. That is too much for {stated}epsilon = "
         f"{question.epsilon:g}. Keep every row. Check the units and the columns, and take the "

@@ -13,10 +13,12 @@ bounds that hold wherever μ is, and the larger is used:
   matched with the highest, and so on inwards.
 - All but the values in some window of width 2cσ lose 1 each.
 
-With `bounds`, being outside them is one more loss, with q = ε. The test takes the mean over a grid
-of c and r. Against a control, one corrupted control shows in every arm of its pair, so the arms'
-tests cannot be multiplied, and their mean is taken too. A unit's loss is the mean of its rows', and
-a censored reading has none.
+With `bounds`, being outside them is one more loss, with q = ε. With `sub_gaussian`, so is lying
+over cσ from μ, with q = 2·exp(−c²/2) + ε. The test takes the mean over a grid of c and r.
+
+Against a control, one corrupted control shows in every arm of its pair, so the arms' tests cannot
+be multiplied, and their mean is taken too. A unit's loss is the mean of its rows', and a censored
+reading has none.
 
 By Ville's inequality, independent measurements are refused with chance at most `FALSE_ALARMS`, over
 all the runs on a growing file together. That holds even though arms that showed an outlier get
@@ -37,6 +39,7 @@ from .records import Records
 
 FALSE_ALARMS = 0.003
 _CAPS = 4.0 ** np.arange(1, 14)  # cᵖ
+_TAILS = (3.0, 3.5, 4.0, 5.0, 7.0)  # c
 _EXCESSES = 0.45 ** np.arange(1, 21)  # (r − q) / (1 − q)
 _EXCESS_WEIGHTS = 1 / np.arange(1, 21) / (1 / np.arange(1, 21)).sum()
 
@@ -83,6 +86,9 @@ def _spread_losses(table: Measurements, assumptions: Assumptions) -> Iterator[tu
     """For each c, each arm's least loss, and the mean loss allowed."""
     if assumptions.sigma is None:
         return
+    for tail in _TAILS if assumptions.sub_gaussian else ():
+        outside = _losses(table, tail * assumptions.scale, 2.0)[1]
+        yield outside, 2 * math.exp(-(tail**2) / 2) + assumptions.epsilon
     for cap in _CAPS:
         reach = assumptions.scale * cap ** (1 / assumptions.moment)
         matched, outside, _ = _losses(table, reach, assumptions.moment)

@@ -49,7 +49,8 @@ class Question(NoiseAssumptions):
         """What follows for the values tested: signed, and less their controls if there are any.
 
         A difference is corrupted with chance at most 2ε. Its noise is at most 2σ by Minkowski's
-        inequality, and √2·σ if the variances of independent measurements add.
+        inequality, and √2·σ if the variances of independent measurements add. The same goes for
+        sub-Gaussian scales, by Hölder's inequality.
         """
         sources = 1 if self.control is None else 2
         widening = math.sqrt(sources) if self.independent and self.moment == 2 else sources

@@ -69,6 +69,7 @@ def analyze_command(
     sigma: options.Sigma = None,
     moment: options.Moment = None,
     bounds: options.Bounds = None,
+    sub_gaussian: options.SubGaussian = False,
     peeking: options.Peeking = True,
     independent: options.Independent = False,
 ) -> None:

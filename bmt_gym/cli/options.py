@@ -47,6 +47,14 @@ Moment = Annotated[float | None, _promise("p in (1, 2], if sigma^p bounds the p-
 Bounds = Annotated[
     tuple[float, float] | None, _promise("The range of clean values.", metavar="LOW HIGH")
 ]
+SubGaussian = Annotated[
+    bool,
+    typer.Option(
+        "--sub-gaussian",
+        help="The tails are no heavier than a normal's of that sigma.",
+        rich_help_panel="Assumptions",
+    ),
+]
 Peeking = Annotated[bool, _promise("Whether corruption may depend on the value that it replaces.")]
 Independent = Annotated[bool, _promise("The noise of an arm and of its control are independent.")]
 Fdr = Annotated[float | None, typer.Option(help="The FDR level; by default 0.05.")]

@@ -22,12 +22,15 @@ def plan_command(
     sigma: options.Sigma = None,
     moment: options.Moment = None,
     bounds: options.Bounds = None,
+    sub_gaussian: options.SubGaussian = False,
 ) -> None:
     """Say whether an effect can be detected, and about how many pulls its arm needs."""
     promises = given(
         threshold=threshold, epsilon=epsilon, sigma=sigma, moment=moment, bounds=bounds
     )
-    answer = plan(Assumptions(**promises), effect, arms, **given(fdr=fdr))
+    answer = plan(
+        Assumptions(**promises, sub_gaussian=sub_gaussian), effect, arms, **given(fdr=fdr)
+    )
     smallest = answer.smallest_effect if math.isfinite(answer.smallest_effect) else None
     if as_json:
         print(json.dumps(answer._asdict() | {"smallest_effect": smallest}, indent=2))

@@ -9,7 +9,7 @@ from ..assumptions import Assumptions
 from ..checks import check_arms, check_values
 from ..jit import Floats, Ints, Records, bind, struct
 from .base import Evidence
-from .bets import Bets, factor
+from .bets import LOWEST_RATE, Bets, factor
 from .design import design
 from .scaling import FINITE, standardised
 
@@ -53,6 +53,7 @@ class Mixture(NamedTuple):
     threshold: float
     scale: float
     moment: float
+    has_rates: bool
 
     @classmethod
     def of(cls, bets: Bets, weights: Floats, assumptions: Assumptions, slots: int) -> "Mixture":
@@ -63,23 +64,24 @@ class Mixture(NamedTuple):
             assumptions.threshold,
             assumptions.scale,
             assumptions.moment,
+            bool(bets.rate.any()),
         )
 
     def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
-        z, power = self.standardise(value)
+        z, powers = self.standardise(value)
         wealth, n_bets = self.state[slot], self.weights.size
         if seen == 0:
             self.open(slot)
         total, done = 0.0, 0
         while done < n_bets:  # the usual case, with no call in it to slow it down
-            held = wealth[np.uint64(done)] * self.gain(np.uint64(done), z, power)
+            held = wealth[np.uint64(done)] * self.gain(np.uint64(done), z, powers)
             if held <= _DORMANT:
                 break
             wealth[np.uint64(done)] = held
             total += held
             done += 1
         for bet in range(done, n_bets):
-            total += self.multiply(slot, bet, self.gain(np.uint64(bet), z, power))
+            total += self.multiply(slot, bet, self.gain(np.uint64(bet), z, powers))
         return self.close(slot, total)
 
     def update_unit(self, slot: int, seen: int, log_e: float, values: Floats) -> float:
@@ -89,9 +91,9 @@ class Mixture(NamedTuple):
 
     def pool(self, value: float, share: float) -> None:
         """Add a value's factors to the mean of the current unit."""
-        z, power = self.standardise(value)
+        z, powers = self.standardise(value)
         for bet in range(self.weights.size):
-            self.bets[np.uint64(bet)].pooled += share * self.gain(np.uint64(bet), z, power)
+            self.bets[np.uint64(bet)].pooled += share * self.gain(np.uint64(bet), z, powers)
 
     def stake_pool(self, slot: int, seen: int) -> float:
         """Multiply each bet by its mean factor, and end the unit. Returns the log e-value."""
@@ -118,12 +120,19 @@ class Mixture(NamedTuple):
             self.state[slot, n_bets] = log_e
         return log_e
 
-    def standardise(self, value: float) -> tuple[float, float]:
+    def standardise(self, value: float) -> tuple[float, tuple[float, float]]:
+        """z, and what the bets' powers are made from: |z|ᵖ, and exp(z) to the lowest rate."""
         z = standardised(value, self.threshold, self.scale, FINITE)
-        return z, z * z if self.moment == 2 else abs(z) ** self.moment
+        power = z * z if self.moment == 2 else abs(z) ** self.moment
+        return z, (power, math.exp(LOWEST_RATE * z) if self.has_rates else 0.0)
 
-    def gain(self, bet: Any, z: float, power: float) -> float:
-        return factor(self.bets[bet], z, power)
+    def gain(self, bet: Any, z: float, powers: tuple[float, float]) -> float:
+        row, power = self.bets[bet], powers[0]
+        if self.has_rates and row.rate > 0:
+            power, rate = powers[1], LOWEST_RATE
+            while rate < row.rate:
+                power, rate = power * power, 2 * rate
+        return factor(row, z, power)
 
     def multiply(self, slot: int, bet: int, gain: float) -> float:
         """Multiply a bet's wealth, dormant or not. Returns the wealth, or 0 if now dormant."""
@@ -172,9 +181,9 @@ def _by_row(
             log_e[arm] = mixture.update(0, seen, 0.0, values[entry])
             seen += 1
         elif counts[entry] > 0:
-            z, power = mixture.standardise(values[entry])
+            z, powers = mixture.standardise(values[entry])
             for bet in range(logs.size):
-                logs[bet] += counts[entry] * math.log(mixture.gain(bet, z, power))
+                logs[bet] += counts[entry] * math.log(mixture.gain(bet, z, powers))
             repeated = True
         if entry + 1 < arms.size and arms[entry + 1] == arm:
             continue

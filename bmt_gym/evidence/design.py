@@ -1,61 +1,47 @@
 """Chooses the bets of `auto` evidence. Power depends on this file; validity does not.
 
-Each design case is a law that a non-null arm's samples might follow. The best bet for every case
-is found by search, and the few that serve all the cases best are kept.
+The best bet for every design case is found by search, and the few that serve all the cases best are
+kept. Two more are for huge effects, and two for effects at the limit of what can be found.
 """
 
 import functools
 import itertools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from ..assumptions import Assumptions
 from ..jit import Floats
-from .bets import Bets, Model, bounded_bets, bounds_leave_room, capped_bets
+from .bets import LOWEST_RATE, Bets, Model, bounded_bets, bounds_leave_room, capped_bets
+from .cases import OUTLIER, Cases, design_cases
+from .limits import last_resort, smallest_detectable
 from .shares import TYPICAL_BAR, form_shares
 
 _N_DESIGNED = 12
-_OUTLIER = 1e9
-_NORMAL = np.linspace(-4, 4, 33)
-_MASSES = np.exp(-(_NORMAL**2) / 2) / np.exp(-(_NORMAL**2) / 2).sum()
-_SKEWED = np.exp(0.6 * _NORMAL) - _MASSES @ np.exp(0.6 * _NORMAL)
-_SKEWED /= math.sqrt(_MASSES @ _SKEWED**2)
-
-# (the noise at each of `_MASSES`, in sigmas; what the adversary does; importance)
-_FAMILIES = (
-    (_NORMAL, "nothing", 1.0),
-    (_NORMAL, "raise", 0.7),
-    (_NORMAL, "lower", 0.6),
-    (_NORMAL, "lower the best", 0.3),
-    (_SKEWED, "nothing", 0.3),
-    (_SKEWED, "lower the best", 0.15),
-    (0.5 * _NORMAL, "nothing", 0.3),
-    (0.2 * _NORMAL, "nothing", 0.2),
-    (0.2 * _NORMAL, "raise", 0.2),
-    (0.2 * _NORMAL, "lower", 0.1),
-)
-# (effect in sigmas beyond the smallest that a family lets one detect, importance)
-_GAPS = (
-    (4.0, 0.15),
-    (2.0, 0.3),
-    (1.0, 0.7),
-    (0.55, 1.0),
-    (0.3, 0.6),
-    (0.15, 0.2),
-    (0.06, 0.08),
-    (0.025, 0.04),
-    (0.01, 0.02),
-)
 _LAST_RESORT_GAPS = (0.1, 0.008)
 _LEAST_WEIGHT = 0.005
 
 _STAKES = np.array([0.95, 0.7, 0.45, 0.27, 0.15, 0.07, 0.03, 0.01, 3e-3, 6e-4, 1e-4, 1e-5])
 _STAKE_WEIGHTS = np.array([3, 4, 5, 5, 4, 3, 2, 1, 0.5, 0.25, 0.15, 0.1])
 
-_HIGHEST_CAP = 1e4
+_HIGHEST_CAP = 1e15  # one row can then pass e-BH's bar among any number of arms
+_LOWEST_FLOOR = 0.003
 _MOVES = np.array(list(itertools.product((0, -1, 1), repeat=3))) * [1, 3, 0.7]
-_GRID = np.concatenate([[-_OUTLIER], 2 * np.sinh(np.linspace(-1.6, 3.9, 110)), [_OUTLIER]])
+_GRID = np.concatenate([[-OUTLIER], 2 * np.sinh(np.linspace(-1.6, 3.9, 110)), [OUTLIER]])
+
+
+class HugeBets(NamedTuple):
+    """The two bets for huge effects: their weights, and their caps times ε."""
+
+    lower_weight: float
+    upper_weight: float
+    lower_reach: float
+    upper_reach: float
+
+
+# By whether the noise is sub-Gaussian. Chosen by scripts/tune_bets.py.
+_HUGE = {False: HugeBets(0.1, 0.04, 0.4, 4.0), True: HugeBets(0.15, 0.2, 1.6, 8.0)}
 
 
 def design(assumptions: Assumptions) -> tuple[Bets, Floats]:
@@ -63,7 +49,7 @@ def design(assumptions: Assumptions) -> tuple[Bets, Floats]:
     forms = _forms(assumptions)
     shares = form_shares(forms, assumptions)
     weights = [share * weights for share, (_, weights) in zip(shares, forms, strict=True)]
-    return Bets(*np.hstack([bets for bets, _ in forms])), np.concatenate(weights)
+    return Bets.join(*(bets for bets, _ in forms)), np.concatenate(weights)
 
 
 def leans_on_bounds(assumptions: Assumptions) -> bool:
@@ -78,7 +64,7 @@ def _forms(assumptions: Assumptions) -> list[tuple[Bets, Floats]]:
     if bounds_leave_room(assumptions):
         forms.append((bounded_bets(_STAKES, assumptions), _STAKE_WEIGHTS / _STAKE_WEIGHTS.sum()))
     if assumptions.sigma is not None:
-        forms.append(_design_capped(Model.of(assumptions)))
+        forms.append(design_capped(Model.of(assumptions)))
     if not forms:
         raise ValueError(
             f"nothing can be found: with epsilon = {assumptions.epsilon}, corruption can lift an "
@@ -87,84 +73,69 @@ def _forms(assumptions: Assumptions) -> list[tuple[Bets, Floats]]:
     return forms
 
 
-@functools.lru_cache(maxsize=256)
-def _design_capped(model: Model) -> tuple[Bets, Floats]:
-    points, masses, importance = _cases(model)
-    shapes = _best_shapes(points, masses, model)
-    log_factors = np.log(capped_bets(shapes, model).factors(points, model.moment))
-    growth = np.einsum("cp,cpb->cb", masses, log_factors)
-    efficiency = np.maximum(growth, 0) / np.maximum(growth.max(axis=1, keepdims=True), 1e-300)
-    chosen = _cover(efficiency, importance)
-    shapes, weights = _refine(shapes[chosen], _on_grid(points, masses), importance, model)
+@functools.lru_cache(maxsize=4096)
+def design_capped(model: Model, huge: HugeBets | None = None) -> tuple[Bets, Floats]:
+    """The bets that rest on `sigma`, and their weights."""
+    bets, weights = _fitted(model)
+    if model.epsilon:
+        huge = huge or _HUGE[model.sub_gaussian]
+        shares = [huge.lower_weight, huge.upper_weight]
+        bets = Bets.join(bets, _for_huge_effects(model, huge))
+        weights = np.append((1 - sum(shares)) * weights, shares)
     if math.isfinite(smallest_detectable(model)):
-        shapes = np.vstack([shapes, *(_last_resort(model, gap) for gap in _LAST_RESORT_GAPS)])
+        bets = Bets.join(bets, *(last_resort(model, gap) for gap in _LAST_RESORT_GAPS))
         weights = np.append(weights, [_LEAST_WEIGHT] * len(_LAST_RESORT_GAPS))
-    return capped_bets(shapes, model), weights / weights.sum()
+    return bets, weights / weights.sum()
 
 
-def _cases(model: Model) -> tuple[Floats, Floats, Floats]:
-    """Each design case's points and their probabilities, and its importance."""
-    points, masses, importance = [], [], []
-    for clean, attack, family_weight in _FAMILIES:
-        corrupted = 0.0 if attack == "nothing" else model.epsilon
-        peeks = attack == "lower the best" and model.peeking
-        kept = _without_top(_MASSES, corrupted) if peeks else (1 - corrupted) * _MASSES
-        noise = np.append(clean, _OUTLIER if attack == "raise" else -_OUTLIER)
-        mass = np.append(kept, corrupted)
-        edge = _edge(noise, mass, model)
-        for gap, gap_weight in _GAPS if math.isfinite(edge) else ():
-            points.append(noise + edge + gap)
-            masses.append(mass)
-            importance.append(family_weight * gap_weight)
-    return np.array(points), np.array(masses), np.array(importance)
+def _for_huge_effects(model: Model, huge: HugeBets) -> Bets:
+    """Bets whose caps are near 1/ε, which is all that a row can ever be worth.
 
-
-def _edge(noise: Floats, mass: Floats, model: Model) -> float:
-    """The smallest shift of `noise` on which some bet gains.
-
-    A small enough stake gains if E min(c, h) − εc is large enough. The best cap c makes that the
-    mean of h with its top share ε left out, which leaves only the knee to search.
+    The knee 1/z makes a quadratic bet highest at z. The floor is the best one if a share ε of the
+    rows fall on it. With ε = 0, every bet has the highest cap already.
     """
-    order = np.argsort(noise)
-    kept = _without_top(mass[order], model.epsilon)
-    h = _uncapped(np.geomspace(0.1, 1e4, 80), model.moment)
-    needed = 1 if model.peeking else 1 - model.epsilon
-    low, high = 0.0, 32.0
-    for _ in range(16):
-        middle = (low + high) / 2
-        gains = (kept @ h.factors(noise[order] + middle, model.moment)).max() > needed
-        low, high = (low, middle) if gains else (middle, high)
-    return high if high < 32 else math.inf
+    reaches = np.array([huge.lower_reach, huge.upper_reach])
+    caps = np.minimum(reaches / max(model.epsilon, 1e-100), _HIGHEST_CAP)
+    floors = np.maximum(model.epsilon * (1 + reaches), _LOWEST_FLOOR)
+    shapes = np.column_stack([caps ** (-1 / model.moment), floors, caps])
+    return capped_bets(shapes, model, 4 * LOWEST_RATE * model.sub_gaussian)
 
 
-def _without_top(masses: Floats, share: float) -> Floats:
-    return np.diff(np.minimum(np.cumsum(masses), 1 - share), prepend=0)
+@functools.lru_cache(maxsize=256)
+def _fitted(model: Model) -> tuple[Bets, Floats]:
+    cases = design_cases(model)
+    shapes = _best_shapes(cases, model)
+    laws = _on_grid(cases.points, cases.masses)
+    factors = capped_bets(shapes, model, cases.rates).factors(cases.points, model.moment)
+    growth = np.einsum("cp,cpb->cb", cases.masses, np.log(factors))
+    efficiency = np.maximum(growth, 0) / np.maximum(growth.max(axis=1, keepdims=True), 1e-300)
+    chosen = _cover(efficiency, cases.importance)
+    return _refine(shapes[chosen], cases.rates[chosen], laws, cases.importance, model)
 
 
-def _uncapped(knees: Floats, moment: float) -> Bets:
-    """The bets whose factor is h itself."""
-    return capped_bets(knees[:, None] * [1, 0, 0] + [0, 0, 1e30], Model(moment, 0.0, True))
-
-
-def _best_shapes(points: Floats, masses: Floats, model: Model) -> Floats:
+def _best_shapes(cases: Cases, model: Model) -> Floats:
     """The (knee, floor, cap) with the best log growth in each case, by pattern search."""
     knees, floors, caps = np.geomspace(0.3, 300, 7), [0.01, 0.3, 10], np.geomspace(1.1, 30, 5)
     starts = np.array(list(itertools.product(knees, floors, caps)))
-    best = _best_of(np.broadcast_to(starts, (len(points), *starts.shape)), points, masses, model)
-    for step in np.geomspace(0.7, 0.02, 20):
-        best = _best_of(_neighbours(best, step, model), points, masses, model)
+    terms = cases.rates, cases.points, cases.masses, model
+    best = _best_of(np.broadcast_to(starts, (len(cases.rates), *starts.shape)), *terms)
+    for step in np.geomspace(0.7, 0.07, 13):
+        best = _best_of(_neighbours(best, step, model), *terms)
     return best
 
 
 def _neighbours(shapes: Floats, step: float, model: Model) -> Floats:
     lowest_cap = 1.0 if model.epsilon else _HIGHEST_CAP  # with no corruption a cap buys nothing
     moved = shapes[:, None] * np.exp(step * _MOVES)
-    return np.clip(moved, [0.05, 0.003, lowest_cap], [1e12, 1e12, _HIGHEST_CAP])
+    return np.clip(moved, [0.05, _LOWEST_FLOOR, lowest_cap], [1e12, 1e12, _HIGHEST_CAP])
 
 
-def _best_of(candidates: Floats, points: Floats, masses: Floats, model: Model) -> Floats:
+def _best_of(
+    candidates: Floats, rates: Floats, points: Floats, masses: Floats, model: Model
+) -> Floats:
     """From each row of candidate shapes, the one that grows fastest under that row's law."""
-    factors = capped_bets(candidates[:, None], model).factors(points, model.moment)
+    bets = capped_bets(candidates[:, None], model, rates[:, None, None])
+    factors = bets.factors(points, model.moment)
     growth = np.einsum("cp,cpb->cb", masses, np.log(factors))
     return candidates[np.arange(len(candidates)), growth.argmax(axis=1)]
 
@@ -180,8 +151,8 @@ def _on_grid(points: Floats, masses: Floats) -> Floats:
 
 
 def _refine(
-    shapes: Floats, laws: Floats, importance: Floats, model: Model
-) -> tuple[Floats, Floats]:
+    shapes: Floats, rates: Floats, laws: Floats, importance: Floats, model: Model
+) -> tuple[Bets, Floats]:
     """Improve the bets as a team, so that rejection takes the fewest pulls on a geometric mean.
 
     As in the EM algorithm: each case credits each bet with its share of the wealth at rejection.
@@ -189,16 +160,15 @@ def _refine(
     """
     weights = np.full(len(shapes), 1 / len(shapes))
     for step in np.geomspace(0.15, 0.01, 25):
-        growth = laws @ np.log(capped_bets(shapes, model).factors(_GRID, model.moment))
+        growth = laws @ np.log(capped_bets(shapes, model, rates).factors(_GRID, model.moment))
         served = growth.max(axis=1) > 1e-9
         fastest = growth[served].max(axis=1, keepdims=True)
         credit = weights * np.exp(TYPICAL_BAR * growth[served] / fastest)
         credit *= importance[served, None] / credit.sum(axis=1, keepdims=True)
         weights = np.maximum(credit.sum(axis=0) / importance.sum(), _LEAST_WEIGHT)
-        shapes = _best_of(
-            _neighbours(shapes, step, model), _GRID, (credit / fastest).T @ laws[served], model
-        )
-    return shapes, weights / weights.sum()
+        blends = (credit / fastest).T @ laws[served]
+        shapes = _best_of(_neighbours(shapes, step, model), rates, _GRID, blends, model)
+    return capped_bets(shapes, model, rates), weights / weights.sum()
 
 
 def _cover(efficiency: Floats, importance: Floats) -> list[int]:
@@ -211,38 +181,3 @@ def _cover(efficiency: Floats, importance: Floats) -> list[int]:
         slowdown[chosen] = np.inf
         chosen.append(int(slowdown.argmin()))
     return chosen
-
-
-def _hardest_noise(model: Model) -> tuple[float, float]:
-    """The noise that best hides an effect: two points, (near, far) from its mean.
-
-    Corruption on both sides can make a null and a non-null arm look the same if their laws differ
-    on a share q of their mass. Their means are then furthest apart when each puts that share on
-    one far point, and the rest on a near point that they have in common.
-    """
-    epsilon, p = model.epsilon, model.moment
-    q = max(2 * epsilon if model.peeking else epsilon / (1 - epsilon), 1e-200)
-    if q >= 1:
-        return math.inf, 0.0
-    far = (q + (1 - q) * (q / (1 - q)) ** p) ** (-1 / p)
-    return far * q / (1 - q), far
-
-
-def smallest_detectable(model: Model) -> float:
-    """The effect, in sigmas, up to which some noise and attack make an arm look exactly null."""
-    return 2 * _hardest_noise(model)[0] if model.epsilon else 0.0
-
-
-def _last_resort(model: Model, gap: float) -> Floats:
-    """A bet with a stake so small that it gains on any noise, `gap` past `smallest_detectable`.
-
-    Its knee is the null's far point, and its cap is twice its height at the shared point, which
-    makes it the best test between the two hardest laws. Where corruption is too slight to matter,
-    it is designed for the larger ε whose hardest laws are half of `gap` apart.
-    """
-    p = model.moment
-    slight = (gap / 4) ** min(p / (p - 1), 8) / 2
-    near, far = _hardest_noise(model._replace(epsilon=max(model.epsilon, slight)))
-    height = _uncapped(np.array([far]), p).factors(near, p)[0]
-    cap = 2 * height
-    return np.array([far, cap * 4 * near / gap, cap])

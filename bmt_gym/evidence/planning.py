@@ -10,7 +10,8 @@ from ..checks import MAX_ARMS, check_level, check_whole
 from ..fdr.ebh import log_solo_bar
 from ..jit import Floats
 from .bets import Model, bounds_leave_room, null_lift
-from .design import design, smallest_detectable
+from .design import design
+from .limits import smallest_detectable
 from .worst_case import grid, maximise
 
 

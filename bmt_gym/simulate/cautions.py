@@ -10,6 +10,7 @@ from ..evidence.planning import smallest_effect
 from ..scenarios import Scenario
 from ..scenarios.distributions import Distribution, Student, support
 from ..scenarios.world import World
+from .tails import sub_gaussian_scale
 
 _SLACK = 1 + 1e-6
 
@@ -66,9 +67,10 @@ def _broken_by_noise(scenario: World, spans: list[Any], scale: float) -> Iterato
         margin = 1e-9 * assumptions.scale
         if low < assumptions.bounds[0] - margin or high > assumptions.bounds[1] + margin:
             yield f"clean values run from {low:g} to {high:g}, and bounds is {assumptions.bounds}"
-    noise = scenario.noise
-    if assumptions.sub_gaussian and isinstance(noise, Student) and noise.df < math.inf:
-        yield "Student's t is not sub-Gaussian"
+    if assumptions.sub_gaussian and assumptions.sigma and spread <= assumptions.sigma * _SLACK:
+        needed = sub_gaussian_scale(scenario, spans, scale)
+        if needed > assumptions.sigma * _SLACK:
+            yield f"the noise is not sub-Gaussian with a sigma of {assumptions.sigma:g}"
 
 
 def _spread_and_range(scenario: World, spans: list[Any], scale: float) -> tuple[float, ...]:

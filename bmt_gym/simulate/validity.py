@@ -38,14 +38,13 @@ class EvidenceCheck:
 
     Attributes:
         first_factor: The highest mean that a null can give the e-value after one sample, which
-            must be at most 1. None if `sub_gaussian` is promised, where the search is partial.
-            For evidence that is random it is too high, and `growth` decides.
+            must be at most 1. For evidence that is random it is too high, and `growth` decides.
         cases: The simulations.
         growth: A `history` of samples, after which a null can multiply the e-value by a mean
             `factor` above 1; or None if the search found none.
     """
 
-    first_factor: float | None
+    first_factor: float
     cases: tuple[Case, ...]
     growth: Growth | None = None
 
@@ -61,8 +60,7 @@ class EvidenceCheck:
             f"{name:<32} FDR {fdr:.3f} ± {error:.3f}{'' if passed else '  LOST'}"
             for name, fdr, error, passed in self.cases
         ]
-        if self.first_factor is not None:
-            lines.append(f"worst mean after one sample: {self.first_factor:.6g} (at most 1)")
+        lines.append(f"worst mean after one sample: {self.first_factor:.6g} (at most 1)")
         if self.growth is not None:
             history, factor = self.growth
             last = ", ".join(f"{value:.3g}" for value in history[-5:])
@@ -99,10 +97,9 @@ def check_evidence(
     truths = dict(_truths(assumptions))
     trials, pulls = check_whole("trials", trials, 1, 10**9), check_whole("pulls", pulls, 1, 10**9)
     prober = Prober(make_evidence(evidence), assumptions, fdr, seed)
-    worst = None if assumptions.sub_gaussian else prober.worst_next(np.empty(0))
-    if worst is not None:
-        seen = _discrete(assumptions.threshold + assumptions.scale * worst.points, worst.seen)
-        truths["the worst null for one sample"] = {"contamination": {"rate": 1, "outliers": seen}}
+    worst = prober.worst_next(np.empty(0))
+    seen = _discrete(assumptions.threshold + assumptions.scale * worst.points, worst.seen)
+    truths["the worst null for one sample"] = {"contamination": {"rate": 1, "outliers": seen}}
     cases = []
     for name, truth in truths.items():
         fields = {"n_arms": _N_ARMS, "non_nulls": 0, "budget": pulls, "fdr": fdr, **truth}
@@ -112,7 +109,7 @@ def check_evidence(
         lost = exceeds(mean, error, trials, fdr, _FALSE_ALARM / len(truths))
         cases.append(Case(name, mean, error, not lost))
     growth = prober.find_growth(math.ceil(_LONGEST_HISTORY * pulls) + 2)
-    return EvidenceCheck(worst and 1 + worst.mean, tuple(cases), growth)
+    return EvidenceCheck(1 + worst.mean, tuple(cases), growth)
 
 
 def _discrete(values: Floats, masses: Floats) -> Any:

@@ -18,6 +18,7 @@ CLEAN = Assumptions(threshold=1.0, sigma=2.0, epsilon=0.0, sub_gaussian=True)
 VARIED = [
     PAPER,
     CLEAN,
+    CLEAN.replace(epsilon=0.01),
     Assumptions(threshold=-3, sigma=8, epsilon=0.05, moment=1.5, peeking=False),
     Assumptions(threshold=0.3, bounds=(0, 1), epsilon=0.05),
     Assumptions(threshold=0.3, bounds=(-2, 5), sigma=0.5, epsilon=0.0),
@@ -55,6 +56,14 @@ def test_capped_bets_agree_with_their_formula(z, m, a, c, p, peeking):
     assert ours == pytest.approx(reference.capped_factor(np.array(z), m, a, c, p, 0.1, peeking))
 
 
+@given(samples, st.floats(0.1, 9), st.floats(0, 5), st.floats(1, 900), st.floats(0.3, 3))
+def test_sub_gaussian_bets_agree_with_their_formula(z, m, a, c, rate):
+    ours = capped_bets(np.array([[m, a, c]]), Model(2, 0.1, True, True), rate).factors(z, 2)[:, 0]
+    rise = rate * np.maximum(np.array(z) + m, 0)
+    h = (np.expm1(rise) - rise) / (math.expm1(rate * m + rate**2 / 2) - rate * m)
+    assert ours == pytest.approx((a + np.minimum(c, h)) / (a + 1 + 0.1 * c), abs=1e-9)
+
+
 @pytest.mark.parametrize(("peeking", "t"), [(True, 0.3 + 0.05), (False, 0.95 * 0.3 + 0.05)])
 def test_bounded_bets_break_even_at_the_highest_null_mean(peeking, t):
     assumptions = Assumptions(threshold=0.3, bounds=(0, 1), epsilon=0.05, peeking=peeking)
@@ -78,11 +87,12 @@ def test_order_does_not_matter_even_when_bets_fall_far_behind(assumptions):
 
 
 @pytest.mark.parametrize("evidence", ["auto", "catoni", "hoeffding"])
-def test_nothing_overflows(evidence):
+@pytest.mark.parametrize("assumptions", [PAPER, CLEAN.replace(epsilon=1e-300)])
+def test_nothing_overflows(evidence, assumptions):
     wild = [1e308, -1e308, math.inf, -math.inf, 0.0] * 50
     many = np.full(10_000_000, 3.0)
     for values in (wild, many, -many):
-        assert math.isfinite(log_e_after(values, PAPER, evidence))
+        assert math.isfinite(log_e_after(values, assumptions, evidence))
 
 
 @given(samples)

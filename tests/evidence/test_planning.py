@@ -12,6 +12,8 @@ def test_the_limit_matches_the_closed_forms():
     assert plan(PAPER, 2).smallest_effect == pytest.approx(2 * math.sqrt(0.2 / 0.8))
     blind = PAPER.replace(peeking=False, sigma=3)
     assert plan(blind, 2).smallest_effect == pytest.approx(6 * math.sqrt(0.1 / 0.8))
+    light = PAPER.replace(sub_gaussian=True)
+    assert plan(light, 2).smallest_effect == pytest.approx(0.4 * math.sqrt(2 * math.log(4) / 0.6))
     clicks = Assumptions(threshold=0.3, bounds=(0, 1), epsilon=0.05)
     assert plan(clicks, 0.2).smallest_effect == pytest.approx(0.1)
 
@@ -20,6 +22,8 @@ def test_the_limit_matches_the_closed_forms():
     "assumptions",
     [
         *(PAPER.replace(epsilon=epsilon) for epsilon in (0, 1e-4, 0.01, 0.1, 0.3)),
+        *(PAPER.replace(epsilon=epsilon, sub_gaussian=True) for epsilon in (0, 1e-4, 0.01, 0.25)),
+        PAPER.replace(peeking=False, sub_gaussian=True),
         PAPER.replace(peeking=False),
         PAPER.replace(moment=1.5),
         PAPER.replace(moment=1.5, epsilon=0),

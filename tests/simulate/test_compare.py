@@ -109,6 +109,14 @@ def test_bad_methods_are_named(methods, cause):
         ({"scales": 2}, "sigma of 2"),
         ({"noise": {"name": "t", "df": 3}}, "sigma of 1.73"),
         ({"noise": {"name": "expon", "scale": 3}}, "sigma of 3"),
+        *(
+            ({"noise": noise, "assumptions": {"sub_gaussian": True}}, "not sub-Gaussian")
+            for noise in (
+                {"name": "t", "df": 30, "scale": 0.5},
+                {"name": "laplace", "scale": 0.5},
+                {"name": "expon", "scale": 0.5},
+            )
+        ),
         ({"assumptions": {"bounds": (-5, 5)}}, "bounds"),
         ({"assumptions": {"peeking": False}, "contamination": {"attack": "peeking"}}, "peeks"),
     ],

@@ -19,6 +19,8 @@ QUICK = {"trials": 100, "pulls": 150}
     [
         ("auto", PAPER),
         ("auto", BLIND),
+        ("auto", CLEAN),
+        ("auto", CLEAN.replace(epsilon=0.02)),
         ("auto", CLEAN.replace(sub_gaussian=False)),
         ("auto", Assumptions(threshold=5, sigma=3, epsilon=0.02, moment=1.5)),
         ("auto", Assumptions(threshold=0.3, bounds=(0, 1), epsilon=0.05)),

@@ -43,7 +43,7 @@ class Robust(ConfidenceSequence):
         assumptions = self.assumptions
         if assumptions.sigma is None:
             assumptions = assumptions.replace(sigma=assumptions.scale, moment=2)
-        bets, weights = design(assumptions.replace(bounds=None))
+        bets, weights = design(assumptions.replace(bounds=None, sub_gaussian=False))
         table = bets.table("log_weight", "log_cap")
         table["log_weight"], table["log_cap"] = np.log(weights), np.log(bets.cap)
         return _Inverted(
