@@ -11,6 +11,7 @@ import numpy as np
 
 from ..checks import check_level, check_whole
 from ..core.method import name_of
+from ..fdr import ebh
 from ..fdr.rules import make_rule
 from ..io.measurements import check_shares
 from ..io.sources import Columns, TableFile
@@ -127,7 +128,8 @@ def analyze(
     log_e = log_e_values(records, assumptions)
     rejected = judge.apply(log_e, fdr, read.weights)
     weighted = log_e if read.weights is None else log_e + np.log(read.weights)
-    chosen = plan(records, weighted, rejected, assumptions, fdr, request) if n_next else []
+    settled = rejected & ebh(weighted, fdr, log=True)  # the rest could drop out of a later report
+    chosen = plan(records, weighted, settled, assumptions, fdr, request) if n_next else []
     urgent = [records.names[place] for place in chosen]
     if question.control is None:
         planned = [Planned(name) for name in Counter(urgent).elements()]
@@ -145,7 +147,7 @@ def analyze(
         planned=planned,
         skipped=read.skipped,
         unpaired=read.unpaired,
-        notes=[*notes, *_plan_notes(planned, bool(rejected.all()), request, columns, roles)],
+        notes=[*notes, *_plan_notes(planned, bool(settled.all()), request, columns, roles)],
         layout=layout,
         history=functools.partial(
             History.of, read.names, read.arms, read.cells, columns, assumptions.scale

@@ -149,3 +149,13 @@ def test_e_values_run_as_an_agents_do_and_refuse_what_it_would():
         bmt_gym.e_values(samples, CLEAN, evidence="hoeffding")
     with pytest.raises(ValueError, match="NaN"):
         bmt_gym.e_values([np.nan], CLEAN)
+
+
+def test_a_plan_goes_on_with_arms_that_only_closed_e_bh_has_found():
+    table = dense_table(0, 60)
+    closed, live = (
+        bmt_gym.analyze(table, **PROMISES, rule=r, next=60) for r in ("closed-e-bh", "e-bh")
+    )
+    extra = set(closed.discoveries) - set(live.discoveries)
+    assert extra
+    assert extra <= set(closed.next)
