@@ -10,6 +10,7 @@ from ..fdr import ONLINE_RULES
 from ..fdr.rules import RULES, make_rule
 from ..scenarios import PRESETS
 from ..scenarios.attacks import ATTACKS
+from ..settings import import_object
 from ..streams.method import StreamMethod
 from ..streams.problem import Stream
 from .console import show, table
@@ -20,7 +21,7 @@ def list_command() -> None:
     sections = {
         "Scenario": _summaries(PRESETS),
         "Policy": _policies(Method),
-        "Evidence": _headlines(EVIDENCE),
+        "Evidence": _headlines({name: import_object(at) for name, at in EVIDENCE.items()}),
         "Rule": {name: make_rule(name).summary for name in RULES},
         "Attack": {name: attack.summary for name, attack in ATTACKS.items()},
         "Stream": _summaries(Stream.presets),

@@ -4,32 +4,17 @@ from typing import Any
 
 from ..assumptions import Assumptions
 from ..settings import import_object, name_and_options, unknown
-from .auto import Auto
 from .base import Evidence, EvidenceKernel
-from .catoni import Catoni
 from .custom import Custom
-from .hoeffding import Hoeffding
-from .jamieson_jain import JamiesonJain
-from .team import Team
 
-__all__ = [
-    "EVIDENCE",
-    "Auto",
-    "Catoni",
-    "Evidence",
-    "EvidenceKernel",
-    "Hoeffding",
-    "JamiesonJain",
-    "Team",
-    "make_evidence",
-]
+__all__ = ["EVIDENCE", "Evidence", "EvidenceKernel", "make_evidence", "valid_evidence"]
 
-EVIDENCE: dict[str, type[Evidence]] = {
-    "auto": Auto,
-    "catoni": Catoni,
-    "hoeffding": Hoeffding,
-    "jamieson-jain": JamiesonJain,
-    "team": Team,
+EVIDENCE = {
+    "auto": "bmt_gym.evidence.auto:Auto",
+    "catoni": "bmt_gym.evidence.catoni:Catoni",
+    "hoeffding": "bmt_gym.evidence.hoeffding:Hoeffding",
+    "jamieson-jain": "bmt_gym.evidence.jamieson_jain:JamiesonJain",
+    "team": "bmt_gym.evidence.team:Team",
 }
 
 
@@ -39,7 +24,7 @@ def make_evidence(source: Any, rule: Any = "e-bh") -> Evidence:
     if isinstance(source, str):
         if ":" not in source and source not in EVIDENCE:
             raise unknown("evidence", source, EVIDENCE)
-        source = EVIDENCE.get(source) or import_object(source)
+        source = import_object(EVIDENCE.get(source, source))
     if isinstance(source, type) and issubclass(source, Evidence):
         source = source(**options)
     if not isinstance(source, Evidence):

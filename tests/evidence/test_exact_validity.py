@@ -7,8 +7,8 @@ import pytest
 
 from bmt_agents import EBHAgent, Uniform
 from bmt_gym import Assumptions
-from bmt_gym.evidence import Catoni
 from bmt_gym.evidence.bets import Bets, Model, capped_bets
+from bmt_gym.evidence.catoni import Catoni
 from bmt_gym.evidence.design import design
 from bmt_gym.evidence.worst_case import grid, maximise
 from tests.reference import PAPER

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from bmt_agents import EBHAgent, Uniform
 from bmt_gym import Assumptions
-from bmt_gym.evidence import Catoni
 from bmt_gym.evidence.bets import Model, capped_bets
+from bmt_gym.evidence.catoni import Catoni
 from tests import reference
 from tests.plain import OneBet, Told
 from tests.reference import PAPER, log_e_after

@@ -6,7 +6,7 @@ import pytest
 import bmt_gym
 from bmt_agents import EBHAgent, Uniform
 from bmt_gym import Assumptions, Method
-from bmt_gym.evidence import Team
+from bmt_gym.evidence.team import Team
 from bmt_gym.study.study_file import load_study
 
 ASSUMPTIONS = Assumptions(threshold=0, sigma=1, epsilon=0.1)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bmt_gym import Assumptions, check_evidence
-from bmt_gym.evidence import Team
+from bmt_gym.evidence.team import Team
 
 COIN = Assumptions(threshold=0.3, bounds=(0, 1), epsilon=0)
 NOISY = Assumptions(threshold=0, sigma=1, epsilon=0.05)
