@@ -1,7 +1,6 @@
 """The dynamics of a batch of episodes. The single environment is a batch of one."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,9 +24,10 @@ from ..evidence import EvidenceKernel, make_evidence
 from ..jit import Bools, Floats, Ints, Records, bind, struct
 from ..jit.intrinsics import prefetch
 from ..jit.state import Stateful
-from ..scenarios import Scenario, load_scenario
+from ..scenarios import load_scenario
 from ..scenarios.bandit import Bandit
 from ..scenarios.instances import Instances, draw_instances
+from ..scenarios.loading import Source
 from .render import new_metadata
 from .reward import Reward, Weights
 from .seeded import Seeded
@@ -130,8 +130,10 @@ class Dealer(Stateful):
         if self._dealt + rows.size > self._drawn:
             # Few at first, since a user may seed every episode and so drop the rest.
             ahead = min(2 * self._drawn, _ARMS_DRAWN_AHEAD // self.scenario.n_arms)
-            drawn = max(rows.size, ahead)
+            drawn = rows.size if self.scenario.bandit else max(rows.size, ahead)
             spare = draw_instances(self.scenario, self.rng, drawn)
+            for row, own in zip(rows, spare.own, strict=False):  # never drawn ahead
+                self.instances.own[row] = own
             restart = bind(Dynamics.restart, self.dynamics, spare.arms, spare.classes)
             self._restart, self._dealt, self._drawn = restart, 0, drawn
         if rows.size:
@@ -150,7 +152,7 @@ class Episodes(Seeded):
     def __init__(
         self,
         rows: int,
-        scenario: str | Path | Scenario,
+        scenario: Source,
         evidence: Any,
         reward: Reward | Mapping[str, float] | None,
         render_mode: str | None,
@@ -163,7 +165,7 @@ class Episodes(Seeded):
         self.evidence, self._running = evidence, False
         self._observations = np.zeros((rows, PER_ARM * n_arms + PER_RUN), np.float32)
         self._rejected = np.zeros((rows, n_arms), np.bool_)
-        self._instances = Instances.blank(rows, n_arms)
+        self._instances = Instances.blank(scenario, rows)
         kernel = make_evidence(evidence).build(assumptions, scenario.fdr, rows * n_arms)
         reward = reward if isinstance(reward, Reward) else Reward(**reward or {})
         self._dynamics = Dynamics(

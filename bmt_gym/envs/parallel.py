@@ -1,7 +1,6 @@
 """The PettingZoo environment, in which several agents work towards one rejection set."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, Literal
 
 import gymnasium
@@ -16,7 +15,7 @@ from ..evidence.team import MAX_AGENTS, Pool, Team
 from ..extras import needs_extra
 from ..jit import Bools, Floats, Ints
 from ..jit.state import exclusive
-from ..scenarios import Scenario
+from ..scenarios.loading import Source
 from .episodes import Dealer, Episodes
 from .render import new_metadata, render
 from .reward import Reward
@@ -47,7 +46,7 @@ class CollaborationEnv(Episodes, ParallelEnv):
     even in mid-round. The budget counts the pulls of the whole team.
 
     Args:
-        scenario: A preset's name, a TOML file or a `Scenario`.
+        scenario: A preset's name, a TOML file, a bandit's class or a `Scenario`.
         n_agents: By default, as many as `evidence`, `holdings` or `weights` list; or else 2.
         evidence: One kind for all the agents, or a list with one for each.
         samples: "own", or "shared" for every agent that holds an arm to see all its samples.
@@ -61,7 +60,7 @@ class CollaborationEnv(Episodes, ParallelEnv):
 
     def __init__(
         self,
-        scenario: str | Path | Scenario = "paper",
+        scenario: Source = "paper",
         n_agents: int | None = None,
         *,
         evidence: Any = "auto",

@@ -1,7 +1,6 @@
 """The Gymnasium environment."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -11,7 +10,7 @@ from ..checks import check_whole
 from ..core.observation import Flat
 from ..jit import Bools
 from ..jit.state import exclusive
-from ..scenarios import Scenario
+from ..scenarios.loading import Source
 from .episodes import Dealer, Dynamics, Episodes
 from .render import render
 from .reward import Reward
@@ -38,7 +37,7 @@ class MultipleTestingEnv(Episodes, gymnasium.Env[Flat, Any]):
     when there are non-null arms and all are rejected. It is never truncated.
 
     Args:
-        scenario: A preset's name, a TOML file or a `Scenario`.
+        scenario: A preset's name, a TOML file, a bandit's class or a `Scenario`.
         evidence: A name, `{"name": ..., **options}`, or a user's own e-process class.
         reward: A `Reward`, or its fields.
         render_mode: "ansi" or "rgb_array", which show the e-values against the e-BH line.
@@ -47,7 +46,7 @@ class MultipleTestingEnv(Episodes, gymnasium.Env[Flat, Any]):
 
     def __init__(
         self,
-        scenario: str | Path | Scenario = "paper",
+        scenario: Source = "paper",
         evidence: Any = "auto",
         reward: Reward | Mapping[str, float] | None = None,
         render_mode: str | None = None,

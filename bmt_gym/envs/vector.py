@@ -1,7 +1,6 @@
 """The natively vectorised environment."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -14,7 +13,7 @@ from ..checks import check_arms, check_whole
 from ..core.observation import Flat
 from ..jit import Bools, Floats, Ints
 from ..jit.state import exclusive
-from ..scenarios import Scenario
+from ..scenarios.loading import Source
 from .episodes import Dealer, Dynamics, Episodes
 from .render import new_metadata, render
 from .reward import Reward
@@ -36,7 +35,7 @@ class MultipleTestingVectorEnv(Episodes, VectorEnv):
     def __init__(
         self,
         num_envs: int = 1,
-        scenario: str | Path | Scenario = "paper",
+        scenario: Source = "paper",
         evidence: Any = "auto",
         reward: Reward | Mapping[str, float] | None = None,
         render_mode: str | None = None,

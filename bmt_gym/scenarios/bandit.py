@@ -16,7 +16,7 @@ from .instances import Instances
 from .replay import Urns
 from .world import World
 
-_ADDITIVE, _BERNOULLI, _REPLAY = range(3)
+_ADDITIVE, _BERNOULLI, _REPLAY, _OWN = range(4)
 _NOISE, _COIN, _OUTLIERS = range(3)
 
 
@@ -29,6 +29,7 @@ class Bandit(NamedTuple):
     supply: Supply
     urns: Urns
     attacks: Callback
+    own: Callback
     trial: int
     kind: int
     noise_mean: float
@@ -44,14 +45,16 @@ class Bandit(NamedTuple):
         plans = [plan for each in scenario.contaminations for plan in each.plans(scenario.anchored)]
         laws = [noise, None, *(plan.outliers for plan in plans)]
         samplers = [law.sample if isinstance(law, Distribution) else uniform for law in laws]
+        kind = _ADDITIVE if noise else _REPLAY if scenario.replay else _BERNOULLI
         return cls(
             instances.arms,
             instances.classes,
             Supply.of(samplers, rng),
             scenario.replay.urns if scenario.replay else Urns.empty(),
             Callback.to(_Attacks(scenario, plans, instances, at_once)),
+            Callback.to(_Own(instances.own, rng)),
             0,
-            _ADDITIVE if noise else _REPLAY if scenario.replay else _BERNOULLI,
+            _OWN if instances.own else kind,
             float(noise.mean()) if noise else 0.0,
             scenario.budget,
             scenario.stops_early,
@@ -64,6 +67,7 @@ class Bandit(NamedTuple):
             self.supply,
             self.urns,
             self.attacks,
+            self.own,
             row,
             self.kind,
             self.noise_mean,
@@ -76,21 +80,24 @@ class Bandit(NamedTuple):
         side = int(self.arms[arm].non_null)
         plan = self.classes[side]
         draw = self.supply.take(_NOISE)
-        if plan.peeks:
-            corrupt = draw > plan.cut if side else draw < plan.cut
-        else:
+        value = self.clean_value(arm, draw)
+        if not plan.peeks:
             corrupt = plan.rate > 0 and self.supply.take(_COIN) < plan.rate
-        place = 2 * plan.contamination + side
-        if corrupt and not (plan.mimics or plan.calls):
-            value = self.supply.take(_OUTLIERS + place)
+        elif self.kind == _OWN:
+            corrupt = self.own.call((self.trial, arm, value, plan.rate, side)) > 0
         else:
-            value = self.clean_value(plan.stand_in if corrupt and plan.mimics else arm, draw)
+            corrupt = draw > plan.cut if side else draw < plan.cut
+        place = 2 * plan.contamination + side
+        if corrupt and plan.mimics:
+            value = self.clean_value(plan.stand_in, draw)
+        elif corrupt and not plan.calls:
+            value = self.supply.take(_OUTLIERS + place)
         if self.classes[0].calls or self.classes[1].calls:
             return self.attacks.call((self.trial, arm, value, place, corrupt and plan.calls))
         return value
 
     def clean_value(self, arm: int, draw: float) -> float:
-        """The uncorrupted sample, which rises with `draw`."""
+        """The uncorrupted sample, which rises with `draw` unless a user's own class makes it."""
         truth = self.arms[arm]
         if self.kind == _ADDITIVE:
             value = truth.mean + truth.scale * (draw - self.noise_mean)
@@ -99,6 +106,8 @@ class Bandit(NamedTuple):
             return value
         if self.kind == _BERNOULLI:
             return 1.0 if draw >= 1 - truth.mean else 0.0
+        if self.kind == _OWN:
+            return self.own.call((self.trial, arm))
         return self.urns.quantile(truth.origin, draw)
 
     def settle(self, ledger: Ledger) -> tuple[Any, int]:
@@ -119,6 +128,18 @@ class Bandit(NamedTuple):
     def finished(self, pulls: int) -> bool:
         all_found = 0 < self.classes[1].size == self.classes[1].rejected
         return pulls >= self.budget or (self.stops_early and all_found)
+
+
+class _Own:
+    """Samples an arm of a user's own bandit or, given a sample, says if a peek replaces it."""
+
+    def __init__(self, bandits: list[Any], rng: np.random.Generator) -> None:
+        self.bandits, self.rng = bandits, rng
+
+    def __call__(self, trial: int, arm: int, *peek: float) -> float:
+        if peek:
+            return float(self.bandits[trial].is_telling(arm, *peek, self.rng))
+        return self.bandits[trial].sample(arm, self.rng)
 
 
 class _Attacks(Stateful):

@@ -7,6 +7,7 @@ import numpy as np
 from ..jit import Floats, Ints, Records, records
 from .attacks import MIMIC, History
 from .distributions import Distribution, Range
+from .own_bandit import OwnBandit
 from .scenario import Scenario
 from .world import World
 
@@ -33,6 +34,7 @@ class Instances(NamedTuple):
     arms: Records
     classes: Records
     histories: dict[int, History]  # of the running trials whose attack is a function
+    own: list[Any]  # each trial's `OwnBandit`, if the scenario has one
 
     @classmethod
     def of(cls, scenario: World, rng: np.random.Generator, arms: Records) -> "Instances":
@@ -43,15 +45,22 @@ class Instances(NamedTuple):
         classes["stand_in"][:, 0] = arms["non_null"].argmax(axis=1)
         classes["stand_in"][:, 1] = arms["non_null"].argmin(axis=1)
         _draw_contamination(scenario, rng, classes)
-        return cls(arms, classes, {})
+        return cls(arms, classes, {}, [])
 
     @classmethod
-    def blank(cls, trials: int, n_arms: int) -> "Instances":
-        return cls(np.zeros((trials, n_arms), ARM), np.zeros((trials, 2), _CLASS), {})
+    def blank(cls, scenario: Scenario, trials: int) -> "Instances":
+        arms, classes = np.zeros((trials, scenario.n_arms), ARM), np.zeros((trials, 2), _CLASS)
+        return cls(arms, classes, {}, [None] * trials if scenario.bandit else [])
 
 
 def draw_instances(scenario: Scenario, rng: np.random.Generator, trials: int) -> Instances:
     arms = np.zeros((trials, scenario.n_arms), ARM)
+    if scenario.bandit is not None:
+        own = [OwnBandit(scenario.bandit, rng, scenario.n_arms) for _ in range(trials)]
+        arms["mean"], arms["origin"] = [each.means for each in own], np.arange(scenario.n_arms)
+        threshold = scenario.assumptions.threshold
+        arms["non_null"] = arms["mean"] - threshold > 1e-13 * abs(threshold)  # beyond rounding
+        return Instances.of(scenario, rng, arms)._replace(own=own)
     origin = rng.permuted(np.broadcast_to(np.arange(scenario.n_arms), arms.shape), axis=1)
     arms["origin"] = origin
     if scenario.replay is None:

@@ -5,8 +5,11 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from ..settings import read_toml, unknown
+from .own_bandit import names_a_class
 from .scenario import Scenario
 from .world import World
+
+Source = str | Path | type | Scenario
 
 
 def presets_beside(module_file: str) -> dict[str, Path]:
@@ -41,8 +44,11 @@ def kind_of(source: World | Mapping[str, Any]) -> Any:
     return next(kind for kind in reversed(KINDS) if kind.claims(source))
 
 
-def load_scenario(source: str | Path | Scenario = "paper", /, **changes: Any) -> Scenario:
-    """A scenario from a preset's name, a TOML file or a `Scenario`, with any fields changed."""
+def load_scenario(source: Source = "paper", /, **changes: Any) -> Scenario:
+    """A scenario from a preset's name, a TOML file, a bandit's class or a `Scenario`.
+
+    Keywords change its fields.
+    """
     return load_as(Scenario, source, changes)
 
 
@@ -57,9 +63,11 @@ def load_any(source: Any, /, **changes: Any) -> Any:
     """A scenario of any kind."""
     if isinstance(source, World):
         return source.replace(**changes) if changes else source
+    if names_a_class(source):
+        return Scenario.model_construct(bandit={"name": source}).replace(**changes)
     if not isinstance(source, str | Path):
         raise ValueError(
-            f"a scenario is a preset's name, a TOML file or a Scenario, not {source!r}"
+            f"a scenario is a preset's name, a TOML file, a class or a Scenario, not {source!r}"
         )
     presets = {name: file for kind in KINDS for name, file in kind.presets.items()}
     path = presets[str(source)] if source in presets else Path(source)

@@ -1,14 +1,15 @@
 """A problem to simulate: the truth, and what the analyst promises about it."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_serializer, model_validator
 
 from ..assumptions import Assumptions
 from ..checks import MAX_ARMS
 from ..settings import Level
-from .distributions import Distribution, Law, LawOrList, Point, support
+from .distributions import Distribution, Law, LawOrList, Point, Range, support
+from .own_bandit import as_bandit, try_out
 from .replay import Replay
 from .world import World
 
@@ -20,7 +21,7 @@ class Scenario(World):
 
     Attributes:
         assumptions: What the analyst promises. The rest is the truth, and may break the promise.
-        n_arms: K. A replay takes it from its table.
+        n_arms: K. A replay takes it from its table, and a `bandit` from its means.
         non_nulls: How many arms are above the threshold, or a distribution of that number.
             By default, one for each listed effect.
         effects: How far above: a number, a list with one for each, or a distribution.
@@ -28,6 +29,9 @@ class Scenario(World):
         noise: A distribution, which is centred and added to the mean; or "bernoulli".
         scales: Multiplies the noise: a number, a list with one for each arm, or a distribution.
         replay: A table to resample, in place of all of the above but `assumptions`.
+        bandit: In their place too, a user's own class, `package.module:Name`, or
+            `{"name": ..., **options}`. `Name(rng, **options)` draws an instance, which has `means`
+            and `sample(arm, rng)`.
         contamination: A `Contamination`, or several, of which each episode draws one.
         budget: The most pulls in an episode.
         batch_size: How many pulls `compare` plans before it sees their results.
@@ -41,20 +45,30 @@ class Scenario(World):
     effects: LawOrList = Point(1.0)
     null_effects: Law = Point(0.0)
     scales: LawOrList = Point(1.0)
+    bandit: Annotated[dict[str, Any] | None, BeforeValidator(as_bandit)] = None
     batch_size: Annotated[int, Field(ge=1, le=10_000_000)] = 1
     fdr: Level = 0.05
     stop: Literal["budget", "all-found"] = "budget"
 
     @model_validator(mode="after")
     def _check_arms(self) -> Self:
+        if self.bandit is not None:
+            self._refuse_beside_replay(*_SYNTHETIC, "replay", source="the bandit's class")
+            vars(self)["n_arms"] = try_out(self.bandit, self.n_arms)
+            return self
         if self.replay is not None:
             self._check_replay(self.replay)
             return self
         if not self.n_arms:
-            raise ValueError("give n_arms, or a table to replay")
+            raise ValueError("give n_arms, a table to replay, or a bandit")
         self._check_counts()
         self._check_means()
         return self
+
+    @model_serializer(mode="wrap")
+    def _as_stored(self, dump: Any) -> dict[str, Any]:
+        """A study's manifest has `bandit` only if there is one, which keeps it to format 1."""
+        return {key: value for key, value in dump(self).items() if key != "bandit" or value}
 
     def _check_replay(self, replay: Replay) -> None:
         n_arms = len(replay.measurements.names)
@@ -98,11 +112,17 @@ class Scenario(World):
         return self.assumptions
 
     @property
+    def additive_noise(self) -> Distribution | None:
+        return super().additive_noise if self.bandit is None else None
+
+    @property
     def stops_early(self) -> bool:
         return self.stop == "all-found"
 
     @property
     def non_null_count(self) -> Distribution:
+        if self.bandit is not None:
+            return Range(0, self.n_arms)
         if self.non_nulls is not None:
             return self.non_nulls
         if isinstance(self.effects, tuple):

@@ -46,7 +46,7 @@ class World(Settings):
 
     @property
     def additive_noise(self) -> Distribution | None:
-        """The noise added to a mean, or None where a sample is a quantile at a uniform draw."""
+        """The noise added to a mean, or None where samples are made in another way."""
         return self.noise if self.replay is None and isinstance(self.noise, Distribution) else None
 
     @property
@@ -58,7 +58,7 @@ class World(Settings):
     def stops_early(self) -> bool:
         return False
 
-    def _refuse_beside_replay(self, *names: str) -> None:
+    def _refuse_beside_replay(self, *names: str, source: str = "the replayed table") -> None:
         for name in names:
             if getattr(self, name) != type(self).model_fields[name].default:
-                raise ValueError(f"{name} cannot be set, because the replayed table decides it")
+                raise ValueError(f"{name} cannot be set, because {source} decides it")

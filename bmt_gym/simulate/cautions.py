@@ -10,6 +10,7 @@ from ..evidence.planning import smallest_effect
 from ..scenarios import Scenario
 from ..scenarios.distributions import Distribution, Student, support
 from ..scenarios.world import World
+from .spot_check import spot_check
 from .tails import sub_gaussian_scale
 
 _SLACK = 1 + 1e-6
@@ -17,12 +18,17 @@ _SLACK = 1 + 1e-6
 
 def doubts(scenario: Scenario) -> list[str]:
     """What a reader should know before trusting a comparison on it, as sentences."""
-    laws: list[Any] = [scenario.null_effects]
-    if scenario.replay is None and scenario.non_null_count.support()[1]:
-        laws.append(scenario.effects)
-    spans = [np.add(scenario.assumptions.threshold, support(law)) for law in laws]
-    notes = broken_promises(scenario, spans, support(scenario.scales)[1])
-    smallest, weakest = smallest_effect(scenario.assumptions), _weakest_effect(scenario)
+    if scenario.bandit is not None:
+        broken, weakest, note = spot_check(scenario)
+        notes = [*_as_sentences([*_broken_by_contamination(scenario), *broken]), note]
+    else:
+        laws: list[Any] = [scenario.null_effects]
+        if scenario.replay is None and scenario.non_null_count.support()[1]:
+            laws.append(scenario.effects)
+        spans = [np.add(scenario.assumptions.threshold, support(law)) for law in laws]
+        notes = broken_promises(scenario, spans, support(scenario.scales)[1])
+        weakest = _weakest_effect(scenario)
+    smallest = smallest_effect(scenario.assumptions)
     if weakest * _SLACK < smallest:
         effects = "Effects" if smallest == math.inf else f"Effects below {smallest:.3g}"
         notes.append(
@@ -35,6 +41,10 @@ def doubts(scenario: Scenario) -> list[str]:
 def broken_promises(scenario: World, spans: list[Any], scale: float = 1.0) -> list[str]:
     """`spans` are the ranges of the means, and `scale` the most that multiplies the noise."""
     broken = [*_broken_by_contamination(scenario), *_broken_by_noise(scenario, spans, scale)]
+    return _as_sentences(broken)
+
+
+def _as_sentences(broken: list[str]) -> list[str]:
     return [f"The truth breaks the assumptions, so the FDR may be lost: {why}." for why in broken]
 
 

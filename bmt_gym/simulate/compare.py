@@ -19,7 +19,7 @@ _USUAL_TRIALS, _USUAL_PULLS = 500, 10**7
 
 
 def compare(
-    scenario: str | Path | World = "paper",
+    scenario: str | Path | type | World = "paper",
     methods: Any = None,
     *,
     trials: int | None = None,
@@ -33,7 +33,7 @@ def compare(
     Returns a `Comparison`, or for a stream of experiments, a `StreamComparison`.
 
     Args:
-        scenario: A preset's name, a TOML file, a `Scenario` or a `StreamScenario`.
+        scenario: A preset's name, a TOML file, a bandit's class, a `Scenario` or a stream.
         methods: `POLICY[/EVIDENCE[/RULE]]` strings, TOML files, `Method`s or policies.
             By default, the paper's and ours.
         trials: How many instances. By default 500, or fewer for large budgets.

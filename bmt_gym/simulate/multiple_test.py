@@ -26,6 +26,11 @@ class MultipleTest(Problem):
     misplaced = "that is not a stream of experiments, like stream-gaussian"
     fewest_trials = 10
 
+    def __init__(self, scenario: Scenario) -> None:
+        super().__init__(scenario)
+        if scenario.bandit is not None:  # a whole chunk is drawn at once, which may be costly
+            self.chunk_size = min(self.chunk_size, 10)
+
     @staticmethod
     def from_table(file: Path, reading: dict[str, Any], promises: dict[str, Any]) -> Scenario:
         require_promises(promises)

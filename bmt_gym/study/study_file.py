@@ -11,6 +11,7 @@ from pydantic import Field, field_validator
 
 from ..core.method import Method, files_beside
 from ..scenarios import load_any
+from ..scenarios.own_bandit import names_a_class
 from ..settings import Settings, read_toml
 from ..simulate.compare import MAX_TRIALS, plan_comparison
 from ..simulate.problem import Problem, problem_of
@@ -23,7 +24,7 @@ class Family(Settings):
     """One `[[scenarios]]` entry: a scenario, and the variations on it.
 
     Attributes:
-        base: A preset's name or a scenario file.
+        base: A preset's name, a scenario file, or a bandit's `package.module:Name`.
         name: What to call it; by default, `base`.
         set: Fields to change.
         sweep: Fields with lists of values. Every combination is run.
@@ -111,13 +112,14 @@ def _expand(study: Study, family: Family, folder: Path) -> Iterator[Cell]:
             raise ValueError(f"along: {field} has {len(values)} values, and the sweep has {steps}")
     if (size := math.prod(map(len, sweep.values()))) > MAX_CELLS:
         raise ValueError(f"a study has at most {MAX_CELLS:,} scenarios, not {size:,}")
-    title, base = family.name or family.base, load_any(files_beside(family.base, folder))
+    title, base = family.name or family.base, files_beside(family.base, folder)
+    base = base if names_a_class(base) else load_any(base)  # a class needs `set` to be complete
     methods = study.methods if family.methods is None else family.methods
     for places in itertools.product(*(range(len(values)) for values in sweep.values())):
         swept = {field: sweep[field][place] for field, place in zip(sweep, places, strict=True)}
         linked = {field: values[places[0]] for field, values in along.items()}
         try:
-            scenario = base.replace(**_dotted(study.set) | _dotted(family.set) | swept | linked)
+            scenario = load_any(base, **_dotted(study.set) | _dotted(family.set) | swept | linked)
             sources = methods and [files_beside(method, folder) for method in methods]
             chosen, trials = plan_comparison(
                 problem_of(scenario), sources, family.trials or study.trials
@@ -132,7 +134,7 @@ def _dotted(table: Mapping[str, Any]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for name, value in table.items():
         if (
-            name in ("assumptions", "contamination", "replay")
+            name in ("assumptions", "contamination", "replay", "bandit")
             and isinstance(value, Mapping)
             and value
         ):

@@ -87,7 +87,7 @@ class _Contest:
         self, task: Scenario, policy: Learned, live: Any, samples: Floats, rng: np.random.Generator
     ) -> None:
         self.task, self.rng = task, rng
-        self.instances = Instances.blank(_PAIRS, task.n_arms)
+        self.instances = Instances.blank(task, _PAIRS)
         bandits = Bandit.of(task, self.instances, rng)
         loop = Driver(policy, task.n_arms, task.assumptions, task.fdr, budget=task.budget).loop
         drawn = np.zeros(task.n_arms, np.int64)
@@ -97,6 +97,7 @@ class _Contest:
     def play(self, candidates: Floats) -> tuple[Floats, int]:
         fresh = draw_instances(self.task, self.rng, _PAIRS)
         self.instances.arms[:], self.instances.classes[:] = fresh.arms, fresh.classes
+        self.instances.own[:] = fresh.own
         return self.costs, self._play(candidates.ravel())
 
 
