@@ -5,7 +5,6 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from stable_baselines3.common.env_checker import check_env as sb3_check_env
 
 from bmt_agents import EBHAgent, Uniform
 from bmt_gym import observe, split_observation
@@ -25,7 +24,9 @@ def episode(env, seed=0):
 @pytest.mark.filterwarnings("error")
 def test_both_checkers_pass_without_warnings():
     check_env(make())
-    sb3_check_env(make(), skip_render_check=False)
+    pytest.importorskip("stable_baselines3.common.env_checker").check_env(
+        make(), skip_render_check=False
+    )
 
 
 def test_an_episode_keeps_the_contract():

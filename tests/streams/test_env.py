@@ -4,7 +4,6 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from stable_baselines3.common.env_checker import check_env as sb3_check_env
 
 from bmt_agents import LUCB, StreamAgent
 from bmt_gym import split_stream_observation
@@ -17,7 +16,9 @@ def make(**arguments):
 @pytest.mark.filterwarnings("error")
 def test_both_checkers_pass_without_warnings():
     check_env(make())
-    sb3_check_env(make(), skip_render_check=False)
+    pytest.importorskip("stable_baselines3.common.env_checker").check_env(
+        make(), skip_render_check=False
+    )
 
 
 def test_an_agent_that_hears_only_samples_agrees_with_the_environment():
