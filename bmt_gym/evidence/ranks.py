@@ -1,0 +1,204 @@
+"""Evidence from ranks against controls, which needs no threshold, σ or ε.
+
+A block is a plate, a day or a question, whose members are chosen before any of its values is seen.
+The null: given the earlier blocks, an arm's n values in a block are exchangeable with the m
+controls', or can be made so by raising them. A value's rank R is the number of controls above it.
+A bet is a positive, non-increasing f on 0..m, and its factor for the block is
+
+    f(R₁)···f(Rₙ) / N,    N = hₙ(f₀, ..., fₘ) / C(m + n, n),
+
+where hₙ is the complete homogeneous symmetric polynomial.
+
+Validity: under exchangeability each of the C(m + n, n) multisets of ranks is equally likely, so N
+is the product's exact mean, and lowering a value can only lower the product. Breaking ties at
+random keeps both facts, and so does the factor's mean over all ways to break them, which is what is
+used. Each bet's product over blocks is thus a supermartingale, and so is their weighted mean.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..checks import check_memory
+from ..jit import Floats, Ints, Records, bind, kernel, records, struct
+from .rank_bets import BETS, MOST_BANDS, cut_bands, fill_ratios, stake
+
+_SIZES = records(controls=np.int64, bands=np.int64, values=np.int64)
+
+
+@struct
+class Ranks(NamedTuple):
+    """An `EvidenceKernel` that compares values with the controls of the block that is open.
+
+    Call `open_block`, and then `update` or `update_unit` at most once for each arm: a second call
+    would use the controls' luck twice.
+    """
+
+    bets: Records
+    state: Floats  # the log of each bet's weighted wealth, for each slot
+    controls: Floats  # ascending
+    sizes: Records  # what the tables below were made for
+    edges: Ints
+    ratios: Floats  # these three have a row for each band of ranks, and a column for each bet
+    stakes: Floats  # scaled so that N is 1
+    log_stakes: Floats
+    sums: Floats
+
+    @classmethod
+    def allocate(cls, slots: int, most_controls: int, bets: Records = BETS) -> "Ranks":
+        check_memory(f"{slots:,} arms", 8 * slots * bets.size)
+        return cls(
+            bets.copy(),
+            np.zeros((slots, bets.size)),
+            np.zeros(most_controls),
+            np.zeros(1, _SIZES),
+            np.zeros(MOST_BANDS + 1, np.int64),
+            np.zeros((MOST_BANDS, bets.size)),
+            np.zeros((MOST_BANDS, bets.size)),
+            np.zeros((MOST_BANDS, bets.size)),
+            np.zeros(MOST_BANDS),
+        )
+
+    def open_block(self, controls: Floats) -> None:
+        """Start a block with these controls, in any order. With none, every factor is 1."""
+        sizes = self.sizes[0]
+        for at, value in enumerate(controls):
+            self.controls[at] = value
+        _sort(self.controls[: controls.size])
+        if controls.size != sizes.controls or sizes.bands == 0:
+            sizes.controls, sizes.values = controls.size, 0
+            sizes.bands = cut_bands(controls.size, self.edges)
+            fill_ratios(self.bets, self.edges[: sizes.bands + 1], self.ratios)
+
+    def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
+        """The log e-value after an arm's only value in the block."""
+        self.prepare(slot, seen, 1)
+        self.settle_ties(slot, value, 1)
+        return self.total(slot)
+
+    def update_unit(self, slot: int, seen: int, log_e: float, values: Floats) -> float:
+        """The log e-value after all of an arm's values in the block, which it sorts in place."""
+        self.prepare(slot, seen, values.size)
+        _sort(values)
+        first = 0
+        for end in range(1, values.size + 1):
+            if end == values.size or values[end] != values[first]:
+                self.settle_ties(slot, values[first], end - first)
+                first = end
+        return self.total(slot)
+
+    def prepare(self, slot: int, seen: int, n_values: int) -> None:
+        """Open the slot if it is new, and set the stakes for an arm with so many values."""
+        sizes = self.sizes[0]
+        if seen == 0:
+            for bet in range(self.bets.size):
+                self.state[slot, bet] = math.log(self.bets[bet].weight)
+        if n_values == sizes.values or n_values == 0:
+            return
+        sizes.values = n_values
+        for bet in range(self.bets.size):
+            for band in range(sizes.bands):
+                self.stakes[band, bet] = stake(self.ratios[band, bet], n_values, sizes.controls)
+            log_norm = self.log_mean_product(bet, 0, sizes.controls + 1, n_values)
+            for band in range(sizes.bands):
+                self.stakes[band, bet] *= math.exp(-log_norm / n_values)
+                self.log_stakes[band, bet] = math.log(self.stakes[band, bet])
+
+    def settle_ties(self, slot: int, value: float, times: int) -> None:
+        """Settle every bet on `times` equal values, which may also equal some controls."""
+        controls = self.controls[: self.sizes[0].controls]
+        best = controls.size - np.searchsorted(controls, value, side="right")
+        worst = controls.size - np.searchsorted(controls, value, side="left")
+        band = self.band_of(best)
+        if worst < self.edges[band + 1]:
+            for bet in range(self.bets.size):
+                self.state[slot, bet] += times * self.log_stakes[band, bet]
+        else:
+            for bet in range(self.bets.size):
+                self.state[slot, bet] += self.log_mean_product(bet, best, worst + 1, times)
+
+    def log_mean_product(self, bet: int, first: int, end: int, n: int) -> float:
+        """The log of the mean product of stakes, over multisets of n ranks in `first`..`end` − 1.
+
+        With cⱼ ranks at the stake fⱼ, the generating function of h is ∏ (1 − fⱼx)^(−cⱼ). Its
+        derivative gives (k + 1)·hₖ₊₁ = Σ cⱼfⱼgⱼ, where gⱼ = hₖ + fⱼhₖ₋₁ + fⱼ²hₖ₋₂ + ···.
+        `sums` holds gⱼ / hₖ, so nothing overflows, and the time does not grow with the controls.
+        """
+        low, high, log_mean = self.band_of(first), self.band_of(end - 1) + 1, 0.0
+        for band in range(low, high):
+            self.sums[band] = 1.0
+        for k in range(n):
+            total = 0.0
+            for band in range(low, high):
+                ranks = min(self.edges[band + 1], end) - max(self.edges[band], first)
+                total += ranks * self.stakes[band, bet] * self.sums[band]
+            log_mean += math.log(total / (end - first + k))
+            for band in range(low, high):
+                self.sums[band] = 1 + self.stakes[band, bet] * self.sums[band] * ((k + 1) / total)
+        return log_mean
+
+    def band_of(self, rank: int) -> int:
+        return int(np.searchsorted(self.edges[: self.sizes[0].bands], rank, side="right")) - 1
+
+    def total(self, slot: int) -> float:
+        top, total = -math.inf, 0.0
+        for log_wealth in self.state[slot]:
+            top = max(top, log_wealth)
+        for log_wealth in self.state[slot]:
+            total += math.exp(log_wealth - top)
+        return top + math.log(total)
+
+
+class RankEvidence:
+    """Each arm's log e-value, and its number of values, as whole blocks are added."""
+
+    def __init__(self, n_arms: int, bets: Records = BETS) -> None:
+        self.kernel = Ranks.allocate(n_arms, 0, bets)
+        self.log_e, self.counts = np.zeros(n_arms), np.zeros(n_arms, np.int64)
+
+    def add(self, blocks: Ints, arms: Ints, values: Floats) -> None:
+        """Count new blocks, from entries in any order. A control's arm is the number of arms.
+
+        The caller has checked that the arms are in range, and that no value is NaN.
+        """
+        n_arms = self.log_e.size
+        keys = blocks * (n_arms + 1) + arms
+        order = np.argsort(keys, kind="stable")
+        starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+        ends = np.append(starts, keys.size)[1:]
+        blocks, arms = blocks[order[starts]], arms[order[starts]]
+        is_control = arms == n_arms
+        # Controls lead their block, and then arms of one size follow each other, to share stakes.
+        runs = np.lexsort((np.where(is_control, 0, ends - starts), blocks))
+        runs = runs[np.isin(blocks[runs], blocks[is_control])]
+        if (most := (ends - starts)[is_control].max(initial=0)) > self.kernel.controls.size:
+            self.kernel = self.kernel._replace(controls=np.zeros(most))
+        add = bind(_add_runs, self.kernel, self.log_e, self.counts)
+        add(arms[runs], starts[runs], ends[runs], values[order])
+
+
+def _add_runs(
+    ranks: Ranks, log_e: Floats, counts: Ints, arms: Ints, starts: Ints, ends: Ints, values: Floats
+) -> None:
+    for run, arm in enumerate(arms):
+        members = values[starts[run] : ends[run]]
+        if arm == log_e.size:
+            ranks.open_block(members)
+        else:
+            log_e[arm] = ranks.update_unit(arm, counts[arm], log_e[arm], members)
+            counts[arm] += members.size
+
+
+@kernel
+def _sort(values: Floats) -> None:
+    """Shell's sort, since NumPy's allocates."""
+    gap = values.size
+    while gap > 1:
+        gap = max(gap * 5 // 11, 1)
+        for end in range(gap, values.size):
+            value, at = values[end], end
+            while at >= gap and values[at - gap] > value:
+                values[at] = values[at - gap]
+                at -= gap
+            values[at] = value
