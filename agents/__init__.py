@@ -14,6 +14,7 @@ from .policies.mean_based import MeanBased
 from .policies.thompson import Thompson
 from .policies.ucb import UCB
 from .policies.uniform import Uniform
+from .ranks import RankAgent
 
 __all__ = [
     "LUCB",
@@ -26,6 +27,7 @@ __all__ = [
     "Learned",
     "MABWiserPolicy",
     "MeanBased",
+    "RankAgent",
     "SB3Policy",
     "SMPyBanditsPolicy",
     "StreamAgent",

@@ -1,4 +1,4 @@
-"""Families of simulated screens, on which the rank bets and the rule for dropping arms are tuned."""
+"""Families of simulated screens, for tuning the rank bets and the rule for dropping arms."""
 
 from typing import NamedTuple
 

@@ -18,7 +18,7 @@ from .simulated_screens import FDR, draw_family, entries
 KINDS = ["plates", "pooled"] * 3 + ["long"]
 HITS, DRAWS, KEPT = 75, 4, 10
 SOFTNESS = 0.3  # of the bar, in log e-value, so that power has a gradient
-# Few families are long enough to need these. For 4% of the evidence, small effects are found in time.
+# Few families are long enough to need these. For 4% of the weight, small effects are found in time.
 PATIENT = [(shift, 1.0, 0.02, math.inf, 0.01) for shift in (0.02, 0.06, 0.18, 0.45)]
 MENU = np.array(
     [

@@ -2,25 +2,23 @@
 
 import functools
 import os
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from ..checks import check_level, check_whole
-from ..core.method import name_of
-from ..fdr import ebh
 from ..fdr.rules import make_rule
 from ..io.measurements import check_shares
 from ..io.sources import Columns, TableFile
-from .history import History
-from .next_batch import MAX_PLAN, Planned, Request, plan, with_controls
+from .job import Job
+from .next_batch import MAX_PLAN, Request
+from .plates import SHAPES
 from .question import Question
-from .records import Roles, read_records
-from .results import Analysis, Layout
-from .statistics import estimates, log_e_values
+from .results import Analysis
+from .rows import Roles
+from .screens.question import RankQuestion
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -28,6 +26,15 @@ if TYPE_CHECKING:
     from ..io.tables import Table
 
 Names = str | Sequence[str]
+
+_FOR_MEANS = (
+    "--ranks takes no {}: it needs only --control, and --block for the plates, days or pairs "
+    "within which arms and controls are compared"
+)
+_FOR_RANKS = (
+    "{} goes with --control ARM --ranks. For a test against a threshold, name rows that share an "
+    "error with --unit"
+)
 
 
 def analyze(
@@ -49,8 +56,11 @@ def analyze(
     bounds: tuple[float, float] | None = None,
     peeking: bool = True,
     sub_gaussian: bool = False,
-    direction: Literal["above", "below"] = "above",
-    control: str | None = None,
+    direction: Literal["above", "below", "both"] = "above",
+    control: Names | None = None,
+    ranks: bool = False,
+    block: Names = (),
+    well: str | None = None,
     pair: str | None = None,
     independent: bool = False,
     fdr: float = 0.05,
@@ -60,13 +70,16 @@ def analyze(
     repeats: int | None = None,
     remaining: int | None = None,
     policy: Any = "adaptive",
+    layout: int | None = None,
+    control_wells: int | None = None,
+    replay: bool = False,
     **reading: Any,
 ) -> Analysis:
-    """Find the arms whose clean mean is beyond a threshold. See docs/your-data.md.
+    """Find the arms that lie beyond a threshold, or beyond controls. See docs/which-test.md.
 
     The FDR is at most `fdr` whichever arms one chooses to measure and whenever one stops, provided
     that the table holds every measurement, the list of arms was fixed before any was seen, and so
-    were the rows of each pair or unit before any of its values. The rows' order does not matter.
+    were the rows of each pair, block or unit before any of its values. Their order does not matter.
 
     Args:
         data: A CSV, xlsx or Parquet file, or a DataFrame. A row with no value lists an arm.
@@ -78,10 +91,15 @@ def analyze(
         exclude: Arms that were never meant to be tested, such as blanks.
         threshold, epsilon, sigma, moment, bounds, peeking, sub_gaussian: As in `Assumptions`,
             about single measurements. The first two, and `sigma` or `bounds`, are required.
-        direction: The side of the threshold on which a discovery lies.
+        direction: The side of the threshold on which a discovery lies; by ranks, maybe "both".
         control: An arm to subtract from the others. The threshold then applies to differences.
+            By ranks, the arm or arms that the others are ranked against.
+        ranks: Whether to test by ranks against the controls, which takes none of those promises.
+        block: The column, or columns, that name the plates within which arms are ranked.
+        well: The column of wells, if it is not called `well` or the like.
         pair: The column that matches each row with one measurement of the control.
-        independent: Whether the noise of an arm and of its control are independent.
+        independent: Whether the noise of an arm and of its control are independent. By ranks,
+            whether the values in one row are, so that each `value` column is a block of its own.
         fdr: The level at which the false discovery rate is held.
         rule: Names the discoveries. Anything that `Method` takes as a rule.
         weights: A column with each arm's prior weight, fixed before any data, on any scale.
@@ -89,70 +107,80 @@ def analyze(
         repeats: The most that one arm may get. By default 1, or no limit for a table of counts.
         remaining: How many more can be afforded in all, these included; by default, no limit.
         policy: Plans them. Anything that `Method` takes as a policy.
+        layout: The wells on a plate, 96 or 384, over which the plan is shuffled. By ranks it always
+            is, by default on plates like the table's.
+        control_wells: By ranks, the controls on each planned plate: by default 12 of 96, 24 of 384.
+        replay: By ranks, whether also to replay the table, to show what dropping arms would save.
         **reading: `decimal`, `thousands`, `skip_rows` and `sheet`, for a file.
 
     Raises:
         ImplausibleAssumptionsError: If the data plainly contradict the assumptions.
     """
-    from .checks import check_table  # on demand, since Arrow and pandas are slow to import
-
     values = None if value is None else _listed(value)
     columns = Columns(arm=str(arm), value=values, count=count, successes=successes, trials=trials)
-    roles = Roles(pair, _listed(id), _listed(unit), _listed(ignore), _listed(exclude), weights)
-    if successes and threshold is not None:
-        check_shares(np.ones(1), threshold, bounds)
-    question = Question(
-        threshold=threshold,  # type: ignore[arg-type]
-        epsilon=epsilon,  # type: ignore[arg-type]
-        sigma=sigma,
-        moment=moment,
-        bounds=(0, 1) if successes and bounds is None else bounds,
-        peeking=peeking,
-        sub_gaussian=sub_gaussian,
-        direction=direction,
-        control=None if control is None else str(control),
-        independent=independent,
-    )
-    assumptions, fdr, judge = question.assumptions(), check_level(fdr), make_rule(rule)
-    n_next = check_whole("next", next, 0, MAX_PLAN)
-    remaining = None if remaining is None else check_whole("remaining", remaining, max(n_next, 1))
-    if control is not None and n_next == 1:
-        raise ValueError("a plan against a control needs at least 2 measurements")
-    repeats = (MAX_PLAN if columns.has_counts else 1) if repeats is None else repeats
-    request = Request(policy, rule, n_next, check_whole("repeats", repeats, 1), remaining)
-    table = _open(data, reading, [*columns.used(), *roles.columns()])
-    read = read_records(table, columns, question, roles)
-    notes = check_table(table, read, columns, question, roles)
-    layout, records = Layout.of(table, arm, pair), read.records
-    del table  # its text is the largest thing in memory
-    log_e = log_e_values(records, assumptions)
-    rejected = judge.apply(log_e, fdr, read.weights)
-    weighted = log_e if read.weights is None else log_e + np.log(read.weights)
-    settled = rejected & ebh(weighted, fdr, log=True)  # the rest could drop out of a later report
-    chosen = plan(records, weighted, settled, assumptions, fdr, request) if n_next else []
-    urgent = [records.names[place] for place in chosen]
-    if question.control is None:
-        planned = [Planned(name) for name in Counter(urgent).elements()]
+    roles = Roles(pair, weights, well, *map(_listed, (id, unit, block, ignore, exclude)))
+    controls = () if control is None else tuple(dict.fromkeys(_listed(control)))
+    promises = {
+        "threshold": threshold,
+        "epsilon": epsilon,
+        "sigma": sigma,
+        "moment": moment,
+        "bounds": bounds,
+        "peeking": peeking,
+        "sub_gaussian": sub_gaussian,
+    }
+    asked: dict[str, Any] = {"direction": direction, "independent": independent}
+    if ranks:
+        _refuse_unused(promises | {"pair": pair, "policy": policy}, _FOR_MEANS)
+        question: Any = RankQuestion(control=controls, block=_listed(block), **asked)
     else:
-        planned = with_controls(urgent, question.control, read.pair_names, n_next)
-    return Analysis(
-        question=question,
-        fdr=fdr,
-        rule=name_of(rule),
-        names=records.names,
-        counts=records.by_arm.totals().astype(int),
-        estimates=question.sign * estimates(records, assumptions),
-        log_e_values=log_e,
-        rejected=rejected,
-        planned=planned,
-        skipped=read.skipped,
-        unpaired=read.unpaired,
-        notes=[*notes, *_plan_notes(planned, bool(settled.all()), request, columns, roles)],
-        layout=layout,
-        history=functools.partial(
-            History.of, read.names, read.arms, read.cells, columns, assumptions.scale
-        ),
+        _refuse_unused(
+            {"block": roles.blocks, "control_wells": control_wells, "replay": replay}, _FOR_RANKS
+        )
+        question = _question(promises | asked, controls, bool(successes))
+    n_next = check_whole("next", next, 0, MAX_PLAN)
+    if controls and n_next == 1:
+        raise ValueError("a plan against a control needs at least 2 measurements")
+    if layout is not None and layout not in SHAPES:
+        raise ValueError(f"layout must be {' or '.join(map(str, SHAPES))}, not {layout!r}")
+    repeats = (MAX_PLAN if columns.has_counts and not ranks else 1) if repeats is None else repeats
+    request = Request(
+        policy,
+        rule,
+        n_next,
+        check_whole("repeats", repeats, 1),
+        None if remaining is None else check_whole("remaining", remaining, max(n_next, 1)),
+        layout,
+        None if control_wells is None else check_whole("control_wells", control_wells, 1),
     )
+    read = functools.partial(_open, data, reading, [*columns.used(), *roles.columns()])
+    job = Job(read, columns, roles, check_level(fdr), make_rule(rule), request)
+    # These are imported on demand, since Arrow and pandas are slow to load.
+    if ranks:
+        from .screens.by_ranks import analyze_screen
+
+        return analyze_screen(job, question, replay)
+    from .by_means import analyze_means
+
+    return analyze_means(job, question)
+
+
+def _question(fields: dict[str, Any], controls: tuple[str, ...], successes: bool) -> Question:
+    if len(controls) > 1 or fields["direction"] == "both":
+        what = "more than one --control" if len(controls) > 1 else "--direction both"
+        raise ValueError(f"{what} needs --ranks")
+    if successes and fields["threshold"] is not None:
+        check_shares(np.ones(1), fields["threshold"], fields["bounds"])
+    if successes and fields["bounds"] is None:
+        fields["bounds"] = 0, 1
+    return Question(**fields, control=controls[0] if controls else None)
+
+
+def _refuse_unused(options: dict[str, Any], advice: str) -> None:
+    """An option that did nothing would let its user believe that it had."""
+    defaults = analyze.__kwdefaults__ or {}
+    if given := [name for name, value in options.items() if value != defaults[name]]:
+        raise ValueError(advice.format(", ".join(f"--{name.replace('_', '-')}" for name in given)))
 
 
 def _listed(names: Any) -> tuple[str, ...]:
@@ -176,21 +204,3 @@ def _open(data: Any, reading: dict[str, Any], wanted: list[str]) -> "Table":
     if reading:
         raise ValueError(f"{', '.join(reading)}: not an option for a DataFrame")
     return Table(data, wanted)
-
-
-def _plan_notes(
-    planned: list[Planned], all_found: bool, request: Request, columns: Columns, roles: Roles
-) -> Iterator[str]:
-    if request.size and all_found:
-        yield "Every arm is a discovery, so there is nothing left to measure."
-    elif len(planned) < request.size - (roles.pair is not None):
-        yield (
-            f"The plan has {len(planned):,} of the {request.size:,} rows asked for, since an arm "
-            f"gets at most {request.repeats:,}. --repeats N allows more. If rows measured together "
-            "can share an error, as on a plate, record the plate and name its column with --unit."
-        )
-    elif len(set(planned)) < len(planned) and not (columns.has_counts or roles.units):
-        yield (
-            "The plan repeats arms. If rows measured together can share an error, as on a plate, "
-            "record the plate and name its column with --unit."
-        )

@@ -11,7 +11,8 @@ import numpy as np
 
 from ..io.tables import Table, encode
 from ..jit import Ints
-from .records import Records, combined
+from .records import Records
+from .rows import combined
 
 _SMALLEST = 3  # arms in a block, on average
 

@@ -6,7 +6,8 @@ from ..io.sources import Columns
 from ..io.tables import Table
 from .plausibility import ImplausibleAssumptionsError, contradiction
 from .question import Question
-from .records import Reading, Roles
+from .records import Reading
+from .rows import Roles, unused_columns
 from .shared_errors import check_shared_errors
 
 _LINGERING_DOUBT = 0.2  # plates explain nothing if what is left is merely too little to refuse
@@ -16,13 +17,12 @@ def check_table(
     table: Table, reading: Reading, columns: Columns, question: Question, roles: Roles
 ) -> list[str]:
     """Refuse a table that contradicts the promises. Returns what a reader should know of it."""
-    used = set(map(table.position, columns.used()))
-    others = [position for position in range(len(table.header)) if position not in used]
+    others = unused_columns(table, columns)
     settled = set(map(table.position, [*roles.units, *roles.ignored]))
     check_shared_errors(table, reading, columns, others, [c for c in others if c not in settled])
     notes = _check_scatter(table, reading, question, others)
-    if reading.skipped:
-        notes.append(f"Rows skipped for an empty cell: {reading.skipped:,}.")
+    if reading.rows.skipped:
+        notes.append(f"Rows skipped for an empty cell: {reading.rows.skipped:,}.")
     if reading.unpaired:
         notes.append(
             f"Rows skipped because their pair has no control measurement: {reading.unpaired:,}."

@@ -8,9 +8,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..io.files import read_arrays, write_arrays
-from ..io.measurements import Cells, Measurements
+from ..io.measurements import Measurements
 from ..io.sources import Columns
-from ..jit import Floats, Ints
+from ..jit import Floats
+from .rows import Rows
 
 LAST_RUN = ".last-analysis.npz"
 _ROUNDING = 1e-6  # a spreadsheet may save fewer digits than it read
@@ -32,34 +33,37 @@ class History(NamedTuple):
     columns: list[str]
     table: Measurements
     repeats: Repeats
+    blocks: dict[str, int]  # by ranks: the number of rows in each block that has been read
 
     @classmethod
-    def of(cls, names: list[str], arms: Ints, cells: Cells, columns: Columns, scale: float) -> Self:
+    def of(cls, read: Rows, columns: Columns, scale: float, blocks: dict[str, int]) -> Self:
+        names, arms, cells = read.names, read.arms, read.cells
         values = np.clip(np.where(np.isinf(cells.low), cells.high, cells.low), -1e30, 1e30)
         table = Measurements.of(
             names, np.tile(arms, len(values)), values.ravel(), cells.counts.ravel()
         )
         if not columns.has_counts:
             grain = np.diff(np.unique(table.values)).min(initial=scale)
-            return cls(columns.used(), table, _repeats(table, 2 * grain / scale))
+            return cls(columns.used(), table, _repeats(table, 2 * grain / scale), blocks)
         measured = cells.counts.any(axis=0)
         counts = cells.counts[:, measured]
         marks = np.pi ** np.arange(len(counts)) @ (counts + np.e * values[:, measured])
         rows = Measurements.of(names, arms[measured], marks, np.ones(marks.size))
         chance = (1 / np.sqrt(1 + counts.min(axis=0))).sum() / max(marks.size, 1)
-        return cls(columns.used(), table, _repeats(rows, chance))
+        return cls(columns.used(), table, _repeats(rows, chance), blocks)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         try:
             about, *cells = read_arrays(path, ("about", "arms", "values", "counts"))
-            columns, names, repeats = json.loads(about.tobytes())
+            columns, names, repeats, blocks = json.loads(about.tobytes())
         except ValueError:
             raise ValueError(f"{path} is damaged: delete it, or use a new --out folder") from None
-        return cls(columns, Measurements(names, *cells), Repeats(*repeats))
+        return cls(columns, Measurements(names, *cells), Repeats(*repeats), blocks)
 
     def save(self, path: Path) -> None:
-        table, about = self.table, json.dumps([self.columns, self.table.names, self.repeats])
+        table = self.table
+        about = json.dumps([self.columns, table.names, self.repeats, self.blocks])
         write_arrays(
             path,
             about=np.frombuffer(about.encode(), np.uint8),
@@ -96,6 +100,12 @@ class History(NamedTuple):
             problem = (
                 f"about {copies:,} new rows repeat others of their arm exactly, as when a plate is "
                 "appended twice. Counting them again would forge evidence, so remove the copy"
+            )
+        elif grown := [name for name, n in last.blocks.items() if self.blocks.get(name, 0) > n]:
+            problem = (
+                f"{f'the block {grown[0]!r}' if grown[0] else 'its only block'} has grown. A block "
+                "is counted whole, so rows that were added after it was read need a new block with "
+                "controls of its own, named in the --block column"
             )
         else:
             return

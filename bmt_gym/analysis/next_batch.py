@@ -1,7 +1,5 @@
 """Plans the next measurements, by telling a fresh driver all that the table holds."""
 
-import itertools
-from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,13 +17,6 @@ MAX_PLAN = 1_000_000
 _MOST_TOLD = 4_000_000
 
 
-class Planned(NamedTuple):
-    """One measurement to make. Against a control, it belongs to a new pair."""
-
-    arm: str
-    pair: str | None = None
-
-
 class Request(NamedTuple):
     """The plan that is wanted: so many rows, at most `repeats` of them for one arm."""
 
@@ -34,6 +25,8 @@ class Request(NamedTuple):
     size: int
     repeats: int
     remaining: int | None
+    layout: int | None
+    control_wells: int | None
 
 
 def plan(
@@ -87,19 +80,3 @@ def _thinned(table: Measurements) -> Measurements:
     running = np.round(within * (sizes / np.maximum(totals, 1))[table.arms])
     counts = np.diff(running + (np.cumsum(sizes) - sizes)[table.arms], prepend=0)
     return Measurements.of(table.names, table.arms, table.values, counts)
-
-
-def with_controls(arms: list[str], control: str, used: list[str], n: int) -> list[Planned]:
-    """As many of `arms` as fit in `n` with their controls, each repeat in a further new pair."""
-    repeats: Counter[str] = Counter()
-    pairs: list[list[str]] = []
-    for planned, arm in enumerate(arms, start=1):
-        if planned + max(len(pairs), repeats[arm] + 1) > n:
-            break
-        if repeats[arm] == len(pairs):
-            pairs.append([control])
-        pairs[repeats[arm]].append(arm)
-        repeats[arm] += 1
-    taken = set(used)
-    labels = (label for label in map(str, itertools.count(len(used) + 1)) if label not in taken)
-    return [Planned(arm, label) for pair, label in zip(pairs, labels, strict=False) for arm in pair]

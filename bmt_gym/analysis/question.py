@@ -7,6 +7,11 @@ from pydantic import model_validator
 
 from ..assumptions import Assumptions, NoiseAssumptions, require_promises
 
+_OTHER_TESTS = """. Or take a test that needs less. If you have:
+  controls measured beside the arms    --control ARM --ranks [--block COLUMN]
+  a threshold, but no sigma            --threshold X --quantile 0.5 --epsilon X
+See "Which test do I need?" in docs/which-test.md"""
+
 
 class Question(NoiseAssumptions):
     """The hypotheses, and the promises about single measurements. See `analyze` for the fields."""
@@ -21,7 +26,7 @@ class Question(NoiseAssumptions):
     def _require_promises(cls, fields: dict[str, Any]) -> dict[str, Any]:
         lacks_margin = fields.get("control") is not None and fields.get("threshold") is None
         hint = " (against a control, the threshold is the margin, often 0)"
-        require_promises(fields, hint=hint if lacks_margin else "")
+        require_promises(fields, hint=hint * lacks_margin + _OTHER_TESTS)
         return fields
 
     @model_validator(mode="after")
@@ -44,6 +49,19 @@ class Question(NoiseAssumptions):
     def sign(self) -> int:
         """Values are multiplied by this, so that "below" is tested as "above"."""
         return 1 if self.direction == "above" else -1
+
+    @property
+    def claim(self) -> str:
+        """What a discovery says of an arm."""
+        subject = "mean" if self.control is None else f"mean less that of {self.control}"
+        return f"with a {subject} {self.direction} {self.threshold:g}"
+
+    @property
+    def promises(self) -> str:
+        stated = self.model_dump(
+            exclude={"threshold", "direction", "control"}, exclude_defaults=True, exclude_none=True
+        )
+        return ", ".join(f"{name} = {value}" for name, value in stated.items())
 
     def assumptions(self) -> Assumptions:
         """What follows for the values tested: signed, and less their controls if there are any.

@@ -22,18 +22,19 @@ import pyarrow.compute as pc
 from ..io.measurements import sorting_order
 from ..io.sources import EMPTY, Columns
 from ..io.tables import Table, encode
-from ..jit import Floats, Ints
+from ..jit import Bools, Floats, Ints
 from .blocks import Blocks, find_blocks
 from .plausibility import ImplausibleAssumptionsError
-from .records import Reading, Records, combined
+from .records import Reading, Records
+from .rows import combined
 
-_FALSE_ALARMS = 1e-4  # for each column and each run
+FALSE_ALARMS = 1e-4  # for each column and each run
 _LEAST_INFLATION = 0.1  # of the variance of an arm's mean; less is not worth a refusal
 _MOST_ENTRIES = 500_000  # a larger table is judged by a share of its arms
 _MOST_SETTINGS = 24  # a column of more numbers than this may be a second measurement
 
 
-class _Pull(NamedTuple):
+class Pull(NamedTuple):
     """How strongly rows with the same label move together."""
 
     is_plain: bool
@@ -48,29 +49,21 @@ def check_shared_errors(
     by_row = len(columns.value_columns) > 1 and records.units is None
     if not records.arms.size or not (suspects or by_row):
         return
-    stride = min(records.arms.size // _MOST_ENTRIES, len(records.names) // 20)
-    records = records.select(records.arms % stride == 0) if stride > 1 else records
-    ranks, found = _ranks(records), {}
-    as_read = reading.cells.low[: len(columns.value_columns), records.rows]
+    records = records.select(sample_of(records.arms, len(records.names)))
+    ranks, found = mid_ranks(records.arms, records.values, records.weights()), {}
+    as_read = reading.rows.cells.low[: len(columns.value_columns), records.rows]
     for column in suspects:
         texts, labels = encode(table.text(column, records.rows))
-        pull = _pull(records, ranks, labels)
+        pull = pull_of(records, ranks, labels)
         if pull.is_plain and not (
             (columns.count and _splits_counts(records, labels))
-            or any(_restates(values, labels, records) for values in as_read)
-            or _is_measurement(texts, labels, ranks, pull)
+            or is_derived(texts, labels, as_read, records, ranks, pull)
             or _is_explained(table, records, ranks, labels, [c for c in others if c != column])
         ):
-            found[table.header[column] or f"(unnamed, number {column + 1})"] = pull.correlation
+            found[table.title(column)] = pull.correlation
     if found:
-        name = max(found, key=lambda name: found[name])
-        raise ImplausibleAssumptionsError(
-            f"rows of one arm that have the same {name!r} move together, with a correlation near "
-            f"{found[name]:.2f}, and counting them as independent would forge evidence. Give "
-            f"--unit {name}, so that they count once. (Only if that column was worked out from the "
-            f"values, or is another measurement, give --ignore {name} instead.)"
-        )
-    pull = _pull(records, ranks, records.rows.astype(int)) if by_row else _Pull(False, 0.0)
+        raise shared_error(found)
+    pull = pull_of(records, ranks, records.rows.astype(int)) if by_row else Pull(False, 0.0)
     if pull.is_plain and not _is_explained(table, records, ranks, records.rows.astype(int), others):
         raise ImplausibleAssumptionsError(
             f"the values in one row move together, with a correlation near {pull.correlation:.2f}, "
@@ -79,19 +72,43 @@ def check_shared_errors(
         )
 
 
-def _ranks(records: Records) -> Floats:
-    """Each value's mid-rank within its arm, from −½ to ½."""
-    order = sorting_order(records.arms, records.values)
-    arms, values, weights = records.arms[order], records.values[order], records.weights()[order]
-    ties = np.cumsum(np.append(False, (arms[1:] != arms[:-1]) | (values[1:] != values[:-1])))
-    tied, totals = np.bincount(ties, weights), np.bincount(arms, weights)
-    below = (np.cumsum(tied) - tied / 2)[ties] - (np.cumsum(totals) - totals)[arms]
+def shared_error(found: dict[str, float]) -> ImplausibleAssumptionsError:
+    """For the column, of those found, with the highest correlation."""
+    name = max(found, key=lambda name: found[name])
+    return ImplausibleAssumptionsError(
+        f"rows of one arm that have the same {name!r} move together, with a correlation near "
+        f"{found[name]:.2f}, and counting them as independent would forge evidence. Give "
+        f"--unit {name}, so that they count once. (Only if that column was worked out from the "
+        f"values, or is another measurement, give --ignore {name} instead.)"
+    )
+
+
+def sample_of(arms: Ints, n_arms: int) -> Bools:
+    """The entries to judge by."""
+    return arms % max(min(arms.size // _MOST_ENTRIES, n_arms // 20), 1) == 0
+
+
+def is_derived(
+    texts: Any, labels: Ints, as_read: Any, records: Records, ranks: Floats, pull: Pull
+) -> bool:
+    """Whether a column moves with the values because it is made from them, or measures them too."""
+    restates = any(_restates(values, labels, records) for values in as_read)
+    return restates or _is_measurement(texts, labels, ranks, pull)
+
+
+def mid_ranks(groups: Ints, values: Floats, weights: Floats) -> Floats:
+    """Each value's mid-rank within its group, from −½ to ½."""
+    order = sorting_order(groups, values)
+    groups, values, weights = groups[order], values[order], weights[order]
+    ties = np.cumsum((np.diff(groups, prepend=-1) != 0) | (values != np.roll(values, 1))) - 1
+    tied, totals = np.bincount(ties, weights), np.bincount(groups, weights)
+    below = (np.cumsum(tied) - tied / 2)[ties] - (np.cumsum(totals) - totals)[groups]
     ranks = np.empty(order.size)
-    ranks[order] = below / totals[arms] - 0.5
+    ranks[order] = below / totals[groups] - 0.5
     return ranks
 
 
-def _pull(records: Records, x: Floats, labels: Any) -> _Pull:
+def pull_of(records: Records, x: Floats, labels: Any) -> Pull:
     named = labels != EMPTY
     arms, x, counts, labels = (part[named] for part in (records.arms, x, records.counts, labels))
     spread = 1.0
@@ -106,7 +123,7 @@ def _pull(records: Records, x: Floats, labels: Any) -> _Pull:
     keys, groups = np.unique(combined(arms, labels), return_inverse=True)
     n, total, squares = (np.bincount(groups, counts * x**power) for power in range(3))
     if not (n > 1).any():
-        return _Pull(False, 0.0)
+        return Pull(False, 0.0)
     owners = keys // (labels.max() + 1)
     products, sums, pairs, sizes, scatter = (
         np.bincount(owners, part)
@@ -114,11 +131,11 @@ def _pull(records: Records, x: Floats, labels: Any) -> _Pull:
     )
     least = (products - sums**2 / np.maximum(pairs, 1)).sum()
     variances = scatter / np.maximum(sizes - 1, 1)
-    scales, surprise = np.sqrt(n * (n - 1)) * variances[owners], -math.log(_FALSE_ALARMS)
+    scales, surprise = np.sqrt(n * (n - 1)) * variances[owners], -math.log(FALSE_ALARMS)
     largest = max(scales.max(), (x**2).max())  # rare successes have long tails
     chance = 2 * spread * (math.sqrt(surprise * (scales @ scales)) + surprise * largest)
     is_plain = bool(least > max(chance, _LEAST_INFLATION * scatter[pairs > 0].sum()))
-    return _Pull(is_plain, min((least + scales.sum() / 2) / max(pairs @ variances, 1e-300), 1.0))
+    return Pull(is_plain, min((least + scales.sum() / 2) / max(pairs @ variances, 1e-300), 1.0))
 
 
 def _splits_counts(records: Records, labels: Ints) -> bool:
@@ -143,7 +160,7 @@ def _restates(values: Floats, labels: Ints, records: Records) -> bool:
     return bool(is_flag or (adjoin and (spans_arms or len(records.names) == 1 or widths.any())))
 
 
-def _is_measurement(texts: Any, labels: Ints, ranks: Floats, pull: _Pull) -> bool:
+def _is_measurement(texts: Any, labels: Ints, ranks: Floats, pull: Pull) -> bool:
     """Whether the labels are numbers that rise or fall with the value, and tie only by chance."""
     with contextlib.suppress(pa.ArrowInvalid):
         numbers = np.asarray(pc.cast(pc.replace_substring(texts, ",", "."), pa.float64()))
@@ -167,7 +184,7 @@ def _is_explained(
             step = _means(blocks.codes, residuals)
             residuals, shifts = residuals - step[blocks.codes], shifts + step
             residuals = residuals - _means(records.arms, residuals)[records.arms]
-        remains = _pull(records, residuals, labels).is_plain
+        remains = pull_of(records, residuals, labels).is_plain
         if not (remains or _blocks_agree(blocks, shifts, labels, residuals.var())):
             return True
     return False
@@ -193,7 +210,7 @@ def _blocks_agree(blocks: Blocks, shifts: Floats, labels: Ints, noise: float) ->
     places = np.argsort(np.argsort(shifts)).astype(np.float64)  # so a failed plate cannot decide
     fitted = _means(groups, places)[groups]
     ratio = fitted.var() / between / max((places - fitted).var() / within, 1e-12)
-    return bool(blocks.size >= 12 and fdtrc(between, within, ratio) < _FALSE_ALARMS)
+    return bool(blocks.size >= 12 and fdtrc(between, within, ratio) < FALSE_ALARMS)
 
 
 def _means(groups: Ints, values: Floats) -> Floats:

@@ -2,18 +2,15 @@
 
 import contextlib
 import json
-import math
 import sys
-from collections import Counter
-from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from ..analysis import Analysis, analyze
-from ..core.report import LARGEST_E_VALUE
+from ..analysis import analyze
 from . import options
+from .analysis_text import document, report
 from .console import given
 
 
@@ -25,11 +22,18 @@ def analyze_command(
         ),
     ],
     direction: Annotated[
-        str, typer.Option(help="Look for means 'above' or 'below' the threshold.")
+        str, typer.Option(help="Look 'above' or 'below'; by ranks, also 'both'.")
     ] = "above",
     control: Annotated[
-        str | None, typer.Option(help="An arm to subtract, pair by pair.", metavar="ARM")
+        list[str] | None,
+        typer.Option(
+            help="The arm to rank against (repeatable), or to subtract pair by pair.", metavar="ARM"
+        ),
     ] = None,
+    ranks: options.Ranks = False,
+    block: options.Block = None,
+    control_wells: options.ControlWells = None,
+    replay: options.Replay = False,
     fdr: options.Fdr = None,
     rule: Annotated[
         str, typer.Option(help="closed-e-bh, e-bh, e-holm, or package.module:Name.")
@@ -44,9 +48,12 @@ def analyze_command(
     remaining: Annotated[
         int | None, typer.Option(help="How many more you can afford in all, these included.")
     ] = None,
+    layout: Annotated[
+        int | None, typer.Option(help="Shuffle the plan over plates of 96 or 384 wells.")
+    ] = None,
     policy: Annotated[str, typer.Option(help="The policy that plans them.")] = "adaptive",
     out: Annotated[
-        Path | None, typer.Option(help="A folder for the table, the figure and the plan.")
+        Path | None, typer.Option(help="A folder for the table, the pictures and the plan.")
     ] = None,
     as_json: options.Json = False,
     arm: options.Arm = None,
@@ -55,6 +62,7 @@ def analyze_command(
     successes: options.Successes = None,
     trials: options.OutOf = None,
     pair: options.Pair = None,
+    well: options.Well = None,
     id: options.Ids = None,
     unit: options.Unit = None,
     ignore: options.Ignore = None,
@@ -73,7 +81,12 @@ def analyze_command(
     peeking: options.Peeking = True,
     independent: options.Independent = False,
 ) -> None:
-    """Find the discoveries in your own measurements, and plan the next ones."""
+    """Find the discoveries in your own measurements, and plan the next ones.
+
+    With controls beside the arms: --control ARM --ranks [--block COLUMN]
+    With a threshold, for medians: --threshold X --quantile 0.5 --epsilon X
+    With a threshold and a bound on the noise, for means: --threshold X --sigma X --epsilon X
+    """
     settings = given(**locals())  # named as `analyze` names them, but for the three below
     for name in ("file", "out", "as_json"):
         settings.pop(name, None)
@@ -84,62 +97,8 @@ def analyze_command(
     if out is not None:
         notes.append(f"Saved in {out}: {', '.join(path.name for path in analysis.save(out))}")
     if as_json:
-        print(json.dumps(_document(analysis), indent=2))
+        print(json.dumps(document(analysis), indent=2))
     else:
-        print(*_report(analysis), sep="\n")
+        print(*report(analysis), sep="\n")
     for note in notes:
         print(note, file=sys.stderr if as_json else sys.stdout)
-
-
-def _document(analysis: Analysis) -> dict[str, Any]:
-    table = analysis.table.astype(object)
-    pairs = [planned.pair for planned in analysis.planned]
-    return {
-        "discoveries": analysis.discoveries,
-        "next": analysis.next,
-        **({} if analysis.question.control is None else {"next_pairs": pairs}),
-        "fdr": analysis.fdr,
-        "rule": analysis.rule,
-        "assumptions": analysis.question.model_dump(),
-        "skipped": analysis.skipped,
-        "unpaired": analysis.unpaired,
-        "notes": analysis.notes,
-        "arms": table.where(table.notna(), None).to_dict("records"),
-    }
-
-
-def _report(analysis: Analysis) -> Iterator[str]:
-    arms = [
-        (
-            name,
-            f"{count:,}",
-            "" if math.isnan(estimate) else f"{estimate:.4g}",
-            f"{e_value:.3g}" if e_value < LARGEST_E_VALUE / 2 else f">{LARGEST_E_VALUE:g}",
-            "discovery" if found else "not found" if count else "no data",
-        )
-        for name, count, estimate, e_value, _, found in analysis.table.to_numpy()
-    ]
-    yield from _aligned([("arm", "count", "estimate", "e-value", "decision"), *arms])
-    yield f"\n{analysis.headline}."
-    question = analysis.question
-    stated = question.model_dump(
-        exclude={"threshold", "direction", "control"}, exclude_defaults=True
-    )
-    promises = ", ".join(f"{name} = {value}" for name, value in given(**stated).items())
-    yield f"This rests on {promises}, and on the file holding every measurement made."
-    if analysis.planned:
-        yield f"\nThe next {len(analysis.planned):,} measurements:"
-        if question.control is None:
-            repeats = [(name, f"{times:,}") for name, times in Counter(analysis.next).items()]
-            yield from _aligned([("arm", "times"), *repeats])
-        else:
-            yield from _aligned([("arm", "pair"), *((arm, str(p)) for arm, p in analysis.planned)])
-
-
-def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    """Plain columns: Rich would take seconds over 10,000 arms. Control characters are escaped."""
-    names = [row[0] if row[0].isprintable() else repr(row[0]) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    name_width = min(max(map(len, names)), 60)
-    for name, row in zip(names, rows, strict=True):
-        yield "   ".join([name.ljust(name_width), *map(str.rjust, row[1:], widths[1:])])

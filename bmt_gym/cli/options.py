@@ -17,6 +17,10 @@ def _promise(text: str, **options: Any) -> Any:
     return typer.Option(help=text, rich_help_panel="Assumptions", **options)
 
 
+def _ranking(text: str, *names: str, **options: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="Ranks against controls", **options)
+
+
 Arm = Annotated[str | None, _column("Arm names; by default the column 'arm'.")]
 Value = Annotated[list[str] | None, _column("Measurements. Repeatable.")]
 Count = Annotated[str | None, _column("How many times each value was seen.")]
@@ -39,6 +43,21 @@ Exclude = Annotated[
 ]
 Weights = Annotated[str | None, _column("Each arm's prior weight, fixed before any data.")]
 Pair = Annotated[str | None, _column("Which control measurement each row is paired with.")]
+Well = Annotated[str | None, _column("Wells such as B07; by default the column 'well'.")]
+
+Ranks = Annotated[
+    bool, _ranking("Rank arms against --control, with no threshold, sigma or epsilon.", "--ranks")
+]
+Block = Annotated[
+    list[str] | None,
+    _ranking("The plates or days within which arms are ranked. Repeatable.", metavar="COLUMN"),
+]
+ControlWells = Annotated[
+    int | None, _ranking("On each planned plate; by default 12 of 96, or 24 of 384.", metavar="N")
+]
+Replay = Annotated[
+    bool, _ranking("Also show what dropping arms between blocks would have saved.", "--replay")
+]
 
 Threshold = Annotated[float | None, _promise("An arm is null if its mean is at most this.")]
 Epsilon = Annotated[float | None, _promise("A bound on each sample's chance of corruption.")]
@@ -56,7 +75,12 @@ SubGaussian = Annotated[
     ),
 ]
 Peeking = Annotated[bool, _promise("Whether corruption may depend on the value that it replaces.")]
-Independent = Annotated[bool, _promise("The noise of an arm and of its control are independent.")]
+Independent = Annotated[
+    bool,
+    _promise(
+        "An arm's noise is independent of its pair's control's. By ranks: a row's values are."
+    ),
+]
 Fdr = Annotated[float | None, typer.Option(help="The FDR level; by default 0.05.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 

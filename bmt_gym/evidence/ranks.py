@@ -108,8 +108,8 @@ class Ranks(NamedTuple):
     def settle_ties(self, slot: int, value: float, times: int) -> None:
         """Settle every bet on `times` equal values, which may also equal some controls."""
         controls = self.controls[: self.sizes[0].controls]
-        best = controls.size - np.searchsorted(controls, value, side="right")
-        worst = controls.size - np.searchsorted(controls, value, side="left")
+        best = controls.size - int(np.searchsorted(controls, value, side="right"))
+        worst = controls.size - int(np.searchsorted(controls, value, side="left"))
         band = self.band_of(best)
         if worst < self.edges[band + 1]:
             for bet in range(self.bets.size):

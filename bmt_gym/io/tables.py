@@ -60,6 +60,10 @@ class Table:
             raise ValueError(f"{self.name}: {unknown('column', column, self.header[:30])}")
         return found[0]
 
+    def title(self, position: int) -> str:
+        """What to call a column in a message."""
+        return self.header[position] or f"(unnamed, number {position + 1})"
+
     def text(self, position: int, rows: Any = None) -> Any:
         """A column's cells as Arrow text, trimmed, and null where empty."""
         cells = self._cells(position, rows)

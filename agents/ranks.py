@@ -1,0 +1,94 @@
+"""The agent for screens, which is told a block at a time."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bmt_gym.checks import (
+    MAX_ARMS,
+    check_aligned,
+    check_arms,
+    check_level,
+    check_values,
+    check_whole,
+)
+from bmt_gym.core.report import Report
+from bmt_gym.evidence.prospects import by_promise
+from bmt_gym.evidence.ranks import RankEvidence
+from bmt_gym.fdr import ebh
+from bmt_gym.fdr.rules import make_rule
+from bmt_gym.jit import Floats, Ints
+from bmt_gym.jit.state import Exclusive, exclusive
+from bmt_gym.settings import unknown
+
+
+class RankAgent(Exclusive):
+    """Finds the arms that rank beyond the controls measured beside them. See docs/screens.md.
+
+    It needs no threshold, σ or ε. The false discovery rate is at most `fdr` whichever arms one
+    measures and whenever one stops, provided that within a block a null arm's values are
+    exchangeable with the controls', or less far in the `direction`.
+    """
+
+    def __init__(
+        self, n_arms: int, fdr: float = 0.05, direction: Literal["above", "below"] = "above"
+    ) -> None:
+        if direction not in ("above", "below"):
+            raise unknown("direction", direction, ("above", "below"))
+        self.n_arms, self.fdr = check_whole("n_arms", n_arms, 1, MAX_ARMS), check_level(fdr)
+        self._sign = 1 if direction == "above" else -1
+        self._evidence = RankEvidence(self.n_arms)
+        self._found = np.zeros(self.n_arms, np.bool_)
+        self._leads = np.zeros(self.n_arms)  # summed over each arm's values
+
+    @property
+    def discoveries(self) -> list[int]:
+        """The arms that e-BH rejects, sorted. Their evidence is frozen, so the list only grows."""
+        return np.flatnonzero(self._found).tolist()
+
+    @property
+    def log_e_values(self) -> Floats:
+        return self._evidence.log_e.copy()
+
+    def ask(self, n: int) -> Ints:
+        """Up to `n` different arms for the next block, the most promising first.
+
+        Settled and hopeless arms are left out, so in the end there are none.
+        """
+        return by_promise(self._evidence.log_e, self._found)[: check_whole("n", n, 0)]
+
+    @exclusive
+    def tell(self, arms: ArrayLike, values: ArrayLike, controls: ArrayLike) -> None:
+        """Report one whole block: any arms, which may repeat, their values, and the controls'.
+
+        Choose the block's members before seeing any of its values, and never use a control's value
+        in a second block. Give values that share an error beyond the block as one, their mean.
+        """
+        check_aligned(arms, values)
+        arms, values = check_arms(arms, self.n_arms), check_values("values", values)
+        controls = check_values("controls", controls)
+        if arms.size != values.size:
+            raise ValueError(f"{arms.size} arms came with {values.size} values")
+        if not controls.size:
+            raise ValueError("a block needs at least one control: there is nothing to rank against")
+        is_open = ~self._found[arms]
+        arms, values = arms[is_open], values[is_open]
+        members = np.append(arms, np.full(controls.size, self.n_arms))
+        self._evidence.add(
+            np.zeros_like(members), members, self._sign * np.append(values, controls)
+        )
+        leads = np.clip(values, -1e290, 1e290) - np.median(np.clip(controls, -1e290, 1e290))
+        np.add.at(self._leads, arms, leads)
+        self._found |= ebh(self._evidence.log_e, self.fdr, log=True)
+
+    @exclusive
+    def report(self, rule: Any = "closed-e-bh") -> Report:
+        """The answer if one stops now. It may hold more than `discoveries`; never pool several.
+
+        An estimate is the mean of an arm's values, each less the median of its block's controls.
+        """
+        log_e, counts = self.log_e_values, self._evidence.counts.copy()
+        estimates = self._leads / np.where(counts > 0, counts, np.nan)
+        rejected = make_rule(rule).apply(log_e, self.fdr)
+        return Report(self.fdr, range(self.n_arms), counts, estimates, log_e, rejected)

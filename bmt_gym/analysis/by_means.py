@@ -1,0 +1,108 @@
+"""`analyze` against a threshold."""
+
+import functools
+import math
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..core.method import name_of
+from ..fdr import ebh
+from ..io.sources import Columns
+from .checks import check_table
+from .history import History
+from .job import Job
+from .layout import Layout
+from .next_batch import Request, plan
+from .plates import Plan, Planned, Wells, deal, lay_out, new_names, pair_up
+from .question import Question
+from .records import read_records
+from .results import Analysis
+from .rows import Roles, unused_columns
+from .statistics import estimates, log_e_values
+
+
+def analyze_means(job: Job, question: Question) -> Analysis:
+    _, columns, roles, fdr, rule, request = job
+    assumptions, table = question.assumptions(), job.open_table()
+    read = read_records(table, columns, question, roles)
+    notes = check_table(table, read, columns, question, roles)
+    block, used, wells = roles.pair, read.pair_names, None
+    if request.layout:
+        unused = unused_columns(table, columns)
+        wells = Wells.find(table, roles.well, unused)
+        if not block and (
+            plate := [table.header[at] for at in unused if table.header[at].lower() == "plate"]
+        ):
+            block, used = plate[0], table.labels(plate[0])[0]
+    layout, records = Layout.of(table, columns.arm, block, wells), read.records
+    del table  # its text is the largest thing in memory
+    log_e, weights = log_e_values(records, assumptions), read.rows.weights
+    rejected, counts = rule.apply(log_e, fdr, weights), records.by_arm.totals().astype(int)
+    weighted = log_e if weights is None else log_e + np.log(weights)
+    settled = rejected & ebh(weighted, fdr, log=True)  # the rest could drop out of a later report
+    chosen = plan(records, weighted, settled, assumptions, fdr, request) if request.size else []
+    urgent = [records.names[place] for place in chosen]
+    planned = _arranged(urgent, question.control, request, used, wells, int(counts.sum()))
+    return Analysis(
+        question=question,
+        fdr=fdr,
+        rule=name_of(request.rule),
+        names=records.names,
+        counts=counts,
+        estimates=question.sign * estimates(records, assumptions),
+        log_e_values=log_e,
+        rejected=rejected,
+        planned=planned.rows,
+        next_wells=planned.wells,
+        skipped=read.rows.skipped,
+        unpaired=read.unpaired,
+        notes=[
+            *notes,
+            *_plan_notes(planned.rows, bool(settled.all()), request, columns, roles),
+            *layout.notes(planned),
+        ],
+        layout=layout,
+        history=functools.partial(History.of, read.rows, columns, assumptions.scale, {}),
+    )
+
+
+def _arranged(
+    arms: list[str],
+    control: str | None,
+    request: Request,
+    used: list[str],
+    wells: Wells | None,
+    measured: int,
+) -> Plan:
+    """In new pairs if there is a control, and on plates if a layout is asked for."""
+    size = request.layout
+    if control is not None:
+        groups = pair_up(arms, control, request.size, size or request.size)
+    elif size:
+        groups = deal(arms, math.ceil(len(arms) / size))
+    else:
+        return Plan([Planned(name) for name in Counter(arms).elements()], [])
+    named = dict(zip(new_names(used, "plate-" if size else ""), groups, strict=False))
+    if size:
+        return lay_out(named, size, wells, measured)
+    return Plan([Planned(arm, name) for name, pair in named.items() for arm in pair], [])
+
+
+def _plan_notes(
+    planned: list[Planned], all_found: bool, request: Request, columns: Columns, roles: Roles
+) -> Iterator[str]:
+    if request.size and all_found:
+        yield "Every arm is a discovery, so there is nothing left to measure."
+    elif len(planned) < request.size - (roles.pair is not None):
+        yield (
+            f"The plan has {len(planned):,} of the {request.size:,} rows asked for, since an arm "
+            f"gets at most {request.repeats:,}. --repeats N allows more. If rows measured together "
+            "can share an error, as on a plate, record the plate and name its column with --unit."
+        )
+    elif len(set(planned)) < len(planned) and not (columns.has_counts or roles.units):
+        yield (
+            "The plan repeats arms. If rows measured together can share an error, as on a plate, "
+            "record the plate and name its column with --unit."
+        )

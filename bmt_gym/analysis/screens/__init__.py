@@ -1,0 +1,1 @@
+"""Screens: arms ranked against the controls that share their block."""

@@ -1,0 +1,28 @@
+"""Which arms are worth another block, judged by their evidence from ranks.
+
+This affects power and cost alone. `python -m scripts.tune_dropping` chooses the constants.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ..jit import Bools, Floats, Ints
+
+HOPELESS = 0.1  # an arm with a lower e-value is not worth even a spare well
+BASE, HASTE = 0.3, 30.0
+USUAL_BLOCKS_LEFT = 4  # for a screen with no set end
+
+
+def promising_level(blocks_left: Any, base: float = BASE, haste: float = HASTE) -> Any:
+    """The e-value that earns an arm a place. It rises as its chances to catch up run out."""
+    return base * haste ** (1 / np.maximum(blocks_left, 1))
+
+
+def by_promise(log_e: Floats, found: Bools, least: Any = HOPELESS) -> Ints:
+    """The arms not yet found whose e-value is at least `least`, the strongest first.
+
+    An arm that has no evidence either way, with an e-value of 1, is always among them.
+    """
+    arms = np.flatnonzero(~found & ((log_e >= np.log(least)) | (np.abs(log_e) < 1e-9)))
+    return arms[np.argsort(-log_e[arms], kind="stable")]

@@ -1,0 +1,68 @@
+import pickle
+
+import numpy as np
+import pytest
+
+from bmt_agents import RankAgent
+from tests.analysis.screens.labs import CASES, read_plate
+
+
+def names_a_null(rng, case, broken=None):
+    """Three controls a plate, and twelve values of the one arm, which is null."""
+    agent = RankAgent(1)
+    for _ in range(6):
+        readings = rng.permutation(read_plate(rng, np.zeros(15), case))
+        values, controls = readings[:12], readings[12:]
+        if broken == "each value as a block":
+            for value in values:
+                agent.tell([0], [value], controls)
+        else:
+            agent.tell([0] * 12, values + 1e-7 * (broken == "ties favour the arm"), controls)
+    return bool(agent.discoveries)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_null_is_rarely_found_at_any_stop(case):
+    rng = np.random.default_rng(0)
+    assert np.mean([names_a_null(rng, case) for _ in range(200)]) <= 0.05
+
+
+@pytest.mark.parametrize(
+    ("case", "broken"),
+    [("wild plates", "each value as a block"), ("heavy ties", "ties favour the arm")],
+)
+def test_that_catches_a_broken_variant(case, broken):
+    rng = np.random.default_rng(0)
+    assert np.mean([names_a_null(rng, case, broken) for _ in range(200)]) > 0.1
+
+
+@pytest.mark.parametrize(("direction", "sign"), [("above", 1), ("below", -1)])
+def test_it_asks_until_every_arm_is_settled_or_hopeless(direction, sign):
+    rng, agent = np.random.default_rng(0), RankAgent(200, direction=direction)
+    found, blocks = [], 0
+    while (arms := agent.ask(84)).size:
+        shift = rng.normal(0, 50)
+        agent.tell(arms, rng.normal(shift + 4 * sign * (arms < 10)), rng.normal(shift, 1, 12))
+        assert set(found) <= set(found := agent.discoveries)
+        agent, blocks = pickle.loads(pickle.dumps(agent)), blocks + 1
+    report = agent.report()
+    assert report.discoveries == found == list(range(10))
+    assert report.estimates[:10].mean() == pytest.approx(4 * sign, abs=0.6)
+    assert np.median(report.counts) <= 5
+
+
+@pytest.mark.parametrize(
+    ("block", "message"),
+    [
+        (([0], [1.0], []), "at least one control"),
+        (([0], [np.nan], [0.0]), "NaN"),
+        (([0], [1.0], [np.nan]), "NaN"),
+        (([3], [1.0], [0.0]), "from 0 to 2"),
+        (([0, 1], [1.0], [0.0]), "2 arms came with 1"),
+    ],
+)
+def test_a_bad_block_is_refused_whole(block, message):
+    agent = RankAgent(3)
+    with pytest.raises(ValueError, match=message):
+        agent.tell(*block)
+    assert not agent.report().counts.any()

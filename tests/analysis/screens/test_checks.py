@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+
+from bmt_gym import ImplausibleAssumptionsError, analyze
+from tests.analysis.screens import labs
+from tests.analysis.screens.labs import RANKS, guides, lengthened, screen
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def refusal(table, **options):
+    with pytest.raises(ImplausibleAssumptionsError) as error:
+        analyze(table, **RANKS | options)
+    return str(error.value)
+
+
+@pytest.mark.parametrize("case", labs.CASES)
+def test_valid_screens_pass(rng, case):
+    tables = [screen(rng, case, n_arms=40, plates=8, repeats=2), screen(rng, case, controls=3)]
+    tables += [labs.loop(rng, case)[1] for _ in range(2)]
+    assert not any(labs.is_refused(labs.with_ordinary_columns(table)) for table in tables)
+
+
+def test_plates_that_are_not_declared_are_named(rng):
+    assert "--block plate" in refusal(screen(rng), block=())
+    table = screen(rng, "heavy ties", plates=2, controls=24).drop(columns="plate")
+    table["run"] = table.index // 84 + 1
+    table["value"] += 1000 * table["run"]
+    assert "--block run" in refusal(table, block=())
+
+
+def test_guides_that_are_not_declared_are_named(rng):
+    table = lengthened(guides(rng, shared=0.5))
+    assert "--unit guide" in refusal(table)
+    assert not labs.is_refused(table, ignore="guide")
+
+
+def test_an_error_that_only_the_arms_share_is_named(rng):
+    table = lengthened(guides(rng, shared=0.6, genes=200))
+    is_control = table["arm"] == "DMSO"
+    table.loc[is_control, "value"] = rng.normal(size=is_control.sum())
+    assert "rows of one arm that have the same 'guide'" in refusal(table)
+
+
+def test_columns_that_are_not_independent_are_refused(rng):
+    options = {"value": ["r1", "r2", "r3"], "block": (), "independent": True}
+    assert "Leave out --independent" in refusal(guides(rng, shared=0.5), **options)
+
+
+def test_a_second_column_can_divide_the_blocks(rng):
+    table = screen(rng, "heavy ties", plates=8, controls=24)
+    table["tip"] = table.index % 2
+    table["value"] += 3 * table["tip"]
+    assert "--block tip" in refusal(table)
+    assert len(analyze(table, **RANKS | {"block": ["plate", "tip"]}).discoveries) == 6
+
+
+def test_controls_that_differ_from_each_other_are_refused(rng):
+    assert "from 0.4" in refusal(screen(rng, plates=10), control=["DMSO", "0"])
+
+
+def test_an_effect_of_position_is_reported_with_its_meaning(rng):
+    assert analyze(screen(rng, plates=20), **RANKS).notes == []
+    shuffled = screen(rng, "edge effects", plates=20)
+    assert "costs only power" in analyze(shuffled, **RANKS).notes[0]
+    fixed = shuffled.assign(arm=np.tile(shuffled["arm"][:72], 20))
+    note = analyze(fixed.rename(columns={"well": "spot"}), well="spot", **RANKS).notes[0]
+    assert "controls differ by position" in note
+    assert "keep their wells" in note
+
+
+def test_a_block_cannot_grow_after_it_was_read(rng, tmp_path):
+    table = screen(rng).drop(columns="well")
+    analyze(table[:-100], **RANKS).save(tmp_path)
+    with pytest.raises(ValueError, match="the block 'P4' has grown"):
+        analyze(table, **RANKS).save(tmp_path)
