@@ -27,7 +27,10 @@ class EBHAgent(Driver):
 
     @classmethod
     def for_env(cls, policy: Policy, env: gymnasium.Env, seed: int | None = None) -> Self:
-        """An agent with the same assumptions, evidence, level and budget as an environment."""
+        """An agent with the same assumptions, evidence, level and budget as an environment.
+
+        It sees the features and groups of whichever episode is running.
+        """
         scenario, evidence = env.get_wrapper_attr("scenario"), env.get_wrapper_attr("evidence")
         agent = cls(
             policy,
@@ -35,6 +38,7 @@ class EBHAgent(Driver):
             scenario.assumptions,
             scenario.fdr,
             evidence=evidence,
+            features=env.get_wrapper_attr("sides").take(0),
             budget=scenario.budget,
             seed=seed,
         )

@@ -20,7 +20,7 @@ from .fdr import ebh, online_rule
 from .fdr.closed import closed_ebh
 from .fdr.holm import e_holm
 from .fdr.rules import Rule
-from .scenarios import Contamination, Replay, Scenario, load_scenario
+from .scenarios import Contamination, Replay, Scenario, Structure, load_scenario
 from .scenarios.loading import KINDS
 from .simulate.compare import compare
 from .simulate.comparison import Comparison
@@ -55,6 +55,7 @@ __all__ = [
     "StreamReplay",
     "StreamScenario",
     "StreamView",
+    "Structure",
     "StudyResults",
     "View",
     "analyze",

@@ -12,6 +12,7 @@ from .jit import Floats, Ints
 MAX_ARMS = 100_000_000
 MAX_STREAM_ARMS = 1_000_000
 MAX_BUDGET = 10**15
+MAX_FEATURES, MAX_GROUPINGS = 1000, 20
 MISSING_ADVICE = (
     "Leave out only what was never measured; a reading that failed or was censored must count, as "
     "the least favourable that it could be: the lowest for an arm, the highest for a control"

@@ -74,7 +74,8 @@ def _was_normalised(model: Any) -> bool:
     if model._last_obs is None:  # `load` drops it when given an environment
         on_policy = not hasattr(model, "replay_buffer")  # the others always keep an original
         return on_policy and model._last_original_obs is not None
-    if np.shape(model._last_obs)[1:] != (4 * getattr(model.action_space, "n", 0) + 4,):
+    n_arms, shape = getattr(model.action_space, "n", 0), np.shape(model._last_obs)
+    if len(shape) != 2 or not 0 < 4 * n_arms <= shape[1] - 4:
         return False  # not our observation, as `reset` will say
-    seen = split_observation(model._last_obs)
+    seen = split_observation(model._last_obs[:, np.r_[: 4 * n_arms, -4:0]])  # less any side
     return bool((np.append(seen.counts, seen.remaining) % 1).any() or (seen.bar <= 0).any())

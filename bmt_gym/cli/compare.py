@@ -65,6 +65,8 @@ def compare_command(
     count: options.Count = None,
     successes: options.Successes = None,
     out_of: options.OutOf = None,
+    feature: options.Feature = None,
+    group: options.Group = None,
     decimal: options.Decimal = None,
     thousands: options.Thousands = None,
     skip_rows: options.SkipRows = None,
@@ -80,7 +82,7 @@ def compare_command(
     reading = columns | given(
         decimal=decimal, thousands=thousands, skip_rows=skip_rows, sheet=sheet
     )
-    reading |= given(experiment=experiment, control=control)
+    reading |= given(experiment=experiment, control=control, features=feature, groups=group)
     promises = given(
         threshold=threshold, epsilon=epsilon, sigma=sigma, moment=moment, bounds=bounds
     )

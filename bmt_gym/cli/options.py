@@ -42,6 +42,11 @@ Exclude = Annotated[
     list[str] | None, _reading("An arm that is not tested, such as a blank. Repeatable.", "ARM")
 ]
 Weights = Annotated[str | None, _column("Each arm's prior weight, fixed before any data.")]
+Feature = Annotated[
+    list[str] | None,
+    _column("Numbers that describe an arm. Repeatable; or a range, f0..f63; or a pattern, 'f*'."),
+]
+Group = Annotated[list[str] | None, _column("An arm's group, such as its pathway. Repeatable.")]
 Pair = Annotated[str | None, _column("Which control measurement each row is paired with.")]
 Well = Annotated[str | None, _column("Wells such as B07; by default the column 'well'.")]
 

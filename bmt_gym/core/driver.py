@@ -18,6 +18,7 @@ from .loop import Loop
 from .method import name_of
 from .policy import Policy, View, as_compiled
 from .report import Report
+from .side import Side
 from .strays import FALSE_ALARMS, BoundsCheck
 
 
@@ -32,6 +33,9 @@ class Driver(AskAndTell):
         evidence: A name, an `Evidence`, or a user's own e-process class.
         rule: A name, or a user's own. It says which arms count as found while the test runs.
         weights: Each arm's prior weight, fixed before any data, on any scale.
+        features: A row of numbers for each arm, on any scale, for the policy alone to use.
+        groups: Likewise, a label for each arm, or a row of labels. Both go by position, unless
+            they are labelled with the arms' numbers.
         budget: The number of pulls planned. It informs the policy; `ask` does not enforce it.
         seed: Seeds the policy's randomness.
         allow_invalid: Run evidence that the assumptions do not justify, as a simulation may,
@@ -50,6 +54,8 @@ class Driver(AskAndTell):
         evidence: Any = "auto",
         rule: Any = "e-bh",
         weights: Any = None,
+        features: Any = None,
+        groups: Any = None,
         budget: int | None = None,
         seed: int | np.random.SeedSequence | None = None,
         allow_invalid: bool = False,
@@ -59,7 +65,9 @@ class Driver(AskAndTell):
         evidence = valid_evidence(evidence, rule, assumptions, allow_invalid)
         budget = None if budget is None else check_whole("budget", budget, 1)
         ledger = Ledger.allocate(1, n_arms, assumptions, fdr, self.rule.freezes).row(0)
-        self.view: View = View(ledger, assumptions, fdr, budget, name_of(rule))
+        # A simulation gives a `Side` of its own, which it fills anew before each trial.
+        side = features if isinstance(features, Side) else Side.of(n_arms, features, groups)
+        self.view: View = View(ledger, assumptions, fdr, budget, name_of(rule), side)
         self._n_arms = self.view.n_arms
         self._policy, rng = as_compiled(policy), np.random.default_rng(seed)
         kernel = evidence.build(assumptions, fdr, self.n_arms)

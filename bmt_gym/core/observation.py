@@ -2,6 +2,10 @@
 
 It holds four numbers for each arm, arm after arm, and then four about the whole run, in the order
 of `Observation`'s fields. It is a function of the view, so it reveals nothing of the truth.
+
+Any side information lies between the two: a row for each arm, of its standardised features and its
+groups; then the number of groupings; and minus the length of a row. That last place otherwise holds
+a rejected flag, which is never negative, so an observation tells its own layout.
 """
 
 import math
@@ -11,9 +15,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..evidence.scaling import FAR
-from ..jit import Bools, bind, kernel
+from ..jit import Bools, Ints, bind, kernel
 from .ledger import Ledger
 from .policy import View
+from .side import Side, standardise
 
 Flat = NDArray[np.float32]
 
@@ -35,9 +40,38 @@ class Observation(NamedTuple):
     epsilon: Flat
 
 
-def split_observation(observation: ArrayLike) -> Observation:
-    """A flat observation, or a batch of them, as named arrays."""
+class ObservationWithSide(Observation):
+    """Has two more attributes, by arm and column, and still unpacks into the usual parts."""
+
+    features: Flat  # each column has mean 0 and variance 1 over the arms, unless it is constant
+    groups: Ints
+
+
+def split_observation(observation: ArrayLike) -> Any:
+    """A flat observation, or a batch of them, as an `Observation` or an `ObservationWithSide`."""
     flat = np.asarray(observation)
+    n_arms, n_features, width = _side_layout(flat)
+    if not width:
+        return _split_plain(flat)
+    end = PER_ARM * n_arms
+    parts = ObservationWithSide(*_split_plain(np.append(flat[..., :end], flat[..., -PER_RUN:], -1)))
+    rows = flat[..., end : -PER_RUN - 2].reshape(*flat.shape[:-1], n_arms, width)
+    parts.features, parts.groups = rows[..., :n_features], rows[..., n_features:].astype(np.int64)
+    return parts
+
+
+def _side_layout(flat: Flat) -> tuple[int, int, int]:
+    """The numbers of arms, of features, and of columns in all; or zeros if it has no side."""
+    if not (flat.ndim and flat.size and flat.shape[-1] > PER_ARM + PER_RUN):
+        return 0, 0, 0
+    groupings, width = flat[(0,) * (flat.ndim - 1)][-PER_RUN - 2 : -PER_RUN] * [1, -1]
+    if not (1 <= width < FAR and 0 <= groupings <= width and width % 1 == groupings % 1 == 0):
+        return 0, 0, 0
+    n_arms, extra = divmod(flat.shape[-1] - PER_RUN - 2, PER_ARM + int(width))
+    return (0, 0, 0) if extra else (n_arms, int(width - groupings), int(width))
+
+
+def _split_plain(flat: Flat) -> Observation:
     n_arms, extra = divmod(flat.shape[-1] - PER_RUN, PER_ARM) if flat.ndim else (0, 0)
     if n_arms < 1 or extra:
         raise ValueError(f"an observation has 4K + 4 entries, so shape {flat.shape} is not one")
@@ -46,9 +80,15 @@ def split_observation(observation: ArrayLike) -> Observation:
     return Observation(log_e, counts, estimates, rejected > 0, *run)
 
 
-def observation_bounds(n_arms: int, budget: int) -> tuple[Flat, Flat]:
-    low = np.append(np.tile([-FAR, 0, -FAR, 0], n_arms), [0, -1, 0, 0])
-    high = np.append(np.tile([FAR, budget, FAR, 1], n_arms), [FAR, FAR, budget, 0.5])
+def observation_size(n_arms: int, width: int = 0) -> int:
+    """`width` is the number of features and groupings."""
+    return (PER_ARM + width) * n_arms + 2 * bool(width) + PER_RUN
+
+
+def observation_bounds(n_arms: int, budget: int, width: int = 0) -> tuple[Flat, Flat]:
+    side = np.full(observation_size(n_arms, width) - observation_size(n_arms), 100 * FAR)
+    low = np.concatenate([np.tile([-FAR, 0, -FAR, 0], n_arms), -side, [0, -1, 0, 0]])
+    high = np.concatenate([np.tile([FAR, budget, FAR, 1], n_arms), side, [FAR, FAR, budget, 0.5]])
     return low.astype(np.float32), high.astype(np.float32)
 
 
@@ -56,14 +96,24 @@ def observe(view: View) -> Flat:
     """The observation that an environment would give in this state."""
     if view.remaining is None:
         raise ValueError("an observation includes the remaining budget, so give a budget")
-    flat = np.empty(PER_ARM * view.n_arms + PER_RUN, np.float32)
+    flat = np.empty(observation_size(view.n_arms, sum(view.side.widths)), np.float32)
     bind(write_all, view.ledger, flat)(view.remaining, view.assumptions.epsilon)
+    if not view.side.is_empty:
+        flat[PER_ARM * view.n_arms : -PER_RUN] = side_entries(view.side)
     return flat
+
+
+def side_entries(side: Side) -> Flat:
+    """All that lies between the arms and the run, for one trial or for each of several."""
+    rows = np.concatenate([standardise(side.features), side.groups], axis=-1, dtype=np.float32)
+    leading = rows.shape[:-2]
+    layout = np.broadcast_to([side.widths[1], -rows.shape[-1]], (*leading, 2))
+    return np.concatenate([rows.reshape(*leading, -1), layout], axis=-1, dtype=np.float32)
 
 
 @kernel
 def write_all(ledger: Ledger, flat: Any, remaining: int, epsilon: float) -> float:
-    """Write a whole observation. Returns `best_unrejected`."""
+    """Write all of an observation but its side. Returns `best_unrejected`."""
     for arm in range(ledger.arms.size):
         write_arm(ledger, flat, arm)
     best = best_unrejected(ledger)

@@ -11,6 +11,7 @@ from ..checks import check_number, check_whole
 from ..jit import Bools, Callback, Floats, Ints, bind, struct
 from ..jit.state import Exclusive, Stateful, exclusive, portable
 from .ledger import Ledger
+from .side import Side
 
 
 class View(Stateful):
@@ -23,6 +24,7 @@ class View(Stateful):
         rejected: Which arms are discoveries.
         budget: The number of pulls planned, or None.
         rule: The name of the rejection rule.
+        side: `features` and `groups` together, each as a table that may have no columns.
     """
 
     def __init__(
@@ -32,11 +34,11 @@ class View(Stateful):
         fdr: float,
         budget: int | None,
         rule: str = "e-bh",
+        side: Side | None = None,
     ):
         self.ledger, self.assumptions, self.fdr, self.budget = ledger, assumptions, fdr, budget
-        self.rule = rule
-        self._arms = ledger.arms.view()
-        self._arms.flags.writeable = False
+        self.rule, self._side = rule, side or Side.blank(len(ledger.arms))
+        self._arms, self.side = _read_only(ledger.arms), Side(*map(_read_only, self._side))
         self.log_e_values: Floats = self._arms["log_e"]
         self.counts: Ints = self._arms["pulls"]
         self.pending: NDArray[np.int32] = self._arms["pending"]
@@ -45,6 +47,17 @@ class View(Stateful):
     @property
     def n_arms(self) -> int:
         return len(self._arms)
+
+    @property
+    def features(self) -> Floats | None:
+        """A row of numbers for each arm, as they were given; None if there are none."""
+        return self.side.features if self.side.features.size else None
+
+    @property
+    def groups(self) -> Ints | None:
+        """Each arm's group, numbered from 0; a row an arm if there are several kinds; or None."""
+        groups = self.side.groups
+        return None if not groups.size else groups[:, 0] if groups.shape[1] == 1 else groups
 
     @property
     def estimates(self) -> Floats:
@@ -61,7 +74,14 @@ class View(Stateful):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickled as they are, the arrays would come back as copies, cut off from the ledger.
-        return View, (portable(self.ledger), self.assumptions, self.fdr, self.budget, self.rule)
+        terms = self.assumptions, self.fdr, self.budget, self.rule
+        return View, (portable(self.ledger), *terms, portable(self._side))
+
+
+def _read_only(array: Any) -> Any:
+    window = array.view()
+    window.flags.writeable = False
+    return window
 
 
 class Policy:

@@ -16,10 +16,13 @@ from ..core.observation import (
     Flat,
     best_unrejected,
     observation_bounds,
+    observation_size,
+    side_entries,
     write_all,
     write_arm,
     write_standing,
 )
+from ..core.side import Side
 from ..evidence import EvidenceKernel, make_evidence
 from ..jit import Bools, Floats, Ints, Records, bind, struct
 from ..jit.intrinsics import prefetch
@@ -129,18 +132,27 @@ class Dealer(Stateful):
     def restart(self, rows: Ints) -> None:
         if self._dealt + rows.size > self._drawn:
             # Few at first, since a user may seed every episode and so drop the rest.
-            ahead = min(2 * self._drawn, _ARMS_DRAWN_AHEAD // self.scenario.n_arms)
+            size = self.scenario.n_arms * (1 + sum(self.instances.side.widths) // 8)
+            ahead = min(2 * self._drawn, _ARMS_DRAWN_AHEAD // size)
             drawn = rows.size if self.scenario.bandit else max(rows.size, ahead)
             spare = draw_instances(self.scenario, self.rng, drawn)
             for row, own in zip(rows, spare.own, strict=False):  # never drawn ahead
                 self.instances.own[row] = own
             restart = bind(Dynamics.restart, self.dynamics, spare.arms, spare.classes)
             self._restart, self._dealt, self._drawn = restart, 0, drawn
+            self._sides = None if spare.side.is_empty else spare.side
         if rows.size:
             for row in rows if self.instances.histories else ():
                 self.instances.histories.pop(row, None)
             self._restart(rows, self._dealt)
+            if self._sides:
+                self._show(rows, self._sides.take(slice(self._dealt, self._dealt + rows.size)))
             self._dealt += rows.size
+
+    def _show(self, rows: Ints, sides: Side) -> None:
+        self.instances.side.put(rows, sides)
+        start = PER_ARM * self.scenario.n_arms
+        self.dynamics.observations[rows, start:-PER_RUN] = side_entries(sides)
 
 
 class Episodes(Seeded):
@@ -163,9 +175,9 @@ class Episodes(Seeded):
         n_arms, assumptions = scenario.n_arms, scenario.assumptions
         check_memory(f"{rows:,} × {n_arms:,} arms", 2 * rows * n_arms * BYTES_PER_ARM)
         self.evidence, self._running = evidence, False
-        self._observations = np.zeros((rows, PER_ARM * n_arms + PER_RUN), np.float32)
+        self._instances, width = Instances.blank(scenario, rows), sum(scenario.side_widths)
+        self._observations = np.zeros((rows, observation_size(n_arms, width)), np.float32)
         self._rejected = np.zeros((rows, n_arms), np.bool_)
-        self._instances = Instances.blank(scenario, rows)
         kernel = make_evidence(evidence).build(assumptions, scenario.fdr, rows * n_arms)
         reward = reward if isinstance(reward, Reward) else Reward(**reward or {})
         self._dynamics = Dynamics(
@@ -180,11 +192,16 @@ class Episodes(Seeded):
             assumptions.epsilon,
         )
 
+    @property
+    def sides(self) -> Side:
+        """The arms' features and groups, with a row for each episode. A reset rewrites it."""
+        return self._instances.side
+
     def _masks(self) -> Bools:
         return ~self._rejected | self._rejected.all(axis=1, keepdims=True)
 
     def _spaces(self, n_arms: int) -> tuple[Any, Any]:
-        bounds = observation_bounds(n_arms, self._scenario.budget)
+        bounds = observation_bounds(n_arms, self._scenario.budget, sum(self.sides.widths))
         return spaces.Box(*bounds, dtype=np.float32), spaces.Discrete(n_arms)
 
     def _seed(self, seed: int | None) -> None:

@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from ..checks import check_arms, check_memory, check_whole
 from ..core.ledger import Ledger
-from ..core.observation import PER_ARM, PER_RUN, Observation
+from ..core.observation import PER_ARM, Observation, observation_size
 from ..evidence.merging import Merge, normalised_weights
 from ..evidence.team import MAX_AGENTS, Pool, Team
 from ..extras import needs_extra
@@ -25,7 +25,7 @@ with needs_extra("multi-agent"):
 
 ByAgent = dict[str, Any]
 _IDLE = -1
-_ESTIMATES = slice(Observation._fields.index("estimates"), -PER_RUN, PER_ARM)
+_ESTIMATE = Observation._fields.index("estimates")
 
 
 class CollaborationEnv(Episodes, ParallelEnv):
@@ -90,7 +90,7 @@ class CollaborationEnv(Episodes, ParallelEnv):
         self._numbers = {agent: number for number, agent in enumerate(self.possible_agents)}
         self.holdings = dict(zip(self.possible_agents, held, strict=True))
         self._entries = {
-            agent: _entries(arms, n_arms)
+            agent: _entries(arms, n_arms, sum(scenario.side_widths))
             for agent, arms in self.holdings.items()
             if holdings is not None
         }
@@ -156,7 +156,7 @@ class CollaborationEnv(Episodes, ParallelEnv):
         observations, locations = {}, self._private.arms["location"]
         for agent in self.agents:
             flat, mask = shared.copy(), is_open.copy()
-            flat[_ESTIMATES] = locations[self._numbers[agent]]
+            flat[_ESTIMATE : PER_ARM * mask.size : PER_ARM] = locations[self._numbers[agent]]
             if agent in self._entries:
                 flat, mask = flat[self._entries[agent]], mask[self.holdings[agent]]
             observations[agent] = {"observation": flat, "action_mask": mask}
@@ -222,7 +222,9 @@ def _checked_holdings(
     return held, holds
 
 
-def _entries(arms: Ints, n_arms: int) -> Ints:
-    """Where these arms, and the run, are in an observation of all the arms."""
+def _entries(arms: Ints, n_arms: int, width: int) -> Ints:
+    """Where these arms, their side, and the run, are in an observation of all the arms."""
     of_arms = PER_ARM * arms[:, None] + np.arange(PER_ARM)
-    return np.append(of_arms, PER_ARM * n_arms + np.arange(PER_RUN))
+    of_side = PER_ARM * n_arms + width * arms[:, None] + np.arange(width)
+    rest = np.arange((PER_ARM + width) * n_arms, observation_size(n_arms, width))
+    return np.concatenate([of_arms.ravel(), of_side.ravel(), rest])

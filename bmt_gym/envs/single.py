@@ -25,7 +25,8 @@ class MultipleTestingEnv(Episodes, gymnasium.Env[Flat, Any]):
 
     Observation: 4K + 4 float32 numbers, which `bmt_gym.split_observation` names. For each arm, its
     log e-value, pull count, robust estimate and rejected flag; then the distance to the next
-    rejection, the log e-value needed for it, the remaining budget and ε.
+    rejection, the log e-value needed for it, the remaining budget and ε. A scenario's features and
+    groups, if it has any, lie between the two.
 
     Reward: the gain in TPR, less the gain in false discovery proportion, less a cost per pull.
     `Reward` has two more terms, which are easier to learn from.

@@ -4,5 +4,14 @@ from .contamination import Contamination
 from .loading import PRESETS, load_any, load_scenario
 from .replay import Replay
 from .scenario import Scenario
+from .structure import Structure
 
-__all__ = ["PRESETS", "Contamination", "Replay", "Scenario", "load_any", "load_scenario"]
+__all__ = [
+    "PRESETS",
+    "Contamination",
+    "Replay",
+    "Scenario",
+    "Structure",
+    "load_any",
+    "load_scenario",
+]

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.side import Side
 from ..jit import Floats, Ints, Records, records
 from .attacks import MIMIC, History
 from .distributions import Distribution, Range
@@ -35,6 +36,7 @@ class Instances(NamedTuple):
     classes: Records
     histories: dict[int, History]  # of the running trials whose attack is a function
     own: list[Any]  # each trial's `OwnBandit`, if the scenario has one
+    side: Side  # the one part that policies may see
 
     @classmethod
     def of(cls, scenario: World, rng: np.random.Generator, arms: Records) -> "Instances":
@@ -45,12 +47,13 @@ class Instances(NamedTuple):
         classes["stand_in"][:, 0] = arms["non_null"].argmax(axis=1)
         classes["stand_in"][:, 1] = arms["non_null"].argmin(axis=1)
         _draw_contamination(scenario, rng, classes)
-        return cls(arms, classes, {}, [])
+        return cls(arms, classes, {}, [], Side.blank(*arms.shape))
 
     @classmethod
     def blank(cls, scenario: Scenario, trials: int) -> "Instances":
         arms, classes = np.zeros((trials, scenario.n_arms), ARM), np.zeros((trials, 2), _CLASS)
-        return cls(arms, classes, {}, [None] * trials if scenario.bandit else [])
+        side = Side.blank(*arms.shape, widths=scenario.side_widths)
+        return cls(arms, classes, {}, [None] * trials if scenario.bandit else [], side)
 
 
 def draw_instances(scenario: Scenario, rng: np.random.Generator, trials: int) -> Instances:
@@ -60,15 +63,23 @@ def draw_instances(scenario: Scenario, rng: np.random.Generator, trials: int) ->
         arms["mean"], arms["origin"] = [each.means for each in own], np.arange(scenario.n_arms)
         threshold = scenario.assumptions.threshold
         arms["non_null"] = arms["mean"] - threshold > 1e-13 * abs(threshold)  # beyond rounding
-        return Instances.of(scenario, rng, arms)._replace(own=own)
-    origin = rng.permuted(np.broadcast_to(np.arange(scenario.n_arms), arms.shape), axis=1)
+        side = Side.blank(*arms.shape, widths=scenario.side_widths)
+        for trial, bandit in enumerate(own):
+            side.put(trial, bandit.side(side.widths))
+        return Instances.of(scenario, rng, arms)._replace(own=own, side=side)
+    if scenario.structure is not None:
+        side, origin = scenario.structure.draw(rng, *arms.shape)
+    else:
+        origin = rng.permuted(np.broadcast_to(np.arange(scenario.n_arms), arms.shape), axis=1)
+        side = Side.blank(*arms.shape, widths=scenario.side_widths)
     arms["origin"] = origin
     if scenario.replay is None:
         _draw_means(scenario, rng, arms, origin)
     else:
         arms["mean"] = scenario.replay.means[origin]
         arms["non_null"] = scenario.replay.non_null(scenario.assumptions.threshold)[origin]
-    return Instances.of(scenario, rng, arms)
+        side = side if side.is_empty else scenario.replay.side.take(origin)
+    return Instances.of(scenario, rng, arms)._replace(side=side)
 
 
 def _draw_means(scenario: Scenario, rng: np.random.Generator, arms: Records, origin: Ints) -> None:

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..checks import MAX_ARMS
+from ..core.side import Side
 from ..jit import Floats
 from ..settings import import_object, name_and_options
 
@@ -52,6 +53,24 @@ class OwnBandit:
             missing = "means" if means is None else "sample method"
             raise ValueError(f"{self.name} has no {missing}; a bandit is {_FORM}")
         self.means = self._checked(means, n_arms)
+
+    def side(self, widths: tuple[int, int] | None = None) -> Side:
+        """From the optional `features` and `groups`, which must have these `widths`, if given."""
+        try:
+            parts = [getattr(self.instance, name, None) for name in Side._fields]
+            parts = [part() if callable(part) else part for part in parts]
+        except Exception as error:
+            self._blame("'s features or groups", error)
+        try:
+            side = Side.of(self.means.size, *parts)
+        except ValueError as error:
+            raise ValueError(f"{self.name}'s {error}") from None
+        if widths not in (None, side.widths):
+            raise ValueError(
+                f"{self.name} must have the same numbers of features and groupings in every "
+                f"instance, and had {widths} and then {side.widths}"
+            )
+        return side
 
     def sample(self, arm: int, rng: np.random.Generator) -> float:
         try:
@@ -120,7 +139,8 @@ def try_out(source: Mapping[str, Any], n_arms: int) -> int:
     for rng in np.random.default_rng(0), np.random.default_rng(0):
         bandit = OwnBandit(source, rng, n_arms)
         ends = [0, bandit.means.size - 1] * 4
-        seen.append(np.append(bandit.means, [bandit.sample(arm, rng) for arm in ends]))
+        samples = [bandit.sample(arm, rng) for arm in ends]
+        seen.append(np.concatenate([bandit.means, samples, *map(np.ravel, bandit.side())]))
     if not np.array_equal(seen[0], seen[1]):
         raise ValueError(
             f"{bandit.name} did not repeat itself from the same seed: take all randomness from the "

@@ -1,11 +1,14 @@
 """Arms whose samples are drawn, with replacement, from a table of real measurements."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from pydantic import model_serializer
 
+from ..core.side import Side
 from ..io.measurements import Measurements, read_cells
+from ..io.side_columns import named_columns, read_side
 from ..io.sources import Columns, TableFile
 from ..jit import Floats, Ints, struct
 
@@ -32,7 +35,25 @@ class Urns(NamedTuple):
 
 
 class Replay(TableFile, Columns):
-    """A table to resample. An arm's true mean is the mean of its recorded values."""
+    """A table to resample. An arm's true mean is the mean of its recorded values.
+
+    Attributes:
+        features: Columns of numbers that describe the arms: names, ranges (`f0..f63`) or patterns.
+        groups: Likewise, columns of labels.
+    """
+
+    features: str | tuple[str, ...] = ()
+    groups: str | tuple[str, ...] = ()
+
+    @model_serializer(mode="wrap")
+    def _as_stored(self, dump: Any) -> dict[str, Any]:
+        """A study's manifest has these only if they are set, which keeps it to format 1."""
+        return {key: value for key, value in dump(self).items() if key not in Side._fields or value}
+
+    @property
+    def side(self) -> Side:
+        assert self.measurements  # reading the table, once, finds its side
+        return vars(self)["_side"]
 
     @cached_property
     def measurements(self) -> Measurements:
@@ -41,6 +62,9 @@ class Replay(TableFile, Columns):
         table = Table(self, self.used())
         names, arms = self.identify(table)
         cells = read_cells(table, self, names, arms)
+        features = named_columns(table, self.features, self.used())
+        groups = named_columns(table, self.groups, self.used())
+        vars(self)["_side"] = Side(*read_side(table, features, groups, names, arms))
         inexact = (cells.counts > 0) & ((cells.low != cells.high) | np.isinf(cells.low))
         for column, rows in zip(self.value_columns, inexact, strict=False):
             table.refuse(column, rows, "is censored or infinite, so there is no mean to simulate")

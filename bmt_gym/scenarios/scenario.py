@@ -1,19 +1,22 @@
 """A problem to simulate: the truth, and what the analyst promises about it."""
 
 import math
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import BeforeValidator, Field, model_serializer, model_validator
 
 from ..assumptions import Assumptions
 from ..checks import MAX_ARMS
 from ..settings import Level
 from .distributions import Distribution, Law, LawOrList, Point, Range, support
-from .own_bandit import as_bandit, try_out
+from .own_bandit import OwnBandit, as_bandit, try_out
 from .replay import Replay
+from .structure import Structure
 from .world import World
 
-_SYNTHETIC = ("non_nulls", "effects", "null_effects", "noise", "scales")
+_SYNTHETIC = ("non_nulls", "effects", "null_effects", "noise", "scales", "structure")
 
 
 class Scenario(World):
@@ -28,10 +31,11 @@ class Scenario(World):
         null_effects: The nulls' means less the threshold: at most 0, or a distribution of that.
         noise: A distribution, which is centred and added to the mean; or "bernoulli".
         scales: Multiplies the noise: a number, a list with one for each arm, or a distribution.
+        structure: A `Structure`: features or groups that bear on which arms are non-null.
         replay: A table to resample, in place of all of the above but `assumptions`.
         bandit: In their place too, a user's own class, `package.module:Name`, or
             `{"name": ..., **options}`. `Name(rng, **options)` draws an instance, which has `means`
-            and `sample(arm, rng)`.
+            and `sample(arm, rng)`, and may have `features` and `groups`.
         contamination: A `Contamination`, or several, of which each episode draws one.
         budget: The most pulls in an episode.
         batch_size: How many pulls `compare` plans before it sees their results.
@@ -45,6 +49,7 @@ class Scenario(World):
     effects: LawOrList = Point(1.0)
     null_effects: Law = Point(0.0)
     scales: LawOrList = Point(1.0)
+    structure: Structure | None = None
     bandit: Annotated[dict[str, Any] | None, BeforeValidator(as_bandit)] = None
     batch_size: Annotated[int, Field(ge=1, le=10_000_000)] = 1
     fdr: Level = 0.05
@@ -67,8 +72,9 @@ class Scenario(World):
 
     @model_serializer(mode="wrap")
     def _as_stored(self, dump: Any) -> dict[str, Any]:
-        """A study's manifest has `bandit` only if there is one, which keeps it to format 1."""
-        return {key: value for key, value in dump(self).items() if key != "bandit" or value}
+        """A study's manifest has these only if they are set, which keeps it to format 1."""
+        optional = "bandit", "structure"
+        return {key: value for key, value in dump(self).items() if key not in optional or value}
 
     def _check_replay(self, replay: Replay) -> None:
         n_arms = len(replay.measurements.names)
@@ -114,6 +120,15 @@ class Scenario(World):
     @property
     def additive_noise(self) -> Distribution | None:
         return super().additive_noise if self.bandit is None else None
+
+    @cached_property
+    def side_widths(self) -> tuple[int, int]:
+        """The numbers of features and of groupings."""
+        if self.bandit is not None:
+            return OwnBandit(self.bandit, np.random.default_rng(0)).side().widths
+        if self.replay is not None:
+            return self.replay.side.widths
+        return self.structure.widths if self.structure else (0, 0)
 
     @property
     def stops_early(self) -> bool:

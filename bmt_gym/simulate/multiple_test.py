@@ -30,6 +30,8 @@ class MultipleTest(Problem):
         super().__init__(scenario)
         if scenario.bandit is not None:  # a whole chunk is drawn at once, which may be costly
             self.chunk_size = min(self.chunk_size, 10)
+        if width := sum(scenario.side_widths):
+            self.chunk_size = max(min(self.chunk_size, 2**22 // (width * scenario.n_arms)), 1)
 
     @staticmethod
     def from_table(file: Path, reading: dict[str, Any], promises: dict[str, Any]) -> Scenario:
@@ -59,7 +61,9 @@ class MultipleTest(Problem):
         return TRIAL.itemsize + 4 * REJECTION.itemsize * non_nulls
 
     def draw(self, rng: np.random.Generator) -> Instances:
-        return draw_instances(self.scenario, rng, self.chunk_size)
+        instances = draw_instances(self.scenario, rng, self.chunk_size)
+        self._sides = instances.side
+        return instances
 
     def prepare(
         self,
@@ -74,7 +78,9 @@ class MultipleTest(Problem):
         rejections = np.zeros(totals.size * self.scenario.n_arms, REJECTION)
         rule = make_rule(method.rule)
         stops = np.zeros((totals.size, 0 if rule.is_live else self.scenario.n_arms))
-        compiled = prepare(self.scenario, method, seed, bandits, totals, rejections, history, stops)
+        compiled = prepare(
+            self.scenario, method, seed, bandits, self._sides, totals, rejections, history, stops
+        )
 
         def play() -> tuple[Records, Records]:
             found = rejections[: compiled(batch)].copy()

@@ -6,7 +6,8 @@ import numpy as np
 
 from ..core.driver import Driver, Loop
 from ..core.method import Method
-from ..jit import Floats, Ints, Records, bind, records
+from ..core.side import Side
+from ..jit import Callback, Floats, Ints, Records, bind, records
 from ..scenarios import Scenario
 from ..scenarios.bandit import Bandit
 
@@ -20,11 +21,13 @@ def prepare(
     method: Method,
     seed: np.random.SeedSequence,
     bandits: Bandit,
+    sides: Side,
     trials: Records,
     rejections: Records,
     history: Records,
     stops: Floats,
 ) -> Callable[..., int]:
+    side = Side(*(part[0].copy() for part in sides))
     driver = Driver(
         method.make_policy(),
         scenario.n_arms,
@@ -32,17 +35,31 @@ def prepare(
         scenario.fdr,
         evidence=method.evidence,
         rule=method.rule,
+        features=side,
         budget=scenario.budget,
         seed=seed,
         allow_invalid=True,
     )
     driver.reserve(scenario.budget)
     history = np.zeros(0, PULL) if history is None else history
-    return bind(_play, bandits, driver.loop, trials, rejections, history, stops)
+    show_side = Callback.to(lambda row: side.put(..., sides.take(row)))
+    return bind(
+        _play,
+        bandits,
+        show_side,
+        not side.is_empty,
+        driver.loop,
+        trials,
+        rejections,
+        history,
+        stops,
+    )
 
 
 def _play(
     bandits: Bandit,
+    show_side: Callback,
+    has_side: bool,
     loop: Loop,
     trials: Records,
     rejections: Records,
@@ -53,6 +70,8 @@ def _play(
     ledger, tally, found = loop.ledger, loop.ledger.tally[0], 0
     for row in range(trials.size):
         bandit = bandits.row(row)
+        if has_side:
+            show_side.call((row,))
         loop.restart()
         while not bandit.finished(tally.pulls):
             planned = batch[: min(batch.size, bandit.budget - tally.pulls)]

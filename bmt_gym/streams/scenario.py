@@ -65,6 +65,8 @@ class StreamScenario(World):
 
     def _check_replay(self, replay: StreamReplay) -> None:
         self._refuse_beside_replay("best", "rest", "noise")
+        if replay.features or replay.groups:
+            raise ValueError("features and groups are for one multiple test, not for a stream")
         replay.check_experiments()
         _ = replay.measurements  # so that a bad cell is reported now
         listed = replay.sizes.size
