@@ -1,0 +1,11 @@
+"""Learns from features and groups which arms are likely to hold an effect.
+
+sums → `EffectSize` → a likelihood ratio for each arm
+     → `FeatureModel`, which weighs `Flat`, `Slope` and `Regions` → a `Forecast` for each arm
+     → `Guided`, an index for single pulls, or the planner of rounds
+"""
+
+from .effect_size import EffectSize
+from .model import FeatureModel, Forecast
+
+__all__ = ["EffectSize", "FeatureModel", "Forecast"]

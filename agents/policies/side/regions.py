@@ -1,0 +1,155 @@
+"""The account in which effects crowd into some groups, or some neighbourhoods."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bmt_gym.jit import Floats, bind, kernel
+
+from .trees import Forest
+from .tuning import Tuning
+
+_RATES = 8
+_BELOW = np.log([1 / 40, 1 / 10, 1 / 3, 1, 1, 1, 1, 1])
+_ABOVE = np.array([0, 0, 0, 0, 0.3, 0.58, 0.8, 1])
+_FIRST_JUMPS = np.array([0.1, 0.1, 0.1, 0.1, 0.25, 0.25, 0.25, 0.25])
+
+
+class _Work(NamedTuple):
+    """Each array ends in an axis of rates."""
+
+    odds: Floats
+    jumps: Floats  # the number expected in a tree
+    found: Floats  # and the number that the samples suggest, in all the trees
+    of_arms: Floats  # likelihoods
+    of_nodes: Floats  # likelihoods of the arms beneath on the way up; then posterior chances
+    messages: Floats  # from each node to its parent
+
+
+class Regions:
+    """Each region of a tree has a rate of effects: its parent's or, now and then, a new one.
+
+    On a grid of rates that is a hidden Markov tree, whose exact posterior takes one pass up and one
+    down. How often regions jump to each rate is learned by EM. Several random trees are averaged,
+    which blurs their edges, and so follows smooth structure at any scale.
+    """
+
+    def __init__(self, forest: Forest, tuning: Tuning) -> None:
+        self.forest, self.tuning = forest, tuning
+        (self.trees, n_arms), nodes = forest.leaves.shape, forest.sizes.size
+        hazards = forest.sizes**tuning.region_size * (forest.parents >= 0)
+        self.hazards = hazards * self.trees / max(hazards.sum(), 1)
+        by_rate = (np.zeros(_RATES) for _ in range(3))
+        self.work = _Work(*by_rate, *(np.zeros((rows, _RATES)) for rows in (n_arms, nodes, nodes)))
+        self.work.jumps[:] = tuning.hot_regions * _FIRST_JUMPS
+        self.chances, self.doubts = np.zeros((2, n_arms))
+
+    def update(self, ratios: Floats, usual_log_odds: float) -> None:
+        work, tuning = self.work, self.tuning
+        logs = usual_log_odds + _BELOW + _ABOVE * max(1.8 - usual_log_odds, 2.0)
+        np.exp(logs, out=work.odds)
+        infer = bind(_infer, self.forest, work)
+        exposure = infer(self.hazards, ratios, logs, self.chances, self.doubts)
+        guess = tuning.region_weight * tuning.hot_regions * _FIRST_JUMPS
+        weight = tuning.region_weight + exposure / self.trees
+        work.jumps[:] = (guess + work.found / self.trees) / weight
+
+
+def _infer(
+    forest: Forest,
+    work: _Work,
+    hazards: Floats,
+    ratios: Floats,
+    logs: Floats,
+    chances: Floats,
+    doubts: Floats,
+) -> float:
+    """Fills in the forecasts and `work.found`. Returns the hazard that the jumps came from."""
+    _gather(forest, work, ratios)
+    _pass_up(forest, work, hazards)
+    exposure = _pass_down(forest, work, hazards)
+    for arm in range(ratios.size):
+        total = chance = mean = square = 0.0
+        for rate in range(_RATES):
+            work.messages[0, rate] = 0.0
+        for tree in range(len(forest.leaves)):
+            leaf = np.uint64(forest.leaves[tree, arm])
+            for rate in range(_RATES):
+                work.messages[0, rate] += work.of_nodes[leaf, rate]
+        for rate in range(_RATES):
+            weight = work.messages[0, rate] / work.of_arms[arm, rate]
+            total += weight
+            chance += weight * work.odds[rate] / (1 + work.odds[rate])
+            mean += weight * logs[rate]
+            square += weight * logs[rate] ** 2
+        chances[arm], doubts[arm] = chance / total, square / total - (mean / total) ** 2
+    return exposure
+
+
+@kernel
+def _gather(forest: Forest, work: _Work, ratios: Floats) -> None:
+    nodes = work.of_nodes
+    for node in range(len(nodes)):
+        for rate in range(_RATES):
+            nodes[node, rate] = 1.0
+    for arm in range(ratios.size):
+        ratio = ratios[arm]
+        for rate in range(_RATES):
+            odds = work.odds[rate]
+            work.of_arms[arm, rate] = (1 + odds * ratio) / ((1 + odds) * max(ratio, 1.0))
+        for tree in range(len(forest.leaves) if ratio != 1 else 0):
+            _absorb(nodes, np.uint64(forest.leaves[tree, arm]), work.of_arms, arm)
+
+
+@kernel
+def _absorb(nodes: Floats, node: Any, factors: Floats, row: int) -> None:
+    total = 0.0
+    for rate in range(_RATES):
+        nodes[node, rate] = nodes[node, rate] * factors[row, rate] + 1e-290
+        total += nodes[node, rate]
+    if total < 1e-50:
+        for rate in range(_RATES):
+            nodes[node, rate] /= total
+
+
+@kernel
+def _pass_up(forest: Forest, work: _Work, hazards: Floats) -> None:
+    nodes = work.of_nodes
+    for node in range(len(nodes) - 1, -1, -1):
+        if forest.parents[node] >= 0:
+            total = jumped = 0.0
+            for rate in range(_RATES):
+                total += nodes[node, rate]
+                jumped += nodes[node, rate] * work.jumps[rate]
+            jumped *= hazards[node]
+            scale = 1 / (total + jumped)
+            for rate in range(_RATES):
+                nodes[node, rate] *= scale
+                work.messages[node, rate] = nodes[node, rate] + jumped * scale
+            _absorb(nodes, np.uint64(forest.parents[node]), work.messages, node)
+
+
+@kernel
+def _pass_down(forest: Forest, work: _Work, hazards: Floats) -> float:
+    nodes, exposure, all_jumps = work.of_nodes, 0.0, 0.0
+    for rate in range(_RATES):
+        work.found[rate] = 0.0
+        all_jumps += work.jumps[rate]
+    for node in range(len(nodes)):
+        parent, total = forest.parents[node], 0.0
+        if parent < 0:
+            for rate in range(_RATES):
+                nodes[node, rate] /= (1 + work.odds[rate]) ** 2
+                total += nodes[node, rate]
+            for rate in range(_RATES):
+                nodes[node, rate] /= total
+            continue
+        for rate in range(_RATES):  # the parent's chances, but for this node's message
+            work.messages[node, rate] = nodes[parent, rate] / work.messages[node, rate]
+            total += work.messages[node, rate]
+        for rate in range(_RATES):
+            jump = total * hazards[node] * work.jumps[rate] * nodes[node, rate]
+            work.found[rate] += jump
+            nodes[node, rate] = nodes[node, rate] * work.messages[node, rate] + jump
+        exposure += hazards[node] / (1 + hazards[node] * all_jumps)
+    return exposure

@@ -1,0 +1,74 @@
+"""The account in which effects lie where a linear function of the features is high."""
+
+import math
+
+import numpy as np
+
+from bmt_gym.jit import Floats, bind
+
+from .tuning import Tuning
+
+_INTERCEPT, _INTERCEPT_VARIANCE = -1.6, 0.6  # for a score of unit variance
+_DAMPING = 0.8
+
+
+class Slope:
+    """Probit regression on labels that are known only by their likelihood ratios.
+
+    Arm i holds an effect with chance Φ(c + w·xᵢ), and w is normal, with a variance that follows the
+    evidence (MacKay's update). Expectation propagation stands a Gaussian factor, or site, in for
+    each arm's samples. Dividing it out again gives the arm's forecast from the others alone.
+    """
+
+    def __init__(self, columns: Floats, tuning: Tuning) -> None:
+        self.tuning, self.variance = tuning, tuning.first_slope
+        self.design = np.vstack([np.ones(len(columns)), columns.T])
+        self.sites = np.zeros((2, len(columns)))  # precisions, and precisions times means
+        self.cavities = np.zeros((2, len(columns)))  # of the score: means and variances
+        self.chances, self.doubts = np.zeros((2, len(columns)))
+        self._solve()
+
+    def update(self, ratios: Floats) -> None:
+        bind(_match_moments, self.sites, self.cavities, self.chances)(ratios)
+        self._solve()
+
+    def _solve(self) -> None:
+        design, tuning, width = self.design, self.tuning, len(self.design) - 1
+        precision, pull = (design * self.sites[0]) @ design.T, design @ self.sites[1]
+        prior, spread = width / self.variance, 1 + self.variance
+        precision.flat[width + 2 :: width + 2] += prior
+        precision[0, 0] += 1 / (_INTERCEPT_VARIANCE * spread)
+        pull[0] += _INTERCEPT / (_INTERCEPT_VARIANCE * math.sqrt(spread))
+        covariance = np.linalg.inv(precision)
+        weights = covariance @ pull
+        np.dot(weights, design, out=self.cavities[0])
+        np.einsum("ca,ca->a", covariance @ design, design, out=self.cavities[1])
+        bind(_divide_out, self.sites, self.cavities, self.chances, self.doubts)()
+        settled = width - prior * (covariance.trace() - covariance[0, 0])
+        squares = width * (weights[1:] @ weights[1:]) + tuning.slope_weight * tuning.first_slope
+        self.variance = min(squares / (settled + tuning.slope_weight), 100.0)
+
+
+def _match_moments(sites: Floats, cavities: Floats, chances: Floats, ratios: Floats) -> None:
+    for arm in range(ratios.size):
+        if ratios[arm] == 1 and sites[1, arm] == 0:
+            continue
+        mean, variance, excess = cavities[0, arm], cavities[1, arm], ratios[arm] - 1
+        spread = 1 + variance
+        density = math.exp(-mean * mean / (2 * spread)) / math.sqrt(2 * math.pi * spread)
+        slope = excess * density / (1 + excess * chances[arm])
+        curvature = max(slope * (slope + mean / spread), 0.0)  # a negative one could diverge
+        kept = 1 - curvature * variance
+        sites[0, arm] += _DAMPING * (curvature / kept - sites[0, arm])
+        sites[1, arm] += _DAMPING * ((slope + mean * curvature) / kept - sites[1, arm])
+
+
+def _divide_out(sites: Floats, cavities: Floats, chances: Floats, doubts: Floats) -> None:
+    for arm in range(chances.size):
+        mean, variance = cavities[0, arm], cavities[1, arm]
+        widening = 1 / max(1 - variance * sites[0, arm], 1e-6)
+        cavities[0, arm] = mean = (mean - variance * sites[1, arm]) * widening
+        cavities[1, arm] = variance = variance * widening
+        z = mean / math.sqrt(1 + variance)
+        chances[arm] = min(max(math.erfc(-z / math.sqrt(2)) / 2, 1e-12), 1 - 1e-9)
+        doubts[arm] = variance / (1 + variance) * (2.5 + z * z)  # Φ's slope in log odds, squared
