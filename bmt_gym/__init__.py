@@ -34,6 +34,7 @@ from .streams.replay import StreamReplay
 from .streams.results import StreamComparison
 from .streams.scenario import StreamScenario, load_stream
 from .study import StudyResults, open_study, run_study
+from .study.suite import SuiteResults, run_suite
 
 __version__ = "0.1.0"
 __all__ = [
@@ -57,6 +58,7 @@ __all__ = [
     "StreamView",
     "Structure",
     "StudyResults",
+    "SuiteResults",
     "View",
     "analyze",
     "calibrate",
@@ -75,6 +77,7 @@ __all__ = [
     "parallel_env",
     "plan",
     "run_study",
+    "run_suite",
     "split_observation",
     "split_stream_observation",
 ]

@@ -6,10 +6,12 @@ from .console import App, Version, run
 from .listing import list_command
 from .plan import plan_command
 from .study import run_command
+from .suite import suite_command
 
 app = App(no_args_is_help=True)
 app.command("analyze")(analyze_command)
 app.command("compare")(compare_command)
+app.command("suite")(suite_command)
 app.command("run")(run_command)
 app.command("plan")(plan_command)
 app.command("list")(list_command)

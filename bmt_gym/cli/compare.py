@@ -28,10 +28,7 @@ def _stream(text: str, metavar: str) -> Any:
 
 def compare_command(
     scenario: Annotated[str, typer.Argument(help="A preset, a TOML file, or a CSV to resample.")],
-    method: Annotated[
-        list[str] | None,
-        _option("POLICY[/EVIDENCE[/RULE]], package.module:Class or a TOML file. Repeatable."),
-    ] = None,
+    method: options.Methods = None,
     trials: Annotated[int | None, _option("By default 500, or fewer for large budgets.")] = None,
     seed: int = 0,
     workers: Annotated[int, _option("The number of processes.")] = 1,

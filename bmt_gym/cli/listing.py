@@ -10,6 +10,7 @@ from ..fdr import ONLINE_RULES
 from ..fdr.rules import RULES, make_rule
 from ..scenarios import PRESETS
 from ..scenarios.attacks import ATTACKS
+from ..scenarios.loading import TASK_PRESETS, summary_of
 from ..settings import import_object
 from ..streams.method import StreamMethod
 from ..streams.problem import Stream
@@ -20,6 +21,7 @@ def list_command() -> None:
     """List the scenarios, policies, kinds of evidence, rules and attacks."""
     sections = {
         "Scenario": _summaries(PRESETS),
+        "Suite task": _summaries(TASK_PRESETS),
         "Policy": _policies(Method),
         "Evidence": _headlines({name: import_object(at) for name, at in EVIDENCE.items()}),
         "Rule": {name: make_rule(name).summary for name in RULES},
@@ -38,8 +40,7 @@ def list_command() -> None:
 
 
 def _summaries(presets: dict[str, Path]) -> dict[str, str]:
-    texts = {name: file.read_text(encoding="utf-8") for name, file in presets.items()}
-    return {name: text.partition("\n")[0].removeprefix("# ") for name, text in texts.items()}
+    return {name: summary_of(file) for name, file in presets.items()}
 
 
 def _policies(kind: type[Method]) -> dict[str, str]:

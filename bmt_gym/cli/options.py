@@ -86,6 +86,10 @@ Independent = Annotated[
         "An arm's noise is independent of its pair's control's. By ranks: a row's values are."
     ),
 ]
+Methods = Annotated[
+    list[str] | None,
+    typer.Option(help="POLICY[/EVIDENCE[/RULE]], package.module:Class or a TOML file. Repeatable."),
+]
 Fdr = Annotated[float | None, typer.Option(help="The FDR level; by default 0.05.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 

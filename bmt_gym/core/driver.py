@@ -84,7 +84,7 @@ class Driver(AskAndTell):
             )
         if self._watches_bounds and assumptions.bounds and not allow_invalid:
             self._check_bounds(BoundsCheck(assumptions, ledger.arms, FALSE_ALARMS, one_sided=True))
-        self._started = False
+        self._started, self._has_e_values = False, evidence.is_e_process
 
     @property
     def discoveries(self) -> list[int]:
@@ -108,8 +108,8 @@ class Driver(AskAndTell):
             raise ValueError(self._halt)
         usual = make_rule("closed-e-bh") if self.rule == E_BH else self.rule
         judge, view = usual if rule is None else make_rule(rule), self.view
-        if self.rule.freezes == "bh" and judge != self.rule:
-            raise ValueError("an agent under the rule 'bh' has p-values, which no other rule takes")
+        if (self.rule.freezes == "bh" or not self._has_e_values) and judge != self.rule:
+            raise ValueError("this agent holds p-values, which no rule but its own takes")
         log_e, counts = self.log_e_values, view.counts.copy()
         is_own = judge == self.rule and judge.is_live
         rejected = view.rejected.copy() if is_own else judge.apply(log_e, view.fdr, self._weights)

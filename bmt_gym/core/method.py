@@ -14,6 +14,8 @@ from ..fdr.rules import make_rule
 from ..settings import Settings, import_object, name_and_options, read_toml, unknown
 from .policy import Policy, as_compiled
 
+_SHORT_NAMES = {"t-test": "uniform/t-test/final-bh"}
+
 
 class Method(Settings):
     """One contender in a comparison.
@@ -71,9 +73,10 @@ def load_method(source: Any, kind: type[Method] = Method) -> Method:
         return kind(**files_beside(read_toml(source), Path(source).expanduser().parent))
     if not isinstance(source, str):
         return kind(policy=source)
+    spelled = _SHORT_NAMES.get(source, source)
     if source.count("/") > 2:
         raise ValueError(f"a method is POLICY[/EVIDENCE[/RULE]] or a TOML file, not {source!r}")
-    parts = zip(("policy", "evidence", "rule"), source.split("/"), strict=False)
+    parts = zip(("policy", "evidence", "rule"), spelled.split("/"), strict=False)
     return load_method({**dict(parts), "label": source}, kind)
 
 

@@ -14,6 +14,7 @@ EVIDENCE = {
     "catoni": "bmt_gym.evidence.catoni:Catoni",
     "hoeffding": "bmt_gym.evidence.hoeffding:Hoeffding",
     "jamieson-jain": "bmt_gym.evidence.jamieson_jain:JamiesonJain",
+    "t-test": "bmt_gym.evidence.t_test:TTest",
     "team": "bmt_gym.evidence.team:Team",
 }
 
@@ -29,8 +30,10 @@ def make_evidence(source: Any, rule: Any = "e-bh") -> Evidence:
         source = source(**options)
     if not isinstance(source, Evidence):
         return Custom(process=source, options=options)
-    if rule != "bh" and not source.is_e_process:
-        raise ValueError(f"{type(source).__name__} gives p-values, so it needs the rule 'bh'")
+    if rule not in ("bh", "final-bh") and not source.is_e_process:
+        raise ValueError(
+            f"{type(source).__name__} gives p-values, so it needs the rule 'bh' or 'final-bh'"
+        )
     return source
 
 

@@ -15,6 +15,7 @@ Freezing = Literal["e-bh", "bh", "alone", "never"]
 RULES = {
     "e-bh": "bmt_gym.fdr.rules:E_BH",
     "bh": "bmt_gym.fdr.rules:BH",
+    "final-bh": "bmt_gym.fdr.rules:FINAL_BH",
     "closed-e-bh": "bmt_gym.fdr.closed:RULE",
     "e-holm": "bmt_gym.fdr.holm:RULE",
 }
@@ -59,6 +60,7 @@ class Rule(NamedTuple):
 
 E_BH = Rule(ebh, summary="e-BH, whose discoveries only grow")
 BH = Rule(ebh, "bh", "Benjamini-Hochberg on always-valid p-values; it lacks e-BH's guarantee")
+FINAL_BH = Rule(ebh, "never", "Benjamini-Hochberg, once, on the p-values at the stop")
 
 
 def make_rule(source: Any) -> Rule:

@@ -12,13 +12,20 @@ from .world import World
 Source = str | Path | type | Scenario
 
 
-def presets_beside(module_file: str) -> dict[str, Path]:
-    """The scenario files in `presets/`, by name. Each opens with a comment that sums it up."""
-    files = Path(module_file).with_name("presets").glob("*.toml")
+def presets_beside(module_file: str, folder: str = "presets") -> dict[str, Path]:
+    """The scenario files in a folder, by name. Each opens with a comment that sums it up."""
+    files = Path(module_file).with_name(folder).glob("*.toml")
     return dict(sorted((file.stem, file) for file in files))
 
 
+def summary_of(file: Path) -> str:
+    first = file.read_text(encoding="utf-8-sig").partition("\n")[0]
+    return first.removeprefix("# ") if first.startswith("# ") else ""
+
+
 PRESETS = presets_beside(__file__)
+TASK_PRESETS = presets_beside(__file__, "tasks")
+TASK_FOLDER = Path(__file__).with_name("tasks")
 
 
 class Kind:
@@ -75,6 +82,7 @@ def load_any(source: Any, /, **changes: Any) -> Any:
         missing = ValueError(f"there is no file {path}")
         raise missing if path.suffix else unknown("scenario", source, presets)
     fields = read_toml(path)
+    fields.pop("task", None)  # for the suite alone
     replay = fields.get("replay")
     if isinstance(replay, dict) and isinstance(replay.get("file"), str):
         replay["file"] = path.parent / replay["file"]

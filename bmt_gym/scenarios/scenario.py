@@ -39,6 +39,7 @@ class Scenario(World):
         contamination: A `Contamination`, or several, of which each episode draws one.
         budget: The most pulls in an episode.
         batch_size: How many pulls `compare` plans before it sees their results.
+        delay: How many further batches it plans before they arrive.
         fdr: The level of e-BH.
         stop: "budget", or "all-found" to end as soon as every non-null arm is rejected.
     """
@@ -52,6 +53,7 @@ class Scenario(World):
     structure: Structure | None = None
     bandit: Annotated[dict[str, Any] | None, BeforeValidator(as_bandit)] = None
     batch_size: Annotated[int, Field(ge=1, le=10_000_000)] = 1
+    delay: Annotated[int, Field(ge=0)] = 0
     fdr: Level = 0.05
     stop: Literal["budget", "all-found"] = "budget"
 

@@ -53,6 +53,11 @@ def compare(
     return problem.results(problem.scenario, seed, runs)
 
 
+def listed(given: Any) -> Sequence[Any]:
+    """Several things, or one as a list of one."""
+    return given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+
+
 def plan_comparison(problem: Problem, sources: Any, trials: int | None) -> tuple[list[Method], int]:
     """The methods and the number of trials, with defaults filled in, checked before any runs."""
     if trials is None:
@@ -60,9 +65,7 @@ def plan_comparison(problem: Problem, sources: Any, trials: int | None) -> tuple
     trials = check_whole("trials", trials, 1, MAX_TRIALS)
     if sources is None:
         sources = problem.default_methods()
-    if isinstance(sources, str) or not isinstance(sources, Sequence):
-        sources = [sources]
-    methods = [load_method(source, problem.method) for source in sources]
+    methods = [load_method(source, problem.method) for source in listed(sources)]
     labels = [method.label for method in methods]
     if not methods:
         raise ValueError("give at least one method")

@@ -148,7 +148,7 @@ class Comparison(Results):
     def _doubts(self) -> list[str]:
         return doubts(self.scenario)
 
-    def _objection(self, method: Method) -> str | None:
+    def objection(self, method: Method) -> str | None:
         return make_evidence(method.evidence, method.rule).objection(self.scenario.assumptions)
 
     def _fdr_series(self, outcome: Outcome) -> tuple[Floats, Floats]:

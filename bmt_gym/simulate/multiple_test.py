@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..assumptions import Assumptions, require_promises
+from ..checks import check_memory
 from ..core.method import Method
 from ..evidence import make_evidence
 from ..fdr.rules import make_rule
@@ -14,6 +15,7 @@ from ..jit import Records
 from ..scenarios import PRESETS, Replay, Scenario
 from ..scenarios.bandit import Bandit
 from ..scenarios.instances import Instances, draw_instances
+from ..scenarios.loading import TASK_PRESETS
 from .comparison import Comparison
 from .play import REJECTION, TRIAL, prepare
 from .problem import Play, Problem
@@ -22,7 +24,7 @@ from .stops import rescore
 
 class MultipleTest(Problem):
     scenario: Scenario
-    model, presets, method, results = Scenario, PRESETS, Method, Comparison
+    model, presets, method, results = Scenario, PRESETS | TASK_PRESETS, Method, Comparison
     misplaced = "that is not a stream of experiments, like stream-gaussian"
     fewest_trials = 10
 
@@ -74,7 +76,10 @@ class MultipleTest(Problem):
         history: Records = None,
     ) -> Play:
         """`history`, an array of `PULL` records, receives the last trial's pulls."""
-        totals, batch = np.zeros(len(trials), TRIAL), np.zeros(self.scenario.batch_size, np.int64)
+        totals, size = np.zeros(len(trials), TRIAL), self.scenario.batch_size
+        in_flight = min(self.scenario.delay, (self.scenario.budget - 1) // size) + 1
+        check_memory("the batches whose results are delayed", 8 * in_flight * size)
+        batches = np.zeros(in_flight * size, np.int64)
         rejections = np.zeros(totals.size * self.scenario.n_arms, REJECTION)
         rule = make_rule(method.rule)
         stops = np.zeros((totals.size, 0 if rule.is_live else self.scenario.n_arms))
@@ -83,7 +88,7 @@ class MultipleTest(Problem):
         )
 
         def play() -> tuple[Records, Records]:
-            found = rejections[: compiled(batch)].copy()
+            found = rejections[: compiled(batches, size)].copy()
             if stops.size:
                 found = rescore(rule, self.scenario.fdr, stops, bandits.arms, totals, found)
             found["trial"] += trials.start

@@ -65,18 +65,25 @@ def _play(
     rejections: Records,
     history: Records,
     stops: Floats,
-    batch: Ints,
+    batches: Ints,
+    size: int,
 ) -> int:
+    """`batches` is a ring, with room for each batch of `size` whose results are outstanding."""
     ledger, tally, found = loop.ledger, loop.ledger.tally[0], 0
     for row in range(trials.size):
         bandit = bandits.row(row)
         if has_side:
             show_side.call((row,))
         loop.restart()
+        asked = start = 0
         while not bandit.finished(tally.pulls):
-            planned = batch[: min(batch.size, bandit.budget - tally.pulls)]
+            planned = batches[start : start + min(size, bandit.budget - asked)]
             loop.ask_batch(planned)
-            for arm in planned:
+            asked += planned.size
+            start = start + size if start + size < batches.size else 0
+            if start and not tally.pulls:
+                continue  # the ring is still filling
+            for arm in batches[start : start + min(size, bandit.budget - tally.pulls)]:
                 value = bandit.pull(arm)
                 loop.receive(arm, value)
                 if tally.pulls <= history.size:

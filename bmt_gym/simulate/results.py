@@ -91,7 +91,7 @@ class Results:
         """What a reader should know before trusting these results, as sentences."""
         notes = self._doubts()
         for label, method in self.methods.items():
-            if objection := self._objection(method):
+            if objection := self.objection(method):
                 notes.append(f"{label} has no FDR guarantee here: {objection}.")
             if self.fdr_exceeded[label]:
                 notes.append(f"{label} did not keep the FDR under {self.scenario.fdr:g}.")
@@ -157,7 +157,8 @@ class Results:
         """The cautions that follow from the scenario alone."""
         raise NotImplementedError
 
-    def _objection(self, method: Method) -> str | None:
+    def objection(self, method: Method) -> str | None:
+        """Why a method has no guarantee here, if so."""
         raise NotImplementedError
 
     def _fdr_series(self, outcome: Outcome) -> tuple[Floats, Floats]:

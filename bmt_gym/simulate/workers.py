@@ -10,12 +10,22 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
+from ..checks import check_whole
 from ..extras import needs_extra
 
 Result = TypeVar("Result")
 
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 _CONNECT_SECONDS = 10
+
+
+def count_workers(workers: int | None, scheduler: str | None) -> int:
+    """The local processes to use: by default, one for each core."""
+    import loky
+
+    if workers is not None and scheduler is not None:
+        raise ValueError("give workers or a scheduler, not both")
+    return loky.cpu_count() if workers is None else check_whole("workers", workers, 1, 1024)
 
 
 def run_all(

@@ -139,7 +139,7 @@ class StreamComparison(Results):
         laws = self.scenario.best, self.scenario.rest
         return broken_promises(self.scenario, [law.support() for law in laws if law])
 
-    def _objection(self, method: Method) -> str | None:
+    def objection(self, method: Method) -> str | None:
         return make_sequence(method.evidence, self.scenario.assumptions).objection()
 
     def _fdr_series(self, outcome: Outcome) -> tuple[Floats, Floats]:

@@ -2,27 +2,33 @@
 
 import functools
 import importlib.metadata
+import json
 import math
+import os
 import re
 import sys
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from ..core.method import Method, installed_policies
 from ..io.files import file_digest
 from ..jit.fingerprint import LIBRARIES, SOURCE, own_source, users_sources
 from ..settings import name_and_options
-from .study_file import Cell, Study
+from .study_file import Cell
 
 FORMAT_VERSION = 1
 
 
-def make_manifest(study: Study, cells: list[Cell]) -> dict[str, Any]:
+def make_manifest(seed: int, cells: list[Cell]) -> dict[str, Any]:
     own_source()
+    # Nothing tells what a Python object would do next time, so no later run may match this one.
+    has_objects = any(_holds_objects(method) for cell in cells for method in cell.methods)
     return {
+        **({"a run of methods given as objects, not by name": uuid4().hex} if has_objects else {}),
         "format_version": FORMAT_VERSION,
         "settings": {
-            "seed": study.seed,
+            "seed": seed,
             "scenarios": {cell.name: _describe_cell(cell) for cell in cells},
         },
         "seeding": "each chunk of trials uses SeedSequence(seed, spawn_key=(first trial,))",
@@ -39,11 +45,21 @@ def versions() -> dict[str, str]:
 
 def describe_method(method: Method) -> dict[str, Any]:
     """A method's settings, with a digest of each file and each user's module that it rests on."""
+    if _holds_objects(method):
+        return {"label": method.label}
     described = describe_setting(method.model_dump())
     name, _ = name_and_options(method.policy)
     point = installed_policies(method.entry_points).get(name)
     sources = users_sources([point.module]) if point else None
     return described | {"modules": sources} if sources else described
+
+
+def _holds_objects(method: Method) -> bool:
+    try:
+        json.dumps(dict(method), default=os.fspath)
+    except TypeError:
+        return True
+    return False
 
 
 def _describe_cell(cell: Cell) -> dict[str, Any]:

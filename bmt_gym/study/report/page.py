@@ -2,13 +2,11 @@
 
 import base64
 import io
-import math
 import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import matplotlib
 import numpy as np
 import pandas as pd
@@ -19,6 +17,7 @@ from ...simulate.results import Results
 from ...simulate.workers import run_all
 from ..ranking import standings
 from .sweeps import Point, sweep_figures
+from .templates import write_page
 
 # Fixed identifiers and no dates make a figure's files the same on every run; journals want Type 42.
 _STYLE: Any = {"svg.hashsalt": "bmt-gym", "pdf.fonttype": 42}
@@ -57,10 +56,9 @@ class Report:
         sweeps = [self._plan(name, draw) for name, draw in sweep_figures(self.points)]
         self._draw_all(workers)
         kinds = dict.fromkeys(point.measures for point in self.points)
-        environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-        environment.filters["number"] = _number
-        template = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
-        page = environment.from_string(template).render(
+        write_page(
+            self.folder / "report.html",
+            "study.html",
             title=title,
             rankings=[_overall([p for p in self.points if p.measures == kind]) for kind in kinds],
             sweeps=sweeps,
@@ -69,8 +67,6 @@ class Report:
             source=source,
             versions=versions,
         )
-        with atomically(self.folder / "report.html") as path:
-            path.write_text(page, encoding="utf-8")
 
     def _plan(self, name: str, draw: Callable[[], Figure]) -> dict[str, str]:
         """Note a figure, to be drawn with all the others."""
@@ -123,9 +119,3 @@ def _overall(points: list[Point]) -> list[dict[str, Any]]:
     )
     record = record.assign(slowdown=np.exp(record["slowdown"]), marked=record["exceeded"] > 0)
     return record.sort_values(["marked", "mean_rank"]).reset_index().to_dict("records")
-
-
-def _number(value: Any, spec: str = ",.0f", missing: str = "–") -> str:
-    if pd.isna(value) or not math.isfinite(value):
-        return missing
-    return format(value, spec).replace("-", "−")

@@ -1,0 +1,70 @@
+"""`bmt-gym suite`."""
+
+import contextlib
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..study.suite import SuiteResults, run_suite
+from . import options
+from .console import show, table
+from .study import Scheduler, Workers, resumable
+
+
+def suite_command(
+    method: options.Methods = None,
+    quick: Annotated[bool, typer.Option("--quick", help="Run an eighth of the trials.")] = False,
+    task: Annotated[
+        list[str] | None,
+        typer.Option(help="Only this task, tag or scenario file of your own. Repeatable."),
+    ] = None,
+    skip: Annotated[
+        list[str] | None, typer.Option(help="Not this task or tag. Repeatable.")
+    ] = None,
+    data: Annotated[Path | None, typer.Option(help="A folder with the real tables.")] = None,
+    seed: int = 0,
+    out: Annotated[
+        Path | None, typer.Option(help="A folder for the report, and to resume.")
+    ] = None,
+    as_json: options.Json = False,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Score methods, by default adaptive, on the benchmark suite."""
+    with resumable(out is not None), contextlib.redirect_stdout(sys.stderr):  # a policy may print
+        results = run_suite(
+            method or "adaptive",
+            quick=quick,
+            tasks=task or (),
+            skip=skip or (),
+            data=data,
+            seed=seed,
+            out=out,
+            workers=workers,
+            scheduler=scheduler,
+            progress=True,
+        )
+    if as_json:
+        print(json.dumps(results.to_records(), indent=2))
+    else:
+        _show_tables(results)
+    where = f"The report is {out / 'report.html'}" if out else "--out FOLDER saves a report."
+    show(*results.notes, where, stderr=as_json)
+
+
+def _show_tables(results: SuiteResults) -> None:
+    order = results.scores["method"]
+    by_task = table("final TPR", "reference", *order)
+    for name, rows in results.tasks.groupby("task", sort=False):
+        cells = (
+            f"{row.tpr:.2f}{f' (FDR {row.fdr:.2f})' * row.fdr_exceeded}"
+            for row in rows.set_index("method").loc[order].itertuples()
+        )
+        by_task.add_row(name, f"{rows['reference'].iloc[0]:.2f}", *cells)
+    scores = table("method", "score", "worst task", "its score")
+    for row in results.scores.itertuples():
+        scores.add_row(row.method, f"{row.score:.3f}", row.worst_task, f"{row.worst_score:.2f}")
+    show(by_task, scores)

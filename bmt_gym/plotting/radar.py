@@ -1,0 +1,30 @@
+"""A radar chart of the suite's scores."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from pandas import DataFrame
+
+from .curves import line_styles, plain_text
+
+
+def radar_figure(by_tag: DataFrame, scores: list[float]) -> Figure:
+    """A spoke for each row, and a line for each column, which is labelled with its score."""
+    figure = Figure(figsize=(8.5, 5.2), layout="constrained")
+    axes = figure.add_subplot(projection="polar", theta_offset=np.pi / 2, theta_direction=-1)
+    angles = np.linspace(0, 2 * np.pi, len(by_tag), endpoint=False)
+    around = [*range(angles.size), 0]
+    methods = zip(by_tag.items(), scores, line_styles(), strict=False)
+    for place, ((method, values), score, style) in enumerate(methods):
+        look = {"linewidth": 1.3 if place else 2.6, "zorder": 3 if place else 4, **style}
+        label = plain_text(f"{score:.2f}  {method}")
+        axes.plot(angles[around], values.to_numpy()[around], marker=".", label=label, **look)
+    axes.set_xticks(angles, by_tag.index)
+    for text, side in zip(axes.get_xticklabels(), np.sin(angles).round(6), strict=True):
+        text.set_horizontalalignment("left" if side > 0 else "right" if side < 0 else "center")
+    axes.set_yticks([0.25, 0.5, 0.75, 1], ["0.25", "0.5", "0.75", "1"], color="grey", size=8)
+    axes.set(ylim=(0, 1.03), rlabel_position=180 / angles.size)
+    axes.tick_params(axis="x", pad=0)
+    axes.grid(color="#ddd")
+    axes.spines["polar"].set_visible(False)
+    figure.legend(loc="outside right center", frameon=False, title="score", alignment="left")
+    return figure

@@ -1,0 +1,118 @@
+"""From each task's trials to one score."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...simulate.intervals import rate_limits
+from ...simulate.results import frame
+from .selection import Entry
+from .tasks import our_tasks
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+
+def task_score(tpr: float, reference: float, fdr_exceeded: bool) -> float:
+    """The TPR over the reference's, at most 1; and 0 for a method that lost the FDR."""
+    return 0.0 if fdr_exceeded else 1.0 if tpr >= reference else tpr / reference
+
+
+def task_rows(entry: Entry, results: Any, labels: list[str]) -> Iterator[dict[str, Any]]:
+    """A row for each of `labels`. Any other method of the comparison is a yardstick."""
+    summaries = {summary.method: summary for summary in results.summaries}
+    if any(summary.tpr is None for summary in summaries.values()):
+        raise ValueError(f"{entry.name} has no non-null arms, so there is no TPR to score")
+    others = (summary.tpr for label, summary in summaries.items() if label not in labels)
+    reference = max(others) if entry.reference is None else entry.reference
+    for label in labels:
+        summary, lost = summaries[label], results.fdr_exceeded[label]
+        with_effects = int(np.count_nonzero(results.outcomes[label].trials["non_nulls"]))
+        error = np.nan if summary.tpr_error is None else summary.tpr_error
+        low, high = rate_limits(summary.tpr, error, with_effects)
+        yield {
+            "method": label,
+            "task": entry.name,
+            "version": entry.task.version,
+            "summary": entry.task.summary,
+            "tags": list(entry.task.tags),
+            "trials": summary.trials,
+            "score": task_score(summary.tpr, reference, lost),
+            "reference": reference,
+            "tpr": summary.tpr,
+            "tpr_low": float(low),
+            "tpr_high": float(high),
+            "fdr": summary.fdr,
+            "fdr_exceeded": bool(lost),
+            "objection": results.objection(results.methods[label]),
+        }
+
+
+class SuiteResults:
+    """What `run_suite` returns.
+
+    Attributes:
+        tasks: A row for each method and task: its score, the TPR with 95% limits, the FDR, and an
+            `objection` that says why the method has no guarantee there, if so.
+    """
+
+    def __init__(self, rows: list[dict[str, Any]], seed: int, quick: bool) -> None:
+        self.seed, self.quick, self._rows = seed, quick, rows
+        self.tasks = frame(rows)
+
+    def __repr__(self) -> str:
+        return "\n".join([self.scores.to_string(index=False), *self.notes])
+
+    @cached_property
+    def scores(self) -> "DataFrame":
+        """A row for each method, best first: its mean score over the tasks, and its worst task."""
+        groups = self.tasks.groupby("method", sort=False)
+        worst = self.tasks.loc[groups["score"].idxmin()].set_index("method")
+        table = groups.agg(score=("score", "mean"), fdr_lost_in=("fdr_exceeded", "sum"))
+        table = table.assign(worst_task=worst["task"], worst_score=worst["score"])
+        return table.sort_values("score", ascending=False, kind="stable").reset_index()
+
+    @cached_property
+    def by_tag(self) -> "DataFrame":
+        """The mean score, with a row for each tag and a column for each method."""
+        table = self.tasks.explode("tags").pivot_table("score", "tags", "method", sort=False)
+        return table[self.scores["method"]]
+
+    @property
+    def notes(self) -> list[str]:
+        """Which tasks the score covers, and which methods have no guarantee."""
+        covered, known = list(self.tasks["task"].unique()), our_tasks()
+        missing = [name for name in known if name not in covered]
+        ours = [name for name in covered if name in known]
+        coverage = f"The score covers {len(ours)} of the suite's {len(known)} tasks"
+        if missing and ours:
+            fewer = len(missing) < len(ours)
+            coverage += f": {'all but ' * fewer}{', '.join(missing if fewer else ours)}"
+        if own := [name for name in covered if name not in known]:
+            coverage += f"; and your own {', '.join(own)}"
+        notes = [f"{coverage}."]
+        if self.quick:
+            notes.append("A quick run is noisier, and so scores a little lower.")
+        doubted = self.tasks.groupby(["method", "objection"], sort=False).size()
+        for (method, objection), count in doubted.items():
+            where = "" if count == len(covered) else f" in {count} task(s)"
+            notes.append(f"{method} has no FDR guarantee{where}: {objection}.")
+        return notes
+
+    def figure(self) -> "Figure":
+        """A radar chart of `by_tag`."""
+        from ...plotting.radar import radar_figure  # on demand, since it loads Matplotlib
+
+        return radar_figure(self.by_tag, self.scores["score"].tolist())
+
+    def to_records(self) -> list[dict[str, Any]]:
+        """What `--json` prints: each of `scores`, with its `tags` and `tasks`."""
+        records = self.scores.to_dict("records")
+        for record in records:
+            own = [row.copy() for row in self._rows if row["method"] == record["method"]]
+            record["tags"] = self.by_tag[record["method"]].to_dict()
+            record["tasks"] = {row.pop("task"): row for row in own if row.pop("method") is not None}
+        return records

@@ -1,0 +1,76 @@
+"""Which tasks a run of the suite covers, and what each is scored against."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ...core.method import Method, load_method
+from ...scenarios import Scenario, load_scenario
+from ...settings import unknown
+from .tasks import Task, our_tasks
+
+REFERENCES = Path(__file__).with_name("references.json")
+RULE = "closed-e-bh"  # every task has a fixed budget, and so one final report
+_YARDSTICKS = ("informed", "halving", "uniform", "e-process", "mean-based", "ucb", "thompson")
+_MOST_THOMPSON_ARMS = 500  # it draws for every arm at every pull
+
+
+class Entry(NamedTuple):
+    """A task as it is run. A user's own has no stored reference."""
+
+    name: str
+    task: Task
+    scenario: Scenario
+    reference: float | None
+
+
+def suite_method(source: Any) -> Method:
+    """A method that names no rule is scored by the suite's."""
+    method = load_method(source)
+    return (
+        method
+        if "rule" in method.model_fields_set
+        else method.replace(rule=RULE, label=method.label)
+    )
+
+
+def yardsticks(scenario: Scenario) -> list[Method]:
+    """The methods of which the best is a task's reference."""
+    few_arms = scenario.n_arms <= _MOST_THOMPSON_ARMS
+    names = [name for name in _YARDSTICKS if few_arms or name != "thompson"]
+    return [Method(policy=name, rule=RULE, label=f"reference: {name}") for name in names]
+
+
+def select(wanted: Sequence[Any], skipped: Sequence[str], data: str | Path | None) -> list[Entry]:
+    """`wanted` has tasks, tags and scenario files; by default, every task that can be run."""
+    ours, folder = our_tasks(), None if data is None else Path(data).expanduser()
+    tables = {name: task.table for name, task in ours.items() if task.table}
+    absent = {name for name, table in tables.items() if not (folder and (folder / table).exists())}
+    if folder and absent == tables.keys():
+        raise ValueError(f"{folder} has none of {', '.join(dict.fromkeys(tables.values()))}")
+    files = [Path(part) for part in wanted if str(part).lower().endswith(".toml")]
+    names = [str(part) for part in wanted if Path(part) not in files]
+    for name in absent.intersection(names):
+        raise ValueError(f"{name} replays {tables[name]}: name its folder with --data")
+    chosen = (_named(names, ours) if wanted else set(ours)) - absent - _named(skipped, ours)
+    stored = json.loads(REFERENCES.read_bytes())
+    entries = [
+        Entry(name, task, task.scenario(folder), stored[name]["tpr"])
+        for name, task in ours.items()
+        if name in chosen
+    ]
+    for file in dict.fromkeys(files):
+        scenario = load_scenario(file)
+        entries.append(Entry(str(file), Task.read(file), scenario, None))
+    if not entries:
+        raise ValueError("no task is left to run; those tagged real need --data")
+    return entries
+
+
+def _named(names: Sequence[str], tasks: dict[str, Task]) -> set[str]:
+    known = dict.fromkeys([*tasks, *(tag for task in tasks.values() for tag in task.tags)])
+    for name in names:
+        if name not in known:
+            raise unknown("task or tag", name, known)
+    return {name for name, task in tasks.items() if {name, *task.tags} & set(names)}

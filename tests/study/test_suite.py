@@ -1,0 +1,117 @@
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+import bmt_gym
+from bmt_gym.cli import app
+from bmt_gym.jit.fingerprint import digest
+from bmt_gym.settings import read_toml
+from bmt_gym.study.suite.selection import REFERENCES
+from bmt_gym.study.suite.tasks import our_tasks
+
+TASKS = our_tasks()
+STORED = json.loads(REFERENCES.read_bytes())
+QUICK = {"quick": True, "workers": 1}
+
+
+class Forger:
+    def __init__(self, assumptions):
+        self.log_e = 0.0
+
+    def update(self, value):
+        self.log_e += 5
+        return self.log_e
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_a_task_keeps_its_promises_and_has_a_reference_of_its_own_version(name):
+    task, stored = TASKS[name], STORED[name]
+    assert stored["version"] == task.version
+    assert stored["digest"] == digest(read_toml(task.file) | {"task": None})
+    assert stored["tpr"] >= 0.6
+    assert stored["tpr"] <= 0.95 or name == "dense-rounds"  # whose budget suits the t-test
+    if not task.table:
+        assert bmt_gym.load_scenario(name) == task.scenario()
+        assert task.scenario().stop == "budget"
+        cautions = bmt_gym.Comparison(task.scenario(), 0, []).cautions
+        assert not any("breaks the assumptions" in caution for caution in cautions)
+
+
+def test_scores_are_compares_tprs_over_the_references_and_zero_for_a_lost_fdr():
+    forger = bmt_gym.Method(policy="uniform", evidence=Forger, label="forger")
+    methods = ["uniform", "uniform/auto/e-bh", forger, "t-test"]
+    results = bmt_gym.run_suite(methods, tasks=["five-arms", "dense-rounds"], **QUICK)
+    rows = results.tasks.set_index(["method", "task"])
+    closed = bmt_gym.compare("dense-rounds", "uniform/auto/closed-e-bh", trials=25).summary
+    dense = rows.loc["uniform", "dense-rounds"]
+    assert dense["tpr_low"] < dense["tpr"] == closed["tpr"][0] < dense["tpr_high"]
+    assert dense["tpr"] > rows["tpr"]["uniform/auto/e-bh", "dense-rounds"]
+    assert dense["score"] == dense["tpr"] / STORED["dense-rounds"]["tpr"]
+    assert (rows["tpr"]["forger"] == 1).all()
+    assert (rows["score"]["forger"] == 0).all()
+    scores = results.scores.set_index("method")
+    assert scores["score"]["uniform"] == pytest.approx(rows["score"]["uniform"].mean())
+    assert scores["worst_task"]["uniform"] == rows["score"]["uniform"].idxmin()
+    assert results.by_tag["uniform"]["dense"] == dense["score"]
+    assert (
+        f"covers 2 of the suite's {len(TASKS)} tasks: dense-rounds, five-arms" in results.notes[0]
+    )
+    assert "t-test has no FDR guarantee: a t-test needs" in results.notes[-1]
+
+
+def test_the_command_prints_json_writes_a_report_and_resumes(tmp_path):
+    method = tmp_path / "method.toml"
+    method.write_text('policy = "uniform"\nlabel = "=<b>mine</b>"')
+    out = tmp_path / "out"
+    command = f"suite --quick --json --workers 1 --task delay --skip rounds --out {out} --method"
+    first = CliRunner().invoke(app, [*command.split(), str(method)], catch_exceptions=False)
+    [record] = json.loads(first.stdout)
+    assert list(record["tasks"]) == [record["worst_task"]] == ["delayed-pulls"]
+    assert record["tasks"]["delayed-pulls"].keys() >= {"tpr", "fdr", "version", "reference"}
+    assert "=&lt;b&gt;mine" in (out / "report.html").read_text(encoding="utf-8")
+    assert "'=<b>mine" in (out / "tasks.csv").read_text(encoding="utf-8")
+    written = {piece: piece.stat().st_mtime_ns for piece in out.glob("pieces/*")}
+    assert CliRunner().invoke(app, [*command.split(), str(method)]).stdout == first.stdout
+    assert written == {piece: piece.stat().st_mtime_ns for piece in out.glob("pieces/*")}
+
+
+def test_a_task_of_your_own_is_scored_against_yardsticks_run_beside_it(tmp_path):
+    file = tmp_path / "mine.toml"
+    file.write_text('base = "five-arms"\nbudget = 100\ntask = { trials = 60, tags = ["mine"] }')
+    [row] = bmt_gym.run_suite("uniform", tasks=file, workers=1).tasks.itertuples()
+    assert (row.trials, row.tags) == (60, ["mine"])
+    assert row.tpr < row.reference < 1
+    assert row.score == row.tpr / row.reference
+
+
+def test_real_tables_are_run_only_when_pointed_to(real_data, tmp_path):
+    results = bmt_gym.run_suite("uniform", tasks="captions-559", data=real_data, **QUICK)
+    assert results.tasks["task"].tolist() == ["captions-559"]
+    lines = (real_data / "captions-559-ratings.csv").read_text().splitlines()
+    (tmp_path / "captions-559-ratings.csv").write_text("\n".join(lines[:-1]))
+    with pytest.raises(ValueError, match="is not the suite's"):
+        bmt_gym.run_suite(tasks="real", data=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"tasks": "two-round"}, "did you mean 'two-rounds'"),
+        ({"tasks": "captions-540"}, "name its folder with --data"),
+        ({"tasks": "real"}, "no task is left"),
+        ({"data": "nowhere"}, "has none of captions-540.csv"),
+        ({"methods": "uniform/catoni"}, "use --skip"),
+        ({"methods": []}, "at least one method"),
+    ],
+)
+def test_mistakes_are_named_before_anything_runs(options, message):
+    with pytest.raises(ValueError, match=message):
+        bmt_gym.run_suite(**options)
+
+
+def test_a_run_of_python_objects_is_never_resumed(tmp_path):
+    forger = bmt_gym.Method(policy="uniform", evidence=Forger)
+    bmt_gym.run_suite(forger, tasks="five-arms", out=tmp_path, **QUICK)
+    with pytest.raises(ValueError, match="given as objects, not by name"):
+        bmt_gym.run_suite(forger, tasks="five-arms", out=tmp_path, **QUICK)
