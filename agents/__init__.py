@@ -9,6 +9,8 @@ from .learned import Learned, SB3Policy
 from .policies.adaptive import Adaptive
 from .policies.e_process import EProcess
 from .policies.even_split import EvenSplit
+from .policies.halving import Halving
+from .policies.informed import Informed
 from .policies.lucb import LUCB
 from .policies.mean_based import MeanBased
 from .policies.thompson import Thompson
@@ -24,6 +26,8 @@ __all__ = [
     "EBHAgent",
     "EProcess",
     "EvenSplit",
+    "Halving",
+    "Informed",
     "Learned",
     "MABWiserPolicy",
     "MeanBased",

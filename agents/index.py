@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bmt_gym.core.ledger import Ledger
-from bmt_gym.core.policy import CompiledPolicy, PolicyKernel, View
+from bmt_gym.core.policy import CompiledPolicy, PolicyKernel, View, announce
 from bmt_gym.jit import Ints, struct
 from bmt_gym.jit.tournament import Tournament
 
@@ -19,7 +19,8 @@ class IndexPolicy(CompiledPolicy):
 
     An arm's score may change only when that arm is asked for or told. An index with state of its
     own also has `clear(ledger)` and `learn(ledger, arm, value)`; `learn` returns True to have every
-    arm scored again. Ties go to the first arm.
+    arm scored again, and so does `expect(ledger, size, cap)`, if it has that too: see
+    `Policy.expect`. Ties go to the first arm.
     """
 
     def index(self, view: View) -> Any:
@@ -59,6 +60,10 @@ class Ranking(NamedTuple):
         self.scorer.clear(ledger)
         self.asked[0] = -1
         self.score_all(ledger)
+
+    def expect(self, ledger: Ledger, size: int, cap: int) -> None:
+        if announce(self.scorer, ledger, size, cap):
+            self.score_all(ledger)
 
     def choose(self, ledger: Ledger) -> int:
         tournament, stale = self.tournament, self.asked[0]

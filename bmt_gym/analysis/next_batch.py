@@ -6,10 +6,11 @@ import numpy as np
 
 from ..assumptions import Assumptions
 from ..core.driver import Driver
+from ..core.loop import Loop
 from ..core.method import Method
 from ..evidence.resumption import Resumption
 from ..io.measurements import Measurements
-from ..jit import Bools, Floats
+from ..jit import Bools, Floats, bind
 from .records import Records
 from .statistics import evidence_of, unit_values
 
@@ -62,8 +63,9 @@ def plan(
     # Policies pass over rejected arms, so an arm that has had its share is shown as one.
     closed, pending = driver.loop.ledger.arms["rejected"], driver.view.pending
     closed |= found
-    chosen = []
-    for _ in range(min(request.size, request.repeats * int((~closed).sum()))):
+    chosen, size = [], min(request.size, request.repeats * int((~closed).sum()))
+    bind(Loop.expect, driver.loop)(size, min(request.repeats, size))
+    for _ in range(size):
         if not closed[arm := driver.ask()]:
             chosen.append(arm)
             closed[arm] = pending[arm] >= request.repeats

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from ..evidence import EvidenceKernel
 from ..jit import Floats, Ints, struct
 from .ledger import Ledger
-from .policy import PolicyKernel
+from .policy import PolicyKernel, announce
 
 
 @struct
@@ -40,7 +40,13 @@ class Loop(NamedTuple):
         self.receive(arm, value)
         self.ledger.settle()
 
+    def expect(self, size: int, cap: int) -> None:
+        """Let the policy hear that `size` arms are about to be asked for, none over `cap` times."""
+        announce(self.policy, self.ledger, size, cap)
+
     def ask_batch(self, arms: Ints) -> None:
+        if arms.size > 1:
+            self.expect(arms.size, arms.size)
         for position in range(arms.size):
             arms[position] = self.ask()
 

@@ -4,11 +4,13 @@ import math
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numba.extending import overload
 from numpy.typing import NDArray
 
 from ..assumptions import Assumptions
 from ..checks import check_number, check_whole
 from ..jit import Bools, Callback, Floats, Ints, bind, struct
+from ..jit.internals import INLINED
 from ..jit.state import Exclusive, Stateful, exclusive, portable
 from .ledger import Ledger
 from .side import Side
@@ -90,6 +92,9 @@ class Policy:
     def reset(self, view: View, rng: np.random.Generator) -> None:
         """Begin a trial. Take any randomness from `rng`."""
 
+    def expect(self, view: View, size: int, cap: int) -> None:
+        """Hear that `size` choices come next, as one batch with room for `cap` pulls of an arm."""
+
     def choose(self, view: View) -> int:
         """The arm to pull. In a batch, `view.pending` includes the choices made so far."""
         raise NotImplementedError(f"{type(self).__name__} needs a choose(view) method")
@@ -99,11 +104,27 @@ class Policy:
 
 
 class PolicyKernel(Protocol):
-    """A policy as a `struct`, which compiled loops call directly."""
+    """A policy as a `struct`, which compiled loops call directly. See also `announce`."""
 
     def start(self, ledger: Ledger) -> None: ...
     def choose(self, ledger: Ledger) -> int: ...
     def observe(self, ledger: Ledger, arm: int, value: float) -> None: ...
+
+
+def announce(listener: Any, ledger: Ledger, size: int, cap: int) -> Any:
+    """Call a struct's `expect(ledger, size, cap)`, which is optional. Without one, gives False."""
+    return hasattr(listener, "expect") and listener.expect(ledger, size, cap)
+
+
+@overload(announce, jit_options=INLINED, strict=False)
+def _compile_announce(listener: Any, *_: Any) -> Any:
+    if hasattr(listener.instance_class, "expect"):
+        return lambda listener, ledger, size, cap: listener.expect(ledger, size, cap)
+    return lambda listener, ledger, size, cap: False
+
+
+def _expect(kernel: Any, ledger: Ledger, size: int, cap: int) -> None:
+    announce(kernel, ledger, size, cap)
 
 
 class CompiledPolicy(Policy, Exclusive):
@@ -122,6 +143,11 @@ class CompiledPolicy(Policy, Exclusive):
         self._samples = 0
         self._make_room()
         bind(type(self._kernel).start, self._kernel, self._ledger)()
+
+    @exclusive
+    def expect(self, view: View, size: int, cap: int) -> None:
+        size, cap = check_whole("size", size, 1), check_whole("cap", cap, 1)
+        bind(_expect, self._kernel, self._ledger)(size, cap)
 
     @exclusive
     def choose(self, view: View) -> int:
@@ -147,12 +173,16 @@ class CompiledPolicy(Policy, Exclusive):
 @struct
 class _PythonKernel(NamedTuple):
     on_start: Callback
+    on_expect: Callback
     on_choose: Callback
     on_observe: Callback
     observes: bool
 
     def start(self, ledger: Ledger) -> None:
         self.on_start.call(())
+
+    def expect(self, ledger: Ledger, size: int, cap: int) -> None:
+        self.on_expect.call((size, cap))
 
     def choose(self, ledger: Ledger) -> int:
         return int(self.on_choose.call(()))
@@ -173,6 +203,7 @@ class _PythonPolicy(CompiledPolicy):
         self.subject = f"the arm chosen by {type(self.policy).__name__}"
         return _PythonKernel(
             Callback.to(self._on_start),
+            Callback.to(self._on_expect),
             Callback.to(self._on_choose),
             Callback.to(self._on_observe),
             _defines(self.policy, "observe", Policy),
@@ -181,6 +212,10 @@ class _PythonPolicy(CompiledPolicy):
     def _on_start(self) -> None:
         if hasattr(self.policy, "reset"):
             self.policy.reset(self.view, self.rng)
+
+    def _on_expect(self, size: int, cap: int) -> None:
+        if hasattr(self.policy, "expect"):
+            self.policy.expect(self.view, size, cap)
 
     def _on_choose(self) -> int:
         return check_whole(self.subject, self.policy.choose(self.view), 0, self.view.n_arms - 1)
@@ -199,7 +234,8 @@ def as_compiled(policy: Policy) -> CompiledPolicy:
     if isinstance(policy, type) or not callable(getattr(policy, "choose", None)):
         raise ValueError(f"a policy must be an instance with a choose(view) method, not {policy!r}")
     if isinstance(policy, CompiledPolicy) and not any(
-        _defines(policy, method, CompiledPolicy) for method in ("reset", "choose", "observe")
+        _defines(policy, method, CompiledPolicy)
+        for method in ("reset", "expect", "choose", "observe")
     ):
         return policy
     return _PythonPolicy(policy)

@@ -28,8 +28,11 @@ def prepare(
     stops: Floats,
 ) -> Callable[..., int]:
     side = Side(*(part[0].copy() for part in sides))
+    policy = method.make_policy()
+    if hasattr(policy, "told"):  # a yardstick, which may know the laws but never a trial's arms
+        policy.told(scenario)
     driver = Driver(
-        method.make_policy(),
+        policy,
         scenario.n_arms,
         scenario.assumptions,
         scenario.fdr,

@@ -1,0 +1,99 @@
+"""Kinds of arm: how common each is, how soon it can be told apart, and how its evidence grows."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from bmt_gym import Assumptions
+from bmt_gym.evidence.design import design
+from bmt_gym.jit import Floats
+
+_NEAREST_REACH, _FURTHEST_REACH = 6.0, 12.0
+_PLAIN = 4.0  # a drift that one sample reveals; larger ones are drawn in towards it
+_LEAST_NOISE = 0.01
+
+_design = functools.lru_cache(maxsize=64)(design)
+
+
+def reach_of(assumptions: Assumptions) -> float:
+    """How many `scale`s from the threshold a value may lie, and still be averaged with others."""
+    rare = max(assumptions.epsilon, 1e-9) ** (-1 / assumptions.moment)
+    furthest = _FURTHEST_REACH
+    if assumptions.bounds is not None:
+        furthest = np.abs(np.array(assumptions.bounds) - assumptions.threshold).max()
+        furthest *= 1.001 / assumptions.scale
+    return float(min(max(rare, _NEAREST_REACH), furthest))
+
+
+class Model(NamedTuple):
+    """An arm's samples as a random walk with unit variance, whose drift depends on its kind.
+
+    After n samples the walk stands at z√n. Each bet of `auto` evidence gains, in the log, a
+    straight-line function of the walk's steps, and some noise of its own.
+    """
+
+    prior: Floats
+    drifts: Floats
+    gains: Floats  # by kind and bet: the mean log factor
+    slopes: Floats  # by kind and bet: how it changes with a step
+    log_weights: Floats  # of the bets
+    jitter: Floats  # by kind: the variance of the best bet's own noise, in steps
+    growth: Floats  # by kind: the best bet's gain, or 0 for a kind that is never found
+
+    @classmethod
+    def of(cls, prior: Floats, points: Floats, masses: Floats, promised: Assumptions) -> "Model":
+        """From each kind's law: a row of `masses`, at `points` in `scale`s above the threshold."""
+        bets, weights = _design(promised)
+        reach = reach_of(promised)
+        near = masses * (np.abs(points) <= reach) + 1e-9 * masses
+        clipped = points.clip(-reach, reach)
+        means = (near * clipped).sum(axis=1) / near.sum(axis=1)
+        steps = clipped - means[:, None]
+        noise = np.sqrt((near * steps**2).sum(axis=1) / near.sum(axis=1)).clip(_LEAST_NOISE)
+        logs = np.log(bets.factors(points, promised.moment))
+        gains = np.einsum("kp,kpb->kb", masses, logs)
+        slopes = np.einsum("kp,kpb->kb", near * steps / noise[:, None], logs).clip(1e-9)
+        kinds, best = np.arange(len(gains)), gains.argmax(axis=1)
+        spread = (masses * (logs[kinds, :, best] - gains[kinds, best, None]) ** 2).sum(axis=1)
+        jitter = (spread / slopes[kinds, best] ** 2 - 1).clip(0, 25)
+        growth = np.where(gains[kinds, best] > 1e-7, gains[kinds, best], 0.0)
+        return cls(prior, _drifts(means, noise), gains, slopes, np.log(weights), jitter, growth)
+
+    def likelihoods(self, counts: Floats, z: Floats) -> Floats:
+        """Log likelihoods by count, z and kind."""
+        return -0.5 * (z[:, None] - np.sqrt(counts)[:, None, None] * self.drifts) ** 2
+
+    def log_e(self, counts: Floats, z: Floats) -> Floats:
+        """By count and z, the log e-value of an arm that stands there and can be found."""
+        kinds = self.growth > 0
+        shares = normalised(self.likelihoods(counts, z)[..., kinds])
+        level = shares @ (self.gains - self.slopes * self.drifts[:, None])[kinds]
+        rise = shares @ self.slopes[kinds]
+        n = counts[:, None, None]
+        logs = self.log_weights + n * level + np.sqrt(n) * z[:, None] * rise
+        top = logs.max(axis=-1)
+        log_e = top + np.log(np.exp(logs - top[..., None]).sum(axis=-1))
+        return np.maximum.accumulate(log_e, axis=1) + 1e-6 * z
+
+
+class Beliefs(NamedTuple):
+    model: Model
+    chances: Floats  # by arm and kind
+
+
+def normalised(logs: Floats) -> Floats:
+    """Chances along the last axis, from their logarithms up to a constant."""
+    chances = np.exp(np.maximum(logs - logs.max(axis=-1, keepdims=True), -60))
+    return chances / chances.sum(axis=-1, keepdims=True)
+
+
+def _drifts(means: Floats, noise: Floats) -> Floats:
+    """Distances from the threshold, each stretch measured in the noise that holds along it."""
+    order = means.argsort()
+    means, noise = means[order], noise[order]
+    along = np.append(0, np.cumsum(np.diff(means) * 2 / (noise[1:] + noise[:-1])))
+    nearest = np.abs(means).argmin()
+    along += means[nearest] / noise[nearest] - along[nearest]
+    excess = (np.abs(along) - _PLAIN).clip(0)
+    return (along - np.sign(along) * (excess - 0.3 * np.log1p(excess)))[order.argsort()]

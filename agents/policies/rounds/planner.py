@@ -1,0 +1,104 @@
+"""Chooses how many samples each arm gets in a round."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from bmt_gym import View
+from bmt_gym.jit import Floats, Ints
+
+from .last_round import chances_of_rejection
+from .lookahead import Lookahead
+from .market import sell, whole_samples
+from .model import Beliefs
+from .schedule import Schedule
+from .walks import Walks
+
+# Tuned by scripts/tune_policies.py.
+_CLOSED_SLACK = 0.15
+
+_COARSE, _FINE = 9, 32  # sample sizes considered in later rounds, and in this one
+
+
+def plan_round(view: View, believe: Callable[[float], Beliefs], size: int, cap: int) -> Ints:
+    """Each arm's samples, at most `cap`. They add up to `size`, or less if no more would help."""
+    plan = np.zeros(view.n_arms, np.int64)
+    if size >= view.n_arms and not (view.pulls or view.log_e_values.any()):
+        # With nothing known, an even round is safe, and teaches most about the effects.
+        return np.minimum((size + np.arange(view.n_arms)) // view.n_arms, cap)
+    schedule = Schedule.of(view, size)
+    supplies = schedule.supplies
+    model, chances = believe(view.pulls + supplies.sum())
+    arms = np.flatnonzero(~view.rejected)
+    if not (arms.size and model.growth.any()):
+        return plan
+    bar_for = functools.partial(_bar, view, view.n_arms - arms.size)
+    hope, most = _prospects(Beliefs(model, chances[arms]), view, arms, supplies.sum(), bar_for)
+    if supplies.size == 1 and arms.size > size:  # the others could get no sample
+        promise = chances[arms] @ np.sqrt(model.growth)
+        arms = arms[np.argpartition(-promise - 1e3 * (view.pending[arms] > 0), size)[:size]]
+    beliefs, log_e = Beliefs(model, chances[arms]), view.log_e_values[arms].clip(-1e6, 1e6)
+    counts, pending = view.counts[arms].astype(float), view.pending[arms].astype(np.int64)
+    most = max(min(max(most, 4 * size / arms.size), supplies.max() * cap / size), 2)
+    fewest = max(min(size / arms.size / 3, most / 30), 1)
+    walks = Walks.of(model, counts.min(), counts.max() + pending.max() + 2 * most)
+    top = min(most, cap)
+    sizes = np.append(0, np.unique(np.geomspace(min(fewest, top), top, _FINE).round()))
+    sell_to_arms = functools.partial(sell, buyers=np.ones(arms.size), sizes=sizes, supply=size)
+    if supplies.size == 1:
+        for _ in range(3):
+            to_come = pending[:, None] + sizes
+            values = chances_of_rejection(beliefs, walks, counts, log_e, to_come, bar_for(hope))
+            sale = sell_to_arms(values)
+            fewer, more = (values[np.arange(arms.size), at].sum() for at in (sale.fewer, sale.more))
+            hope = fewer + sale.mix * (more - fewer)
+    else:
+        coarse = np.append(0, np.geomspace(fewest, max(most, pending.max() + 1), _COARSE))
+        values = Lookahead(beliefs, walks, counts, log_e, coarse).values(schedule, bar_for, hope)
+        sale = sell_to_arms(_refined(values, coarse, sizes, pending))
+    plan[arms] = whole_samples(sale, sizes, size, cap)
+    return plan
+
+
+def _bar(view: View, found: int, more: float) -> float:
+    """The log e-value that an arm needs, if about `more` further arms reach it."""
+    total = min(found + more + math.exp(-more / 2), view.n_arms)
+    rivals: float = view.n_arms
+    if view.rule == "closed-e-bh":  # only the arms left out weigh on the weakest
+        rivals = min(rivals, rivals - total + 1 + _CLOSED_SLACK * total)
+    return math.log(rivals / (view.fdr * total))
+
+
+def _prospects(
+    beliefs: Beliefs, view: View, arms: Ints, supply: float, bar_for: Callable[[float], float]
+) -> tuple[float, float]:
+    """The most discoveries that `supply` could buy, and the most samples worth giving one arm."""
+    growth = beliefs.model.growth
+    order = np.argsort(-growth)[: np.count_nonzero(growth)]
+    chances, growth = beliefs.chances[:, order], growth[order]
+    numbers = chances.sum(axis=0)
+    bar = bar_for(numbers.sum()) + 2
+    costs = np.cumsum((bar - view.log_e_values[arms]).clip(1, 2 * bar) @ chances / growth)
+    hope = np.interp(supply, np.append(0, costs), np.append(0, np.cumsum(numbers)))
+    weakest = min(int(np.searchsorted(costs, supply / 2)), growth.size - 1)
+    return float(hope) + 1e-6, 2 * bar / growth[weakest]
+
+
+def _refined(values: Floats, coarse: Floats, sizes: Floats, pending: Ints) -> Floats:
+    """Values at `pending` + `sizes`, by cubic interpolation between the `coarse` sizes."""
+    refined = np.zeros((len(values), sizes.size))
+    for held in np.unique(pending):
+        wanted = held + sizes
+        place = np.interp(np.log(wanted.clip(1e-9)), np.log(coarse[1:]), np.arange(_COARSE))
+        gap = np.abs(place - np.arange(-1, _COARSE + 1)[:, None])
+        inner, outer = (1.5 * gap - 2.5) * gap**2 + 1, -0.5 * (gap - 1) * (gap - 2) ** 2
+        weights = np.where(gap < 1, inner, outer * (gap < 2))
+        weights[1:3] += [[2], [-1]] * weights[0]  # past either end, values carry straight on
+        weights[-3:-1] += [[-1], [2]] * weights[-1]
+        begun = np.minimum(wanted / coarse[1], 1)
+        refined[pending == held] = values[pending == held] @ np.vstack(
+            [1 - begun, begun * weights[1:-1]]
+        )
+    return refined

@@ -1,0 +1,93 @@
+"""The share of the arms that is of each kind, learned from all of them together.
+
+A free fit cannot tell a few real effects from many slight ones, and spreads itself over both. So
+simple accounts are weighed first, by Bayes' rule: some share of the arms has effects of about one
+size, and the rest are null. The free fit then starts from their average, which it leaves only as
+far as many arms demand.
+"""
+
+import numpy as np
+
+from bmt_gym.jit import Floats
+
+from .model import Model, normalised
+
+# Tuned by scripts/tune_policies.py.
+_SEARCH_NATS = 3.0  # the usual budget for each arm, in the evidence that an effect would gain
+_CONFIRM_FACTOR = 1.5  # and beside that, against what the effects need to be rejected
+_PLENTY_SPREAD = 0.3  # of budgets about the usual one, on a log scale
+_SPARSITY = 0.5  # how much small shares are favoured
+_GRADED_ODDS = 0.5  # that effects differ widely
+_SCATTERED_ODDS = 0.3  # that the nulls are not all on the threshold
+_ACCOUNT_ARMS = 200.0  # the weight of the accounts in the free fit
+
+_WIDTHS = np.array([0.5, 2.0])  # of the effects in an account, in steps of the grid
+_EM_STEPS = 15
+_MOST_FITTED = 1500
+
+
+def fit_prior(likelihoods: Floats, model: Model, on_threshold: int, even_share: float) -> Floats:
+    """`likelihoods` is by arm and kind, and `even_share` is the budget for each arm."""
+    found, floor = model.growth > 0, np.full(model.growth.size, 1 / model.growth.size)
+    if found.all() or not found.any():
+        return floor
+    likelihoods, weights = _thinned(likelihoods)
+    nulls = np.array([np.arange(found.size) == on_threshold, ~found], float)
+    nulls[1] *= _refit(likelihoods, weights, floor + 0.3 * nulls[0], 1.0)
+    nulls[1] /= nulls[1].sum()
+    odds = np.geomspace(1 / max(weights.sum(), 100), 8, 12)
+    shares = odds / (1 + odds)
+    effects, logs = _accounts(model, shares, even_share)  # by share, law of nulls, law of effects
+    as_null, as_found = ((part @ likelihoods.T).astype(np.float32) for part in (nulls, effects))
+    mixed = as_null[:, None] + odds.astype(np.float32)[:, None, None, None] * as_found
+    shares = shares[:, None, None]
+    logs += np.log(mixed + np.float32(1e-12)) @ weights + weights.sum() * np.log1p(-shares)
+    belief = normalised(logs.ravel()).reshape(logs.shape)
+    guess = (belief * (1 - shares)).sum(axis=(0, 2)) @ nulls
+    guess += (belief * shares).sum(axis=(0, 1)) @ effects
+    return _refit(likelihoods, weights, guess + 1e-4 * floor, _ACCOUNT_ARMS)
+
+
+def rough_chances(likelihoods: Floats) -> Floats:
+    """Each arm's chances of being each kind, under a quick free fit."""
+    chances = likelihoods * _refit(*_thinned(likelihoods), np.ones(likelihoods.shape[1]), 1.0)
+    return chances / chances.sum(axis=1, keepdims=True)
+
+
+def _refit(likelihoods: Floats, weights: Floats, guess: Floats, guess_arms: float) -> Floats:
+    """By EM, with `guess` as so many more arms. Stopping early keeps the prior smooth."""
+    prior = guess / guess.sum()
+    total, guessed = weights.sum() + guess_arms, guess_arms * prior
+    for _ in range(_EM_STEPS):
+        prior = (prior * ((weights / (likelihoods @ prior)) @ likelihoods) + guessed) / total
+    return prior
+
+
+def _accounts(model: Model, shares: Floats, even_share: float) -> tuple[Floats, Floats]:
+    """Laws of the effects, and each account's log chance before any data.
+
+    A budget is most often chosen to suit the effects: enough to search the arms, and to confirm
+    those that are found. A discovery also counts for more when there are few to make.
+    """
+    found = np.flatnonzero(model.growth > 0)
+    found = found[model.growth[found].argsort()]
+    steps = np.arange(found.size)
+    laws = np.zeros((_WIDTHS.size, found.size, model.growth.size))
+    laws[..., found] = normalised(-(((steps[:, None] - steps) / _WIDTHS[:, None, None]) ** 2) / 2)
+    needs = _SEARCH_NATS + _CONFIRM_FACTOR * shares * np.log(150 / shares)
+    plenty = np.log(model.growth[found] * even_share / needs[:, None]) / _PLENTY_SPREAD
+    below = 1 / (1 + np.exp(-(plenty[:, 1:] + plenty[:, :-1]) / 2))
+    beyond = 0.5 + below.max(axis=1, keepdims=True, initial=0) / 2
+    chances = (np.diff(below, prepend=0, append=beyond) + 0.001) / shares[:, None] ** _SPARSITY
+    chances = np.hstack([chances, _GRADED_ODDS * chances])[:, None] * [[1], [_SCATTERED_ODDS]]
+    return laws.reshape(-1, model.growth.size), np.log(chances)
+
+
+def _thinned(likelihoods: Floats) -> tuple[Floats, Floats]:
+    """Some arms that stand for all, with their weights. Those at either extreme are all kept."""
+    n_arms = len(likelihoods)
+    if n_arms <= _MOST_FITTED:
+        return likelihoods, np.ones(n_arms)
+    order = (likelihoods @ np.arange(likelihoods.shape[1])).argsort()
+    edges = np.unique(np.round(n_arms * np.sin(np.linspace(0, np.pi / 2, _MOST_FITTED)) ** 2))
+    return likelihoods[order[((edges[1:] + edges[:-1]) // 2).astype(int)]], np.diff(edges)

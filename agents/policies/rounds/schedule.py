@@ -1,0 +1,35 @@
+"""The rounds that a plan looks ahead to."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bmt_gym import View
+from bmt_gym.jit import Floats
+
+# Tuned by scripts/tune_policies.py.
+_HASTE, _OPEN_HASTE = 0.01, 0.15
+_OPEN_ROUNDS = 3.0  # taken to be left when the end is far off, or there is no budget
+
+MOST_ROUNDS = 12.0  # with more left, the end is far off
+_STAGES = 4  # rounds looked at, this one included; later ones are merged
+_SCRAP = 1 / 8  # of a round: too little to count as another
+
+
+class Schedule(NamedTuple):
+    supplies: Floats  # the pulls between one look at the results and the next
+    haste: float  # what a discovery gains by coming a look sooner
+
+    @classmethod
+    def of(cls, view: View, size: int) -> "Schedule":
+        """Pending results come with this round's, and later ones are taken to lag alike."""
+        now = size + int(view.pending.sum())
+        rounds, haste = (view.remaining or math.inf) / now - 1, _HASTE
+        if rounds > MOST_ROUNDS:
+            rounds, haste = _OPEN_ROUNDS - 1, _OPEN_HASTE
+        if rounds <= _STAGES - 1:
+            ends = np.minimum(np.arange(max(math.ceil(rounds - _SCRAP), 0) + 1), rounds)
+        else:
+            ends = np.append(0, np.geomspace(max(rounds / 6, 1), rounds, _STAGES - 1))
+        return cls(now * np.append(1.0, np.diff(ends)), haste)

@@ -1,0 +1,63 @@
+"""Noise that is heavy-tailed or skewed says more about an effect than its mean does."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bmt_gym.jit import Floats, Ints, bind
+
+# Tuned by scripts/tune_policies.py.
+_BANDWIDTH = 0.7  # of the density estimate, in interquartile ranges at one sample
+_TEMPER = 0.85  # the density is only an estimate, so its verdicts count for less
+
+_FEWEST = 200
+_WORTHWHILE = 1.2  # information in a sample, against that of normal noise
+_UNEQUAL = 0.04  # the share of the variation in the residuals' sizes that is between arms
+_PLACES = np.linspace(-8, 8, 257)  # in standard deviations
+
+
+class Density(NamedTuple):
+    """The noise's log density at each of `_PLACES`."""
+
+    logs: Floats
+    noise: float
+
+    @classmethod
+    def of(cls, residuals: Floats, arms: Ints) -> "Density | None":
+        """None if a normal law serves as well, or if the tails come from arms of unequal noise."""
+        if residuals.size < _FEWEST or (noise := float(residuals.std())) == 0:
+            return None
+        step, scaled = _PLACES[1] - _PLACES[0], residuals / noise
+        bins = np.rint((scaled.clip(_PLACES[0], _PLACES[-1]) - _PLACES[0]) / step).astype(np.int64)
+        counts = np.bincount(bins, minlength=_PLACES.size) / bins.size
+        low, high = np.interp([0.25, 0.75], np.cumsum(counts), _PLACES)
+        width = max(_BANDWIDTH * (high - low) * bins.size**-0.2, 0.1)
+        # The kernel has long tails, so that the density's are smooth where samples are few.
+        kernel = (1 + (np.arange(-256, 257) * step / width) ** 2 / 5) ** -3
+        density = np.convolve(kernel, counts, mode="valid")
+        logs = np.log(density + 1e-4 * density.max() / (1 + _PLACES**2))
+        information = -counts @ np.gradient(np.gradient(logs, step), step)
+        if information < _WORTHWHILE or _between_arms(np.abs(scaled).clip(max=2), arms) > _UNEQUAL:
+            return None
+        return cls(_TEMPER * logs, noise)
+
+    def add_to(self, logs: Floats, z: Floats, arms: Ints, effects: Floats) -> None:
+        """Add the log likelihood of each value to its arm's row, at each effect."""
+        step = self.noise * (_PLACES[1] - _PLACES[0])
+        bind(_add, logs)(self.logs, z / step + _PLACES.size // 2, arms, effects / step)
+
+
+def _add(logs: Floats, table: Floats, places: Floats, arms: Ints, shifts: Floats) -> None:
+    for sample, arm in enumerate(arms):
+        for kind in range(shifts.size):
+            place = min(max(places[sample] - shifts[kind], 0.0), table.size - 1.001)
+            below = int(place)
+            logs[arm, kind] += table[below] + (place - below) * (table[below + 1] - table[below])
+
+
+def _between_arms(values: Floats, arms: Ints) -> float:
+    """The correlation between two values of one arm, with the arms weighted by their counts."""
+    values = values - values.mean()
+    counts, totals, squares = (np.bincount(arms, w) for w in (None, values, values**2))
+    products = ((totals**2 - squares) / (counts - 1).clip(1)).sum()
+    return float(products / max(squares[counts > 1].sum(), 1e-9))
