@@ -47,10 +47,18 @@ class Wells(NamedTuple):
     def find(cls, table: "Table", column: str | None, unused: Sequence[int]) -> Self | None:
         """From the column that is named, or else from an unused one called `well` or the like."""
         likely = (table.header[at] for at in unused if _WELL_COLUMN.fullmatch(table.header[at]))
-        if (column := column or next(likely, None)) is None:
-            return None
+        for name in [column] if column else likely:
+            wells = cls._read(table, name)
+            if column or "well" in name.lower() or wells.plate_size or not wells.names:
+                return wells  # a position may also be one in a genome
+        return None
+
+    @classmethod
+    def _read(cls, table: "Table", column: str) -> Self:
         names, codes = table.labels(column)
-        matches = (_WELL.fullmatch(name) for name in [*names, ""])
+        matches = [_WELL.fullmatch(name) for name in [*names, ""]]
+        if sum(map(bool, matches)) < 0.9 * len(names):  # these are not plates of either size
+            matches = [None] * len(matches)
         places = [(ord(m[1].upper()) - 65, int(m[2]) - 1) if m else (EMPTY,) * 2 for m in matches]
         rows, columns = np.array(places)[codes].T
         return cls(table.position(column), codes, rows, columns, names)

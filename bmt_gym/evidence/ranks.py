@@ -108,8 +108,8 @@ class Ranks(NamedTuple):
     def settle_ties(self, slot: int, value: float, times: int) -> None:
         """Settle every bet on `times` equal values, which may also equal some controls."""
         controls = self.controls[: self.sizes[0].controls]
-        best = controls.size - int(np.searchsorted(controls, value, side="right"))
-        worst = controls.size - int(np.searchsorted(controls, value, side="left"))
+        best = controls.size - _count_below(controls, value, True)
+        worst = controls.size - _count_below(controls, value, False)
         band = self.band_of(best)
         if worst < self.edges[band + 1]:
             for bet in range(self.bets.size):
@@ -139,7 +139,7 @@ class Ranks(NamedTuple):
         return log_mean
 
     def band_of(self, rank: int) -> int:
-        return int(np.searchsorted(self.edges[: self.sizes[0].bands], rank, side="right")) - 1
+        return _count_below(self.edges[: self.sizes[0].bands], rank, True) - 1
 
     def total(self, slot: int) -> float:
         top, total = -math.inf, 0.0
@@ -188,6 +188,19 @@ def _add_runs(
         else:
             log_e[arm] = ranks.update_unit(arm, counts[arm], log_e[arm], members)
             counts[arm] += members.size
+
+
+@kernel
+def _count_below(ascending: Floats | Ints, value: float, or_equal: bool) -> int:
+    """`np.searchsorted`, which is slow to compile."""
+    low, high = 0, ascending.size
+    while low < high:
+        middle = (low + high) // 2
+        if ascending[middle] < value or (or_equal and ascending[middle] == value):
+            low = middle + 1
+        else:
+            high = middle
+    return low
 
 
 @kernel

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...core.method import name_of
+from ...evidence.ranks import RankEvidence
 from ..history import History
 from ..job import Job
 from ..layout import Layout
@@ -25,12 +26,10 @@ def analyze_screen(job: Job, question: RankQuestion, replays: bool) -> ScreenAna
     _check_options(job, question, replays)
     table = job.open_table()
     read = read_rows(table, columns, question.control, roles)
-    screen, unused = (
-        Screen.of(table, read, columns, question, roles),
-        unused_columns(table, columns),
-    )
+    unused = unused_columns(table, columns)
     roleless = [at for at in unused if at not in map(table.position, question.block)]
     wells = Wells.find(table, roles.well, roleless)
+    screen = Screen.of(table, read, columns, question, roles, wells)
     cautions = list(check_screen(table, screen, question, roles, unused, wells))
     tally, judge = Tally(screen, question.signs), Judge(rule, fdr, read.weights)
     if replays and screen.spans_blocks:
@@ -46,6 +45,8 @@ def analyze_screen(job: Job, question: RankQuestion, replays: bool) -> ScreenAna
         named = zip(new_names(table.labels(block)[0], "plate-"), plates, strict=False)
         plan = lay_out(dict(named), size, wells, screen.arms.size)
         planning += [*layout.notes(plan), *[_NEW_UNITS] * bool(plates and roles.units)]
+    if screen.is_compared.any() and not verdict.rejected.any():
+        cautions += _ceiling_note(screen, len(question.signs) * len(screen.names) / fdr)
     compared = screen.is_compared[screen.units]
     unpaired = int((~compared & ~screen.is_control[screen.units]).sum())
     return ScreenAnalysis(
@@ -90,6 +91,16 @@ def _check_options(job: Job, question: RankQuestion, replays: bool) -> None:
 
 def _history(job: Job, read: Rows, screen: Screen) -> History:
     return History.of(read, job.columns, screen.spread or 1.0, screen.listed)
+
+
+def _ceiling_note(screen: Screen, lone_bar: float) -> Iterator[str]:
+    best = RankEvidence(len(screen.names))
+    best.add(screen.strata, screen.unit_arms, np.where(screen.is_control, 0.0, 1.0))
+    if best.log_e.max() < np.log(lone_bar):
+        yield (
+            f"With these controls and repeats no e-value can pass {np.exp(best.log_e.max()):,.0f}, "
+            f"and a lone discovery needs {lone_bar:,.0f}. More of either would raise that ceiling."
+        )
 
 
 def _notes(

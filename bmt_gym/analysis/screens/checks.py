@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ...io.sources import EMPTY
 from ...io.tables import Table, encode
 from ...jit import Floats, Ints
 from ..plates import Wells
@@ -16,6 +17,8 @@ from .controls import Controls, check_names, position_columns, position_note
 from .derived import follows_values
 from .question import RankQuestion
 from .screen import Screen, dense
+
+Groups = dict[str, Ints]  # labels for the entries, under what to say if they share an error
 
 
 def check_screen(
@@ -29,19 +32,22 @@ def check_screen(
     """Refuse a screen that is plainly not exchangeable. Yields what a reader should know of it."""
     if not screen.is_compared.any():
         return
-    settled = set(map(table.position, [*question.block, *roles.units, *roles.ignored]))
-    places = [at for at in position_columns(table, unused, wells) if at not in settled]
-    suspects = [at for at in unused if at not in settled and at not in places]
-    controls = Controls(screen)
-    check_names(screen, controls, question.control)
-    if question.independent and controls.difference(controls.rows):
-        raise ImplausibleAssumptionsError(
-            "the controls' values in one row move together, and counting them as independent would "
-            "forge evidence. Leave out --independent"
-        )
-    _check_controls(table, screen, controls, suspects)
-    _check_arms(table, screen, suspects, by_row=question.independent)
+    ignored = set(map(table.position, [*question.block, *roles.ignored]))
+    places = [at for at in position_columns(table, unused, wells) if at not in ignored]
+    settled = {*ignored, *places, *map(table.position, roles.units)}
+    suspects = [at for at in unused if at not in settled]
     wells = wells if wells and wells.position in places else None
+    controls, groups = Controls(screen), {}
+    if question.independent:
+        groups["the values in one row move together. Leave out --independent"] = screen.rows
+    if wells and (repeats := _repeats_in_wells(screen, wells)).max() != EMPTY:
+        advice = f"Remove any copies, or give --unit {table.title(wells.position)}"
+        groups[problem := f"the readings of one well move together. {advice}"] = repeats
+        if _are_copies(repeats, screen.shown):
+            raise _forgery(problem)
+    check_names(screen, controls, question.control)
+    _check_controls(table, screen, controls, suspects, groups)
+    _check_arms(table, screen, suspects, groups)
     if note := position_note(table, screen, controls, places, wells):
         yield note
     for at in suspects if not question.block else ():
@@ -52,6 +58,30 @@ def check_screen(
             )
 
 
+def _repeats_in_wells(screen: Screen, wells: Wells) -> Ints:
+    """Each entry's well and block, in the blocks where most arms' wells were read repeatedly."""
+    named = wells.codes[screen.rows]
+    places = dense(combined(dense(combined(screen.cells, named + 1)), screen.arms))
+    units = screen.by_unit(places)
+    is_repeat = (np.bincount(units, minlength=places.max() + 1)[places] > 1) & (named != EMPTY)
+    votes = np.bincount(screen.cells, (2 * is_repeat - 1) * (screen.arms < len(screen.names)))
+    return np.where(is_repeat & (votes[screen.cells] > 0), places, EMPTY)
+
+
+def _are_copies(labels: Ints, values: Floats) -> bool:
+    """Whether varied values are each the same wherever their label comes up again."""
+    kept = (labels != EMPTY) & ~np.isnan(values)
+    labels, values = labels[kept], dense(values[kept])
+    n_labels = np.unique(labels).size
+    return bool(values.max(initial=0) >= 8 and np.unique(combined(labels, values)).size == n_labels)
+
+
+def _forgery(problem: str) -> ImplausibleAssumptionsError:
+    return ImplausibleAssumptionsError(
+        f"{problem}: counting them as independent would forge evidence"
+    )
+
+
 def _records(screen: Screen, entries: Ints, values: Floats, units: Ints | None = None) -> Records:
     arms, ones = screen.unit_arms[screen.units[entries]], np.ones(entries.size)
     rows = screen.rows[entries].astype(np.uint32)
@@ -59,8 +89,11 @@ def _records(screen: Screen, entries: Ints, values: Floats, units: Ints | None =
 
 
 def _check_controls(
-    table: Table, screen: Screen, controls: Controls, suspects: Sequence[int]
+    table: Table, screen: Screen, controls: Controls, suspects: Sequence[int], groups: Groups
 ) -> None:
+    for problem, labels in groups.items():
+        if controls.difference(labels[controls.entries]):
+            raise _forgery(problem)
     for column in suspects:
         texts, labels = encode(table.text(column, controls.rows))
         if not (seen := controls.difference(labels)):
@@ -81,9 +114,9 @@ def _check_controls(
             )
 
 
-def _check_arms(table: Table, screen: Screen, suspects: Sequence[int], by_row: bool) -> None:
+def _check_arms(table: Table, screen: Screen, suspects: Sequence[int], groups: Groups) -> None:
     """As for means, but on what is left of the ranks once the blocks have been allowed for."""
-    if not (suspects or by_row):
+    if not (suspects or groups):
         return
     entries = np.flatnonzero(screen.is_compared[screen.units] & ~np.isnan(screen.shown))
     entries = entries[sample_of(screen.arms[entries], len(screen.names))]
@@ -106,11 +139,9 @@ def _check_arms(table: Table, screen: Screen, suspects: Sequence[int], by_row: b
             found[table.title(column)] = pull.correlation
     if found:
         raise shared_error(found)
-    if by_row and (pull := pull_of(by_unit, ranks, screen.rows[entries])).is_plain:
-        raise ImplausibleAssumptionsError(
-            f"the values in one row move together, with a correlation near {pull.correlation:.2f}, "
-            "and counting them as independent would forge evidence. Leave out --independent"
-        )
+    for problem, labels in groups.items():
+        if pull_of(by_unit, ranks, labels[entries]).is_plain:
+            raise _forgery(problem)
 
 
 def _residuals(arms: Ints, cells: Ints, values: Floats) -> Floats:

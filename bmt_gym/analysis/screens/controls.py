@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ...io.tables import Table
 
 _LEAST_SHARE = 0.03  # of the ranks' variance; less is not worth a word
+_MOST_COLUMNS = 48  # on any plate; a "row" with more names numbers something else
 _COORDINATE = re.compile(r"(?i)((well|plate)[ _.]?)?(row|col|column)|edge")
 
 
@@ -92,7 +93,8 @@ def check_names(screen: Screen, controls: Controls, names: Sequence[str]) -> Non
 
 
 def position_columns(table: "Table", unused: Sequence[int], wells: Wells | None) -> list[int]:
-    coordinates = [at for at in unused if _COORDINATE.fullmatch(table.header[at])]
+    named = (at for at in unused if _COORDINATE.fullmatch(table.header[at]))
+    coordinates = [at for at in named if len(table.labels(table.header[at])[0]) <= _MOST_COLUMNS]
     return [wells.position, *coordinates] if wells else coordinates
 
 

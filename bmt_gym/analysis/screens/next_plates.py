@@ -42,14 +42,12 @@ def next_plates(
     for plate in plates:
         plate += itertools.islice(itertools.cycle(controls), n_controls)
     settled, planned = int(verdict.rejected.sum()), np.unique(turns).size
-    left_out = (
-        f"{settled:,} arms are settled and {len(names) - settled - queue.size:,} are hopeless"
-    )
+    left_out = f"{settled:,} settled and {len(names) - settled - queue.size:,} hopeless"
     if not plates:
-        return [], [f"There is nothing left to measure: {left_out}."]
+        return [], [f"There is no arm left to measure: {left_out}."]
     summary = (
-        f"The plan has {planned:,} arms on {n_plates:,} plate(s) of {size} wells, each with "
-        f"{n_controls:,} control wells; {left_out}."
+        f"The plan has {planned:,} arm(s) on {n_plates:,} plate(s) of {size} wells, with "
+        f"{n_controls:,} controls a plate. Left out: {left_out}."
     )
     if waiting := queue.size - planned:
         summary += f" Of the {waiting:,} that wait, {max(promising - planned, 0):,} are promising."

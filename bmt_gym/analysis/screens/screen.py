@@ -15,6 +15,7 @@ import numpy as np
 from ...io.measurements import sorting_order
 from ...io.sources import Columns
 from ...jit import Bools, Floats, Ints
+from ..plates import Wells
 from ..rows import Roles, Rows, combined, natural_order, unit_codes
 from .question import RankQuestion
 
@@ -53,7 +54,13 @@ class Screen:
 
     @classmethod
     def of(
-        cls, table: "Table", read: Rows, columns: Columns, question: RankQuestion, roles: Roles
+        cls,
+        table: "Table",
+        read: Rows,
+        columns: Columns,
+        question: RankQuestion,
+        roles: Roles,
+        wells: Wells | None,
     ) -> Self:
         cells, wide = read.cells, len(columns.value_columns) > 1
         if columns.has_counts and cells.counts.sum() > MOST_COUNTED:
@@ -67,6 +74,8 @@ class Screen:
         layers, rows, low, high, blocks = (part[kept] for part in (layers, rows, low, high, blocks))
         if roles.units:
             keys = combined(read.arms[rows], unit_codes(table, roles.units, read.arms, rows))
+            if wells and [wells.position] == list(map(table.position, roles.units)):
+                keys = combined(dense(keys), blocks)  # B07 is another well on every plate
         else:
             keys = rows if wide and not question.independent else np.arange(rows.size)
         sizes = np.bincount(by_row + 1, minlength=len(block_names) + 1)[1:]
@@ -204,7 +213,7 @@ class Screen:
             )
 
 
-def dense(keys: Ints) -> Ints:
+def dense(keys: Ints | Floats) -> Ints:
     return np.unique(keys, return_inverse=True)[1]
 
 

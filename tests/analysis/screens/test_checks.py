@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from bmt_gym import ImplausibleAssumptionsError, analyze
@@ -77,3 +78,22 @@ def test_a_block_cannot_grow_after_it_was_read(rng, tmp_path):
     analyze(table[:-100], **RANKS).save(tmp_path)
     with pytest.raises(ValueError, match="the block 'P4' has grown"):
         analyze(table, **RANKS).save(tmp_path)
+
+
+def test_several_readings_of_one_well_are_named_and_then_count_once(rng):
+    table = screen(rng)
+    sites = pd.concat([table] * 4)
+    assert "--unit well" in refusal(sites)
+    assert "Remove any copies" in refusal(pd.concat([table, table.query("plate == 'P2'")]))
+    once = analyze(sites, unit="well", **RANKS)
+    assert once.log_e_values == pytest.approx(analyze(table, **RANKS).log_e_values)
+
+
+@pytest.mark.parametrize("name", ["position", "row"])
+def test_a_reagents_number_is_not_taken_for_a_place_on_a_plate(rng, name):
+    table = lengthened(guides(rng, shared=0.5)).rename(columns={"guide": name})
+    assert f"--unit {name}" in refusal(table)
+
+
+def test_a_design_that_can_find_next_to_nothing_is_told_so(rng):
+    assert "no e-value can pass 7" in analyze(screen(rng, plates=1), **RANKS).notes[0]
