@@ -71,9 +71,9 @@ def _repeats_in_wells(screen: Screen, wells: Wells) -> Ints:
 def _are_copies(labels: Ints, values: Floats) -> bool:
     """Whether varied values are each the same wherever their label comes up again."""
     kept = (labels != EMPTY) & ~np.isnan(values)
-    labels, values = labels[kept], dense(values[kept])
+    labels, levels = labels[kept], dense(values[kept])
     n_labels = np.unique(labels).size
-    return bool(values.max(initial=0) >= 8 and np.unique(combined(labels, values)).size == n_labels)
+    return bool(levels.max(initial=0) >= 8 and np.unique(combined(labels, levels)).size == n_labels)
 
 
 def _forgery(problem: str) -> ImplausibleAssumptionsError:
