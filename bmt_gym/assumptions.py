@@ -4,9 +4,11 @@ import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, model_serializer, model_validator
 
 from .settings import Positive, Settings
+
+ABOUT_MEANS = ("sigma", "moment", "bounds", "sub_gaussian")
 
 
 class NoiseAssumptions(Settings):
@@ -17,11 +19,13 @@ class NoiseAssumptions(Settings):
     Attributes:
         epsilon: A bound on each sample's chance of being corrupted, in [0, 0.5).
         sigma: `sigma ** moment` bounds the clean absolute central moment. With the default
-            `moment`, it bounds the standard deviation. This or `bounds` is required.
+            `moment`, it bounds the standard deviation. A mean needs this or `bounds`.
         moment: The order of that moment, in (1, 2].
         bounds: The range `(low, high)` of the clean values.
         peeking: Whether the adversary may see a clean value before deciding to replace it.
         sub_gaussian: Whether `sigma` is also a sub-Gaussian scale.
+        quantile: Test this quantile, such as 0.5 for the median, in place of the mean. It needs no
+            promise about the noise, so `sigma`, `moment`, `bounds` and `sub_gaussian` are dropped.
     """
 
     epsilon: Annotated[float, Field(ge=0, lt=0.5)]
@@ -30,11 +34,28 @@ class NoiseAssumptions(Settings):
     bounds: tuple[float, float] | None = None
     peeking: bool = True
     sub_gaussian: bool = False
+    quantile: Annotated[float, Field(ge=1e-9, le=1 - 1e-9)] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_unused(cls, fields: Any) -> Any:
+        """So that `quantile` alone converts a preset, whose `sigma` TOML cannot unset."""
+        if not isinstance(fields, Mapping) or fields.get("quantile") is None:
+            return fields
+        return {name: value for name, value in fields.items() if name not in ABOUT_MEANS}
+
+    @model_serializer(mode="wrap")
+    def _as_stored(self, dump: Any) -> dict[str, Any]:
+        """A study's manifest has `quantile` only if there is one, which keeps it to format 1."""
+        return {key: value for key, value in dump(self).items() if key != "quantile" or value}
 
     @model_validator(mode="after")
     def _check_spread(self) -> Self:
-        if self.sigma is None and self.bounds is None:
-            raise ValueError("give sigma or bounds: no test is valid without a limit on the noise")
+        if self.sigma is None and self.bounds is None and self.quantile is None:
+            raise ValueError(
+                "give sigma or bounds: no test of a mean is valid without a limit on the noise. "
+                "If you know none, test the median, with quantile=0.5"
+            )
         if self.bounds is not None and not 0 < self.bounds[1] - self.bounds[0] < math.inf:
             raise ValueError(f"bounds {self.bounds} must be (low, high) with low < high")
         return self
@@ -54,8 +75,10 @@ class Assumptions(NoiseAssumptions):
     """The promises of `NoiseAssumptions`, and the threshold that arms are tested against.
 
     Attributes:
-        threshold: An arm is null when its clean mean is at most this.
-        epsilon, sigma, moment, bounds, peeking, sub_gaussian: See `NoiseAssumptions`.
+        threshold: An arm is null when its clean mean is at most this. With a `quantile` q, it is
+            null when a clean value lies strictly above this with chance at most 1 − q. So values
+            on the threshold count against a discovery, and the lowest q-quantile is what is tested.
+        epsilon, sigma, moment, bounds, peeking, sub_gaussian, quantile: See `NoiseAssumptions`.
     """
 
     threshold: float
@@ -69,6 +92,18 @@ class Assumptions(NoiseAssumptions):
             )
         return self
 
+    @property
+    def scale(self) -> float:
+        """As in `NoiseAssumptions`. A quantile has none: no result depends on this stand-in."""
+        return super().scale if self.quantile is None else abs(self.threshold) or 1.0
+
+    @property
+    def for_means(self) -> "Assumptions":
+        """The same test as one of a mean: for a quantile, of 1 above the threshold and else 0."""
+        if self.quantile is None:
+            return self
+        return self.at(1 - self.quantile, bounds=(0, 1), quantile=None)
+
 
 def as_noise_assumptions(source: Any) -> NoiseAssumptions:
     """From either kind of assumptions, or a table of fields."""
@@ -78,6 +113,8 @@ def as_noise_assumptions(source: Any) -> NoiseAssumptions:
         raise ValueError(f"assumptions must be NoiseAssumptions or a table, not {source!r}")
     if "threshold" in source:
         raise ValueError("a stream has no threshold: each arm is compared with the control")
+    if source.get("quantile") is not None:
+        raise ValueError("a stream compares means, not quantiles: give sigma or bounds instead")
     return NoiseAssumptions(**source)
 
 
@@ -88,9 +125,10 @@ def _promises(assumptions: NoiseAssumptions) -> dict[str, Any]:
 
 def require_promises(promises: Mapping[str, Any], threshold: bool = True, hint: str = "") -> None:
     """For a user's own table, where no promise has a default, name the options that are missing."""
-    needed = [["threshold"]] * threshold + [["epsilon"], ["sigma", "bounds"]]
+    needed = [["threshold"]] * threshold + [["epsilon"], ["sigma", "bounds", "quantile"]]
     missing = [names for names in needed if all(promises.get(name) is None for name in names)]
     if missing:
+        missing = [[name for name in names if threshold or name != "quantile"] for names in missing]
         options = "; ".join(" or ".join(f"--{name}" for name in names) for names in missing)
         raise ValueError(
             f"state the assumptions, which cannot be taken from these data: give {options}{hint}"

@@ -11,7 +11,8 @@ class RewardPolicy(Policy):
     """A policy that maximises rewards in [0, 1], steered away from the arms already rejected.
 
     A sample is clipped to `reward_range` and scaled to [0, 1]. That affects only which arms are
-    pulled: the evidence sees the sample as it was. Every arm is pulled once first.
+    pulled: the evidence sees the sample as it was. Every arm is pulled once first. For a quantile,
+    the reward is by default 1 above the threshold, and otherwise 0.
     """
 
     def __init__(self, reward_range: tuple[float, float] | None) -> None:
@@ -36,13 +37,15 @@ class RewardPolicy(Policy):
         raise NotImplementedError
 
     def reset(self, view: View, rng: np.random.Generator) -> None:
-        reward_range = self.reward_range or view.assumptions.bounds
+        reward_range = self.reward_range or view.assumptions.for_means.bounds
         if reward_range is None:
             raise ValueError(
                 f"{type(self).__name__} needs reward_range=(low, high), the samples that count as "
                 "rewards of 0 and 1, since the assumptions have no bounds"
             )
         self._low, self._high = reward_range
+        by_side = self.reward_range is None and view.assumptions.quantile is not None
+        self._cut = view.assumptions.threshold if by_side else None
         self._considered = np.ones(view.n_arms, np.bool_)
         if view.n_arms > 1:
             self.start(view.n_arms, rng)
@@ -62,4 +65,5 @@ class RewardPolicy(Policy):
 
     def observe(self, arm: int, value: float) -> None:
         if self._considered[arm]:
+            value = value if self._cut is None else float(value > self._cut)
             self.learn(arm, min(max((value - self._low) / (self._high - self._low), 0.0), 1.0))

@@ -41,6 +41,7 @@ class RobustSums(NamedTuple):
 
     @classmethod
     def of(cls, n_arms: int, assumptions: Assumptions) -> "RobustSums":
+        assumptions = assumptions.for_means
         low, high = assumptions.bounds or (0.0, math.inf)
         clips, span = not leans_on_bounds(assumptions), (high - low) / assumptions.scale
         return cls(np.zeros(n_arms, _ARM), np.zeros(1, _POOL), assumptions.epsilon, clips, span)

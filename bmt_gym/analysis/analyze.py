@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from ..assumptions import ABOUT_MEANS
 from ..checks import check_level, check_whole
 from ..fdr.rules import make_rule
 from ..io.measurements import check_shares
@@ -56,6 +57,7 @@ def analyze(
     bounds: tuple[float, float] | None = None,
     peeking: bool = True,
     sub_gaussian: bool = False,
+    quantile: float | None = None,
     direction: Literal["above", "below", "both"] = "above",
     control: Names | None = None,
     ranks: bool = False,
@@ -91,6 +93,11 @@ def analyze(
         exclude: Arms that were never meant to be tested, such as blanks.
         threshold, epsilon, sigma, moment, bounds, peeking, sub_gaussian: As in `Assumptions`,
             about single measurements. The first two, and `sigma` or `bounds`, are required.
+        quantile: Test this quantile q in place of the mean, with no `sigma` or `bounds`. An arm is
+            null for "above" if a clean value is strictly above the threshold with chance at most
+            1 − q, and for "below" if it is strictly below with chance at most q. Values on the
+            threshold thus count against it, as does a censored one that could be. Against a
+            control, it is the quantile of the paired differences.
         direction: The side of the threshold on which a discovery lies; by ranks, maybe "both".
         control: An arm to subtract from the others. The threshold then applies to differences.
             By ranks, the arm or arms that the others are ranked against.
@@ -128,6 +135,7 @@ def analyze(
         "bounds": bounds,
         "peeking": peeking,
         "sub_gaussian": sub_gaussian,
+        "quantile": quantile,
     }
     asked: dict[str, Any] = {"direction": direction, "independent": independent}
     if ranks:
@@ -169,6 +177,9 @@ def _question(fields: dict[str, Any], controls: tuple[str, ...], successes: bool
     if len(controls) > 1 or fields["direction"] == "both":
         what = "more than one --control" if len(controls) > 1 else "--direction both"
         raise ValueError(f"{what} needs --ranks")
+    if fields["quantile"] is not None:
+        unused = {name: fields[name] for name in ABOUT_MEANS}
+        _refuse_unused(unused, "--quantile needs no promise about the noise, so leave out {}")
     if successes and fields["threshold"] is not None:
         check_shares(np.ones(1), fields["threshold"], fields["bounds"])
     if successes and fields["bounds"] is None:

@@ -64,7 +64,7 @@ def analyze_means(job: Job, question: Question) -> Analysis:
             *layout.notes(planned),
         ],
         layout=layout,
-        history=functools.partial(History.of, read.rows, columns, assumptions.scale, {}),
+        history=functools.partial(History.of, read.rows, columns, question.promised_scale, {}),
     )
 
 

@@ -43,6 +43,7 @@ class History(NamedTuple):
             names, np.tile(arms, len(values)), values.ravel(), cells.counts.ravel()
         )
         if not columns.has_counts:
+            scale = scale or _spacing(table)
             grain = np.diff(np.unique(table.values)).min(initial=scale)
             return cls(columns.used(), table, _repeats(table, 2 * grain / scale), blocks)
         measured = cells.counts.any(axis=0)
@@ -112,6 +113,12 @@ class History(NamedTuple):
         raise ValueError(
             f"the table is not the last run's with rows added: {problem}. {_NEW_STUDY}"
         )
+
+
+def _spacing(table: Measurements) -> float:
+    """Stands in for a scale that was not promised: the usual gap between one arm's values."""
+    gaps = np.diff(table.values)[np.diff(table.arms) == 0]
+    return float(np.median(gaps) if gaps.size else np.ptp(np.append(table.values, 0)) or 1.0)
 
 
 def _not_in(names: list[str], others: list[str]) -> list[str]:

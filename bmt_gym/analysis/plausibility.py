@@ -55,7 +55,7 @@ def contradiction(
 
     `sign` turns the values back into the user's. `paired` values are less a shared control.
     """
-    if not records.exact.any():
+    if assumptions.quantile is not None or not records.exact.any():
         return ""
     table, weights = records.by_arm, records.weights()
     if records.units is not None or not records.exact.all():

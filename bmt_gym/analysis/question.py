@@ -54,6 +54,9 @@ class Question(NoiseAssumptions):
     def claim(self) -> str:
         """What a discovery says of an arm."""
         subject = "mean" if self.control is None else f"mean less that of {self.control}"
+        if self.quantile is not None:
+            subject = "median" if self.quantile == 0.5 else f"{self.quantile:g}-quantile"
+            subject += "" if self.control is None else f" of differences from {self.control}"
         return f"with a {subject} {self.direction} {self.threshold:g}"
 
     @property
@@ -63,19 +66,24 @@ class Question(NoiseAssumptions):
         )
         return ", ".join(f"{name} = {value}" for name, value in stated.items())
 
+    @property
+    def promised_scale(self) -> float:
+        """That of the values tested, or 0 for a quantile, which has none."""
+        return self.assumptions().scale if self.quantile is None else 0.0
+
     def assumptions(self) -> Assumptions:
         """What follows for the values tested: signed, and less their controls if there are any.
 
         A difference is corrupted with chance at most 2ε. Its noise is at most 2σ by Minkowski's
         inequality, and √2·σ if the variances of independent measurements add. The same goes for
-        sub-Gaussian scales, by Hölder's inequality.
+        sub-Gaussian scales, by Hölder's inequality. A change of sign turns quantile q into 1 − q.
         """
         sources = 1 if self.control is None else 2
         widening = math.sqrt(sources) if self.independent and self.moment == 2 else sources
         sigma, epsilon = self.sigma and widening * self.sigma, sources * self.epsilon
-        return self.at(
-            self.sign * self.threshold, epsilon=epsilon, sigma=sigma, bounds=self._range()
-        )
+        quantile = self.quantile if self.sign > 0 else self.quantile and 1 - self.quantile
+        changes = {"epsilon": epsilon, "sigma": sigma, "quantile": quantile}
+        return self.at(self.sign * self.threshold, bounds=self._range(), **changes)
 
     def _range(self) -> tuple[float, float] | None:
         if self.bounds is None:

@@ -57,7 +57,7 @@ class Analysis(Report):
         """For each picture's file name, a function that draws it."""
         from ..plotting.analysis import analysis_figure
 
-        terms = self.fdr, self.question.threshold, self.question.assumptions().scale
+        terms = self.fdr, self.question.threshold, self.question.promised_scale
         return {"analysis.png": lambda: analysis_figure(self.table, self.headline, *terms)}
 
     def save(self, folder: str | Path) -> list[Path]:

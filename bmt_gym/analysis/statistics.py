@@ -7,6 +7,7 @@ import numpy as np
 from ..assumptions import Assumptions
 from ..evidence import auto
 from ..evidence.estimates import robust_means
+from ..evidence.quantiles import sample_quantiles
 from ..io.measurements import Measurements
 from ..jit import Floats
 from .records import Records
@@ -29,15 +30,25 @@ def evidence_of(table: Measurements, assumptions: Assumptions) -> Floats:
 
 def estimates(records: Records, assumptions: Assumptions) -> Floats:
     """NaN for an arm with no readings, or with half of them known only to be unfavourable."""
-    return _means(records.by_arm, assumptions)
+    table = records.by_arm
+    if assumptions.quantile is not None and records.units is not None:  # each unit counts once
+        table = Measurements.of(records.names, records.arms, records.values, records.weights())
+    return _centres(table, assumptions)
 
 
 def unit_values(records: Records, assumptions: Assumptions) -> Measurements:
     """The measurements, with each unit as one."""
     if records.units is None:
         return records.by_arm
-    values = np.nan_to_num(_means(records.by_unit, assumptions), nan=-np.inf)
+    values = np.nan_to_num(_centres(records.by_unit, assumptions), nan=-np.inf)
     return Measurements.of(records.names, records.groups[0], values, np.ones(values.size))
+
+
+def _centres(table: Measurements, assumptions: Assumptions) -> Floats:
+    if assumptions.quantile is None:
+        return _means(table, assumptions)
+    entries = table.arms, table.values, table.counts
+    return sample_quantiles(*entries, len(table.names), assumptions.quantile)
 
 
 def _means(table: Measurements, assumptions: Assumptions) -> Floats:

@@ -77,6 +77,7 @@ def analyze_command(
     sigma: options.Sigma = None,
     moment: options.Moment = None,
     bounds: options.Bounds = None,
+    quantile: options.Quantile = None,
     sub_gaussian: options.SubGaussian = False,
     peeking: options.Peeking = True,
     independent: options.Independent = False,

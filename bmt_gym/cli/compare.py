@@ -73,6 +73,7 @@ def compare_command(
     sigma: options.Sigma = None,
     moment: options.Moment = None,
     bounds: options.Bounds = None,
+    quantile: options.Quantile = None,
 ) -> None:
     """Compare how many pulls each method needs to find the true effects."""
     columns = given(arm=arm, value=value, count=count, successes=successes, trials=out_of)
@@ -83,6 +84,7 @@ def compare_command(
     promises = given(
         threshold=threshold, epsilon=epsilon, sigma=sigma, moment=moment, bounds=bounds
     )
+    promises |= given(quantile=quantile)
     corruption = given(
         rate=contamination, outliers=outliers and parse_value(outliers), attack=attack
     )

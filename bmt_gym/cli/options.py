@@ -64,7 +64,9 @@ Replay = Annotated[
     bool, _ranking("Also show what dropping arms between blocks would have saved.", "--replay")
 ]
 
-Threshold = Annotated[float | None, _promise("An arm is null if its mean is at most this.")]
+Threshold = Annotated[
+    float | None, _promise("An arm is null if its mean, or quantile, is at most this.")
+]
 Epsilon = Annotated[float | None, _promise("A bound on each sample's chance of corruption.")]
 Sigma = Annotated[float | None, _promise("A bound on the clean standard deviation.")]
 Moment = Annotated[float | None, _promise("p in (1, 2], if sigma^p bounds the p-th moment only.")]
@@ -78,6 +80,9 @@ SubGaussian = Annotated[
         help="The tails are no heavier than a normal's of that sigma.",
         rich_help_panel="Assumptions",
     ),
+]
+Quantile = Annotated[
+    float | None, _promise("Test this quantile, 0.5 for the median, and promise no sigma.")
 ]
 Peeking = Annotated[bool, _promise("Whether corruption may depend on the value that it replaces.")]
 Independent = Annotated[

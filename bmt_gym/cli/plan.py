@@ -13,7 +13,13 @@ from .console import given, show
 
 
 def plan_command(
-    effect: Annotated[float, typer.Option(help="How far above the threshold the arm's mean is.")],
+    effect: Annotated[
+        float,
+        typer.Option(
+            help="How far above the threshold the arm's mean is. With --quantile q, how far "
+            "the share of its values above the threshold exceeds 1 − q."
+        ),
+    ],
     arms: Annotated[int, typer.Option(help="The number of arms tested together.")] = 1,
     fdr: options.Fdr = None,
     as_json: options.Json = False,
@@ -22,6 +28,7 @@ def plan_command(
     sigma: options.Sigma = None,
     moment: options.Moment = None,
     bounds: options.Bounds = None,
+    quantile: options.Quantile = None,
     sub_gaussian: options.SubGaussian = False,
 ) -> None:
     """Say whether an effect can be detected, and about how many pulls its arm needs."""
@@ -29,7 +36,10 @@ def plan_command(
         threshold=threshold, epsilon=epsilon, sigma=sigma, moment=moment, bounds=bounds
     )
     answer = plan(
-        Assumptions(**promises, sub_gaussian=sub_gaussian), effect, arms, **given(fdr=fdr)
+        Assumptions(**promises, quantile=quantile, sub_gaussian=sub_gaussian),
+        effect,
+        arms,
+        **given(fdr=fdr),
     )
     smallest = answer.smallest_effect if math.isfinite(answer.smallest_effect) else None
     if as_json:

@@ -10,7 +10,8 @@ from ..assumptions import Assumptions
 from ..checks import MAX_ARMS, check_level, check_memory, check_whole
 from ..evidence import EvidenceKernel
 from ..evidence.estimates import Inliers
-from ..evidence.scaling import FAR, standardised
+from ..evidence.quantiles import Sketches
+from ..evidence.scaling import FAR, Scaling
 from ..fdr.rules import Freezing
 from ..fdr.step_up import NOBODY, StepUp
 from ..jit import Records, records, struct
@@ -19,7 +20,7 @@ BYTES_PER_ARM = 300
 
 _ARM = records(
     log_e=np.float64,
-    location=np.float64,  # a robust estimate of the mean, in `scale`s above the threshold
+    location=np.float64,  # a robust estimate of the mean of what `standardise` gives
     pulls=np.int64,
     support=np.int64,  # samples that agree with `location`, less those that do not
     pending=np.int32,  # asked for and not yet told
@@ -44,9 +45,9 @@ class Ledger(NamedTuple):
     order: NDArray[np.int32]  # the rejected arms, earliest first
     step_up: StepUp
     first_slot: int  # where this trial's arms begin in the evidence's state
-    threshold: float
-    scale: float
+    scaling: Scaling
     inliers: Inliers
+    sketches: Sketches
     log_entry: float  # below this, an arm is in no rejection set of any size
     keep_best: bool  # BH on the p-values 1 / max E, in place of e-BH
 
@@ -60,7 +61,8 @@ class Ledger(NamedTuple):
         freezes: Freezing = "e-bh",
     ) -> "Ledger":
         n_arms = check_whole("n_arms", n_arms, 1, MAX_ARMS)
-        check_memory(f"{rows * n_arms:,} arms", rows * n_arms * BYTES_PER_ARM)
+        size = BYTES_PER_ARM + Sketches.bytes_per_arm(assumptions)
+        check_memory(f"{rows * n_arms:,} arms", rows * n_arms * size)
         step_up = StepUp.allocate(rows, n_arms, check_level(fdr))
         entries = {"alone": step_up.log_bar, "never": math.inf}
         return cls(
@@ -69,9 +71,9 @@ class Ledger(NamedTuple):
             np.zeros((rows, n_arms), np.int32),
             step_up,
             0,
-            assumptions.threshold,
-            assumptions.scale,
-            Inliers.of(assumptions),
+            Scaling.of(assumptions),
+            Inliers.of(assumptions.for_means),
+            Sketches.allocate(rows, n_arms, assumptions),
             entries.get(freezes, -math.log(fdr) - 1e-9),
             freezes == "bh",
         )
@@ -83,9 +85,9 @@ class Ledger(NamedTuple):
             self.order[row],
             self.step_up.row(row),
             row * self.arms.shape[1],
-            self.threshold,
-            self.scale,
+            self.scaling,
             self.inliers,
+            self.sketches.row(row),
             self.log_entry,
             self.keep_best,
         )
@@ -107,6 +109,8 @@ class Ledger(NamedTuple):
             log_e = evidence.update(self.first_slot + arm, entry.pulls, entry.log_e, value)
             self.revise(arm, log_e)
         self.locate(arm, self.standardise(value))
+        if self.sketches.quantile:
+            self.sketches.add(arm, entry.pulls, value)
         entry.pulls += 1
         tally.pulls += 1
 
@@ -140,7 +144,8 @@ class Ledger(NamedTuple):
         return alone if self.log_entry == alone else alone - math.log(size)
 
     def standardise(self, value: float) -> float:
-        return standardised(value, self.threshold, self.scale, FAR)
+        """What a policy should make of a value. It keeps the promises of `for_means`."""
+        return self.scaling.standardise(value, FAR)
 
     def locate(self, arm: int, z: float) -> None:
         self.inliers.update(self.arms[arm], z)

@@ -32,7 +32,7 @@ class Observation(NamedTuple):
 
     log_e_values: Flat  # clipped to ±10⁶, as estimates are
     counts: Flat
-    estimates: Flat  # robust, in units of `assumptions.scale` above the threshold
+    estimates: Flat  # robust, in `scale`s above the threshold, both of `assumptions.for_means`
     rejected: Bools
     distance: Flat  # how far the best unrejected arm's log e-value is below `bar`
     bar: Flat  # the log e-value at which one more arm is rejected

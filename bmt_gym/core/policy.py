@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ..assumptions import Assumptions
 from ..checks import check_number, check_whole
+from ..evidence.quantiles import sketched_quantiles
 from ..jit import Bools, Callback, Floats, Ints, bind, struct
 from ..jit.internals import INLINED
 from ..jit.state import Exclusive, Stateful, exclusive, portable
@@ -63,7 +64,10 @@ class View(Stateful):
 
     @property
     def estimates(self) -> Floats:
-        """A robust estimate of each arm's mean; the threshold, before its first result."""
+        """A robust estimate of each arm's mean, or quantile; at first, the threshold."""
+        if self.assumptions.quantile is not None:
+            quantiles = sketched_quantiles(self.ledger.sketches, self.counts)
+            return np.where(np.isnan(quantiles), self.assumptions.threshold, quantiles)
         return self.assumptions.threshold + self.assumptions.scale * self._arms["location"]
 
     @property

@@ -20,7 +20,7 @@ class Report:
     Attributes:
         names: The arms: their names in a table, or an agent's numbers.
         counts: The number of measurements, or of differences from the control.
-        estimates: Robust estimates of the means; NaN for an arm with no usable measurement.
+        estimates: Robust estimates of the means, or quantiles; NaN with no usable measurement.
     """
 
     fdr: float

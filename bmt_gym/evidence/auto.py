@@ -1,13 +1,13 @@
 """Our evidence: a weighted mixture of bets, designed from the assumptions alone."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..assumptions import Assumptions
 from ..checks import check_arms, check_values
-from ..jit import Floats, Ints, Records, bind, struct
+from ..jit import Floats, Ints, bind, struct
 from .base import Evidence
 from .bets import LOWEST_RATE, Bets, factor
 from .design import design
@@ -16,15 +16,16 @@ from .scaling import FINITE, standardised
 _SMALL, _LARGE = 1e-100, 1e100
 _DORMANT = 1e-250
 _LOG_DORMANT = math.log(_DORMANT)
+_GAINS, _POOLED = len(Bets._fields), len(Bets._fields) + 1  # a value's factors, and a unit's mean
 
 
 class Auto(Evidence):
     """A mixture of capped bets that finds any detectable effect, whichever way outliers push.
 
-    Validity: under the null, each bet's factor has conditional mean at most 1 (see `capped_bets`
-    and `bounded_bets`), so its running product is a non-negative supermartingale. The bets and
-    their weights, which sum to 1, are fixed before any data. The weighted mean of the products is
-    then such a supermartingale too, and it does not depend on the order of the samples.
+    Validity: under the null, each bet's factor has conditional mean at most 1 (see `capped_bets`,
+    `bounded_bets` and `quantile_bets`), so its running product is a non-negative supermartingale.
+    The bets and their weights, which sum to 1, are fixed before any data. The weighted mean of the
+    products is then such a supermartingale too, and does not depend on the order of the samples.
 
     A unit is a set of an arm's rows that may share an error, chosen before their values are seen.
     Each bet is multiplied once, by the mean of the unit's factors. Each of those has mean at most 1
@@ -47,7 +48,7 @@ class Mixture(NamedTuple):
     can still come back.
     """
 
-    bets: Records  # with the fields of `Bets`, and `pooled`, in which a unit's factors add up
+    bets: Floats  # a row for each field of `Bets`, and then `_GAINS` and `_POOLED`
     weights: Floats
     state: Floats
     threshold: float
@@ -58,7 +59,7 @@ class Mixture(NamedTuple):
     @classmethod
     def of(cls, bets: Bets, weights: Floats, assumptions: Assumptions, slots: int) -> "Mixture":
         return cls(
-            bets.table("pooled"),
+            np.vstack([bets, np.zeros((2, weights.size))]),
             weights.copy(),
             np.zeros((slots, weights.size + 1)),
             assumptions.threshold,
@@ -68,20 +69,20 @@ class Mixture(NamedTuple):
         )
 
     def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
-        z, powers = self.standardise(value)
-        wealth, n_bets = self.state[slot], self.weights.size
+        self.weigh(value)
+        gains, wealth, n_bets = self.bets[_GAINS], self.state[slot], self.weights.size
         if seen == 0:
             self.open(slot)
         total, done = 0.0, 0
         while done < n_bets:  # the usual case, with no call in it to slow it down
-            held = wealth[np.uint64(done)] * self.gain(np.uint64(done), z, powers)
+            held = wealth[np.uint64(done)] * gains[np.uint64(done)]
             if held <= _DORMANT:
                 break
             wealth[np.uint64(done)] = held
             total += held
             done += 1
         for bet in range(done, n_bets):
-            total += self.multiply(slot, bet, self.gain(np.uint64(bet), z, powers))
+            total += self.multiply(slot, bet, gains[bet])
         return self.close(slot, total)
 
     def update_unit(self, slot: int, seen: int, log_e: float, values: Floats) -> float:
@@ -91,9 +92,9 @@ class Mixture(NamedTuple):
 
     def pool(self, value: float, share: float) -> None:
         """Add a value's factors to the mean of the current unit."""
-        z, powers = self.standardise(value)
-        for bet in range(self.weights.size):
-            self.bets[np.uint64(bet)].pooled += share * self.gain(np.uint64(bet), z, powers)
+        self.weigh(value)
+        for bet, gain in enumerate(self.bets[_GAINS]):
+            self.bets[_POOLED, bet] += share * gain
 
     def stake_pool(self, slot: int, seen: int) -> float:
         """Multiply each bet by its mean factor, and end the unit. Returns the log e-value."""
@@ -101,8 +102,8 @@ class Mixture(NamedTuple):
             self.open(slot)
         total = 0.0
         for bet in range(self.weights.size):
-            total += self.multiply(slot, bet, self.bets[bet].pooled)
-            self.bets[bet].pooled = 0.0
+            total += self.multiply(slot, bet, self.bets[_POOLED, bet])
+            self.bets[_POOLED, bet] = 0.0
         return self.close(slot, total)
 
     def open(self, slot: int) -> None:
@@ -120,19 +121,19 @@ class Mixture(NamedTuple):
             self.state[slot, n_bets] = log_e
         return log_e
 
-    def standardise(self, value: float) -> tuple[float, tuple[float, float]]:
-        """z, and what the bets' powers are made from: |z|ᵖ, and exp(z) to the lowest rate."""
-        z = standardised(value, self.threshold, self.scale, FINITE)
-        power = z * z if self.moment == 2 else abs(z) ** self.moment
-        return z, (power, math.exp(LOWEST_RATE * z) if self.has_rates else 0.0)
-
-    def gain(self, bet: Any, z: float, powers: tuple[float, float]) -> float:
-        row, power = self.bets[bet], powers[0]
-        if self.has_rates and row.rate > 0:
-            power, rate = powers[1], LOWEST_RATE
-            while rate < row.rate:
-                power, rate = power * power, 2 * rate
-        return factor(row, z, power)
+    def weigh(self, value: float) -> None:
+        """Put every bet's factor in `_GAINS`. The loop is kept simple enough to vectorise."""
+        z, t = standardised(value, self.threshold, self.scale, FINITE), self.bets
+        plain = z * z if self.moment == 2 else abs(z) ** self.moment
+        low = math.exp(LOWEST_RATE * z) if self.has_rates else 0.0
+        middle = low * low
+        high = middle * middle
+        for b in range(t.shape[1]):
+            bet = Bets(t[0, b], t[1, b], t[2, b], t[3, b], t[4, b], t[5, b], t[6, b])
+            power = low if bet.rate > 0 else plain
+            power = middle if bet.rate > LOWEST_RATE else power
+            power = high if bet.rate > 2 * LOWEST_RATE else power
+            t[_GAINS, b] = factor(bet, z, power)
 
     def multiply(self, slot: int, bet: int, gain: float) -> float:
         """Multiply a bet's wealth, dormant or not. Returns the wealth, or 0 if now dormant."""
@@ -181,9 +182,9 @@ def _by_row(
             log_e[arm] = mixture.update(0, seen, 0.0, values[entry])
             seen += 1
         elif counts[entry] > 0:
-            z, powers = mixture.standardise(values[entry])
-            for bet in range(logs.size):
-                logs[bet] += counts[entry] * math.log(mixture.gain(bet, z, powers))
+            mixture.weigh(values[entry])
+            for bet, gain in enumerate(mixture.bets[_GAINS]):
+                logs[bet] += counts[entry] * math.log(gain)
             repeated = True
         if entry + 1 < arms.size and arms[entry + 1] == arm:
             continue

@@ -146,6 +146,18 @@ def bounded_bets(stakes: Floats, assumptions: Assumptions) -> Bets:
     return Bets(start, 1 - lam * t, lam, zero, 1 + lam * (low - t), 1 + lam * (high - t), zero)
 
 
+def quantile_bets(stakes: Floats, assumptions: Assumptions) -> Bets:
+    """Bets 1 + λ(I − t), with I = 1 if x is strictly above the threshold, and otherwise 0.
+
+    Validity: under the null a clean value is above it with chance at most 1 − q, whatever its law.
+    Corruption raises that chance to at most t = 1 − q + ε, or (1 − ε)(1 − q) + ε if it is blind.
+    So these are `bounded_bets` on I. A value on the threshold loses, so ties forge nothing, and the
+    factor rises with x, so a censored value may stand at the least that it could be.
+    """
+    on_indicator, zero = bounded_bets(stakes, assumptions.for_means), np.zeros_like(stakes)
+    return on_indicator._replace(start=zero, constant=on_indicator.cap, linear=zero)
+
+
 def null_lift(assumptions: Assumptions) -> float:
     """How far above the threshold corruption can lift a null's mean, once clipped to the bounds."""
     assert assumptions.bounds is not None

@@ -7,6 +7,7 @@ from ..assumptions import Assumptions
 from ..jit import Floats, struct
 from ..settings import Positive
 from .base import Evidence
+from .scaling import FINITE, Scaling
 
 
 class Catoni(Evidence):
@@ -33,7 +34,7 @@ class Catoni(Evidence):
         return True
 
     def build(self, assumptions: Assumptions, fdr: float, slots: int) -> "_Catoni":
-        p, epsilon, sigma = assumptions.moment, assumptions.epsilon, assumptions.scale
+        p, epsilon, sigma = assumptions.moment, assumptions.epsilon, assumptions.for_means.scale
         if self.lam is None and epsilon == 0:
             raise ValueError(
                 "catoni's default bet is 0 when epsilon is 0: give lam, as in "
@@ -41,18 +42,18 @@ class Catoni(Evidence):
             )
         lam = self.lam or epsilon ** (1 / p) / (2 * sigma if p == 2 else sigma)
         log_z = math.log1p((lam * sigma) ** p / p + (p - 1 / p) * epsilon)
-        return _Catoni(assumptions.threshold, lam, p, log_z)
+        return _Catoni(Scaling.of(assumptions), lam * sigma, p, log_z)
 
 
 @struct
 class _Catoni(NamedTuple):
-    threshold: float
-    lam: float
+    scaling: Scaling
+    stake: float  # λσ
     p: float
     log_z: float
 
     def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
-        u = self.lam * (value - self.threshold)
+        u = self.stake * self.scaling.standardise(value, FINITE)
         size = min(abs(u), 1.0)
         power = size * size if self.p == 2 else size**self.p
         return log_e + math.copysign(math.log(1 - size + power / self.p), u) - self.log_z

@@ -13,7 +13,15 @@ import numpy as np
 
 from ..assumptions import Assumptions
 from ..jit import Floats
-from .bets import LOWEST_RATE, Bets, Model, bounded_bets, bounds_leave_room, capped_bets
+from .bets import (
+    LOWEST_RATE,
+    Bets,
+    Model,
+    bounded_bets,
+    bounds_leave_room,
+    capped_bets,
+    quantile_bets,
+)
 from .cases import OUTLIER, Cases, design_cases
 from .limits import last_resort, smallest_detectable
 from .shares import TYPICAL_BAR, form_shares
@@ -61,14 +69,18 @@ def leans_on_bounds(assumptions: Assumptions) -> bool:
 
 def _forms(assumptions: Assumptions) -> list[tuple[Bets, Floats]]:
     forms = []
-    if bounds_leave_room(assumptions):
-        forms.append((bounded_bets(_STAKES, assumptions), _STAKE_WEIGHTS / _STAKE_WEIGHTS.sum()))
+    if bounds_leave_room(assumptions.for_means):
+        linear_bets = bounded_bets if assumptions.quantile is None else quantile_bets
+        forms.append((linear_bets(_STAKES, assumptions), _STAKE_WEIGHTS / _STAKE_WEIGHTS.sum()))
     if assumptions.sigma is not None:
         forms.append(design_capped(Model.of(assumptions)))
     if not forms:
+        top = f"to the top of the bounds {assumptions.bounds}"
+        if assumptions.quantile is not None:
+            top = f"wholly above it. Test a quantile above epsilon, not {assumptions.quantile:g}"
         raise ValueError(
             f"nothing can be found: with epsilon = {assumptions.epsilon}, corruption can lift an "
-            f"arm at the threshold to the top of the bounds {assumptions.bounds}"
+            f"arm at the threshold {top}"
         )
     return forms
 

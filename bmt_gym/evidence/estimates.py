@@ -11,10 +11,10 @@ import numpy as np
 
 from ..assumptions import Assumptions
 from ..jit import Floats, Ints, struct
+from .quantiles import quantile_ends
 from .scaling import FAR, FINITE, standardised
 
 _NARROWEST_REACH = 5.0
-_TIE = 1e-7  # a share of an arm's weight, above the rounding error of a running total
 
 
 @struct
@@ -84,12 +84,5 @@ def robust_means(
 
 def _medians(arms: Ints, z: Floats, weights: Floats, n_arms: int) -> Floats:
     """Of two middle values, the one closer to the threshold; 0 for an arm with no weight."""
-    totals = np.bincount(arms, weights, n_arms)
-    measured = np.flatnonzero(totals)
-    # Shares, since one arm's huge counts would swamp the next one's in a running total.
-    running = np.cumsum(weights / np.where(totals, totals, 1)[arms])
-    ends = running[np.searchsorted(arms, measured, side="right") - 1]
-    lower, upper = (z[np.searchsorted(running, ends - 0.5 + side)] for side in (-_TIE, _TIE))
-    medians = np.zeros(n_arms)
-    medians[measured] = np.where(np.abs(lower) <= np.abs(upper), lower, upper)
-    return medians
+    lower, upper = np.nan_to_num(quantile_ends(arms, z, weights, n_arms, 0.5))
+    return np.where(np.abs(lower) <= np.abs(upper), lower, upper)

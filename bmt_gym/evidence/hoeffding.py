@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..assumptions import Assumptions
 from ..jit import struct
 from .base import Evidence
-from .scaling import FINITE, standardised
+from .scaling import FINITE, Scaling
 
 
 class Hoeffding(Evidence):
@@ -21,13 +21,15 @@ class Hoeffding(Evidence):
     """
 
     def objection(self, assumptions: Assumptions) -> str | None:
-        return needs_clean_sub_gaussian(assumptions)
+        return needs_clean_sub_gaussian(assumptions.for_means)
 
     def depends_on_order(self) -> bool:
         return True
 
     def build(self, assumptions: Assumptions, fdr: float, slots: int) -> "_Hoeffding":
-        return _Hoeffding(assumptions.threshold, tail_scale(assumptions), 2 * math.log(2 / fdr))
+        return _Hoeffding(
+            Scaling.of(assumptions, tail_scale(assumptions.for_means)), 2 * math.log(2 / fdr)
+        )
 
 
 def needs_clean_sub_gaussian(assumptions: Assumptions) -> str | None:
@@ -45,11 +47,10 @@ def tail_scale(assumptions: Assumptions) -> float:
 
 @struct
 class _Hoeffding(NamedTuple):
-    threshold: float
-    scale: float
+    scaling: Scaling
     reach: float
 
     def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
-        z = standardised(value, self.threshold, self.scale, FINITE)
+        z = self.scaling.standardise(value, FINITE)
         lam = min(1.0, math.sqrt(self.reach / ((seen + 2) * math.log(seen + 3))))
         return log_e + lam * z - lam * lam / 2

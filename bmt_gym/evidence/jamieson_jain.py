@@ -9,7 +9,7 @@ from ..assumptions import Assumptions
 from ..jit import Floats, kernel, struct
 from .base import Evidence
 from .hoeffding import needs_clean_sub_gaussian, tail_scale
-from .scaling import FINITE, standardised
+from .scaling import FINITE, Scaling
 
 LARGEST_LEVEL = 0.1  # the radius is proved only up to this level
 
@@ -54,20 +54,19 @@ class JamiesonJain(Evidence):
     is_e_process: ClassVar[bool] = False
 
     def objection(self, assumptions: Assumptions) -> str | None:
-        return needs_clean_sub_gaussian(assumptions)
+        return needs_clean_sub_gaussian(assumptions.for_means)
 
     def build(self, assumptions: Assumptions, fdr: float, slots: int) -> "_PValues":
-        return _PValues(np.zeros(slots), assumptions.threshold, tail_scale(assumptions))
+        return _PValues(np.zeros(slots), Scaling.of(assumptions, tail_scale(assumptions.for_means)))
 
 
 @struct
 class _PValues(NamedTuple):
     sums: Floats
-    threshold: float
-    scale: float
+    scaling: Scaling
 
     def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
-        z = standardised(value, self.threshold, self.scale, FINITE)
+        z = self.scaling.standardise(value, FINITE)
         self.sums[slot] = z + (self.sums[slot] if seen else 0.0)
         excess = max(self.sums[slot], 0.0) ** 2 / (seen + 1) - time_term(seen + 1)
         return level_surprise(excess)

@@ -22,7 +22,7 @@ class Plan(NamedTuple):
 
     Attributes:
         detectable: Whether the effect can be found whatever the noise and the attack.
-        smallest_effect: The effect above which that is so, in the data's units.
+        smallest_effect: The effect above which that is so, in the data's units or as a share.
         pulls: About how many pulls reject it alone, under the worst noise and attack.
         typical_pulls: The same with no outliers, and normal noise of the promised size (or, with
             `bounds`, two values as far apart as the promises allow).
@@ -35,7 +35,17 @@ class Plan(NamedTuple):
 
 
 def plan(assumptions: Assumptions, effect: float, n_arms: int = 1, fdr: float = 0.05) -> Plan:
-    """Plan for an arm whose mean is `effect` above the threshold, among `n_arms`."""
+    """Plan for an arm whose mean is `effect` above the threshold, among `n_arms`.
+
+    A quantile q has no scale, so its effect is how far the share of clean values above the
+    threshold exceeds 1 − q. Normal noise with its median σ above the threshold gives 0.34.
+    """
+    if assumptions.quantile is not None and not effect <= assumptions.quantile:
+        raise ValueError(
+            "for a quantile, the effect is how far the share of values above the threshold exceeds "
+            f"{1 - assumptions.quantile:g}, so it is at most {assumptions.quantile:g}, not {effect}"
+        )
+    assumptions = assumptions.for_means
     room = assumptions.bounds[1] - assumptions.threshold if assumptions.bounds else math.inf
     if not (0 < effect <= room * (1 + 1e-12) and math.isfinite(effect)):
         raise ValueError(f"effect must be above 0, finite and within the bounds, not {effect}")
@@ -58,7 +68,7 @@ def plan(assumptions: Assumptions, effect: float, n_arms: int = 1, fdr: float = 
 
 def smallest_effect(assumptions: Assumptions) -> float:
     """Up to this effect, some noise and attack make a non-null arm look exactly like a null one."""
-    smallest = math.inf
+    assumptions, smallest = assumptions.for_means, math.inf
     if assumptions.sigma is not None:
         smallest = assumptions.scale * smallest_detectable(Model.of(assumptions))
     if assumptions.bounds is not None:

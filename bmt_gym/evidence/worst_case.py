@@ -52,7 +52,7 @@ def worst_null(gains: Floats, points: Floats, assumptions: Assumptions) -> Worst
     cases = [maximise(gains / size, points, assumptions, 0.0)]
     if _light_tailed(assumptions):
         cases = [_made_sub_gaussian(cases[0], gains, epsilon)]
-    for clean in _simple_nulls(gains, points, assumptions):
+    for clean in _simple_nulls(gains, points, assumptions) if assumptions.quantile is None else ():
         cases.append(_corrupted(clean, gains, points, epsilon))
     worst = max(cases, key=lambda case: case.seen @ gains)
     rounding = min(1e-7 * size, 1e-6) + 1e-12
@@ -106,7 +106,7 @@ def maximise(values: Floats, points: Floats, assumptions: Assumptions, effect: f
     every point. Whatever is replaced goes to the point with the highest value.
 
     Sub-Gaussian noise has E exp(θz) ≤ exp(θ²/2) for every θ. Only some θ can be imposed, so the
-    mean found may then be a little too high.
+    mean found may then be a little too high. For a quantile, `effect` is a share, as in `plan`.
     """
     low, high = clean_range(assumptions)
     allowed = (low <= points) & (points <= high)
@@ -125,13 +125,17 @@ def maximise(values: Floats, points: Floats, assumptions: Assumptions, effect: f
         limits.append((z**2, 1.0))
         for rate in (*_RATES, *-_RATES):  # less the mass and the mean, which would swamp a small θ
             limits.append(((np.expm1(rate * z) - rate * z) / np.expm1(rate**2 / 2), 1.0))
+    equal = [(np.ones(2 * size), 1.0), (np.tile(centred, 2), 0.0)]
+    if assumptions.quantile is not None:
+        unit, equal = np.ones(2 * size), equal[:1]
+        limits.append((np.tile(points[allowed] > 0, 2), 1 - assumptions.quantile + effect))
     outlier = values.max() if limits[0][1] else 0.0
     solution = scipy.optimize.linprog(
         -unit * np.append(values[allowed], np.full(size, outlier)),
         A_ub=[unit * row for row, _ in limits],
         b_ub=[limit for _, limit in limits],
-        A_eq=[unit, unit * np.tile(centred, 2)],
-        b_eq=[1.0, 0.0],
+        A_eq=[unit * row for row, _ in equal],
+        b_eq=[total for _, total in equal],
         options=_LOOSER if _light_tailed(assumptions) else _STRICT,
     )
     if not solution.success:

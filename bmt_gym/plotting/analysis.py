@@ -56,5 +56,7 @@ def _without_strays(table: DataFrame, threshold: float, scale: float) -> Floats:
     """An arm whose only measurement was an outlier would squeeze all the others into a line."""
     estimates = table["estimate"].to_numpy()
     trusted = estimates[table["discovery"] | (table["count"] >= 10)]
+    distances = np.abs(estimates[np.isfinite(estimates)] - threshold)
+    scale = scale or (1.5 * float(np.median(distances)) if distances.size else 0.0)
     reach = np.nanmax(np.abs(trusted - threshold), initial=0) + 4 * scale
     return np.clip(estimates, threshold - reach, threshold + reach)

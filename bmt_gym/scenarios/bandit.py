@@ -32,7 +32,7 @@ class Bandit(NamedTuple):
     own: Callback
     trial: int
     kind: int
-    noise_mean: float
+    noise_centre: float
     budget: int
     stops_early: bool
 
@@ -55,7 +55,7 @@ class Bandit(NamedTuple):
             Callback.to(_Own(instances.own, rng)),
             0,
             _OWN if instances.own else kind,
-            float(noise.mean()) if noise else 0.0,
+            scenario.noise_centre,
             scenario.budget,
             scenario.stops_early,
         )
@@ -70,7 +70,7 @@ class Bandit(NamedTuple):
             self.own,
             row,
             self.kind,
-            self.noise_mean,
+            self.noise_centre,
             self.budget,
             self.stops_early,
         )
@@ -100,7 +100,7 @@ class Bandit(NamedTuple):
         """The uncorrupted sample, which rises with `draw` unless a user's own class makes it."""
         truth = self.arms[arm]
         if self.kind == _ADDITIVE:
-            value = truth.mean + truth.scale * (draw - self.noise_mean)
+            value = truth.mean + truth.scale * (draw - self.noise_centre)
             if math.isnan(value):
                 raise ValueError("the scenario's noise, scales and effects gave a NaN sample")
             return value

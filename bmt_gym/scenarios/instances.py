@@ -59,7 +59,10 @@ class Instances(NamedTuple):
 def draw_instances(scenario: Scenario, rng: np.random.Generator, trials: int) -> Instances:
     arms = np.zeros((trials, scenario.n_arms), ARM)
     if scenario.bandit is not None:
-        own = [OwnBandit(scenario.bandit, rng, scenario.n_arms) for _ in range(trials)]
+        own = [
+            OwnBandit(scenario.bandit, rng, scenario.n_arms, scenario.quantile)
+            for _ in range(trials)
+        ]
         arms["mean"], arms["origin"] = [each.means for each in own], np.arange(scenario.n_arms)
         threshold = scenario.assumptions.threshold
         arms["non_null"] = arms["mean"] - threshold > 1e-13 * abs(threshold)  # beyond rounding
@@ -77,7 +80,8 @@ def draw_instances(scenario: Scenario, rng: np.random.Generator, trials: int) ->
         _draw_means(scenario, rng, arms, origin)
     else:
         arms["mean"] = scenario.replay.means[origin]
-        arms["non_null"] = scenario.replay.non_null(scenario.assumptions.threshold)[origin]
+        threshold = scenario.assumptions.threshold
+        arms["non_null"] = scenario.replay.non_null(threshold, scenario.quantile)[origin]
         side = side if side.is_empty else scenario.replay.side.take(origin)
     return Instances.of(scenario, rng, arms)._replace(side=side)
 
@@ -91,7 +95,7 @@ def _draw_means(scenario: Scenario, rng: np.random.Generator, arms: Records, ori
     arms["non_null"] = non_null = origin < counts[:, None]
     effects = scenario.null_effects.sample(rng, arms.size).reshape(arms.shape)
     effects[non_null] = _listed_or_drawn(scenario.effects, origin[non_null], rng)
-    arms["mean"] = scenario.assumptions.threshold + effects
+    arms["mean"] = scenario.null_level + effects
     positions = np.broadcast_to(np.arange(scenario.n_arms), arms.shape)
     arms["scale"] = _listed_or_drawn(scenario.scales, positions, rng)
 

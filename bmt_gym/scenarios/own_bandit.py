@@ -37,18 +37,31 @@ class OwnBandit:
     Args:
         source: What `as_bandit` returns.
         n_arms: How many means it must have, if that is known.
+        quantile: If one is tested, the class's `quantiles(q)` take the place of its `means`.
     """
 
-    def __init__(self, source: Mapping[str, Any], rng: np.random.Generator, n_arms: int = 0):
+    def __init__(
+        self,
+        source: Mapping[str, Any],
+        rng: np.random.Generator,
+        n_arms: int = 0,
+        quantile: float | None = None,
+    ):
         maker, options = name_and_options(source)
         maker = import_object(maker) if isinstance(maker, str) else maker
         self.name = getattr(maker, "__name__", str(source["name"]))
         try:
             self.instance = maker(rng, **options)
-            means = getattr(self.instance, "means", None)
-            means = means() if callable(means) else means
+            means = getattr(self.instance, "means" if quantile is None else "quantiles", None)
+            if callable(means):
+                means = means() if quantile is None else means(quantile)
         except Exception as error:
             self._blame(f"({', '.join(['rng', *options])})", error)
+        if means is None and quantile is not None:
+            raise ValueError(
+                f"{self.name} needs a method quantiles(q) that gives each arm's q-quantile, since "
+                "its means do not say which arms are null when a quantile is tested"
+            )
         if means is None or not callable(getattr(self.instance, "sample", None)):
             missing = "means" if means is None else "sample method"
             raise ValueError(f"{self.name} has no {missing}; a bandit is {_FORM}")
@@ -133,11 +146,11 @@ class OwnBandit:
         ) from error
 
 
-def try_out(source: Mapping[str, Any], n_arms: int) -> int:
+def try_out(source: Mapping[str, Any], n_arms: int, quantile: float | None = None) -> int:
     """Draw one instance twice, so that a faulty class fails at once. Returns its number of arms."""
     seen = []
     for rng in np.random.default_rng(0), np.random.default_rng(0):
-        bandit = OwnBandit(source, rng, n_arms)
+        bandit = OwnBandit(source, rng, n_arms, quantile)
         ends = [0, bandit.means.size - 1] * 4
         samples = [bandit.sample(arm, rng) for arm in ends]
         seen.append(np.concatenate([bandit.means, samples, *map(np.ravel, bandit.side())]))

@@ -35,7 +35,7 @@ class Urns(NamedTuple):
 
 
 class Replay(TableFile, Columns):
-    """A table to resample. An arm's true mean is the mean of its recorded values.
+    """A table to resample. An arm's true mean, or quantile, is that of its recorded values.
 
     Attributes:
         features: Columns of numbers that describe the arms: names, ranges (`f0..f63`) or patterns.
@@ -93,9 +93,18 @@ class Replay(TableFile, Columns):
     def means(self) -> Floats:
         return self._derived.means
 
-    def non_null(self, threshold: float) -> np.ndarray:
-        """Which means are above `threshold` by more than rounding error."""
-        return self.means - threshold > 1e-13 * self._derived.sizes
+    def effects(self, threshold: float, quantile: float | None = None) -> Floats:
+        """How far each mean is above `threshold`, or the share above it exceeds 1 − `quantile`."""
+        if quantile is None:
+            return self.means - threshold
+        table = self.measurements
+        above = np.bincount(table.arms, table.counts * (table.values > threshold))
+        return above / table.totals() - (1 - quantile)
+
+    def non_null(self, threshold: float, quantile: float | None = None) -> np.ndarray:
+        """Which `effects` are above 0 by more than rounding error."""
+        sizes = self._derived.sizes if quantile is None else 1.0
+        return self.effects(threshold, quantile) > 1e-13 * sizes
 
 
 class _Derived:

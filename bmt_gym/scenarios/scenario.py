@@ -22,6 +22,9 @@ _SYNTHETIC = ("non_nulls", "effects", "null_effects", "noise", "scales", "struct
 class Scenario(World):
     """The arms, their corruption, and the terms of the test. See docs/scenarios.md.
 
+    If the assumptions have a `quantile` q, read "q-quantile" for "mean" throughout. A Bernoulli
+    sample is then 1 with chance 1 − q plus its effect, and a `bandit` needs `quantiles(q)`.
+
     Attributes:
         assumptions: What the analyst promises. The rest is the truth, and may break the promise.
         n_arms: K. A replay takes it from its table, and a `bandit` from its means.
@@ -61,7 +64,7 @@ class Scenario(World):
     def _check_arms(self) -> Self:
         if self.bandit is not None:
             self._refuse_beside_replay(*_SYNTHETIC, "replay", source="the bandit's class")
-            vars(self)["n_arms"] = try_out(self.bandit, self.n_arms)
+            vars(self)["n_arms"] = try_out(self.bandit, self.n_arms, self.quantile)
             return self
         if self.replay is not None:
             self._check_replay(self.replay)
@@ -109,15 +112,27 @@ class Scenario(World):
         if not 0 <= support(self.scales)[0] < math.inf:
             raise ValueError("scales must be finite and at least 0")
         if self.noise == "bernoulli":
-            threshold = self.assumptions.threshold
-            if threshold + lowest < 0 or threshold + max(strongest, 0) > 1:
-                raise ValueError("with Bernoulli noise, threshold + effects must lie from 0 to 1")
+            base = "threshold" if self.quantile is None else "1 − quantile"
+            if self.null_level + lowest < 0 or self.null_level + max(strongest, 0) > 1:
+                raise ValueError(f"with Bernoulli noise, {base} + effects must lie from 0 to 1")
+            if self.quantile is not None and not 0 <= self.assumptions.threshold < 1:
+                raise ValueError("Bernoulli quantiles are 0 or 1, so give a threshold such as 0.5")
             if self.scales != Point(1.0):
                 raise ValueError("scales cannot be set for Bernoulli noise")
 
     @property
     def anchored(self) -> Assumptions:
         return self.assumptions
+
+    @property
+    def quantile(self) -> float | None:
+        return self.assumptions.quantile
+
+    @property
+    def null_level(self) -> float:
+        """What the effects are added to."""
+        promised = self.assumptions
+        return (promised.for_means if self.noise == "bernoulli" else promised).threshold
 
     @property
     def additive_noise(self) -> Distribution | None:

@@ -1,9 +1,10 @@
 """What every kind of scenario has: noise, corruption and a budget."""
 
 import math
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field, PlainValidator, field_validator
+import numpy as np
+from pydantic import Field, PlainValidator, field_validator, model_validator
 
 from ..assumptions import Assumptions
 from ..checks import MAX_BUDGET
@@ -16,10 +17,7 @@ from .replay import Replay
 def _as_noise(source: Any) -> Distribution | str:
     if source in ("bernoulli", {"name": "bernoulli"}):
         return "bernoulli"
-    noise = as_distribution(source)
-    if not math.isfinite(noise.mean()):
-        raise ValueError(f"{noise.describe()} has no mean, so no arm is null or non-null")
-    return noise
+    return as_distribution(source)
 
 
 class World(Settings):
@@ -38,6 +36,30 @@ class World(Settings):
         if isinstance(source, dict | Contamination | None):
             return source if isinstance(source, Contamination) else Contamination(**source or {})
         raise ValueError(f"expected a table, or a list of tables, not {source!r}")
+
+    @model_validator(mode="after")
+    def _check_noise(self) -> Self:
+        noise = self.noise
+        if isinstance(noise, Distribution) and not math.isfinite(self.noise_centre):
+            raise ValueError(
+                f"noise: {noise.describe()} has no mean, so no arm is null or non-null, unless a "
+                "quantile is tested"
+            )
+        return self
+
+    @property
+    def quantile(self) -> float | None:
+        """The quantile that is tested, or None for the mean."""
+        return None
+
+    @property
+    def noise_centre(self) -> float:
+        """What is taken from the noise, so that an arm's mean, or quantile, is as it was drawn."""
+        if not isinstance(self.noise, Distribution):
+            return 0.0
+        if self.quantile is None:
+            return float(self.noise.mean())
+        return float(self.noise.quantile(np.array([self.quantile]))[0])
 
     @property
     def contaminations(self) -> tuple[Contamination, ...]:

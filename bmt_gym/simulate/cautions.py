@@ -31,6 +31,8 @@ def doubts(scenario: Scenario) -> list[str]:
     smallest = smallest_effect(scenario.assumptions)
     if weakest * _SLACK < smallest:
         effects = "Effects" if smallest == math.inf else f"Effects below {smallest:.3g}"
+        if scenario.quantile is not None:
+            effects += ", in the share of values above the threshold,"
         notes.append(
             f"{effects} are undetectable under the worst noise and attack that the assumptions "
             f"allow, and here they start at {weakest:.3g}."
@@ -49,10 +51,18 @@ def _as_sentences(broken: list[str]) -> list[str]:
 
 
 def _weakest_effect(scenario: Scenario) -> float:
-    threshold, replay = scenario.assumptions.threshold, scenario.replay
+    """In the terms of `plan`."""
+    null, replay = (scenario.assumptions.threshold, scenario.quantile), scenario.replay
     if replay is not None:
-        return float(replay.means[replay.non_null(threshold)].min(initial=math.inf)) - threshold
-    return support(scenario.effects)[0] if scenario.non_null_count.support()[1] else math.inf
+        return float(replay.effects(*null)[replay.non_null(*null)].min(initial=math.inf))
+    if not scenario.non_null_count.support()[1]:
+        return math.inf
+    weakest, noise = support(scenario.effects)[0], scenario.additive_noise
+    if scenario.quantile is None or noise is None:
+        return weakest
+    widest = support(scenario.scales)[1]
+    cut = scenario.noise_centre - (weakest / widest if widest else math.inf)
+    return scenario.quantile - float(noise.scipy.cdf(cut))
 
 
 def _broken_by_contamination(scenario: World) -> Iterator[str]:
@@ -70,6 +80,8 @@ def _broken_by_contamination(scenario: World) -> Iterator[str]:
 
 def _broken_by_noise(scenario: World, spans: list[Any], scale: float) -> Iterator[str]:
     assumptions = scenario.anchored
+    if assumptions.quantile is not None:
+        return
     spread, low, high = _spread_and_range(scenario, spans, scale)
     if assumptions.sigma is not None and spread > assumptions.sigma * _SLACK:
         yield f"the noise needs a sigma of {spread:.3g}, and sigma is {assumptions.sigma:g}"

@@ -57,7 +57,8 @@ class MultipleTest(Problem):
     def trial_bytes(self) -> float:
         scenario = self.scenario
         if scenario.replay is not None:
-            non_nulls = float(scenario.replay.non_null(scenario.assumptions.threshold).sum())
+            threshold = scenario.assumptions.threshold
+            non_nulls = float(scenario.replay.non_null(threshold, scenario.quantile).sum())
         else:
             non_nulls = min(scenario.non_null_count.support()[1], scenario.n_arms, scenario.budget)
         return TRIAL.itemsize + 4 * REJECTION.itemsize * non_nulls

@@ -47,7 +47,7 @@ class Prober:
     def worst_next(self, history: Floats) -> WorstCase:
         """The worst null for the next sample. Its `mean` is the e-value's relative growth."""
         size = 800 if history.size == 0 else 160 if history.size <= _SHORT[-1] else 48
-        points = np.union1d(grid(self.assumptions, 0.0, size), [-1.0, 1.0])
+        points = np.union1d(grid(self.assumptions, 0.0, size), [-1.0, 0.0, 1.0])
         if self.assumptions.epsilon == 0:
             low, high = clean_range(self.assumptions)
             points = points[(low <= points) & (points <= high)]

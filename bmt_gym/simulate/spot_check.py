@@ -13,6 +13,7 @@ from ..scenarios.instances import draw_instances
 
 _INSTANCES, _ARMS_EACH, _SAMPLES = 10, 3, 400
 _STANDARD_ERRORS = 6
+_BEYOND_SUB_GAUSSIAN = 6.0  # sigmas; any of the samples lies further with chance below 0.0004
 
 
 class SpotCheck(NamedTuple):
@@ -36,12 +37,19 @@ def spot_check(scenario: Scenario) -> SpotCheck:
         f"{bandit.name} was checked on only {_INSTANCES * size * _SAMPLES:,} samples, which cannot "
         "show that it keeps the assumptions: they must hold at every pull, given all earlier ones."
     )
-    return SpotCheck(list(broken.values()), float(effects.min(initial=math.inf)), note)
+    known = effects if assumptions.quantile is None else effects[:0]  # its shares are not given
+    return SpotCheck(list(broken.values()), float(known.min(initial=math.inf)), note)
 
 
 def _breaches(values: Floats, mean: float, assumptions: Assumptions) -> Iterator[tuple[str, str]]:
     sigma, bounds, p = assumptions.sigma, assumptions.bounds, assumptions.moment
     margin = _STANDARD_ERRORS / math.sqrt(values.size)
+    if (q := assumptions.quantile) is not None:
+        below, up_to = np.mean(values < mean), np.mean(values <= mean)
+        if max(below - q, q - up_to) > margin / 2:
+            seen = np.quantile(values, q)
+            yield "quantile", f"have a quantile of {seen:.3g}, and it is given as {mean:.3g}"
+        return
     with np.errstate(over="ignore", invalid="ignore"):
         if abs(values.mean() - mean) > margin * max(values.std(), assumptions.scale):
             yield "mean", f"average {values.mean():.3g}, and its mean is given as {mean:.3g}"
@@ -50,5 +58,8 @@ def _breaches(values: Floats, mean: float, assumptions: Assumptions) -> Iterator
         if powers.mean() > 1 + margin * powers.std() + margin**2:
             spread = powers.mean() ** (1 / p) * sigma
             yield "sigma", f"need a sigma of about {spread:.3g}, and sigma is {sigma:g}"
+        furthest = np.abs(values - mean).max()
+        if assumptions.sub_gaussian and sigma and furthest > _BEYOND_SUB_GAUSSIAN * sigma:
+            yield "tails", f"reach {furthest:.3g} from their mean, which is not sub-Gaussian"
     if bounds is not None and (values.min() < bounds[0] or values.max() > bounds[1]):
         yield "bounds", f"run from {values.min():g} to {values.max():g}, and bounds is {bounds}"

@@ -126,7 +126,14 @@ def _truths(assumptions: Assumptions) -> Iterator[tuple[str, dict[str, Any]]]:
     uniform = {"low": -width, "high": width} if width else 0.0
     smooth = uniform if assumptions.bounds else {"name": "norm", "scale": scale}
     noises: dict[str, Any] = {"uniform" if assumptions.bounds else "normal": smooth}
-    for name, share in {"two-point": 0.5, "rare low": 0.9, "rare high": 0.1}.items():
+    shares = {"two-point": 0.5, "rare low": 0.9, "rare high": 0.1}
+    if (q := assumptions.quantile) is not None:  # a scenario moves any noise to the null's edge
+        ties = _discrete(np.array([0, scale]), np.array([q, 1 - q]))
+        shares, noises = (
+            {},
+            {**noises, "Cauchy": {"name": "t", "df": 1, "scale": scale}, "ties": ties},
+        )
+    for name, share in shares.items():
         ends = np.array([-share, 1 - share])  # centred, with `share` of the mass on the upper one
         masses = np.array([1 - share, share])
         stretch = min(below / share, above / (1 - share))
