@@ -4,18 +4,19 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..assumptions import Assumptions
 from ..checks import check_arms, check_values
 from ..jit import Floats, Ints, bind, struct
+from ..jit.intrinsics import clamp
 from .base import Evidence
 from .bets import LOWEST_RATE, Bets, factor
 from .design import design
 from .scaling import FINITE, standardised
 
 _SMALL, _LARGE = 1e-100, 1e100
-_DORMANT = 1e-250
-_LOG_DORMANT = math.log(_DORMANT)
+_DORMANT = 1e-150
 _GAINS, _POOLED = len(Bets._fields), len(Bets._fields) + 1  # a value's factors, and a unit's mean
 
 
@@ -44,13 +45,14 @@ class Mixture(NamedTuple):
     """Each bet's wealth, for each slot, followed by the log of the scale that they are counted in.
 
     Wealth is kept as a plain number, which costs one logarithm a sample in all. A bet that falls
-    too far behind for that is dormant: it is kept as a logarithm, known by its negative sign, and
-    can still come back.
+    too far behind for that is dormant: its wealth, known by a negative sign, is counted in
+    `_DORMANT` to the power of its depth, and can still come back.
     """
 
     bets: Floats  # a row for each field of `Bets`, and then `_GAINS` and `_POOLED`
     weights: Floats
     state: Floats
+    depths: NDArray[np.int32]  # by slot and bet; read only while the bet is dormant
     threshold: float
     scale: float
     moment: float
@@ -62,6 +64,7 @@ class Mixture(NamedTuple):
             np.vstack([bets, np.zeros((2, weights.size))]),
             weights.copy(),
             np.zeros((slots, weights.size + 1)),
+            np.zeros((slots, weights.size), np.int32),
             assumptions.threshold,
             assumptions.scale,
             assumptions.moment,
@@ -76,10 +79,10 @@ class Mixture(NamedTuple):
         total, done = 0.0, 0
         while done < n_bets:  # the usual case, with no call in it to slow it down
             held = wealth[np.uint64(done)] * gains[np.uint64(done)]
-            if held <= _DORMANT:
+            if abs(held) <= _DORMANT or held < -1:
                 break
             wealth[np.uint64(done)] = held
-            total += held
+            total += clamp(held, 0.0, math.inf)
             done += 1
         for bet in range(done, n_bets):
             total += self.multiply(slot, bet, gains[bet])
@@ -137,14 +140,19 @@ class Mixture(NamedTuple):
 
     def multiply(self, slot: int, bet: int, gain: float) -> float:
         """Multiply a bet's wealth, dormant or not. Returns the wealth, or 0 if now dormant."""
-        held = self.state[slot, bet]
-        if held * gain > _DORMANT:
-            held *= gain
-        else:
-            log_held = (math.log(held) if held > 0 else held) + math.log(gain)
-            held = math.exp(log_held) if log_held > _LOG_DORMANT else log_held
+        held = self.state[slot, bet] * gain
+        if abs(held) <= _DORMANT:
+            self.depths[slot, bet] = 1 + (self.depths[slot, bet] if held < 0 else 0)
+            held = -abs(held) / _DORMANT
+        elif held < -1:
+            self.depths[slot, bet] -= 1
+            held *= _DORMANT if self.depths[slot, bet] else -_DORMANT
         self.state[slot, bet] = held
         return max(held, 0.0)
+
+    def log_wealth(self, slot: int, bet: int) -> float:
+        held = self.state[slot, bet]
+        return math.log(abs(held)) + (held < 0) * self.depths[slot, bet] * math.log(_DORMANT)
 
 
 def log_e_values(
@@ -193,7 +201,7 @@ def _by_row(
                 mixture.open(0)
             top, total = -math.inf, 0.0
             for bet in range(logs.size):
-                logs[bet] += math.log(wealth[bet]) if wealth[bet] > 0 else wealth[bet]
+                logs[bet] += mixture.log_wealth(0, bet)
                 top = max(top, logs[bet])
             for bet in range(logs.size):
                 total += math.exp(logs[bet] - top)

@@ -98,7 +98,13 @@ def test_a_unit_counts_once_in_the_estimate():
 
 def test_the_loop_finds_the_hits():
     result, _ = plates.loop(
-        np.random.default_rng(0), "failed plates", n_arms=24, rounds=30, size=12, quantile=0.5, sigma=None
+        np.random.default_rng(0),
+        "failed plates",
+        n_arms=24,
+        rounds=30,
+        size=12,
+        quantile=0.5,
+        sigma=None,
     )
     assert plates.rates(result) == (0, 1)
 

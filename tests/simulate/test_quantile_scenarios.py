@@ -9,7 +9,13 @@ from bmt_agents import EBHAgent, Uniform
 from bmt_gym import Assumptions, compare, load_scenario
 
 MEDIAN = Assumptions(threshold=0, epsilon=0.02, quantile=0.5)
-SMALL = {"n_arms": 8, "non_nulls": 2, "budget": 2000, "stop": "budget", "contamination": {"rate": 0}}
+SMALL = {
+    "n_arms": 8,
+    "non_nulls": 2,
+    "budget": 2000,
+    "stop": "budget",
+    "contamination": {"rate": 0},
+}
 
 
 def scenario(**changes):
