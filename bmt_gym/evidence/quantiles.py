@@ -101,4 +101,5 @@ def sketched_quantiles(sketches: Sketches, counts: Ints) -> Floats:
     """NaN for an arm with no samples."""
     held = (sketches.clusters["size"] > 0) & (counts > 0)[:, None]
     clusters, arms = sketches.clusters[held], np.nonzero(held)[0]
-    return sample_quantiles(arms, clusters["value"], clusters["size"], len(held), sketches.quantile)
+    ends = quantile_ends(arms, clusters["value"], clusters["size"], len(held), sketches.quantile)
+    return ends.mean(axis=0)

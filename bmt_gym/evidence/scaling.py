@@ -33,7 +33,7 @@ class Scaling(NamedTuple):
         share = 0.0 if assumptions.quantile is None else means.threshold
         return cls(assumptions.threshold, scale or means.scale, share)
 
-    def standardise(self, value: float, limit: float) -> float:
+    def standardise(self, value: Any, limit: float) -> Any:
         if self.share:
             return ((value > self.threshold) - self.share) / self.scale
         return standardised(value, self.threshold, self.scale, limit)

@@ -8,7 +8,7 @@ import numpy as np
 from ..assumptions import Assumptions
 from ..jit import Records, kernel, records, struct
 from .base import Evidence
-from .scaling import FINITE, standardised
+from .scaling import FINITE, Scaling
 
 _MOMENTS = records(mean=np.float64, squares=np.float64)
 _MOST_TERMS = 10_000
@@ -27,17 +27,16 @@ class TTest(Evidence):
         return "a t-test needs near-normal noise, no outliers, and sample sizes fixed in advance"
 
     def build(self, assumptions: Assumptions, fdr: float, slots: int) -> "_Student":
-        return _Student(np.zeros(slots, _MOMENTS), assumptions.threshold, assumptions.scale)
+        return _Student(np.zeros(slots, _MOMENTS), Scaling.of(assumptions))
 
 
 @struct
 class _Student(NamedTuple):
     arms: Records
-    threshold: float
-    scale: float
+    scaling: Scaling
 
     def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
-        own, z = self.arms[slot], standardised(value, self.threshold, self.scale, FINITE)
+        own, z = self.arms[slot], self.scaling.standardise(value, FINITE)
         if seen == 0:
             own.mean, own.squares = z, 0.0
         step = z - own.mean

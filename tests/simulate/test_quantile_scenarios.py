@@ -36,7 +36,7 @@ def scenario(**changes):
 )
 def test_the_arms_that_are_found_are_the_non_null_ones(world, quantile):
     result = compare(
-        scenario(assumptions=MEDIAN.replace(quantile=quantile), **world), "adaptive", trials=60
+        scenario(assumptions=MEDIAN.replace(quantile=quantile), **world), "adaptive", trials=600
     )
     assert result.summaries[0].tpr > 0.97
     assert result.summaries[0].fdr < 0.05
@@ -56,10 +56,12 @@ def test_nulls_sit_on_the_edge(noise):
 
 
 POLICIES = ["adaptive", "learned", "e-process/catoni", "mean-based", "thompson", "ucb/hoeffding"]
+BATCHED = ["adaptive", "halving", "informed"]
 
 
 @pytest.mark.parametrize(
-    ("method", "batch_size"), [*((name, 1) for name in POLICIES), ("adaptive", 150)]
+    ("method", "batch_size"),
+    [*((name, 1) for name in POLICIES), *((name, 150) for name in BATCHED)],
 )
 def test_no_policy_depends_on_the_unit(method, batch_size):
     def trials(unit):

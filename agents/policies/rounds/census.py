@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bmt_gym import Scenario
-from bmt_gym.evidence.scaling import FAR
+from bmt_gym.evidence.scaling import FAR, Scaling
 from bmt_gym.jit import Bools, Floats, Ints, Records, bind
 from bmt_gym.scenarios.bandit import Bandit
 from bmt_gym.scenarios.instances import draw_instances
@@ -39,7 +39,7 @@ def take_census(scenario: Scenario) -> Census:
         # The same noise for every kind, so that their laws differ by less than their errors.
         bandits = Bandit.of(scenario, instances, np.random.default_rng(1))
         bind(_sample, bandits)(members, values)
-    z = np.sort(((z - promised.threshold) / promised.scale).clip(-FAR, FAR), axis=1)
+    z = np.sort(Scaling.of(promised).standardise(z, FAR), axis=1)
     edges = np.quantile(z[:, ::10], _BIN_CUTS, method="lower")
     edges = np.unique(np.append(edges, reach_of(promised) * np.array([-1, 1])))
     ends = np.array([[0, *row.searchsorted(edges, side="right"), _PULLS] for row in z])

@@ -41,7 +41,7 @@ class Learner(Stateful):
         outliers, near = self._outliers(z), np.abs(z) <= reach
         z, owners = z[near], owners[near]
         sums = Sums(view.counts - arms["low"] - arms["high"], arms["total"], arms["squares"])
-        family = family_of(sums, z, owners, reach, view.assumptions)
+        family = family_of(sums, z, owners, reach, view.assumptions.for_means)
         even_share = horizon / view.n_arms
         effects = _grid(family, sums, even_share)
         points, masses = family.laws(effects)

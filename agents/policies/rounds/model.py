@@ -18,6 +18,7 @@ _design = functools.lru_cache(maxsize=64)(design)
 
 def reach_of(assumptions: Assumptions) -> float:
     """How many `scale`s from the threshold a value may lie, and still be averaged with others."""
+    assumptions = assumptions.for_means
     rare = max(assumptions.epsilon, 1e-9) ** (-1 / assumptions.moment)
     furthest = _FURTHEST_REACH
     if assumptions.bounds is not None:
@@ -44,7 +45,7 @@ class Model(NamedTuple):
     @classmethod
     def of(cls, prior: Floats, points: Floats, masses: Floats, promised: Assumptions) -> "Model":
         """From each kind's law: a row of `masses`, at `points` in `scale`s above the threshold."""
-        bets, weights = _design(promised)
+        bets, weights = _design(promised.for_means)
         reach = reach_of(promised)
         near = masses * (np.abs(points) <= reach) + 1e-9 * masses
         clipped = points.clip(-reach, reach)
