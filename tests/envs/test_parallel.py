@@ -70,7 +70,7 @@ def test_agents_see_merged_e_values_but_only_their_own_estimates(samples, merge)
 def test_five_agents_by_product_need_at_most_a_third_of_the_rounds():
     def rounds(n_agents):
         env = bmt_gym.parallel_env("paper", n_agents, merge="product")
-        return sum(play(env, seed)[0] for seed in range(40))
+        return sum(play(env, seed)[0] for seed in range(200))
 
     assert rounds(5) <= rounds(1) / 3
 
