@@ -1,6 +1,7 @@
 """`analyze` by ranks against controls."""
 
 import functools
+import unicodedata
 from collections.abc import Iterator
 
 import numpy as np
@@ -103,9 +104,17 @@ def _ceiling_note(screen: Screen, lone_bar: float) -> Iterator[str]:
         )
 
 
+def _spelling(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+
+
 def _notes(
     job: Job, question: RankQuestion, screen: Screen, read: Rows, unpaired: int
 ) -> Iterator[str]:
+    controls = {_spelling(name): name for name in question.control}
+    for name in screen.names:
+        if control := controls.get(_spelling(name)):
+            yield f"{name!r} is tested as an arm. If it is {control!r}, spell it the same way."
     if read.skipped:
         yield f"Rows skipped for an empty cell: {read.skipped:,}."
     if failed := int(read.cells.counts.sum()) - screen.arms.size:

@@ -97,3 +97,9 @@ def test_a_reagents_number_is_not_taken_for_a_place_on_a_plate(rng, name):
 
 def test_a_design_that_can_find_next_to_nothing_is_told_so(rng):
     assert "no e-value can pass 7" in analyze(screen(rng, plates=1), **RANKS).notes[0]
+
+
+def test_a_misspelt_control_is_pointed_out(rng):
+    table = screen(rng)
+    table.loc[(table["arm"] == "DMSO").idxmax(), "arm"] = "dmso."
+    assert "'dmso.' is tested as an arm" in analyze(table, **RANKS).notes[0]
