@@ -13,12 +13,12 @@ from bmt_gym.jit.state import Stateful
 from ..index import IndexPolicy
 
 # Tuned by scripts/tune_policies.py.
-_STAGES = 8.0  # at most; there are no more than there are batches
-_LAST_SHARE = 0.1  # of the arms, in the last stage
-_BEND = 0.6  # below 1, the early cuts are the deepest
-_FEWEST = 3.0  # arms in a stage
-_EVIDENCE_WEIGHT = 0.5  # of the log e-value, beside the z-score, in ranking the arms
-_FIRST_PULLS = 2.0  # an arm; a first stage too short for that leaves some arms out
+_STAGES = 23.0  # at most; there are no more than there are batches
+_LAST_SHARE = 0.054  # of the arms, in the last stage
+_BEND = 1.2  # below 1, the early cuts are the deepest
+_FEWEST = 2.0  # arms in a stage
+_EVIDENCE_WEIGHT = 1.0  # of the log e-value, beside the z-score, in ranking the arms
+_FIRST_PULLS = 0.63  # an arm; a first stage too short for that leaves some arms out
 
 _OPEN_PULLS = 32  # an arm: with no budget, the length of the first run; each later one doubles it
 _CLOCK = records(asked=np.int64, stage_end=np.int64, batch=np.int64)

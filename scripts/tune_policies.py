@@ -1,0 +1,142 @@
+"""Tunes the constants of our policies on the random tasks of tune_tasks.py.
+
+    python scripts/tune_policies.py rounds --steps 30 --tasks 200
+
+It prints constants to copy into the source. Each step moves every constant of a group up or down
+at random, plays the same tasks from the same seeds with that change and with its opposite, and
+goes the way of the better mean TPR (SPSA; Spall, 1992). At the end, the old and the new constants
+are compared on tasks that the search never saw.
+"""
+
+import argparse
+import importlib
+import multiprocessing
+import os
+import tempfile
+from typing import NamedTuple
+
+import numpy as np
+from tune_tasks import random_task
+
+import bmt_gym
+
+
+class Group(NamedTuple):
+    policy: str
+    constants: dict[str, str]  # names, by module in `bmt_agents.policies`
+    one_pull: float = 0.0  # the share of the tasks that have no batches
+    compiled: bool = False  # kernels keep the values that they were compiled with
+
+    def names(self) -> list[tuple[str, str]]:
+        return [(home, name) for home, names in self.constants.items() for name in names.split()]
+
+
+GROUPS = {
+    "rounds": Group(
+        "adaptive",
+        {
+            "rounds.priors": "_SEARCH_NATS _CONFIRM_FACTOR _PLENTY_SPREAD _SPARSITY _GRADED_ODDS "
+            "_SCATTERED_ODDS _ACCOUNT_ARMS",
+            "rounds.learning": "_RATE_PULLS",
+            "rounds.tails": "_BANDWIDTH _TEMPER",
+            "rounds.lookahead": "_BAR_DOUBT",
+            "rounds.last_round": "_BAR_DOUBT",
+            "rounds.planner": "_CLOSED_SLACK",
+            "rounds.schedule": "_HASTE",
+        },
+    ),
+    "open-ended": Group("adaptive", {"rounds.schedule": "_OPEN_HASTE _OPEN_ROUNDS"}),
+    "index": Group(
+        "adaptive",
+        {
+            "largest_effect": "_PATIENCE _ROBUST_PATIENCE _OVERSHOOT _PRIOR_PULLS _SCARCE_PULLS "
+            "_LATE_WEIGHT _SCARCE_LATE_WEIGHT _PENDING_HOPE _PENDING_LOSS _BATCH_REACH "
+            "_LOSS_TOLERANCE",
+            "leaders": "_FAR_OUT _TRIAL_PULLS",
+            "robust_sums": "_GROSS _CLIP _CLIP_GROWTH _WINSOR _PRIOR_WEIGHT _CENTRE_DOUBT",
+            "rounds.planned": "_SMALLEST_ROUND _LARGE_BATCH MOST_ROUNDS",
+        },
+        one_pull=0.7,
+        compiled=True,
+    ),
+    "halving": Group(
+        "halving",
+        {"halving": "_STAGES _LAST_SHARE _BEND _FEWEST _EVIDENCE_WEIGHT _FIRST_PULLS"},
+        one_pull=0.25,
+    ),
+    "informed": Group(
+        "informed", {"informed": "_DISMISSAL _MIXING _PENDING_HOPE"}, one_pull=0.7, compiled=True
+    ),
+}
+_NUDGE = 0.35  # of a constant's logarithm
+
+
+def module(home: str):
+    return importlib.import_module(f"bmt_agents.policies.{home}")
+
+
+def play(group_name: str, values: np.ndarray, seeds: range, trials: int) -> np.ndarray:
+    """The score on the task of each seed: its TPR or, with no end in sight, how soon it is over."""
+    group, scores = GROUPS[group_name], []
+    for (home, name), value in zip(group.names(), values, strict=True):
+        setattr(module(home), name, float(value))
+    for seed in seeds:
+        rng = np.random.default_rng(seed)
+        task = random_task(rng, rng.random() < group.one_pull)
+        if group_name == "open-ended":
+            ample = task.replace(budget=20 * task.batch_size, stop="all-found")
+            played = bmt_gym.compare(ample, group.policy, trials=trials, seed=seed).trials
+            scores.append(-np.log(played["pulls"]).mean())
+        else:
+            method = group.policy + ("/auto/closed-e-bh" if rng.random() < 0.25 else "")
+            scores.append(bmt_gym.compare(task, method, trials=trials, seed=seed).summaries[0].tpr)
+    return np.array(scores)
+
+
+def evaluate(group_name: str, *arguments) -> np.ndarray:
+    """Compiled constants need a new process, and a cache that knows nothing of other values."""
+    if not GROUPS[group_name].compiled:
+        return play(group_name, *arguments)
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["NUMBA_CACHE_DIR"] = cache
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            return pool.apply(play, (group_name, *arguments))
+
+
+def tune(group_name: str, start: np.ndarray, steps: int, tasks: int, trials: int, rate: float):
+    """Returns the mean of the second half of the path, which is steadier than its end."""
+    rng, path = np.random.default_rng(0), [np.log(start)]
+    for step in range(steps):
+        seeds = range((step + 1) * 10**6, (step + 1) * 10**6 + tasks)
+        nudge = _NUDGE * rng.choice([-1, 1], start.size)
+        up, down = (
+            evaluate(group_name, np.exp(path[-1] + way * nudge), seeds, trials) for way in (1, -1)
+        )
+        path.append(path[-1] + np.clip(rate * (up - down).mean(), -0.5, 0.5) * nudge)
+    return np.exp(np.mean(path[len(path) // 2 :], axis=0))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("group", choices=GROUPS)
+    parser.add_argument("--steps", type=int, default=100)
+    parser.add_argument("--tasks", type=int, default=20, help="for each step")
+    parser.add_argument("--trials", type=int, default=2, help="for each task")
+    parser.add_argument("--rate", type=float, default=6.0, help="nudges moved for a unit of score")
+    parser.add_argument("--checks", type=int, default=200, help="unseen tasks, for the comparison")
+    options = parser.parse_args()
+    names = GROUPS[options.group].names()
+    old = np.array([getattr(module(home), name) for home, name in names], float)
+    new = tune(options.group, old, options.steps, options.tasks, options.trials, options.rate)
+    for (home, name), was, value in zip(names, old, new, strict=True):
+        print(f"{home}: {name} = {value:.3g}  (was {was:g})")
+    before, after = (
+        evaluate(options.group, values, range(options.checks), options.trials)
+        for values in (old, new)
+    )
+    error = np.std(after - before) / np.sqrt(options.checks)
+    print(f"on unseen tasks: {before.mean():.3f} before, {after.mean():.3f} ± {error:.3f} after")
+
+
+if __name__ == "__main__":
+    main()
