@@ -9,6 +9,7 @@ from bmt_gym import Assumptions
 from bmt_gym.jit import Floats, Ints
 
 _MOST_LEVELS = 12  # with no more distinct values than this, bounded data are clicks or ratings
+_ENOUGH = 25  # values, to judge their law by
 _PRIOR_PULLS = 4.0
 _SHARES = np.array([0, 0.004, 0.02, 0.06, 0.14, 0.25, 0.37, 0.5])
 _SHARES = np.append(_SHARES, 1 - _SHARES[-2::-1])  # the edges of the slices that stand for a law
@@ -38,6 +39,10 @@ class Shifts(NamedTuple):
         freedom, means = (sums.counts - 1).clip(0), sums.totals / sums.counts.clip(1)
         scatter = (sums.squares - sums.totals * means).clip(0)
         overall = min((sums.squares.sum() + 1) / (sums.counts.sum() + 1), 1.0)
+        if z.size >= _ENOUGH:  # the middle half, which a few large effects do not widen
+            overall = min(
+                overall, max(np.ptp(np.sort(z)[[z.size // 4, -z.size // 4]]) ** 2, overall / 20)
+            )
         pooled = (scatter.sum() + _PRIOR_PULLS * overall) / (freedom.sum() + _PRIOR_PULLS)
         pooled = max(pooled, 1e-4)
         # How far the arms' variances differ beyond chance says how far to trust each one's own.
@@ -102,7 +107,7 @@ def family_of(
     if promised.bounds is not None:
         ends = (np.array(promised.bounds) - promised.threshold) / promised.scale
         levels, counts = np.unique(np.append(z.clip(*ends), ends).round(4), return_counts=True)
-        seen_enough = z.size > 2 * _MOST_LEVELS or promised.sigma is None
+        seen_enough = z.size >= _ENOUGH or promised.sigma is None
         if levels.size <= _MOST_LEVELS and seen_enough and np.abs(ends).max() <= reach:
             return Tilts.of(levels, counts)
     return Shifts.of(sums, z, owners, reach)

@@ -56,7 +56,8 @@ class Lookahead:
                 cleared, ends = self._forward(worth, supplies)
                 prices = cleared if turn == 0 else np.sqrt(prices * cleared)
                 bar = bar_for(float(ends @ won.ravel()))
-        return np.einsum("ac,acs->as", self.shares, worth[0][self.corners])
+        corners = zip(self.shares.T, self.corners.T, strict=True)
+        return sum((share[:, None] * worth[0][corner] for share, corner in corners), np.zeros(1))
 
     def _won(self, bar: float) -> Floats:
         """The chance that an arm which ends in each state is a true discovery."""

@@ -19,6 +19,11 @@ class Sale(NamedTuple):
     more: Ints
     mix: float  # the share of the way from `fewer` to `more` that spends the supply
 
+    def worth(self, values: Floats) -> float:
+        """The total value bought, with one arm to a row."""
+        fewer, more = (values[np.arange(len(values)), at].sum() for at in (self.fewer, self.more))
+        return float(fewer + self.mix * (more - fewer))
+
 
 def sell(values: Floats, buyers: Floats, sizes: Floats, supply: float) -> Sale:
     """`values[i, j]` is what `sizes[j]` samples are worth to each of `buyers[i]` arms.

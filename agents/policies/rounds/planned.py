@@ -15,8 +15,11 @@ from .model import Beliefs
 from .planner import plan_round
 from .schedule import MOST_ROUNDS
 
+# Tuned by scripts/tune_policies.py.
 _SMALLEST_ROUND = 8
 _LARGE_BATCH = 2.0  # pulls for each open arm
+
+_MOST_ARMS = 10**6  # a plan takes about 1.5 kB an arm
 _PLANNED = 1e9  # above any score of an index
 
 
@@ -53,7 +56,7 @@ class Planned(NamedTuple):
         tally = ledger.tally[0]
         few_rounds = 0 < self.budget - tally.pulls <= MOST_ROUNDS * size
         large = size >= _LARGE_BATCH * (ledger.arms.size - tally.n_rejected)
-        if size < _SMALLEST_ROUND or not (few_rounds or large):
+        if size < _SMALLEST_ROUND or ledger.arms.size > _MOST_ARMS or not (few_rounds or large):
             return False
         self.planner.call((size, cap))
         if not 0 < self.budget - tally.pulls <= size:  # a later round can use what this shows

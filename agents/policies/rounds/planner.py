@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bmt_gym import View
+from bmt_gym.evidence.scaling import FAR
 from bmt_gym.jit import Floats, Ints
 
 from .last_round import chances_of_rejection
@@ -17,47 +18,45 @@ from .schedule import Schedule
 from .walks import Walks
 
 # Tuned by scripts/tune_policies.py.
-_CLOSED_SLACK = 0.15
+_CLOSED_SLACK = 0.15  # the share of its discoveries that count as rivals under closed e-BH
 
+_SHORTLIST = 25  # arms considered in a last round, for each discovery hoped for
+_BAR_PASSES = 3
 _COARSE, _FINE = 9, 32  # sample sizes considered in later rounds, and in this one
 
 
 def plan_round(view: View, believe: Callable[[float], Beliefs], size: int, cap: int) -> Ints:
     """Each arm's samples, at most `cap`. They add up to `size`, or less if no more would help."""
-    plan = np.zeros(view.n_arms, np.int64)
     if size >= view.n_arms and not (view.pulls or view.log_e_values.any()):
         # With nothing known, an even round is safe, and teaches most about the effects.
         return np.minimum((size + np.arange(view.n_arms)) // view.n_arms, cap)
-    schedule = Schedule.of(view, size)
-    supplies = schedule.supplies
-    model, chances = believe(view.pulls + supplies.sum())
+    plan, schedule = np.zeros(view.n_arms, np.int64), Schedule.of(view, size)
+    supply, is_last = schedule.supplies.sum(), schedule.supplies.size == 1
+    model, chances = believe(view.pulls + supply)
     arms = np.flatnonzero(~view.rejected)
     if not (arms.size and model.growth.any()):
         return plan
     bar_for = functools.partial(_bar, view, view.n_arms - arms.size)
-    hope, most = _prospects(Beliefs(model, chances[arms]), view, arms, supplies.sum(), bar_for)
-    if supplies.size == 1 and arms.size > size:  # the others could get no sample
-        promise = chances[arms] @ np.sqrt(model.growth)
-        arms = arms[np.argpartition(-promise - 1e3 * (view.pending[arms] > 0), size)[:size]]
-    beliefs, log_e = Beliefs(model, chances[arms]), view.log_e_values[arms].clip(-1e6, 1e6)
+    hope, most = _prospects(Beliefs(model, chances[arms]), view.log_e_values[arms], supply, bar_for)
+    if is_last and arms.size > (shortlist := round(_SHORTLIST * (hope + 100))):
+        promise = (chances @ np.sqrt(model.growth))[arms]
+        arms = arms[np.argpartition(-promise, shortlist)[:shortlist]]
+    beliefs, log_e = Beliefs(model, chances[arms]), view.log_e_values[arms].clip(-FAR, FAR)
     counts, pending = view.counts[arms].astype(float), view.pending[arms].astype(np.int64)
-    most = max(min(max(most, 4 * size / arms.size), supplies.max() * cap / size), 2)
-    fewest = max(min(size / arms.size / 3, most / 30), 1)
-    walks = Walks.of(model, counts.min(), counts.max() + pending.max() + 2 * most)
-    top = min(most, cap)
+    most = max(min(max(most, 4 * size / arms.size), schedule.supplies.max() * cap / size), 2)
+    fewest, top = max(min(size / arms.size / 3, most / 30), 1), min(most, cap)
     sizes = np.append(0, np.unique(np.geomspace(min(fewest, top), top, _FINE).round()))
-    sell_to_arms = functools.partial(sell, buyers=np.ones(arms.size), sizes=sizes, supply=size)
-    if supplies.size == 1:
-        for _ in range(3):
+    walks = Walks.of(model, counts.min(), counts.max() + pending.max() + 2 * most)
+    if is_last:
+        for _ in range(_BAR_PASSES):
             to_come = pending[:, None] + sizes
             values = chances_of_rejection(beliefs, walks, counts, log_e, to_come, bar_for(hope))
-            sale = sell_to_arms(values)
-            fewer, more = (values[np.arange(arms.size), at].sum() for at in (sale.fewer, sale.more))
-            hope = fewer + sale.mix * (more - fewer)
+            sale = sell(values, np.ones(arms.size), sizes, size)
+            hope = sale.worth(values)
     else:
         coarse = np.append(0, np.geomspace(fewest, max(most, pending.max() + 1), _COARSE))
         values = Lookahead(beliefs, walks, counts, log_e, coarse).values(schedule, bar_for, hope)
-        sale = sell_to_arms(_refined(values, coarse, sizes, pending))
+        sale = sell(_refined(values, coarse, sizes, pending), np.ones(arms.size), sizes, size)
     plan[arms] = whole_samples(sale, sizes, size, cap)
     return plan
 
@@ -72,7 +71,7 @@ def _bar(view: View, found: int, more: float) -> float:
 
 
 def _prospects(
-    beliefs: Beliefs, view: View, arms: Ints, supply: float, bar_for: Callable[[float], float]
+    beliefs: Beliefs, log_e: Floats, supply: float, bar_for: Callable[[float], float]
 ) -> tuple[float, float]:
     """The most discoveries that `supply` could buy, and the most samples worth giving one arm."""
     growth = beliefs.model.growth
@@ -80,7 +79,7 @@ def _prospects(
     chances, growth = beliefs.chances[:, order], growth[order]
     numbers = chances.sum(axis=0)
     bar = bar_for(numbers.sum()) + 2
-    costs = np.cumsum((bar - view.log_e_values[arms]).clip(1, 2 * bar) @ chances / growth)
+    costs = np.cumsum((bar - log_e).clip(1, 2 * bar) @ chances / growth)
     hope = np.interp(supply, np.append(0, costs), np.append(0, np.cumsum(numbers)))
     weakest = min(int(np.searchsorted(costs, supply / 2)), growth.size - 1)
     return float(hope) + 1e-6, 2 * bar / growth[weakest]

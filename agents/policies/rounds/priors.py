@@ -29,9 +29,9 @@ _MOST_FITTED = 1500
 def fit_prior(likelihoods: Floats, model: Model, on_threshold: int, even_share: float) -> Floats:
     """`likelihoods` is by arm and kind, and `even_share` is the budget for each arm."""
     found, floor = model.growth > 0, np.full(model.growth.size, 1 / model.growth.size)
-    if found.all() or not found.any():
-        return floor
     likelihoods, weights = _thinned(likelihoods)
+    if found.all() or not found.any():
+        return _refit(likelihoods, weights, floor, 1.0)
     nulls = np.array([np.arange(found.size) == on_threshold, ~found], float)
     nulls[1] *= _refit(likelihoods, weights, floor + 0.3 * nulls[0], 1.0)
     nulls[1] /= nulls[1].sum()
