@@ -65,6 +65,8 @@ def _bar(view: View, found: int, more: float) -> float:
     """The log e-value that an arm needs, if about `more` further arms reach it."""
     total = min(found + more + math.exp(-more / 2), view.n_arms)
     rivals: float = view.n_arms
+    if view.rule == "e-holm":
+        return math.log((rivals - total + 1) / view.fdr)
     if view.rule == "closed-e-bh":  # only the arms left out weigh on the weakest
         rivals = min(rivals, rivals - total + 1 + _CLOSED_SLACK * total)
     return math.log(rivals / (view.fdr * total))
