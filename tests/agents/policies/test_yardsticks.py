@@ -14,7 +14,7 @@ def test_halving_spreads_each_stage_over_fewer_of_the_best(batch):
     for _ in range(2000 // batch):
         pulled += (arms := agent.ask(batch)).tolist()
         agent.tell(arms, rng.normal(means[arms]))
-    assert np.ptp(np.bincount(pulled[:100], minlength=50)) == 0
+    assert sorted(pulled[:50]) == list(range(50))
     last = np.bincount(pulled[-100:], minlength=50)
     assert np.count_nonzero(last) < 25
     assert last[:3].min() >= last.max() - 1
