@@ -14,6 +14,8 @@ from ..index import IndexPolicy
 from .rounds import Planned
 from .rounds.census import Census, take_census
 from .rounds.model import Beliefs, Model, normalised
+from .side.beliefs import Steered, WithSide
+from .side.tuning import TUNED
 
 # Tuned by scripts/tune_policies.py.
 _DISMISSAL = 2.0  # nats of bad news, after which an arm is set aside
@@ -34,6 +36,7 @@ class Informed(IndexPolicy):
 
     It keeps each arm's exact posterior over the scenario's kinds of arm. Rounds are planned as
     `adaptive` plans them. Single pulls go to the arm that promises most discoveries for each pull.
+    It learns from any features as `adaptive` does.
     It is a strong policy and not a bound, and it runs only in simulations.
     """
 
@@ -58,8 +61,12 @@ class Informed(IndexPolicy):
         kinds = _kinds(census.prior[order], model.growth[order], log_masses)
         expected = view.n_arms * float(census.prior @ (model.growth > 0))
         budget = float(view.budget or math.inf)
-        index = _Yield(seen.logs, kinds, np.zeros(1, _CLOCK), budget, expected)
-        return Planned.of(view, index, seen, _Posterior(model, seen.logs, order.argsort()))
+        priors, posterior = np.zeros(view.n_arms), _Posterior(model, seen.logs, order.argsort())
+        index = _Yield(seen.logs, priors, kinds, np.zeros(1, _CLOCK), budget, expected)
+        if view.side.is_empty:
+            return Planned.of(view, index, seen, posterior)
+        steered = Steered.of(view, index, priors, posterior)
+        return Planned.of(view, steered, seen, WithSide(view, posterior, TUNED))
 
 
 def _kinds(prior: Floats, growth: Floats, log_masses: Floats) -> Records:
@@ -107,6 +114,7 @@ class _Yield(NamedTuple):
     kinds. The best choice of those kinds gives the score, much as in a Gittins index."""
 
     logs: Floats
+    priors: Floats  # each arm's log odds of an effect, from side information
     kinds: Records
     clock: Records
     budget: float
@@ -134,7 +142,9 @@ class _Yield(NamedTuple):
     def score(self, ledger: Ledger, arm: int) -> float:
         entry, clock, top, total = ledger.arms[arm], self.clock[0], -math.inf, 0.0
         for place, kind in enumerate(self.kinds):
-            kind.chance = kind.log_prior + self.logs[arm, place]
+            kind.chance = (
+                kind.log_prior + self.logs[arm, place] + self.priors[arm] * (kind.growth > 0)
+            )
             top = max(top, kind.chance)
         for kind in self.kinds:
             kind.chance = math.exp(max(kind.chance - top, -600.0))

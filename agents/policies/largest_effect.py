@@ -95,6 +95,11 @@ class LargestEffect(NamedTuple):
         first = self.lead(ledger, arm)
         if first > 0:
             return first
+        total, count, bonus = self.standing(ledger, arm)
+        return math.log(largest_effect(total, count, self.clock[0].patience) + 1e-300) + bonus
+
+    def standing(self, ledger: Ledger, arm: int) -> tuple[float, float, float]:
+        """S and n, with allowance for outstanding pulls, and the score's other terms."""
         entry, clock = ledger.arms[arm], self.clock[0]
         total, count = self.sums.standardised(arm, entry.pulls)
         bonus = clock.evidence_weight * entry.log_e + self.loss_weight * min(entry.log_e, 0.0)
@@ -105,8 +110,7 @@ class LargestEffect(NamedTuple):
             bonus -= excess + clock.evidence_weight * (excess + _PENDING_LOSS * entry.pending)
             total += _PENDING_HOPE * effect * entry.pending
             count += entry.pending
-        largest = largest_effect(total - overshoot, count + _PRIOR_PULLS, clock.patience)
-        return math.log(largest + 1e-300) + bonus
+        return total - overshoot, count + _PRIOR_PULLS, bonus
 
     def overbooking(self, ledger: Ledger, arm: int, effect: float) -> float:
         """By what share an arm's outstanding pulls exceed those that should get it rejected."""

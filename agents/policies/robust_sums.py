@@ -95,12 +95,14 @@ class RobustSums(NamedTuple):
         """An arm's sum, in observed sigmas above the nulls' centre, and the samples behind it."""
         own, pool = self.arms[arm], self.pool[0]
         total, count = own.total - pool.centre * own.kept, float(own.kept)
-        if self.epsilon > 0:  # the worst sample may be forged, and must not bury the arm
-            total += max(-own.lowest - pool.noise, 0.0)
-        total /= pool.noise
+        total = (total + self.forgiven(arm)) / pool.noise
         if own.gross:  # more gross values than corruption explains are real
             expected = self.epsilon * pulls
             real = max(abs(own.gross) - 1 - expected - 2 * math.sqrt(expected), 0.0)
             total += math.copysign(real * _CLIP, own.gross)
             count += real
         return total, count
+
+    def forgiven(self, arm: int) -> float:
+        """What is added to an arm's sum: its worst sample may be forged, and must not bury it."""
+        return max(-self.arms[arm].lowest - self.pool[0].noise, 0.0) if self.epsilon > 0 else 0.0

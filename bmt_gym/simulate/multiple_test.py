@@ -33,7 +33,7 @@ class MultipleTest(Problem):
         if scenario.bandit is not None:  # a whole chunk is drawn at once, which may be costly
             self.chunk_size = min(self.chunk_size, 10)
         if width := sum(scenario.side_widths):
-            self.chunk_size = max(min(self.chunk_size, 2**22 // (width * scenario.n_arms)), 1)
+            self.chunk_size = max(min(self.chunk_size, 25, 2**22 // (width * scenario.n_arms)), 1)
 
     @staticmethod
     def from_table(file: Path, reading: dict[str, Any], promises: dict[str, Any]) -> Scenario:

@@ -43,8 +43,8 @@ class Planned(NamedTuple):
         return cls(index, witness, goals, planner, float(view.budget or math.inf))
 
     def clear(self, ledger: Ledger) -> None:
-        self.index.clear(ledger)
         self.witness.clear()
+        self.index.clear(ledger)
         for arm in range(self.goals.size):
             self.goals[arm] = 0
 

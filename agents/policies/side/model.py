@@ -1,24 +1,29 @@
 """Weighs several accounts of where the effects lie, and forecasts each arm from the others."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from bmt_gym.checks import check_memory
 from bmt_gym.core.side import Side
-from bmt_gym.jit import Floats
+from bmt_gym.jit import Floats, Ints
 from bmt_gym.jit.state import Stateful
 
+from .account import Account
 from .coordinates import condensed, tamed
 from .regions import Regions
+from .screening import telling_columns
 from .slope import Slope
 from .trees import Forest
 from .tuning import TUNED, Tuning
 
-_TREES = 6
 _SURE = 16.0  # nats; a larger log likelihood ratio says no more
+HIT = 5.0  # nats, above which an arm's features are studied as an effect's
 _USUAL_LOG_ODDS, _USUAL_VARIANCE = -3.0, 3.0
-_NEGLIGIBLE, _REVIVAL = 0.01, 4
+# These save time. An account with little trust is updated less often, and columns are not screened
+# if they are few and a slope in them all has most of the trust.
+_FULL_TRUST, _LEAST_TURN, _FEW_COLUMNS = 0.4, 0.25, 16
 
 
 class Forecast(NamedTuple):
@@ -30,16 +35,16 @@ class Forecast(NamedTuple):
 
     def chances(self, log_ratios: Floats) -> Floats:
         """Each arm's chance of holding an effect, given its own samples too."""
-        odds = np.exp((self.usual + self.log_odds + log_ratios).clip(-30, 30))
-        return odds / (1 + odds)
+        return 1 / (1 + np.exp(np.minimum(-self.usual - self.log_odds - log_ratios, 30.0)))
 
 
 class FeatureModel(Stateful):
     """One trial's model. An arm's forecast leaves out its own samples, so it serves as a prior.
 
-    The accounts are: that all arms are alike; a `Slope` in the features; `Regions` of their space;
-    and `Regions` for each grouping. Each is trusted by how well it foretells each arm's samples
-    from the others'. An update takes time in proportion to the number of arms.
+    The accounts are: that all arms are alike; `Regions` for each grouping; a `Slope` in the
+    features, and `Regions` of their space; and those two again for any few features that stand out.
+    Each is trusted by how well it foretells each arm's samples from the others'. An update takes
+    time in proportion to the number of arms.
 
         model, effect = FeatureModel(view.side, rng), EffectSize()
         log_ratios = effect.log_ratios(totals, counts)  # and this, whenever there is news
@@ -51,14 +56,21 @@ class FeatureModel(Stateful):
     """
 
     def __init__(self, side: Side, rng: np.random.Generator, tuning: Tuning = TUNED) -> None:
-        self.tuning, self._flat, self._updates = tuning, _USUAL_LOG_ODDS, 0
-        groupings = (groups for groups in side.groups.T if groups.any())
-        self.accounts: list[Any] = [Regions(Forest.of_groups(each), tuning) for each in groupings]
-        if (columns := tamed(side.features)).size:
-            points = condensed(columns, rng)
-            forest = Forest.of_points(points, _TREES, rng)
-            self.accounts += [Slope(points, tuning), Regions(forest, tuning)]
-        self.trust = np.ones(1 + len(self.accounts))  # first in the flat account, then in the rest
+        n_arms, (n_features, n_groupings) = len(side.features), side.widths
+        check_memory(
+            "the model of the features", n_arms * (800 + 40 * n_features + 300 * n_groupings)
+        )
+        self.tuning, self._rng, self._columns = tuning, rng, tamed(side.features)
+        self._flat = _USUAL_LOG_ODDS
+        self._accounts: list[Account] = [
+            Regions(Forest.of_groups(groups), tuning) for groups in side.groups.T if groups.any()
+        ]
+        if self._columns.size:
+            self._accounts += self._accounts_of(condensed(self._columns, rng))
+        self._lasting = len(self._accounts)  # any others are of the picked columns
+        self._picked: list[int] = []
+        self._screened_hits = 2
+        self._trust = np.zeros(self._lasting)
 
     def update(self, log_ratios: Floats, steps: int = 1) -> Forecast:
         """Refit, starting from the last fit. After much new data, take about ten `steps`.
@@ -67,39 +79,68 @@ class FeatureModel(Stateful):
             log_ratios: For each arm, the log likelihood of all its samples if it holds an effect,
                 less that if it does not; 0 if it has none. `EffectSize` makes them from sums.
         """
-        ratios = np.exp(log_ratios.clip(-_SURE, _SURE))
-        excess = ratios[seen := log_ratios.nonzero()[0]] - 1
-        self._updates += 1
-        revive = steps > 1 or self._updates % _REVIVAL == 0
-        live = (self.trust > _NEGLIGIBLE) | revive
-        accounts = [each for each, alive in zip(self.accounts, live[1:], strict=True) if alive]
+        ratios, seen = np.exp(log_ratios.clip(-_SURE, _SURE)), log_ratios.nonzero()[0]
+        excess = ratios[seen] - 1
+        hits = (log_ratios > HIT).nonzero()[0]
+        self._screen(hits, ratios)
+        due = self._accounts if steps > 1 or hits.size < 3 else self._take_turns()
         for _ in range(steps):
             flat = self._fit_flat(excess)
-            for account in accounts:
-                if isinstance(account, Regions):
-                    account.update(ratios, self._flat)
-                else:
-                    account.update(ratios)
-        scores = [np.log1p(excess * flat).sum() - 1]  # the 1 pays for a rate fitted to all
-        scores += [np.log1p(excess * each.chances[seen]).sum() for each in accounts]
-        trust = np.exp(self.tuning.temper * (np.array(scores) - max(scores)))
-        trust[0] *= self.tuning.flat_odds
-        trust /= trust.sum()
-        live[0] = True
-        self.trust[:], self.trust[live] = 0.0, trust
-        chances, doubts = np.full(ratios.size, trust[0] * flat), np.zeros(ratios.size)
-        for weight, account in zip(trust[1:], accounts, strict=True):
-            chances += weight * account.chances
-            doubts += weight * account.doubts
+            for account in due:
+                account.update(ratios, self._flat)
+        gains = [np.log1p(excess * each.chances[seen]).sum() for each in self._accounts]
+        self._weigh(np.array(gains) - np.log1p(excess * flat).sum())
+        chances = np.full(ratios.size, max(1 - self._trust.sum(), 0.0) * flat)
+        doubts = np.zeros(ratios.size)
+        for trust, account in zip(self._trust.tolist(), self._accounts, strict=True):
+            chances += trust * account.chances
+            doubts += trust * account.doubts
         share = chances.sum() / chances.size
         usual = math.log(share / (1 - share))
-        return Forecast(np.log(chances / (1 - chances)) - usual, np.sqrt(np.abs(doubts)), usual)
+        return Forecast(np.log(chances / (1 - chances)) - usual, np.sqrt(doubts), usual)
+
+    def _accounts_of(self, points: Floats) -> list[Account]:
+        forest = Forest.of_points(points, self._rng)
+        return [Slope(points, self.tuning), Regions(forest, self.tuning)]
+
+    def _screen(self, hits: Ints, ratios: Floats) -> None:
+        """Each time that the hits have grown by half, look again for columns that stand out."""
+        width = self._columns.shape[1]
+        if width < 3 or hits.size < 1.5 * self._screened_hits:
+            return
+        self._screened_hits = hits.size
+        if width <= _FEW_COLUMNS and self._trust[self._lasting - 2] > 0.5:
+            return
+        picked = telling_columns(self._columns, hits, self._rng).tolist()
+        if 0 < len(picked) < width and picked != self._picked:
+            self._picked, points = picked, np.ascontiguousarray(self._columns[:, picked])
+            self._accounts[self._lasting :] = self._accounts_of(points)
+            self._trust = np.append(self._trust[: self._lasting], [1.0, 1.0])
+            for account in 2 * self._accounts[self._lasting :]:  # to catch up with the others
+                account.update(ratios, self._flat)
+
+    def _take_turns(self) -> list[Account]:
+        due = []
+        for account, trust in zip(self._accounts, self._trust.tolist(), strict=True):
+            account.turn += max(trust / _FULL_TRUST, _LEAST_TURN)
+            if account.turn >= 1:
+                account.turn = 0.0
+                due.append(account)
+        return due
+
+    def _weigh(self, gains: Floats) -> None:
+        """Trust each account by its gain on the flat one, which gets the trust that is left."""
+        picking = len(self._picked) * math.log(self._columns.shape[1] + 1)
+        gains[self._lasting :] -= picking  # which flatters them
+        top = gains.max(initial=0.0)
+        trust = np.exp(self.tuning.temper * (gains - top))
+        flat = self.tuning.flat_odds * math.exp(-self.tuning.temper * top)
+        self._trust = trust / (trust.sum() + flat)
 
     def _fit_flat(self, excess: Floats) -> float:
         """A step of Fisher scoring for the share of arms that hold an effect, which it returns."""
         share = 1 / (1 + math.exp(-self._flat))
         scores = share * (1 - share) * excess / (1 + share * excess)
-        slope = scores.sum() + (_USUAL_LOG_ODDS - self._flat) / _USUAL_VARIANCE
-        step = slope / (scores @ scores + 1 / _USUAL_VARIANCE + abs(slope) / 2)
-        self._flat += step
+        slope = float(scores.sum()) + (_USUAL_LOG_ODDS - self._flat) / _USUAL_VARIANCE
+        self._flat += slope / (float(scores @ scores) + 1 / _USUAL_VARIANCE + abs(slope) / 2)
         return 1 / (1 + math.exp(-self._flat))

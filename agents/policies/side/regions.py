@@ -6,10 +6,12 @@ import numpy as np
 
 from bmt_gym.jit import Floats, bind, kernel
 
+from .account import Account
 from .trees import Forest
 from .tuning import Tuning
 
-_RATES = 8
+# The grid of rates, in log odds: three below the usual one, that one, and four on the way to _TOP.
+_RATES, _TOP = 8, 1.8
 _BELOW = np.log([1 / 40, 1 / 10, 1 / 3, 1, 1, 1, 1, 1])
 _ABOVE = np.array([0, 0, 0, 0, 0.3, 0.58, 0.8, 1])
 _FIRST_JUMPS = np.array([0.1, 0.1, 0.1, 0.1, 0.25, 0.25, 0.25, 0.25])
@@ -18,7 +20,8 @@ _FIRST_JUMPS = np.array([0.1, 0.1, 0.1, 0.1, 0.25, 0.25, 0.25, 0.25])
 class _Work(NamedTuple):
     """Each array ends in an axis of rates."""
 
-    odds: Floats
+    log_odds: Floats
+    rates: Floats
     jumps: Floats  # the number expected in a tree
     found: Floats  # and the number that the samples suggest, in all the trees
     of_arms: Floats  # likelihoods
@@ -26,7 +29,7 @@ class _Work(NamedTuple):
     messages: Floats  # from each node to its parent
 
 
-class Regions:
+class Regions(Account):
     """Each region of a tree has a rate of effects: its parent's or, now and then, a new one.
 
     On a grid of rates that is a hidden Markov tree, whose exact posterior takes one pass up and one
@@ -35,21 +38,20 @@ class Regions:
     """
 
     def __init__(self, forest: Forest, tuning: Tuning) -> None:
-        self.forest, self.tuning = forest, tuning
         (self.trees, n_arms), nodes = forest.leaves.shape, forest.sizes.size
+        super().__init__(n_arms, tuning)
         hazards = forest.sizes**tuning.region_size * (forest.parents >= 0)
-        self.hazards = hazards * self.trees / max(hazards.sum(), 1)
-        by_rate = (np.zeros(_RATES) for _ in range(3))
+        hazards = hazards * self.trees / max(hazards.sum(), 1)
+        by_rate = (np.zeros(_RATES) for _ in range(4))
         self.work = _Work(*by_rate, *(np.zeros((rows, _RATES)) for rows in (n_arms, nodes, nodes)))
         self.work.jumps[:] = tuning.hot_regions * _FIRST_JUMPS
-        self.chances, self.doubts = np.zeros((2, n_arms))
+        self._infer = bind(_infer, forest, self.work, hazards, self.chances, self.doubts)
 
     def update(self, ratios: Floats, usual_log_odds: float) -> None:
         work, tuning = self.work, self.tuning
-        logs = usual_log_odds + _BELOW + _ABOVE * max(1.8 - usual_log_odds, 2.0)
-        np.exp(logs, out=work.odds)
-        infer = bind(_infer, self.forest, work)
-        exposure = infer(self.hazards, ratios, logs, self.chances, self.doubts)
+        work.log_odds[:] = usual_log_odds + _BELOW + _ABOVE * max(_TOP - usual_log_odds, 2.0)
+        work.rates[:] = 1 / (1 + np.exp(-work.log_odds))
+        exposure = self._infer(ratios)
         guess = tuning.region_weight * tuning.hot_regions * _FIRST_JUMPS
         weight = tuning.region_weight + exposure / self.trees
         work.jumps[:] = (guess + work.found / self.trees) / weight
@@ -59,10 +61,9 @@ def _infer(
     forest: Forest,
     work: _Work,
     hazards: Floats,
-    ratios: Floats,
-    logs: Floats,
     chances: Floats,
     doubts: Floats,
+    ratios: Floats,
 ) -> float:
     """Fills in the forecasts and `work.found`. Returns the hazard that the jumps came from."""
     _gather(forest, work, ratios)
@@ -71,18 +72,16 @@ def _infer(
     for arm in range(ratios.size):
         total = chance = mean = square = 0.0
         for rate in range(_RATES):
-            work.messages[0, rate] = 0.0
-        for tree in range(len(forest.leaves)):
-            leaf = np.uint64(forest.leaves[tree, arm])
-            for rate in range(_RATES):
-                work.messages[0, rate] += work.of_nodes[leaf, rate]
-        for rate in range(_RATES):
-            weight = work.messages[0, rate] / work.of_arms[arm, rate]
+            weight = 0.0
+            for tree in range(len(forest.leaves)):
+                weight += work.of_nodes[np.uint64(forest.leaves[tree, arm]), rate]
+            if ratios[arm] != 1:
+                weight /= work.of_arms[arm, rate]
             total += weight
-            chance += weight * work.odds[rate] / (1 + work.odds[rate])
-            mean += weight * logs[rate]
-            square += weight * logs[rate] ** 2
-        chances[arm], doubts[arm] = chance / total, square / total - (mean / total) ** 2
+            chance += weight * work.rates[rate]
+            mean += weight * work.log_odds[rate]
+            square += weight * work.log_odds[rate] ** 2
+        chances[arm], doubts[arm] = chance / total, abs(square / total - (mean / total) ** 2)
     return exposure
 
 
@@ -93,11 +92,12 @@ def _gather(forest: Forest, work: _Work, ratios: Floats) -> None:
         for rate in range(_RATES):
             nodes[node, rate] = 1.0
     for arm in range(ratios.size):
-        ratio = ratios[arm]
+        if ratios[arm] == 1:
+            continue
+        excess, scale = ratios[arm] - 1, 1 / max(ratios[arm], 1.0)
         for rate in range(_RATES):
-            odds = work.odds[rate]
-            work.of_arms[arm, rate] = (1 + odds * ratio) / ((1 + odds) * max(ratio, 1.0))
-        for tree in range(len(forest.leaves) if ratio != 1 else 0):
+            work.of_arms[arm, rate] = scale * (1 + excess * work.rates[rate])
+        for tree in range(len(forest.leaves)):
             _absorb(nodes, np.uint64(forest.leaves[tree, arm]), work.of_arms, arm)
 
 
@@ -139,7 +139,7 @@ def _pass_down(forest: Forest, work: _Work, hazards: Floats) -> float:
         parent, total = forest.parents[node], 0.0
         if parent < 0:
             for rate in range(_RATES):
-                nodes[node, rate] /= (1 + work.odds[rate]) ** 2
+                nodes[node, rate] *= (1 - work.rates[rate]) ** 2  # most arms are usually null
                 total += nodes[node, rate]
             for rate in range(_RATES):
                 nodes[node, rate] /= total

@@ -6,13 +6,14 @@ import numpy as np
 
 from bmt_gym.jit import Floats, bind
 
+from .account import Account
 from .tuning import Tuning
 
 _INTERCEPT, _INTERCEPT_VARIANCE = -1.6, 0.6  # for a score of unit variance
 _DAMPING = 0.8
 
 
-class Slope:
+class Slope(Account):
     """Probit regression on labels that are known only by their likelihood ratios.
 
     Arm i holds an effect with chance Φ(c + w·xᵢ), and w is normal, with a variance that follows the
@@ -21,15 +22,17 @@ class Slope:
     """
 
     def __init__(self, columns: Floats, tuning: Tuning) -> None:
-        self.tuning, self.variance = tuning, tuning.first_slope
-        self.design = np.vstack([np.ones(len(columns)), columns.T])
+        super().__init__(len(columns), tuning)
+        self.variance = tuning.first_slope
+        self.design = np.ascontiguousarray(np.vstack([np.ones(len(columns)), columns.T]))
         self.sites = np.zeros((2, len(columns)))  # precisions, and precisions times means
         self.cavities = np.zeros((2, len(columns)))  # of the score: means and variances
-        self.chances, self.doubts = np.zeros((2, len(columns)))
+        self._match = bind(_match_moments, self.sites, self.cavities, self.chances)
+        self._divide = bind(_divide_out, self.sites, self.cavities, self.chances, self.doubts)
         self._solve()
 
-    def update(self, ratios: Floats) -> None:
-        bind(_match_moments, self.sites, self.cavities, self.chances)(ratios)
+    def update(self, ratios: Floats, usual_log_odds: float) -> None:
+        self._match(ratios)
         self._solve()
 
     def _solve(self) -> None:
@@ -43,7 +46,7 @@ class Slope:
         weights = covariance @ pull
         np.dot(weights, design, out=self.cavities[0])
         np.einsum("ca,ca->a", covariance @ design, design, out=self.cavities[1])
-        bind(_divide_out, self.sites, self.cavities, self.chances, self.doubts)()
+        self._divide()
         settled = width - prior * (covariance.trace() - covariance[0, 0])
         squares = width * (weights[1:] @ weights[1:]) + tuning.slope_weight * tuning.first_slope
         self.variance = min(squares / (settled + tuning.slope_weight), 100.0)

@@ -6,6 +6,7 @@ import numpy as np
 
 from bmt_gym.jit import Floats, Ints, bind
 
+_TREES = 6
 _LEAF = 8  # arms, at most, unless they cannot be told apart
 
 
@@ -22,11 +23,11 @@ class Forest(NamedTuple):
         return cls(np.append(-1, np.zeros(sizes.size - 1, np.int64)), sizes, groups[None] + 1)
 
     @classmethod
-    def of_points(cls, points: Floats, trees: int, rng: np.random.Generator) -> "Forest":
+    def of_points(cls, points: Floats, rng: np.random.Generator) -> "Forest":
         """Each cut lies square to the line between two of a region's arms, near its middle."""
         n_arms, width = points.shape
-        parents, sizes = np.zeros((2, trees * 2 * n_arms), np.int64)
-        forest = cls(parents, sizes, np.zeros((trees, n_arms), np.int64))
+        parents, sizes = np.zeros((2, _TREES * 2 * n_arms), np.int64)
+        forest = cls(parents, sizes, np.zeros((_TREES, n_arms), np.int64))
         stack, order = np.zeros((n_arms + 1, 4), np.int64), np.zeros(n_arms, np.int64)
         grow = bind(_grow, forest, points, stack, order)
         nodes = grow(np.zeros(width), np.zeros(n_arms), rng.random(1021))

@@ -17,11 +17,12 @@ class Tuning(NamedTuple):
     flat_odds: float = 1.0  # that the side information is useless, against any one account
     temper: float = 0.5  # how much of an account's leave-one-out score counts as evidence
     # The index
-    ceiling: float = 1.0  # times the usual effect: larger ones are not looked for first
-    greed: float = 0.2  # the score for each nat of posterior odds
+    caution: float = 1.0  # the effect that is looked for first, as a share of the usual one
+    patience: float = 1.0  # times that of the plain index
+    greed: float = 0.4  # the score for each nat of posterior odds
+    breadth: float = 1.0  # and, among the other arms, for each factor of e in the largest effect
     trust: float = 1.0  # in the forecast
-    optimism: float = 0.01  # nats for each unit of doubt
-    certainty: float = 8.0  # nats, past which more make no arm more urgent
+    optimism: float = 0.2  # nats for each unit of doubt
 
 
 TUNED = Tuning()

@@ -1,0 +1,84 @@
+"""Adds side information to beliefs about each arm's kind, such as the planner of rounds takes."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bmt_gym import View
+from bmt_gym.core.ledger import Ledger
+from bmt_gym.jit import Callback, Floats, struct
+from bmt_gym.jit.state import Stateful
+
+from ..rounds.model import Beliefs
+from .model import FeatureModel
+from .refits import Refits
+from .tuning import Tuning
+
+_STEPS = 12  # for a model fitted from scratch
+
+
+class WithSide(Stateful):
+    """Beliefs in which each arm's odds of being of a kind that can be found follow the forecast."""
+
+    def __init__(self, view: View, believe: Callable[[float], Beliefs], tuning: Tuning) -> None:
+        self.view, self.believe, self.tuning = view, believe, tuning
+
+    def __call__(self, horizon: float) -> Beliefs:
+        beliefs = self.believe(horizon)
+        model = FeatureModel(self.view.side, np.random.default_rng(0), self.tuning)
+        log_odds = model.update(_log_ratios(beliefs, self.view), _STEPS).log_odds
+        chances = beliefs.chances * np.exp(log_odds[:, None] * (beliefs.model.growth > 0))
+        return beliefs._replace(chances=chances / chances.sum(axis=1, keepdims=True))
+
+
+@struct
+class Steered(NamedTuple):
+    """An index that reads each arm's prior log odds from an array, which this keeps up to date."""
+
+    index: Any
+    refits: Refits
+    refit: Callback
+
+    @classmethod
+    def of(
+        cls, view: View, index: Any, priors: Floats, believe: Callable[[float], Beliefs]
+    ) -> "Steered":
+        return cls(index, Refits.of(view.n_arms), Callback.to(_Refit(view, priors, believe)))
+
+    def clear(self, ledger: Ledger) -> None:
+        self.index.clear(ledger)
+        self.refits.clear()
+        self.refit.call((True,))
+
+    def learn(self, ledger: Ledger, arm: int, value: float) -> bool:
+        refreshed = self.index.learn(ledger, arm, value)
+        if not self.refits.is_due(ledger, arm, ledger.arms[arm].log_e > 1):
+            return refreshed
+        self.refit.call((False,))
+        return True
+
+    def lead(self, ledger: Ledger, arm: int) -> float:
+        return self.index.lead(ledger, arm)
+
+    def score(self, ledger: Ledger, arm: int) -> float:
+        return self.index.score(ledger, arm)
+
+
+class _Refit(Stateful):
+    def __init__(self, view: View, priors: Floats, believe: Callable[[float], Beliefs]) -> None:
+        self.view, self.priors, self.believe = view, priors, believe
+
+    def __call__(self, anew: bool) -> None:
+        view = self.view
+        if anew:
+            self.model = FeatureModel(view.side, np.random.default_rng(0))
+        self.priors[:] = self.model.update(_log_ratios(self.believe(view.pulls), view)).log_odds
+
+
+def _log_ratios(beliefs: Beliefs, view: View) -> Floats:
+    """By Bayes' rule: each arm's posterior odds, over the prior odds."""
+    found = beliefs.model.growth > 0
+    sides = np.column_stack([found, ~found])
+    logs = np.log(beliefs.chances @ sides + 1e-300) - np.log(beliefs.model.prior @ sides + 1e-300)
+    return (logs[:, 0] - logs[:, 1]) * (view.counts > 0)

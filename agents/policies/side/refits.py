@@ -1,0 +1,51 @@
+"""When to refit the model, between single pulls."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bmt_gym.core.ledger import Ledger
+from bmt_gym.jit import Bools, Records, records, struct
+
+_CLOCK = records(
+    pulls=np.int64,  # at the last refit
+    hits=np.int64,  # likewise
+    new_hits=np.int64,
+    searches=np.int64,  # pulls since then, of arms that were not yet hits
+)
+
+
+@struct
+class Refits(NamedTuple):
+    """When the hits have grown by a quarter, the search by an eighth, or the pulls twofold.
+
+    A refit costs O(K), and they come at least K/128 pulls apart, so on average a pull pays O(1).
+    """
+
+    is_hit: Bools
+    clock: Records
+
+    @classmethod
+    def of(cls, n_arms: int) -> "Refits":
+        return cls(np.zeros(n_arms, np.bool_), np.zeros(1, _CLOCK))
+
+    def clear(self) -> None:
+        clock = self.clock[0]
+        clock.pulls = clock.hits = clock.new_hits = clock.searches = 0
+        for arm in range(self.is_hit.size):
+            self.is_hit[arm] = False
+
+    def is_due(self, ledger: Ledger, arm: int, looks_real: bool) -> bool:
+        """Hear of a result. If this returns True, the caller refits."""
+        clock, pulls, n_arms = self.clock[0], ledger.tally[0].pulls, ledger.arms.size
+        if not self.is_hit[arm]:
+            self.is_hit[arm] = looks_real
+            clock.new_hits += looks_real
+            clock.searches += 1
+        searched = clock.searches > max(n_arms / 16, clock.pulls / 8, 16)
+        news = searched or clock.new_hits > clock.hits / 4 or pulls > max(2 * clock.pulls, 50)
+        if not news or pulls - clock.pulls < n_arms / 128:
+            return False
+        clock.hits += clock.new_hits
+        clock.pulls, clock.new_hits, clock.searches = pulls, 0, 0
+        return True
