@@ -5,7 +5,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import scipy.special
-from mabwiser.mab import LearningPolicy
+from mabwiser.mab import LearningPolicy, NeighborhoodPolicy
 
 import bmt_gym
 from bmt_agents import Adaptive, AsSMPyBandits, EBHAgent, MABWiserPolicy, SMPyBanditsPolicy, Uniform
@@ -139,3 +139,26 @@ def test_play_goes_past_a_reset_only_when_told_that_the_arms_stay():
     assert (once.view.pulls, onward.view.pulls, onward.discoveries) == (1, 30, [1])
     with pytest.raises(ValueError, match="give the agent a budget"):
         EBHAgent(Uniform(), 2, BUFFALO).play(OnePull(), across_episodes=True)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "neighborhood"),
+    [
+        ("LinUCB", None),
+        ("LinTS", None),
+        ("LinGreedy", None),
+        ("UCB1", NeighborhoodPolicy.KNearest(5)),
+    ],
+)
+def test_contextual_policies_follow_the_features(algorithm, neighborhood):
+    policy, rng = (
+        MABWiserPolicy(algorithm, RANGE, neighborhood=neighborhood),
+        np.random.default_rng(0),
+    )
+    means = 3.0 * (np.arange(40) >= 34)
+    agent = EBHAgent(policy, 40, ASSUMPTIONS, features=range(40), groups=means > 0, seed=1)
+    for _ in range(100):
+        agent.tell(arm := agent.ask(), rng.normal(means[arm]))
+    assert set(agent.discoveries) == set(range(34, 40))  # even shares would give 2.5 pulls each
+    with pytest.raises(ValueError, match="needs arms with features"):
+        EBHAgent(policy, 40, ASSUMPTIONS).ask()
