@@ -12,7 +12,7 @@ from bmt_gym.jit.state import Stateful
 
 from ..index import IndexPolicy
 
-# Tuned by scripts/tune_policies.py.
+# Their tuner is scripts/tune_policies.py.
 _STAGES = 23.0  # at most; there are no more than there are batches
 _LAST_SHARE = 0.054  # of the arms, in the last stage
 _BEND = 1.2  # below 1, the early cuts are the deepest

@@ -17,7 +17,7 @@ from .rounds.model import Beliefs, Model, normalised
 from .side.beliefs import Steered, WithSide
 from .side.tuning import TUNED
 
-# Tuned by scripts/tune_policies.py.
+# Their tuner is scripts/tune_policies.py.
 _DISMISSAL = 2.0  # nats of bad news, after which an arm is set aside
 _MIXING = 1.5  # nats that evidence pays for not knowing the best bet
 _PENDING_HOPE = 0.3

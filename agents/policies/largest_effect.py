@@ -12,7 +12,7 @@ from bmt_gym.jit import Records, kernel, records, struct
 from .leaders import lead
 from .robust_sums import RobustSums
 
-# Tuned by scripts/tune_policies.py.
+# Their tuner is scripts/tune_policies.py.
 _PATIENCE = 3.1  # nats of bad luck to forgive, which loses about 5% of true effects at each size
 _ROBUST_PATIENCE = 2.6  # with corruption, each arm's worst sample is forgiven already
 _OVERSHOOT = 0.6  # a random walk crosses a line by about this many sigmas

@@ -9,7 +9,7 @@ from bmt_gym.jit import Floats, bind
 from .model import Beliefs
 from .walks import Walks
 
-_BAR_DOUBT = 0.1  # in z; tuned by scripts/tune_policies.py
+_BAR_DOUBT = 0.1  # in z; its tuner is scripts/tune_policies.py
 
 
 def chances_of_rejection(

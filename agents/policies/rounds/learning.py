@@ -15,7 +15,7 @@ from .priors import fit_prior, rough_chances
 from .tails import Density
 from .tallies import Tallies
 
-# Tuned by scripts/tune_policies.py.
+# Their tuner is scripts/tune_policies.py.
 _RATE_PULLS = 30.0  # the weight of the pooled rate of outliers in each kind's
 
 _ABOVE, _BELOW = 14, 7

@@ -20,7 +20,7 @@ from .model import Beliefs, Model, normalised
 from .schedule import Schedule
 from .walks import Walks, Z, between
 
-# Tuned by scripts/tune_policies.py.
+# Their tuner is scripts/tune_policies.py.
 _BAR_DOUBT = 0.3  # in z
 
 _PASSES = 4

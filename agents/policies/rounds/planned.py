@@ -15,7 +15,7 @@ from .model import Beliefs
 from .planner import plan_round
 from .schedule import MOST_ROUNDS
 
-# Tuned by scripts/tune_policies.py.
+# Their tuner is scripts/tune_policies.py.
 _SMALLEST_ROUND = 8
 _LARGE_BATCH = 2.0  # pulls for each open arm
 

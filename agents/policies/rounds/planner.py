@@ -17,7 +17,7 @@ from .model import Beliefs
 from .schedule import Schedule
 from .walks import Walks
 
-# Tuned by scripts/tune_policies.py.
+# Their tuner is scripts/tune_policies.py.
 _CLOSED_SLACK = 0.15  # the share of its discoveries that count as rivals under closed e-BH
 
 _SHORTLIST = 25  # arms considered in a last round, for each discovery hoped for

@@ -12,7 +12,7 @@ from bmt_gym.jit import Floats
 
 from .model import Model, normalised
 
-# Tuned by scripts/tune_policies.py.
+# Their tuner is scripts/tune_policies.py.
 _SEARCH_NATS = 3.0  # the usual budget for each arm, in the evidence that an effect would gain
 _CONFIRM_FACTOR = 1.5  # and beside that, against what the effects need to be rejected
 _PLENTY_SPREAD = 0.3  # of budgets about the usual one, on a log scale

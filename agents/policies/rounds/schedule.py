@@ -8,7 +8,7 @@ import numpy as np
 from bmt_gym import View
 from bmt_gym.jit import Floats
 
-# Tuned by scripts/tune_policies.py.
+# Their tuner is scripts/tune_policies.py.
 _HASTE, _OPEN_HASTE = 0.01, 0.15
 _OPEN_ROUNDS = 3.0  # taken to be left when the end is far off, or there is no budget
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from bmt_gym.jit import Floats, Ints, bind
 
-# Tuned by scripts/tune_policies.py.
+# Their tuner is scripts/tune_policies.py.
 _BANDWIDTH = 0.7  # of the density estimate, in interquartile ranges at one sample
 _TEMPER = 0.85  # the density is only an estimate, so its verdicts count for less
 
