@@ -63,6 +63,12 @@ def struct(cls: _Decorated) -> _Decorated:
     return cls
 
 
+def apart(method: _Decorated) -> _Decorated:
+    """Compile a struct's large method once, and not into each caller, which could take minutes."""
+    vars(method)["is_apart"] = True
+    return method
+
+
 class _Bound(functools.partial[Any]):
     source: Callable[..., Any]
 

@@ -62,7 +62,8 @@ def add_method(method: Any) -> None:
 
     `overload_method` will not do: a name that it adds hides that field in every named tuple.
     """
-    compiled = functools.cache(lambda: numba.njit(**INLINED)(method))
+    options = INLINED | {"forceinline": not hasattr(method, "is_apart")}
+    compiled = functools.cache(lambda: numba.njit(**options)(method))
 
     class Call(AbstractTemplate):
         key = method

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...assumptions import NoiseAssumptions
 from ...jit import Floats, Records, records, struct
 from ..bets import null_lift
 from .base import LOWER, UPPER, ConfidenceSequence
@@ -13,7 +14,7 @@ from .base import LOWER, UPPER, ConfidenceSequence
 _STAKES = 1 / (1 + 2.0 ** np.arange(-5, 21))
 _LOG_SHARE = -math.log(_STAKES.size)
 _REFRESH_SHARE = 64  # an arm is refreshed when its count has grown by one part in this many
-_TINY = 1e-150
+TINY = 1e-150
 
 # One for each arm and side, of samples scaled to [0, 1] and, for the upper side, mirrored.
 _SUMS = records(
@@ -48,14 +49,20 @@ class Bounded(ConfidenceSequence):
         if assumptions.bounds is None:
             raise ValueError("the bounded confidence sequence needs bounds in the assumptions")
         low, high = assumptions.bounds
-        lift, lifted_middle = (
-            (mean - low + null_lift(assumptions.at(mean))) / (high - low)
-            for mean in (low, (low + high) / 2)
-        )
         stakes = np.column_stack([_STAKES, np.log1p(-_STAKES)])
-        return _Stakes(
-            np.zeros((n_arms, 2), _SUMS), stakes, low, high, lift, 2 * (lifted_middle - lift)
-        )
+        sums = np.zeros((n_arms, 2), _SUMS)
+        return _Stakes(sums, stakes, low, high, *corruption_line(assumptions))
+
+
+def corruption_line(assumptions: NoiseAssumptions) -> tuple[float, float]:
+    """With the bounds scaled to [0, 1], corruption can raise a mean of m to lift + slope·m."""
+    assert assumptions.bounds is not None
+    low, high = assumptions.bounds
+    lift, lifted_middle = (
+        (mean - low + null_lift(assumptions.at(mean))) / (high - low)
+        for mean in (low, (low + high) / 2)
+    )
+    return lift, 2 * (lifted_middle - lift)
 
 
 @struct
@@ -64,7 +71,7 @@ class _Stakes(NamedTuple):
     stakes: Floats  # rows of s and log(1 − s)
     low: float
     high: float
-    lift: float  # corruption can raise a scaled mean of m to lift + slope·m
+    lift: float  # see `corruption_line`
     slope: float
 
     def clear(self) -> None:
@@ -76,7 +83,7 @@ class _Stakes(NamedTuple):
             if seen == 0:
                 sums.total = sums.squares = 0.0
                 sums.count = 0
-            x = x if x > _TINY else 0.0  # its square would vanish
+            x = x if x > TINY else 0.0  # its square would vanish
             sums.total += x
             sums.squares += x * x
 
@@ -107,7 +114,7 @@ class _Stakes(NamedTuple):
 
     def surprise(self, arm: int, side: int, mean: float) -> float:
         sums, best = self.sums[arm, side], -math.inf
-        corrupted = max(self.lift + self.slope * self.scaled(side, mean), _TINY)
+        corrupted = max(self.lift + self.slope * self.scaled(side, mean), TINY)
         for row in range(len(self.stakes)):
             stake, log_loss = self.stakes[row, 0], self.stakes[row, 1]
             log_gain = math.log1p(stake * (sums.height / corrupted - 1))

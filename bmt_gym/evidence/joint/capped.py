@@ -1,0 +1,167 @@
+"""The joint test for a promised moment, with or without corruption."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...assumptions import NoiseAssumptions
+from ...jit import Floats, Records, apart, records, struct
+from ..bets import Bets, Model, capped_bets, factor
+from ..design import design_capped
+from ..estimates import Inliers
+from ..scaling import FINITE, standardised
+from ..sequences.samples import Samples
+from .lattice import Lattice
+from .mixing import ARM, STAKES, Mixer, Prior
+
+_IDLE = Bets(*np.array([[0.0], [1], [0], [0], [1], [1], [0]]))
+_FLOOR, _CAP = 0.05, 1e15  # of the bets for clean data
+_BLOCK = 16  # so many factors can be multiplied with no fear of overflow
+_ROWS_A_SLOT, _MOST_ROWS = 64, 2**15
+
+_SLOT = records(
+    entries=np.int64,
+    serial=np.int64,  # tells its rows in the memo from those of other slots, and of earlier runs
+    chords=np.float64,  # the samples' weight, times the number of chords that stand in for each
+    location=np.float64,  # these two are for `Inliers`, and say only where a search starts
+    support=np.int64,
+)
+_TAG = records(serial=np.int64, mean=np.float64, entries=np.int64)
+
+
+@struct
+class Capped(NamedTuple):
+    """The bets of `capped_bets`, on the arm's values and on the control's mirrored ones.
+
+    Their log wealth is monotone in θ but not convex. It is computed on a lattice, and bounded
+    between the lattice's points. See `Lattice`.
+
+    Values, means and margins are in units of `scale`.
+    """
+
+    values: Samples
+    weights: Samples
+    slots: Records
+    tags: Records  # a memo of log wealths, so that only new samples cost anything
+    memo: Floats
+    bets: Records
+    ends: Floats  # see `Lattice`
+    mixer: Mixer
+    inliers: Inliers
+    scale: float
+    moment: float
+    cell: float  # the width of one on the lattice
+
+    @classmethod
+    def of(cls, assumptions: NoiseAssumptions, slots: int, prior: Prior) -> "Capped":
+        moment, epsilon = assumptions.moment, assumptions.epsilon
+        bets, weights = _design(Model(moment, epsilon, assumptions.peeking), prior)
+        cell = 1 / 16 if moment == 2 else 1 / 128  # |z|ᵖ bends sharply at 0
+        table = bets.table("sag", "product", "log_floor", "log_cap")
+        table["log_floor"], table["log_cap"] = np.log(bets.floor), np.log(bets.cap)
+        table["sag"] = _sags(bets, moment, cell)
+        state, rows = np.zeros(slots, _SLOT), min(_ROWS_A_SLOT * slots + 256, _MOST_ROWS)
+        state["serial"] = 1 + np.arange(slots)
+        return cls(
+            Samples.of(slots),
+            Samples.of(slots),
+            state,
+            np.zeros(rows, _TAG),
+            np.zeros((rows, weights.size)),
+            table,
+            np.zeros((2, 2, weights.size)),
+            Mixer.of(weights, prior),
+            Inliers.of(assumptions.at(0.0, bounds=None, sigma=assumptions.scale)),
+            assumptions.scale,
+            moment,
+            cell,
+        )
+
+    def with_room(self, samples: int) -> "Capped":
+        if (values := self.values.with_room(samples)) is self.values:
+            return self
+        return self._replace(values=values, weights=self.weights.with_room(samples))
+
+    def clear(self) -> None:
+        self.values.clear()
+        self.weights.clear()
+        for slot in self.slots:
+            slot.entries = slot.support = 0
+            slot.chords = slot.location = 0.0
+            slot.serial += self.slots.size
+
+    def add(self, slot: int, value: float, weight: float) -> None:
+        entry, z = self.slots[slot], standardised(value, 0.0, self.scale, FINITE)
+        self.values.append(slot, entry.entries, z)
+        self.weights.append(slot, entry.entries, weight)
+        self.inliers.update(entry, z)
+        entry.entries += 1
+        entry.chords += weight
+
+    @apart
+    def log_e(self, slot: int, control: int, margin: float, bar: float, enough: float) -> float:
+        own, other, gap = self.slots[slot], self.slots[control], margin / self.scale
+        if own.entries == 0 or other.entries == 0:
+            return self.mixer.least if own.entries or other.entries else 0.0
+        lead = own.location - gap - other.location
+        start = other.location + lead * own.chords / (own.chords + other.chords)
+        floor = Lattice(self, slot, control, gap).floor(start, abs(lead) / 8, bar, enough)
+        return max(floor, self.mixer.least)
+
+    @apart
+    def log_wealth(self, slot: int, side: int, mean: float, into: Floats) -> None:
+        """Each bet's, against this mean."""
+        entry = self.slots[slot]
+        serial = 2 * entry.serial + side
+        row = (int(mean / self.cell) + 89 * serial) % self.tags.size
+        tag, logs = self.tags[row], self.memo[row]
+        if tag.serial != serial or tag.mean != mean:
+            tag.serial, tag.mean, tag.entries = serial, mean, 0
+            for bet in range(logs.size):
+                logs[bet] = 0.0
+        values = self.values.pool[self.values.first(slot, entry.entries)]
+        weights = self.weights.pool[self.weights.first(slot, entry.entries)]
+        for first in range(tag.entries, entry.entries, _BLOCK):
+            for record in self.bets:
+                record.product = 1.0
+            for place in range(first, min(first + _BLOCK, entry.entries)):
+                z = values[place] - mean if side == ARM else mean - values[place]
+                power = z * z if self.moment == 2 else abs(z) ** self.moment
+                for bet in range(logs.size):
+                    gain = factor(self.bets[bet], z, power)
+                    if weights[place] == 1:
+                        self.bets[bet].product *= gain
+                    else:
+                        logs[bet] += weights[place] * math.log(gain)
+            for bet in range(logs.size):
+                logs[bet] += math.log(self.bets[bet].product)
+        tag.entries = entry.entries
+        for bet in range(logs.size):
+            into[bet] = logs[bet]
+
+
+def _sags(bets: Bets, p: float, h: float) -> Floats:
+    """For each bet, the most by which its log factor falls below its chord over any cell.
+
+    Before its cap, which only lowers the chord, a factor f is convex. Its slope changes by at most
+    p·2^(2−p)·curved·d^(p−1) over a distance d, so over a cell of width h its chord is at most
+    g = 2^(2−p)·curved·(h/2)ᵖ above it. Further than r from 0, g = curved·p(p − 1)·r^(p−2)·h²/8 will
+    do. The logarithm is concave, so log f is at most log(1 + g/f) below its own chord.
+    """
+    r = np.maximum(-bets.start / 2, h)
+    near = 2 ** (2 - p) * (h / 2) ** p / factor(bets, -r - h, (r + h) ** p)
+    far = p * (p - 1) * r ** (p - 2) * h**2 / 8 / bets.floor
+    return np.log1p(bets.curved * np.maximum(near, far))
+
+
+def _design(model: Model, prior: Prior) -> tuple[Bets, Floats]:
+    """Boldest first. For clean data, a knee at 2/λ acts as the stake λ does on normal noise."""
+    if model.epsilon == 0:
+        knees = np.append(0.15, (2 / STAKES[:-1]) ** (2 / model.moment))
+        bets = capped_bets(knees[:, None] * [1, 0, 0] + [0, _FLOOR, _CAP], model)
+        return Bets.join(bets, _IDLE), prior.weights(np.append(STAKES[0], STAKES))
+    bets, weights = design_capped(model)
+    order = np.argsort(bets.floor / bets.cap)
+    bets = Bets.join(Bets(*(field[order] for field in bets)), _IDLE)
+    return bets, np.append((1 - prior.reserve) * weights[order], prior.reserve)

@@ -1,0 +1,117 @@
+"""A lower bound on the joint test over every θ, from its bets' wealth on a lattice."""
+
+import math
+from typing import Any, NamedTuple
+
+from ...jit import apart, struct
+from .mixing import ARM, CONTROL, TOLERANCE, convex_floor
+
+_EDGE = 2.0**48  # the lattice's last point
+_SLACK = 0.002  # the share of a large log e-value that is not worth searching for
+_AMPLE = 1.0  # this far above what is enough, the lowest point is not worth finding first
+_MOST_STEPS = 4000
+
+
+@struct
+class Lattice(NamedTuple):
+    """Point i stands for θ = i·`test.cell`. Every θ is covered by one of three bounds.
+
+    - Between any two points, the arm's wealth is at least that at the higher one, and the control's
+      at least that at the lower one.
+    - Beyond a point, the same holds for one of them, and the other keeps what it did not bet.
+    - Within a cell, each log wealth is at least its chord less its bet's sag for each sample.
+      With those lines in their place, the log of the mixture is convex.
+    """
+
+    test: Any
+    slot: int
+    control: int
+    gap: float
+
+    def floor(self, start: float, step: float, bar: float, enough: float) -> float:
+        """The bound, or −∞ if a point is below `bar`. It is found fastest from a good `start`."""
+        if bar > -math.inf and self.at_infinity() < bar:
+            return -math.inf
+        point = min(max(start / self.test.cell, -_EDGE), _EDGE) // 1
+        stride = max(min(step / self.test.cell, _EDGE) // 1, 1.0)
+        least = self.between(point, point)
+        for _ in range(_MOST_STEPS):
+            if stride < 1 or least < bar or least > enough + _AMPLE:
+                break
+            for tried in (point + stride, point - stride):
+                height = self.between(tried, tried)
+                if height < least - TOLERANCE and abs(tried) < _EDGE:
+                    point, least = tried, height
+                    break
+            else:
+                stride //= 2
+        for direction in (1.0, -1.0):
+            least = self.sweep(point, direction, least, bar, enough)
+        return least
+
+    def sweep(
+        self, point: float, direction: float, least: float, bar: float, enough: float
+    ) -> float:
+        """The lower of `least` and a bound on all that lies to one side of `point`."""
+        stride, aim = 1.0 if least < enough else 4.0, least
+        for _ in range(_MOST_STEPS):
+            if least < bar:
+                return -math.inf
+            wanted = min(aim - TOLERANCE - _SLACK * abs(aim), enough)
+            if abs(point) > _EDGE or (stride > 1 and self.beyond(point, direction) >= wanted):
+                break
+            other = point + direction * stride
+            low, high = min(point, other), max(point, other)
+            bound = self.between(low, high)
+            if bound >= wanted:
+                point, stride, least = other, 2 * stride, min(least, bound)
+            elif stride > 1:
+                stride //= 2
+            else:
+                bound = max(bound, self.within(low))
+                point, stride, least, aim = other, 2.0, min(least, bound), min(aim, bound)
+        return min(least, self.beyond(point, direction))
+
+    def at_infinity(self) -> float:
+        """The limit where the side with fewer samples wins every bet, and the other loses all."""
+        test, logs = self.test, self.test.mixer.logs
+        counts = test.slots[self.slot].chords, test.slots[self.control].chords
+        fewer = ARM if counts[ARM] < counts[CONTROL] else CONTROL
+        for bet in range(test.bets.size):
+            logs[fewer, bet] = counts[fewer] * test.bets[bet].log_cap
+            logs[1 - fewer, bet] = counts[1 - fewer] * test.bets[bet].log_floor
+        return test.mixer.mix()[0]
+
+    def between(self, low: float, high: float) -> float:
+        logs = self.test.mixer.logs
+        self.read(ARM, high, logs[ARM])
+        self.read(CONTROL, low, logs[CONTROL])
+        return self.test.mixer.mix()[0]
+
+    def beyond(self, point: float, direction: float) -> float:
+        side = CONTROL if direction > 0 else ARM
+        self.read(side, point, self.test.mixer.logs[side])
+        return self.test.mixer.alone(side)
+
+    @apart
+    def within(self, low: float) -> float:
+        for side in (ARM, CONTROL):
+            self.read(side, low, self.test.ends[side, 0])
+            self.read(side, low + 1, self.test.ends[side, 1])
+        return convex_floor(self, 0.0, 1.0, 0.5, 0.5, -math.inf, math.inf)
+
+    def tangent(self, share: float) -> tuple[float, float]:
+        """Of the chords, so far across the cell."""
+        test, mixer = self.test, self.test.mixer
+        for side in (ARM, CONTROL):
+            chords = test.slots[self.slot if side == ARM else self.control].chords
+            for bet in range(test.bets.size):
+                first, rise = test.ends[side, 0, bet], test.ends[side, 1, bet]
+                rise -= first
+                mixer.logs[side, bet] = first + share * rise - chords * test.bets[bet].sag
+                mixer.slopes[side, bet] = rise
+        return mixer.mix()
+
+    def read(self, side: int, point: float, into: Any) -> None:
+        slot, gap = (self.slot, self.gap) if side == ARM else (self.control, 0.0)
+        self.test.log_wealth(slot, side, point * self.test.cell + gap, into)

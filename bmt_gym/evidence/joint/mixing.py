@@ -1,0 +1,144 @@
+"""The weights of the pairs of bets, and the least value of a convex function."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...jit import Floats, apart, kernel, struct
+
+ARM, CONTROL = 0, 1
+STAKES = np.append(6 * 0.5 ** np.arange(14), 0.0)  # the least suits about 10⁸ samples
+TOLERANCE = 0.002  # on the log e-value
+
+_MOST_STEPS = 200
+_NEGLIGIBLE = 18  # a bet this far behind in log wealth is left out, which can only lower E
+
+
+class Prior(NamedTuple):
+    """Power depends on these; validity does not.
+
+    Attributes:
+        matched: The weight of the pairs whose two stakes are equal, as suits equal groups.
+        adjacent: That of the pairs whose stakes are next to each other. The rest is independent.
+        fade: Stakes below this get less weight, in proportion to their square root.
+        idle: The weight of not betting, beside 1 for a bold stake.
+        reserve: Its share under corruption, where it is all that is left of a side at a far θ.
+    """
+
+    matched: float
+    adjacent: float
+    fade: float
+    idle: float
+    reserve: float
+
+    def weights(self, stakes: Floats) -> Floats:
+        weights = np.where(stakes > 0, np.minimum(np.sqrt(stakes / self.fade), 1), self.idle)
+        return weights / weights.sum()
+
+
+PRIOR = Prior(0.3, 0.3, 0.02, 0.1, 0.1)  # chosen by scripts/tune_joint.py
+
+
+@struct
+class Mixer(NamedTuple):
+    """Σ wⱼₖ·Aⱼ·Cₖ, in time linear in the bets. They are boldest first, and the last is no bet."""
+
+    weights: Floats
+    log_shares: Floats  # of each bet, paired with no bet on the other side
+    logs: Floats  # for `ARM` and `CONTROL`, each bet's log wealth
+    slopes: Floats  # and its derivative in θ
+    matched: float
+    adjacent: float
+    least: float  # the log weight of the pair that does not bet, below which log E never falls
+
+    @classmethod
+    def of(cls, weights: Floats, prior: Prior) -> "Mixer":
+        idle, rest = weights[-1], 1 - prior.matched - prior.adjacent
+        least = math.log(idle * (prior.matched + prior.adjacent / 2 + rest * idle))
+        logs, slopes = np.zeros((2, 2, weights.size))
+        return cls(
+            weights,
+            np.log(rest * idle * weights),
+            logs,
+            slopes,
+            prior.matched,
+            prior.adjacent,
+            least,
+        )
+
+    @apart
+    def mix(self) -> tuple[float, float]:
+        """The log of the sum, and its derivative. It uses up `logs`."""
+        wealth, slopes, last = self.logs, self.slopes, self.weights.size - 1
+        shift = self.exponentiate(ARM) + self.exponentiate(CONTROL)
+        near = near_slope = arm = arm_slope = control = control_slope = 0.0
+        for bet in range(last + 1):
+            weight, bolder, meeker = self.weights[bet], max(bet - 1, 0), min(bet + 1, last)
+            own, same = weight * wealth[ARM, bet], wealth[CONTROL, bet]
+            above, below = wealth[CONTROL, bolder], wealth[CONTROL, meeker]
+            partners = self.matched * same + self.adjacent / 2 * (above + below)
+            partners_slope = self.matched * same * slopes[CONTROL, bet] + self.adjacent / 2 * (
+                above * slopes[CONTROL, bolder] + below * slopes[CONTROL, meeker]
+            )
+            near += own * partners
+            near_slope += own * (slopes[ARM, bet] * partners + partners_slope)
+            arm += own
+            arm_slope += own * slopes[ARM, bet]
+            control += weight * same
+            control_slope += weight * same * slopes[CONTROL, bet]
+        rest = 1 - self.matched - self.adjacent
+        total = near + rest * arm * control
+        slope = near_slope + rest * (arm_slope * control + arm * control_slope)
+        return shift + math.log(total), slope / total
+
+    def alone(self, side: int) -> float:
+        """The largest term in which only this side bets."""
+        top = -math.inf
+        for bet in range(self.weights.size):
+            top = max(top, self.log_shares[bet] + self.logs[side, bet])
+        return top
+
+    def exponentiate(self, side: int) -> float:
+        """Turn a side's logs into shares of the largest wealth, whose log is returned."""
+        logs, top = self.logs[side], 0.0
+        for log in logs:
+            top = max(top, log)
+        for bet in range(logs.size):
+            logs[bet] = math.exp(logs[bet] - top) if logs[bet] > top - _NEGLIGIBLE else 0.0
+        return top
+
+
+@kernel
+def convex_floor(
+    curve: Any, low: float, high: float, start: float, step: float, bar: float, enough: float
+) -> float:
+    """A lower bound on a convex function from `low` to `high`; −∞ if it is seen below `bar`.
+
+    `curve` is a `struct` whose `tangent(x)` gives the height and the slope. The search goes
+    downhill from `start` until the slope turns. The function lies above the tangents on the two
+    sides of its minimum, so it is nowhere below their crossing, however soon the search ends. It
+    ends at once if that is `enough`.
+    """
+    x = min(max(start, low), high)
+    left = right = (x, 0.0, 0.0)
+    floor = -math.inf
+    for _ in range(_MOST_STEPS):
+        height, slope = curve.tangent(x)
+        if height < bar:
+            return -math.inf
+        if slope == 0 or x == (low if slope > 0 else high):
+            return height
+        if slope < 0:
+            left = (x, height, slope)
+        else:
+            right = (x, height, slope)
+        if left[2] == 0 or right[2] == 0:
+            x, step = min(max(x - math.copysign(step, slope), low), high), 3 * step
+            continue
+        width, share = right[0] - left[0], left[2] / (left[2] - right[2])
+        floor = (1 - share) * left[1] + share * (right[1] - right[2] * width)
+        if floor >= enough or min(left[1], right[1]) - floor <= TOLERANCE + 1e-9 * abs(floor):
+            break
+        x = left[0] + width * min(max(share, 0.02), 0.98)
+    return floor

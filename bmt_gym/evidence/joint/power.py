@@ -1,0 +1,115 @@
+"""Before any data: how many users does an A/B test of two rates need?"""
+
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from ...assumptions import NoiseAssumptions
+from ...checks import MAX_ARMS, MAX_BUDGET, check_level, check_whole
+from ...io.measurements import Measurements
+from .mixing import PRIOR, Prior
+from .tables import loaded, log_e_values
+
+_CONTROLS = 24  # evenly spaced quantiles of the control's successes, over which power is averaged
+
+
+class Traffic(NamedTuple):
+    """The users that each arm needs. None means that no number is enough.
+
+    Attributes:
+        users: For the joint test to find the lift with the chance asked for, at one look then.
+            Looking sooner as well only adds to that chance.
+        median_users: The same for a chance of ½: half of such tests are over by then.
+        fixed_horizon_users: For a one-sided z-test at the same level, which allows one look and no
+            corruption.
+    """
+
+    users: int | None
+    median_users: int | None
+    fixed_horizon_users: int
+
+
+def plan_traffic(
+    base_rate: float,
+    lift: float,
+    variants: int = 1,
+    fdr: float = 0.05,
+    power: float = 0.8,
+    epsilon: float = 0.0,
+) -> Traffic:
+    """Plan for one of `variants` to have the rate `base_rate`·(1 + `lift`), with equal groups.
+
+    The other variants are taken to be null, so it must reach the level `fdr` / `variants` alone. A
+    negative lift is a fall, sought with the direction "below".
+    """
+    rate = base_rate * (1 + lift)
+    if not 0 < base_rate < 1:
+        raise ValueError(
+            f"the base rate must lie between 0 and 1, as 0.1 does for 10%: {base_rate}"
+        )
+    if not (0 <= rate <= 1 and rate != base_rate):
+        raise ValueError(
+            f"a lift of {lift:g} makes the rate {rate:g}, which must differ from the base rate and "
+            "lie from 0 to 1. The lift is relative: 0.1 takes a rate of 0.2 to 0.22"
+        )
+    if not 0.5 <= power <= 0.999:
+        raise ValueError(f"power must lie from 0.5 to 0.999, not {power}")
+    level = check_level(fdr) / check_whole("the number of variants", variants, 1, MAX_ARMS)
+    rates = (rate, base_rate) if lift > 0 else (1 - rate, 1 - base_rate)
+    clicks = NoiseAssumptions(bounds=(0, 1), epsilon=epsilon)
+    users = (users_needed(clicks, rates, level, chance) for chance in (power, 0.5))
+    return Traffic(next(users), next(users), _fixed_horizon(rates, level, power))
+
+
+def users_needed(
+    assumptions: NoiseAssumptions,
+    rates: tuple[float, float],
+    level: float,
+    power: float,
+    ratio: float = 1.0,
+    prior: Prior = PRIOR,
+) -> int | None:
+    """The variant's users, to within 0.5%, if the control has `ratio` times as many."""
+    low, high = 0, _fixed_horizon(rates, level, power)
+    while chance_found(assumptions, rates, (high, round(ratio * high)), level, prior) < power:
+        low, high = high, 2 * high
+        if high > MAX_BUDGET:
+            return None
+    while high - low > max(1, high // 200):
+        middle = (low + high) // 2
+        chance = chance_found(assumptions, rates, (middle, round(ratio * middle)), level, prior)
+        low, high = (middle, high) if chance < power else (low, middle)
+    return high
+
+
+def chance_found(
+    assumptions: NoiseAssumptions,
+    rates: tuple[float, float],
+    sizes: tuple[int, int],
+    level: float,
+    prior: Prior = PRIOR,
+) -> float:
+    """The chance that E ≥ 1 / `level` at these sizes. Rates and sizes are the variant's first."""
+    from scipy.stats import binom
+
+    controls = binom.ppf((np.arange(_CONTROLS) + 0.5) / _CONTROLS, sizes[1], rates[1])
+    too_few, enough = np.full(_CONTROLS, -1.0), np.full(_CONTROLS, sizes[0] + 1.0)
+    slots, trials = np.arange(2 * _CONTROLS), np.repeat(sizes, _CONTROLS)
+    while (unsure := enough - too_few > 1).any():
+        tried = np.clip((too_few + enough) // 2, 0, sizes[0])
+        hits = np.append(tried, controls)
+        entries = np.tile(slots, 2), np.repeat([1.0, 0], slots.size), np.append(hits, trials - hits)
+        test = loaded(Measurements.of([""] * slots.size, *entries), assumptions, prior)
+        found = log_e_values(test, slots[:_CONTROLS], slots[_CONTROLS:], 0.0) >= -math.log(level)
+        too_few = np.where(unsure & ~found, tried, too_few)
+        enough = np.where(unsure & found, tried, enough)
+    return float(binom.sf(too_few, sizes[0], rates[0]).mean())
+
+
+def _fixed_horizon(rates: tuple[float, float], level: float, power: float) -> int:
+    quantile, pooled = NormalDist().inv_cdf, sum(rates) / 2
+    null, truth = 2 * pooled * (1 - pooled), sum(rate * (1 - rate) for rate in rates)
+    distance = -quantile(level) * math.sqrt(null) + quantile(power) * math.sqrt(truth)
+    return max(math.ceil((max(distance, 0) / (rates[0] - rates[1])) ** 2), 1)
