@@ -115,7 +115,7 @@ class PolicyKernel(Protocol):
     def observe(self, ledger: Ledger, arm: int, value: float) -> None: ...
 
 
-def announce(listener: Any, ledger: Ledger, size: int, cap: int) -> Any:
+def announce(listener: Any, ledger: Any, size: int, cap: int) -> Any:
     """Call a struct's `expect(ledger, size, cap)`, which is optional. Without one, gives False."""
     return hasattr(listener, "expect") and listener.expect(ledger, size, cap)
 

@@ -9,14 +9,14 @@ import numpy as np
 from ..assumptions import as_noise_assumptions
 from ..checks import MAX_BUDGET, MAX_STREAM_ARMS, check_whole
 from ..core.ask_and_tell import AskAndTell
-from ..core.policy import Policy, as_compiled
+from ..core.policy import Policy, announce, as_compiled
 from ..core.strays import FALSE_ALARMS, BoundsCheck
 from ..evidence.sequences import make_sequence
 from ..fdr import online_rule
 from ..jit import bind, struct
 from ..jit.state import exclusive
-from .experiment import Experiment
 from .policy import StreamView, check_stream_policy
+from .race import AnyExperiment, experiment_kind
 
 _IDLE = "no experiment is running: call start(n_arms) first"
 
@@ -25,7 +25,8 @@ class Decision(NamedTuple):
     """How an experiment ended.
 
     Attributes:
-        arm: The arm that the bounds settled on, or else the one with the highest estimate.
+        arm: The arm that it settled on. Failing that, the highest estimate among the variants shown
+            to beat the control, or among all the arms if there is none.
         p_value: The always-valid p-value at the end.
         rejected: Whether `arm` is a discovery: not the control, and `p_value` at most `level`.
         pulls: The number of results.
@@ -43,12 +44,15 @@ class Decision(NamedTuple):
 class StreamLoop(NamedTuple):
     """An experiment and its policy. `AskAndTell` builds all its calls on `ask` and `receive`."""
 
-    ledger: Experiment
+    ledger: AnyExperiment
     policy: Any
 
     def begin(self, n_arms: int, level: float) -> None:
         self.ledger.begin(n_arms, level)
         self.policy.start(self.ledger)
+
+    def expect(self, size: int, cap: int) -> None:
+        announce(self.policy, self.ledger, size, cap)
 
     def ask(self) -> int:
         arm = self.policy.choose(self.ledger)
@@ -74,7 +78,7 @@ class StreamAgent(AskAndTell):
         policy: Chooses the arms.
         assumptions: `NoiseAssumptions`, or a table of its fields.
         fdr: The level at which the whole stream's error is held.
-        evidence: The confidence sequence: "auto", "lil", "bounded" or "robust".
+        evidence: "auto" for the joint test; or "lil", "bounded" or "robust" for separate bounds.
         rule: The online rule's name, or `{"name": ..., **options}`.
         margin: The smallest improvement on the control that matters.
         budget: The number of pulls after which an experiment is `done`, settled or not.
@@ -103,6 +107,7 @@ class StreamAgent(AskAndTell):
         super().__init__()
         assumptions = as_noise_assumptions(assumptions)
         self._sequence, self._rule = make_sequence(evidence, assumptions), online_rule(rule, fdr)
+        self._kind = experiment_kind(evidence)
         if not 0 <= margin < math.inf:
             raise ValueError(f"margin must be finite and at least 0, not {margin}")
         if (objection := self._sequence.objection()) and not allow_invalid:
@@ -142,7 +147,7 @@ class StreamAgent(AskAndTell):
 
     @property
     def done(self) -> bool:
-        """Whether the bounds have settled on an arm, the budget is spent, or nothing is running."""
+        """Whether it has settled on an arm, the budget is spent, or nothing is running."""
         return self._halt == _IDLE or self._finished(self.view.budget or MAX_BUDGET)
 
     @exclusive
@@ -173,7 +178,7 @@ class StreamAgent(AskAndTell):
 
     def _allocate(self, n_arms: int) -> None:
         """Make room for any experiment of up to `n_arms`."""
-        self.view.ledger = Experiment.allocate(n_arms, self._sequence, self.view.margin)
+        self.view.ledger = self._kind.allocate(n_arms, self._sequence, self.view.margin)
         self._use(StreamLoop(self.view.ledger, self._policy.build(self.view, self._rng)))
 
     def _reserve(self, samples: int) -> None:
@@ -185,5 +190,5 @@ class StreamAgent(AskAndTell):
         super()._reserve(samples)
 
     _begin = cached_property(lambda self: self._entry(StreamLoop.begin))
-    _finished = cached_property(lambda self: bind(Experiment.finished, self.view.ledger))
-    _decide = cached_property(lambda self: bind(Experiment.decide, self.view.ledger))
+    _finished = cached_property(lambda self: bind(self._kind.finished, self.view.ledger))
+    _decide = cached_property(lambda self: bind(self._kind.decide, self.view.ledger))

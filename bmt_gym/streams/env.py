@@ -19,9 +19,10 @@ from ..jit.state import exclusive
 from ..scenarios.attacks import extremes
 from ..scenarios.bandit import Bandit
 from ..settings import NonNegative, Settings
-from .experiment import CONTROL, Experiment
+from .experiment import CONTROL
 from .instances import arm_counts, draw_streams
 from .observation import Observer
+from .race import AnyExperiment, experiment_kind
 from .render import render_stream
 from .scenario import StreamScenario, load_stream
 
@@ -43,9 +44,9 @@ class ExperimentStreamEnv(Seeded, gymnasium.Env[Flat, Any]):
     """Run one A/B/n experiment after another, and find each one's best variant in few pulls.
 
     Action: an arm of the current experiment, 0 being its control; or `n_arms`, which ends the
-    experiment. It also ends when its budget is spent. The arm with the highest estimate is then a
-    discovery, if it is a variant and the p-value is at most the level. Where a replayed experiment
-    has fewer than `n_arms` arms, asking for a missing one pulls the control.
+    experiment. It also ends when its budget is spent. It is then decided as by `StreamAgent.stop`.
+    Where a replayed experiment has fewer than `n_arms` arms, asking for a missing one pulls the
+    control.
 
     Observation: 4·`n_arms` + 6 float32 numbers, which `bmt_gym.split_stream_observation` names.
     For each arm, its lower and upper bound, estimate and count; then the p-value, the level, this
@@ -62,7 +63,7 @@ class ExperimentStreamEnv(Seeded, gymnasium.Env[Flat, Any]):
 
     Args:
         scenario: A stream preset's name, a TOML file or a `StreamScenario`.
-        evidence: The confidence sequence: "auto", "lil", "bounded" or "robust".
+        evidence: "auto" for the joint test; or "lil", "bounded" or "robust" for separate bounds.
         rule: The online rule's name, or `{"name": ..., **options}`.
         reward: A `StreamReward`, or its fields.
         render_mode: "ansi" or "rgb_array", which show each arm's bounds.
@@ -84,7 +85,8 @@ class ExperimentStreamEnv(Seeded, gymnasium.Env[Flat, Any]):
         self.scenario = self._scenario = scenario = load_stream(scenario, **changes)
         self.evidence, self.rule = evidence, rule
         self._sequence, self._room = make_sequence(evidence, scenario.assumptions), 0
-        self._experiment = Experiment.allocate(scenario.n_arms, self._sequence, scenario.margin)
+        kind = experiment_kind(evidence)
+        self._experiment = kind.allocate(scenario.n_arms, self._sequence, scenario.margin)
         self._rule = online_rule(rule, scenario.fdr)
         self._end_action = scenario.n_arms
         self._observer = Observer.of(scenario.n_arms, scenario.budget, *_value_range(scenario))
@@ -178,7 +180,7 @@ class ExperimentStreamEnv(Seeded, gymnasium.Env[Flat, Any]):
         self._experiment, self._room = self._experiment.with_room(self._sequence, room), room
         self._pull = bind(_pull, self._bandits, self._experiment, self._observer)
         self._begin = bind(_begin, self._experiment, self._observer)
-        self._decide = bind(Experiment.decide, self._experiment)
+        self._decide = bind(type(self._experiment).decide, self._experiment)
 
     def _info(self, sample: float, ended: bool, rejected: bool) -> dict[str, Any]:
         bdr, fdp = self._bdr, self._fdp
@@ -195,14 +197,14 @@ def _value_range(scenario: StreamScenario) -> tuple[float, float]:
 
 
 def _begin(
-    experiment: Experiment, observer: Observer, n_arms: int, level: float, left: int
+    experiment: AnyExperiment, observer: Observer, n_arms: int, level: float, left: int
 ) -> None:
     experiment.begin(n_arms, level)
     observer.write_all(experiment, left)
 
 
 def _pull(
-    bandits: Bandit, experiment: Experiment, observer: Observer, row: int, arm: int
+    bandits: Bandit, experiment: AnyExperiment, observer: Observer, row: int, arm: int
 ) -> tuple[float, int]:
     arm = arm if arm < experiment.status[0].n_arms else CONTROL
     value = bandits.row(row).pull(arm)

@@ -1,4 +1,4 @@
-"""One A/B/n experiment: each arm's bounds, the stopping rule and the always-valid p-value."""
+"""One A/B/n experiment as the paper runs it, with separate bounds for each arm."""
 
 import math
 from typing import NamedTuple
@@ -109,6 +109,8 @@ class Experiment(NamedTuple):
         for arm in self.changed[: status.n_changed]:
             self.arms[arm].changed = False
             if self.sequence.refresh(arm, self.arms[arm].pulls):
+                if arm == CONTROL:
+                    status.ceiling = self.ceiling()
                 self.rebound(arm)
                 self.changed[n_moved] = arm
                 n_moved += 1
@@ -124,8 +126,6 @@ class Experiment(NamedTuple):
 
     def rebound(self, arm: int) -> None:
         entry, status, sequence = self.arms[arm], self.status[0], self.sequence
-        if arm == CONTROL:
-            status.ceiling = self.ceiling()
         entry.estimate = entry.reach = sequence.estimate(arm)
         entry.lower = sequence.bound(arm, LOWER, status.surprise + status.log_split)
         entry.upper = sequence.bound(arm, UPPER, status.surprise + _LOG_2)

@@ -13,7 +13,7 @@ class StreamMethod(Method):
 
     Attributes:
         policy: "lucb", "uniform", or anything else that `Method` takes.
-        evidence: The confidence sequence: "auto", "lil", "bounded" or "robust".
+        evidence: "auto" for the joint test; or "lil", "bounded" or "robust" for separate bounds.
         rule: The online rule's name, or `{"name": ..., **options}`.
         label: Its name in results; by default `policy/evidence`, and the rule unless it is LOND.
     """

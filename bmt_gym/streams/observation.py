@@ -6,7 +6,8 @@ import numpy as np
 
 from ..core.observation import Flat
 from ..jit import struct
-from .experiment import UNDECIDED, Experiment
+from .experiment import UNDECIDED
+from .race import AnyExperiment
 
 _PER_ARM, _TAIL = 4, 6
 _LARGEST = float(np.finfo(np.float32).max)
@@ -23,7 +24,7 @@ class StreamObservation(NamedTuple):
         remaining: The pulls left in its budget.
         experiments_left: This experiment and those after it.
         n_arms: Its number of arms. Entries beyond that are padding.
-        settled: Whether the bounds have settled on an arm, so that LUCB would stop.
+        settled: Whether the experiment has settled on an arm, so that LUCB would stop.
     """
 
     lower: Any
@@ -70,20 +71,20 @@ class Observer(NamedTuple):
         greatest += [1, 1, self.budget, n_experiments, n_arms, 1]
         return np.array(least, np.float32), np.array(greatest, np.float32)
 
-    def write_all(self, experiment: Experiment, experiments_left: int) -> None:
+    def write_all(self, experiment: AnyExperiment, experiments_left: int) -> None:
         for arm in range(experiment.arms.size):
             self.write_arm(experiment, arm)
         status = experiment.status[0]
         self.flat[-5], self.flat[-3], self.flat[-2] = status.level, experiments_left, status.n_arms
         self.write_standing(experiment)
 
-    def write_arm(self, experiment: Experiment, arm: int) -> None:
+    def write_arm(self, experiment: AnyExperiment, arm: int) -> None:
         entry, first = experiment.arms[arm], _PER_ARM * arm
         for part, value in enumerate((entry.lower, entry.upper, entry.estimate)):
             self.flat[first + part] = min(max(value, self.low), self.high)
         self.flat[first + 3] = entry.pulls
 
-    def write_standing(self, experiment: Experiment) -> None:
+    def write_standing(self, experiment: AnyExperiment) -> None:
         status = experiment.status[0]
         self.flat[-6], self.flat[-4] = status.p_value, self.budget - status.pulls
         self.flat[-1] = experiment.winner() != UNDECIDED

@@ -7,7 +7,7 @@ import numpy as np
 from ..assumptions import NoiseAssumptions
 from ..core.policy import CompiledPolicy, PolicyKernel
 from ..jit.state import Stateful
-from .experiment import Experiment
+from .race import AnyExperiment
 
 
 def _status(name: str) -> Any:
@@ -31,13 +31,14 @@ class StreamView(Stateful):
 
     Attributes:
         estimates: Each arm's estimated mean; 0, before its first result.
-        lower, upper: Bounds at `level` / 2K for K variants, and at `level` / 2. May be infinite.
+        lower, upper: Bounds at δ/2K for K variants, and at δ/2, which may be infinite. δ is 0.05
+            under the joint test, and `level` under a named confidence sequence.
         counts, pending: The results, and the pulls that were asked for and are still outstanding.
         margin: The smallest improvement that matters.
         budget: The most pulls that an experiment is to take, or None.
     """
 
-    ledger: Experiment
+    ledger: AnyExperiment
     n_arms, pulls, level, p_value = map(_status, ("n_arms", "pulls", "level", "p_value"))
     estimates, lower, upper = map(_column, ("estimate", "lower", "upper"))
     counts, pending = map(_column, ("pulls", "pending"))
@@ -51,7 +52,7 @@ class StreamView(Stateful):
 
 
 class StreamPolicy(CompiledPolicy):
-    """A policy that gives only `kernel`: a `PolicyKernel` whose ledger is an `Experiment`."""
+    """A policy that gives only `kernel`: a `PolicyKernel` whose ledger is `AnyExperiment`."""
 
     def kernel(self, view: StreamView, rng: np.random.Generator) -> Any:
         raise NotImplementedError

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..assumptions import as_noise_assumptions, require_promises
 from ..core.method import Method
-from ..evidence.sequences import choose_sequence, make_sequence
+from ..evidence.sequences import make_sequence
 from ..fdr import online_rule
 from ..scenarios.bandit import Bandit
 from ..scenarios.instances import Instances
@@ -46,8 +46,7 @@ class Stream(Problem):
         return StreamScenario(replay=table, assumptions=assumptions, budget=budget)
 
     def default_methods(self) -> list[str]:
-        same = choose_sequence(self.scenario.assumptions) == "lil"
-        return ["uniform", "lucb"] if same else ["uniform", "lucb/lil", "lucb"]
+        return ["uniform", "lucb/lil", "lucb"]
 
     def check(self, method: Method) -> None:
         online_rule(method.rule, self.scenario.fdr)

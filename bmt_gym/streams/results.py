@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..core.method import Method
-from ..evidence.sequences import choose_sequence, make_sequence
+from ..evidence.sequences import make_sequence
 from ..jit import Floats, Ints
 from ..simulate.cautions import broken_promises
 from ..simulate.intervals import mean_and_error, total_interval
@@ -106,7 +106,7 @@ class StreamComparison(Results):
         return (
             "BDR is the share of non-null experiments won by a best arm",
             f"Pulls are for the whole stream, at up to {self.scenario.budget:,} an experiment. "
-            f"Here auto is the {choose_sequence(self.scenario.assumptions)} confidence sequence.",
+            "Here auto is the joint test.",
         )
 
     def shortfalls(self) -> Iterator[str]:

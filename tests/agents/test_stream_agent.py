@@ -30,7 +30,8 @@ def test_a_stream_of_experiments_of_different_sizes():
 @pytest.mark.parametrize("margin", [0.0, 0.4])
 @pytest.mark.parametrize("means", [[0, 1.5], [0, 0.2, 1.5, 1, -1], [1, 0, 0.2]])
 def test_lucb_pulls_and_stops_as_the_paper_says(means, margin):
-    agent, rng = StreamAgent(LUCB(), GAUSSIAN, margin=margin), np.random.default_rng(0)
+    agent = StreamAgent(LUCB(), GAUSSIAN, evidence="lil", margin=margin)
+    rng = np.random.default_rng(0)
     agent.start(len(means))
     view, due = agent.view, set(range(len(means)))
     while not agent.done:
@@ -116,3 +117,23 @@ def test_stopping_by_hand_does_not_crown_one_lucky_click():
         agent.start(2)
     assert agent.stop().rejected
     assert agent.discoveries == {0: 1}
+
+
+def test_only_a_variant_that_was_shown_to_beat_the_control_is_a_discovery():
+    agent = StreamAgent(LUCB(), {"bounds": (0, 1), "epsilon": 0}, fdr=0.1)
+    agent.start(3)
+    for arm, clicks, views in ((0, 2000, 20_000), (1, 2500, 20_000), (2, 8, 50)):
+        agent.tell(arm, np.arange(views) < clicks)
+    assert agent.view.estimates.argmax() == 2
+    assert agent.stop()[::2] == (1, True, agent.decisions[0].level)
+
+
+@pytest.mark.parametrize("batch", [1, 50])
+def test_a_control_that_leads_gets_the_root_of_k_times_the_pulls(batch):
+    agent = StreamAgent(LUCB(), GAUSSIAN)
+    agent.start(17)
+    agent.tell(np.arange(17), 0.01 * (np.arange(17) == 0))
+    while agent.view.pulls < 20_000:
+        arms = agent.ask(batch)
+        agent.tell(arms, 0.01 * (arms == 0))
+    assert agent.view.counts[0] / agent.view.counts[1:].mean() == pytest.approx(4, rel=0.1)

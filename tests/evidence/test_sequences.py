@@ -17,9 +17,14 @@ CORRUPT = {"sigma": 1.0, "epsilon": 0.05}
 STAKES = 1 / (1 + 2.0 ** np.arange(-5, 21))
 
 
+def suitable(assumptions):
+    return choose_sequence(NoiseAssumptions(**assumptions))
+
+
 def told(assumptions, samples, level=0.01, **options):
     """An agent that has heard each arm's samples as one batch."""
-    agent = StreamAgent(LUCB(), assumptions, level, rule="uncorrected", **options)
+    options |= {"rule": "uncorrected", "evidence": suitable(assumptions)}
+    agent = StreamAgent(LUCB(), assumptions, level, **options)
     agent.start(len(samples))
     agent.tell(np.repeat(range(len(samples)), list(map(len, samples))), np.concatenate(samples))
     return agent
@@ -148,7 +153,9 @@ def null_stream(**fields):
 
 def null_p_values(**fields):
     """From a look after every pull, at a level so low that the search does not stop."""
-    result = compare(null_stream(**fields), "lucb", trials=20, fdr=1e-6)
+    result = compare(
+        null_stream(**fields), f"lucb/{suitable(fields['assumptions'])}", trials=20, fdr=1e-6
+    )
     return result.experiments["p_value"].to_numpy()
 
 
@@ -179,7 +186,9 @@ def test_that_check_catches_a_false_promise(lie):
 def test_each_bound_covers_at_all_times(assumptions):
     """One bound has much less slack than a p-value, which needs two to fail together."""
     rng, misses = np.random.default_rng(0), 0
-    agent = StreamAgent(LUCB(), assumptions, 0.2, rule="uncorrected")
+    agent = StreamAgent(
+        LUCB(), assumptions, 0.2, rule="uncorrected", evidence=suitable(assumptions)
+    )
     mean = 0.1 if assumptions is UNIT else 0.0
     for _ in range(4):
         agent.start(100)

@@ -21,7 +21,7 @@ def invoke(command):
 
 def test_the_papers_gaussian_result():
     lucb, uniform = compare(
-        "stream-gaussian", ["lucb/auto/lord-3", "uniform/auto/lord-3"], trials=5
+        "stream-gaussian", ["lucb/lil/lord-3", "uniform/lil/lord-3"], trials=5
     ).summaries
     assert lucb.pulls == pytest.approx(72_000, rel=0.03)
     assert lucb.bdr >= 0.99
@@ -29,7 +29,7 @@ def test_the_papers_gaussian_result():
     assert uniform.bdr < 0.02
 
 
-@pytest.mark.parametrize("evidence", ["lil", "bounded", "robust"])
+@pytest.mark.parametrize("evidence", ["auto", "lil", "bounded", "robust"])
 @pytest.mark.parametrize("margin", [0.0, 0.05])
 def test_without_truncation_the_bdr_meets_its_bound(evidence, margin):
     changes = {"n_arms": 5, "budget": 10**12, "margin": margin, "fdr": 0.3}
