@@ -13,6 +13,7 @@ from .core.method import Method
 from .core.observation import Observation, observe, split_observation
 from .core.policy import Policy, View
 from .core.report import Report
+from .evidence.joint.power import plan_traffic
 from .evidence.merging import calibrate, merge_e_values
 from .evidence.planning import plan
 from .evidence.running import e_values
@@ -76,6 +77,7 @@ __all__ = [
     "open_study",
     "parallel_env",
     "plan",
+    "plan_traffic",
     "run_study",
     "run_suite",
     "split_observation",

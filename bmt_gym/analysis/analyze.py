@@ -10,9 +10,11 @@ import numpy as np
 
 from ..assumptions import ABOUT_MEANS
 from ..checks import check_level, check_whole
+from ..fdr.online import ONLINE_RULES
 from ..fdr.rules import make_rule
 from ..io.measurements import check_shares
 from ..io.sources import Columns, TableFile
+from .ab.question import IN_ORDER, ABQuestion
 from .job import Job
 from .next_batch import MAX_PLAN, Request
 from .plates import SHAPES
@@ -36,6 +38,8 @@ _FOR_RANKS = (
     "{} goes with --control ARM --ranks. For a test against a threshold, name rows that share an "
     "error with --unit"
 )
+_FOR_PAIRS = "a --control with no --pair is an A/B/n test, which takes no {}"
+_FOR_ONE_EXPERIMENT = "{} is for one experiment: give that one a table of its own"
 
 
 def analyze(
@@ -64,9 +68,10 @@ def analyze(
     block: Names = (),
     well: str | None = None,
     pair: str | None = None,
+    experiment: str | None = None,
     independent: bool = False,
     fdr: float = 0.05,
-    rule: Any = "closed-e-bh",
+    rule: Any = None,
     weights: str | None = None,
     next: int = 0,
     repeats: int | None = None,
@@ -98,17 +103,21 @@ def analyze(
             1 − q, and for "below" if it is strictly below with chance at most q. Values on the
             threshold thus count against it, as does a censored one that could be. Against a
             control, it is the quantile of the paired differences.
-        direction: The side of the threshold on which a discovery lies; by ranks, maybe "both".
+        direction: The side of the threshold on which a discovery lies; maybe "both", by ranks
+            or in an A/B/n test.
         control: An arm to subtract from the others. The threshold then applies to differences.
-            By ranks, the arm or arms that the others are ranked against.
+            With no `pair` it is an A/B/n test, whose threshold is 0 by default. By ranks, the arm
+            or arms that the others are ranked against.
         ranks: Whether to test by ranks against the controls, which takes none of those promises.
         block: The column, or columns, that name the plates within which arms are ranked.
         well: The column of wells, if it is not called `well` or the like.
         pair: The column that matches each row with one measurement of the control.
+        experiment: The column that names each row's A/B/n test, if the table holds several.
         independent: Whether the noise of an arm and of its control are independent. By ranks,
             whether the values in one row are, so that each `value` column is a block of its own.
         fdr: The level at which the false discovery rate is held.
-        rule: Names the discoveries. Anything that `Method` takes as a rule.
+        rule: Names the discoveries. Anything that `Method` takes as a rule; by default closed
+            e-BH. With `experiment`, also "bonferroni" or, by default, "lond".
         weights: A column with each arm's prior weight, fixed before any data, on any scale.
         next: How many measurements to plan, controls included.
         repeats: The most that one arm may get. By default 1, or no limit for a table of counts.
@@ -125,7 +134,9 @@ def analyze(
     """
     values = None if value is None else _listed(value)
     columns = Columns(arm=str(arm), value=values, count=count, successes=successes, trials=trials)
-    roles = Roles(pair, weights, well, *map(_listed, (id, unit, block, ignore, exclude)))
+    roles = Roles(
+        pair, weights, well, experiment, *map(_listed, (id, unit, block, ignore, exclude))
+    )
     controls = () if control is None else tuple(dict.fromkeys(_listed(control)))
     promises = {
         "threshold": threshold,
@@ -138,6 +149,11 @@ def analyze(
         "quantile": quantile,
     }
     asked: dict[str, Any] = {"direction": direction, "independent": independent}
+    unpaired = bool(controls) and pair is None and not ranks
+    if experiment is not None and not unpaired:
+        raise ValueError("--experiment goes with --control ARM, and neither --pair nor --ranks")
+    rule = rule or ("closed-e-bh" if experiment is None else "lond")
+    online = rule if experiment is not None and rule in IN_ORDER else None
     if ranks:
         _refuse_unused(promises | {"pair": pair, "policy": policy}, _FOR_MEANS)
         question: Any = RankQuestion(control=controls, block=_listed(block), **asked)
@@ -145,7 +161,14 @@ def analyze(
         _refuse_unused(
             {"block": roles.blocks, "control_wells": control_wells, "replay": replay}, _FOR_RANKS
         )
-        question = _question(promises | asked, controls, bool(successes))
+        question = _question(promises | asked, controls, bool(successes), unpaired)
+    if unpaired:
+        plates = {"layout": layout, "well": well, "repeats": repeats, "remaining": remaining}
+        _refuse_unused(plates | {"policy": policy}, _FOR_PAIRS)
+    if experiment is not None:
+        _refuse_unused({"next": next, "weights": weights}, _FOR_ONE_EXPERIMENT)
+        if isinstance(rule, str) and rule in ONLINE_RULES and not online:
+            raise ValueError(f"experiments in a table may overlap, so take {' or '.join(IN_ORDER)}")
     n_next = check_whole("next", next, 0, MAX_PLAN)
     if controls and n_next == 1:
         raise ValueError("a plan against a control needs at least 2 measurements")
@@ -162,21 +185,30 @@ def analyze(
         None if control_wells is None else check_whole("control_wells", control_wells, 1),
     )
     read = functools.partial(_open, data, reading, [*columns.used(), *roles.columns()])
-    job = Job(read, columns, roles, check_level(fdr), make_rule(rule), request)
+    job = Job(
+        read, columns, roles, check_level(fdr), make_rule("e-bh" if online else rule), request
+    )
     # These are imported on demand, since Arrow and pandas are slow to load.
     if ranks:
         from .screens.by_ranks import analyze_screen
 
         return analyze_screen(job, question, replay)
+    if unpaired:
+        from .ab.by_groups import analyze_groups
+
+        return analyze_groups(job, question, online)
     from .by_means import analyze_means
 
     return analyze_means(job, question)
 
 
-def _question(fields: dict[str, Any], controls: tuple[str, ...], successes: bool) -> Question:
-    if len(controls) > 1 or fields["direction"] == "both":
-        what = "more than one --control" if len(controls) > 1 else "--direction both"
-        raise ValueError(f"{what} needs --ranks")
+def _question(
+    fields: dict[str, Any], controls: tuple[str, ...], successes: bool, unpaired: bool
+) -> Question | ABQuestion:
+    if len(controls) > 1:
+        raise ValueError("more than one --control needs --ranks")
+    if fields["direction"] == "both" and not unpaired:
+        raise ValueError("--direction both needs --ranks, or a --control with no --pair")
     if fields["quantile"] is not None:
         unused = {name: fields[name] for name in ABOUT_MEANS}
         _refuse_unused(unused, "--quantile needs no promise about the noise, so leave out {}")
@@ -184,6 +216,9 @@ def _question(fields: dict[str, Any], controls: tuple[str, ...], successes: bool
         check_shares(np.ones(1), fields["threshold"], fields["bounds"])
     if successes and fields["bounds"] is None:
         fields["bounds"] = 0, 1
+    if unpaired:
+        _refuse_unused({"independent": fields.pop("independent")}, _FOR_PAIRS)
+        return ABQuestion(**fields, control=controls[0])
     return Question(**fields, control=controls[0] if controls else None)
 
 

@@ -1,5 +1,7 @@
 """Runs the checks on a table, which together refuse at most 0.5% of valid ones."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ..io.sources import Columns
@@ -14,11 +16,16 @@ _LINGERING_DOUBT = 0.2  # plates explain nothing if what is left is merely too l
 
 
 def check_table(
-    table: Table, reading: Reading, columns: Columns, question: Question, roles: Roles
+    table: Table,
+    reading: Reading,
+    columns: Columns,
+    question: Question,
+    roles: Roles,
+    harmless: Sequence[int] = (),
 ) -> list[str]:
     """Refuse a table that contradicts the promises. Returns what a reader should know of it."""
     others = unused_columns(table, columns)
-    settled = set(map(table.position, [*roles.units, *roles.ignored]))
+    settled = {*harmless, *map(table.position, [*roles.units, *roles.ignored])}
     check_shared_errors(table, reading, columns, others, [c for c in others if c not in settled])
     notes = _check_scatter(table, reading, question, others)
     if reading.rows.skipped:

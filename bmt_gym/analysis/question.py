@@ -7,7 +7,7 @@ from pydantic import model_validator
 
 from ..assumptions import Assumptions, NoiseAssumptions, require_promises
 
-_OTHER_TESTS = """. Or take a test that needs less. If you have:
+OTHER_TESTS = """. Or take a test that needs less. If you have:
   controls measured beside the arms    --control ARM --ranks [--block COLUMN]
   a threshold, but no sigma            --threshold X --quantile 0.5 --epsilon X
 See "Which test do I need?" in docs/which-test.md"""
@@ -26,7 +26,7 @@ class Question(NoiseAssumptions):
     def _require_promises(cls, fields: dict[str, Any]) -> dict[str, Any]:
         lacks_margin = fields.get("control") is not None and fields.get("threshold") is None
         hint = " (against a control, the threshold is the margin, often 0)"
-        require_promises(fields, hint=hint * lacks_margin + _OTHER_TESTS)
+        require_promises(fields, hint=hint * lacks_margin + OTHER_TESTS)
         return fields
 
     @model_validator(mode="after")

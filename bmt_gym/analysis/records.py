@@ -81,11 +81,10 @@ class Reading(NamedTuple):
 
 def read_records(table: "Table", columns: Columns, question: Question, roles: Roles) -> Reading:
     control = question.control
-    if (roles.pair is None) != (control is None):
+    if roles.pair is not None and control is None:
         raise ValueError(
-            "--control and --pair go together: the first names the control arm, and the second "
-            "the column that says which control measurement each row belongs with. To rank arms "
-            "against several control measurements instead, give --ranks"
+            "--pair goes with --control: that names the control arm, and --pair the column that "
+            "says which control measurement each row belongs with"
         )
     if control is not None and columns.has_counts:
         raise ValueError("pairing with a control needs one measurement a row, not counts")

@@ -24,6 +24,7 @@ class Roles(NamedTuple):
     pair: str | None
     weights: str | None
     well: str | None
+    experiment: str | None
     ids: Sequence[str]
     units: Sequence[str]
     blocks: Sequence[str]
@@ -31,7 +32,7 @@ class Roles(NamedTuple):
     excluded: Sequence[str]
 
     def columns(self) -> list[str]:
-        single = filter(None, [self.pair, self.weights, self.well])
+        single = filter(None, [self.pair, self.weights, self.well, self.experiment])
         return [*single, *self.ids, *self.units, *self.blocks]
 
 

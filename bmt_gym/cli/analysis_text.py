@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..analysis import Analysis
+from ..analysis.ab.results import ABAnalysis
 from ..analysis.screens.results import ScreenAnalysis
 from ..core.report import LARGEST_E_VALUE
+from .ab_text import variant_rows
 
 
 def document(analysis: Analysis) -> dict[str, Any]:
@@ -16,7 +18,7 @@ def document(analysis: Analysis) -> dict[str, Any]:
     if isinstance(analysis, ScreenAnalysis) or analysis.next_wells:
         extras = {"next_plates": blocks, "next_wells": analysis.next_wells}
     if not isinstance(analysis, ScreenAnalysis):
-        extras |= {} if analysis.question.control is None else {"next_pairs": blocks}
+        extras |= {"next_pairs": blocks} if _has_pairs(analysis) else {}
     elif analysis.replay:
         extras["replay"] = [state._asdict() for state in analysis.replay]
     return {
@@ -33,7 +35,13 @@ def document(analysis: Analysis) -> dict[str, Any]:
     }
 
 
-def report(analysis: Analysis) -> Iterator[str]:
+def _has_pairs(analysis: Analysis) -> bool:
+    return analysis.question.control is not None and not isinstance(analysis, ABAnalysis)
+
+
+def _arm_rows(analysis: Analysis) -> list[tuple[str, ...]]:
+    if isinstance(analysis, ABAnalysis):
+        return variant_rows(analysis)
     arms = [
         (
             name,
@@ -44,7 +52,11 @@ def report(analysis: Analysis) -> Iterator[str]:
         )
         for name, count, estimate, e_value, _, found, *side in analysis.table.to_numpy()
     ]
-    yield from _aligned([("arm", "count", "estimate", "e-value", "decision"), *arms])
+    return [("arm", "count", "estimate", "e-value", "decision"), *arms]
+
+
+def report(analysis: Analysis) -> Iterator[str]:
+    yield from _aligned(_arm_rows(analysis))
     yield f"\n{analysis.headline}."
     promises = analysis.question.promises
     yield f"This rests on {promises}, and on the file holding every measurement made."
@@ -60,7 +72,7 @@ def _plan(analysis: Analysis) -> list[tuple[str, ...]]:
     if wells := analysis.next_wells:
         placed = ((*row, well) for row, well in zip(rows, wells, strict=True))
         return [("arm", "plate", "well"), *placed]
-    if analysis.question.control is not None:
+    if _has_pairs(analysis):
         return [("arm", "pair"), *rows]
     return [("arm", "times"), *((arm, f"{n:,}") for arm, n in Counter(analysis.next).items())]
 

@@ -22,12 +22,12 @@ def analyze_command(
         ),
     ],
     direction: Annotated[
-        str, typer.Option(help="Look 'above' or 'below'; by ranks, also 'both'.")
+        str, typer.Option(help="Look 'above' or 'below'; by ranks or in an A/B test, 'both'.")
     ] = "above",
     control: Annotated[
         list[str] | None,
         typer.Option(
-            help="The arm to rank against (repeatable), or to subtract pair by pair.", metavar="ARM"
+            help="The arm to compare the others with; by ranks, repeatable.", metavar="ARM"
         ),
     ] = None,
     ranks: options.Ranks = False,
@@ -36,8 +36,12 @@ def analyze_command(
     replay: options.Replay = False,
     fdr: options.Fdr = None,
     rule: Annotated[
-        str, typer.Option(help="closed-e-bh, e-bh, e-holm, or package.module:Name.")
-    ] = "closed-e-bh",
+        str | None,
+        typer.Option(
+            help="closed-e-bh (the default), e-bh, e-holm, or package.module:Name. "
+            "With --experiment, also lond (the default) or bonferroni."
+        ),
+    ] = None,
     next: Annotated[int, typer.Option(help="Plan so many more measurements.", metavar="N")] = 0,
     repeats: Annotated[
         int | None,
@@ -62,6 +66,7 @@ def analyze_command(
     successes: options.Successes = None,
     trials: options.OutOf = None,
     pair: options.Pair = None,
+    experiment: options.Experiment = None,
     well: options.Well = None,
     id: options.Ids = None,
     unit: options.Unit = None,
@@ -85,6 +90,7 @@ def analyze_command(
     """Find the discoveries in your own measurements, and plan the next ones.
 
     With controls beside the arms: --control ARM --ranks [--block COLUMN]
+    For an A/B/n test: --control ARM --successes COLUMN --out-of COLUMN --epsilon X
     With a threshold, for medians: --threshold X --quantile 0.5 --epsilon X
     With a threshold and a bound on the noise, for means: --threshold X --sigma X --epsilon X
     """

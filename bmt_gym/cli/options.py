@@ -47,6 +47,7 @@ Feature = Annotated[
     _column("Numbers that describe an arm. Repeatable; or a range, f0..f63; or a pattern, 'f*'."),
 ]
 Group = Annotated[list[str] | None, _column("An arm's group, such as its pathway. Repeatable.")]
+Experiment = Annotated[str | None, _column("Names each row's A/B/n test; they go in order.")]
 Pair = Annotated[str | None, _column("Which control measurement each row is paired with.")]
 Well = Annotated[str | None, _column("Wells such as B07; by default the column 'well'.")]
 

@@ -10,17 +10,27 @@ from ..assumptions import Assumptions
 from ..evidence.planning import plan
 from . import options
 from .console import given, show
+from .plan_traffic import show_traffic
 
 
 def plan_command(
     effect: Annotated[
-        float,
+        float | None,
         typer.Option(
             help="How far above the threshold the arm's mean is. With --quantile q, how far "
             "the share of its values above the threshold exceeds 1 − q."
         ),
-    ],
-    arms: Annotated[int, typer.Option(help="The number of arms tested together.")] = 1,
+    ] = None,
+    base_rate: Annotated[
+        float | None, typer.Option(help="For an A/B test: the control's rate, such as 0.1.")
+    ] = None,
+    lift: Annotated[
+        str | None, typer.Option(help="The variant's relative gain on it, such as 0.05 or 5%.")
+    ] = None,
+    power: Annotated[
+        float | None, typer.Option(help="The chance of finding that lift; by default 0.8.")
+    ] = None,
+    arms: Annotated[int, typer.Option(help="The number of arms tested, less any control.")] = 1,
     fdr: options.Fdr = None,
     as_json: options.Json = False,
     threshold: options.Threshold = 0.0,
@@ -31,7 +41,18 @@ def plan_command(
     quantile: options.Quantile = None,
     sub_gaussian: options.SubGaussian = False,
 ) -> None:
-    """Say whether an effect can be detected, and about how many pulls its arm needs."""
+    """Say whether an effect can be detected, and about how many pulls its arm needs.
+
+    For the users of an A/B test, give --base-rate and --lift in place of --effect.
+    """
+    if given(base_rate=base_rate, lift=lift, power=power) or effect is None:
+        if base_rate is None or lift is None:
+            raise ValueError("give --effect; or, for an A/B test, --base-rate and --lift")
+        others = given(effect=effect, sigma=sigma, moment=moment, bounds=bounds, quantile=quantile)
+        for name in [*others, *["threshold"] * bool(threshold), *["sub-gaussian"] * sub_gaussian]:
+            raise ValueError(f"--base-rate and --lift say all about the rates: leave out --{name}")
+        terms = given(variants=arms, fdr=fdr, power=power, epsilon=epsilon)
+        return show_traffic(base_rate, lift, as_json, **terms)
     promises = given(
         threshold=threshold, epsilon=epsilon, sigma=sigma, moment=moment, bounds=bounds
     )

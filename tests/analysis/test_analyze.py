@@ -128,7 +128,7 @@ def test_a_paired_plan_gives_every_repeat_a_fresh_control():
         ({"sigma": None}, "--sigma or --bounds"),
         ({"epsilon": None, "threshold": None}, "--threshold; --epsilon"),
         ({"epsilon": 0.25}, "below 0.25"),
-        ({"pair": None}, "go together"),
+        ({"control": None}, "--pair goes with --control"),
         ({"control": "Blank"}, "did you mean 'blank'"),
         ({"direction": "up"}, "'above' or 'below'"),
         ({"value": "arm"}, "must all differ"),

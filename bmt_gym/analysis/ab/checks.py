@@ -1,0 +1,55 @@
+"""Runs the checks on an A/B/n table."""
+
+import numpy as np
+
+from ...io.sources import EMPTY
+from ...io.tables import Table, encode
+from ...jit import Floats
+from ..checks import check_table
+from ..job import Job
+from ..records import Reading
+from ..rows import Rows, unused_columns
+from .drift import check_drift, periods_of
+from .groups import Groups
+from .question import ABQuestion
+
+_CROWD = 50  # a label with so many measurements in each arm is a kind of user, not a user
+
+
+def check_groups(
+    table: Table, rows: Rows, groups: Groups, estimates: Floats, job: Job, question: ABQuestion
+) -> list[str]:
+    """Refuse a table that contradicts the promises. Returns what a reader should know of it.
+
+    Days, countries and the like move the values of all the arms alike, so they are no shared error.
+    """
+    roles, harmless = job.roles, []
+    named = set(
+        map(table.position, [*roles.ignored, *roles.units, *filter(None, [roles.experiment])])
+    )
+    for position in unused_columns(table, job.columns):
+        if position in named:
+            harmless.append(position)
+        elif (periods := periods_of(table, position)) is not None:
+            check_drift(groups, estimates, periods, [*question.margins], table.title(position))
+            harmless.append(position)
+        elif _ties_nothing(table, position, groups):
+            harmless.append(position)
+    reading = Reading(groups.records, rows, [], 0)
+    return check_table(table, reading, job.columns, question.of_one_arm, roles, harmless)
+
+
+def _ties_nothing(table: Table, position: int, groups: Groups) -> bool:
+    """Whether each label is one measurement's, or is a crowd that controls and variants share."""
+    records = groups.records
+    texts, labels = encode(table.text(position))
+    labels = labels[records.rows]
+    if len(texts) == records.counts.sum() == table.n_rows:
+        return True
+    is_control, places = groups.controls[records.arms] == records.arms, labels - EMPTY
+    sides = [
+        np.bincount(places, records.counts * side, len(texts) + 1)
+        for side in (is_control, ~is_control)
+    ]
+    is_crowd = np.minimum(*sides) >= _CROWD
+    return bool(np.add(*sides)[is_crowd].sum() >= 0.8 * records.counts.sum())

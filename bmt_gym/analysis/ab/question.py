@@ -1,0 +1,69 @@
+"""What is asked of an A/B/n table."""
+
+from typing import Any, Literal, Self
+
+from pydantic import model_validator
+
+from ...assumptions import NoiseAssumptions, as_noise_assumptions, require_promises
+from ..question import OTHER_TESTS, Question
+
+IN_ORDER = ("lond", "bonferroni")  # the online rules that hold when experiments overlap
+
+
+class ABQuestion(NoiseAssumptions):
+    """The hypotheses, and the promises about single measurements. `threshold` is the margin."""
+
+    control: str
+    threshold: float = 0.0
+    direction: Literal["above", "below", "both"] = "above"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _require_promises(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        if fields.get("quantile") is not None:
+            raise ValueError(
+                "against a control, --quantile needs --pair. With no pairs, compare means or give "
+                "--ranks"
+            )
+        require_promises(fields, threshold=False, hint=OTHER_TESTS)
+        return {name: value for name, value in fields.items() if value is not None}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.direction == "both" and self.threshold < 0:
+            raise ValueError("with --direction both, the threshold is a distance: at least 0")
+        if self.bounds and abs(self.threshold) >= self.bounds[1] - self.bounds[0]:
+            raise ValueError(
+                f"against a control the threshold is a margin, and no two means within the bounds "
+                f"{self.bounds} differ by more than {abs(self.threshold):g}"
+            )
+        return self
+
+    @property
+    def margins(self) -> dict[int, float]:
+        """For each sign that is tested, the margin by which a variant must lead on that side."""
+        if self.direction == "both":
+            return {1: self.threshold, -1: self.threshold}
+        return {1: self.threshold} if self.direction == "above" else {-1: -self.threshold}
+
+    @property
+    def claim(self) -> str:
+        if self.direction == "both":
+            return f"with a mean more than {self.threshold:g} from that of {self.control}"
+        if self.threshold == 0:
+            return f"with a mean {self.direction} that of {self.control}"
+        return f"with a mean less that of {self.control} {self.direction} {self.threshold:g}"
+
+    @property
+    def promises(self) -> str:
+        return f"{self.of_one_arm.promises}, no drift while the split of traffic changes"
+
+    @property
+    def promised_scale(self) -> float:
+        return self.scale
+
+    @property
+    def of_one_arm(self) -> Question:
+        """The same promises, for what looks at each arm alone. Its threshold is only an origin."""
+        promises = as_noise_assumptions(self).model_dump()
+        return Question(**promises, threshold=self.bounds[0] if self.bounds else 0.0)

@@ -1,0 +1,71 @@
+"""The result of `analyze` for an A/B/n table."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...jit import Floats, Ints
+from ..results import Analysis
+from .question import ABQuestion
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ABAnalysis(Analysis):
+    """An `Analysis` of the variants, whose `estimates` are differences from the control.
+
+    Attributes:
+        names: The variants; with experiments, as "experiment: arm".
+        lower, upper: Bounds on the differences, or NaN. With K variants in the experiment, each is
+            wrong with chance at most `fdr` / K, whenever one stops.
+        control_counts, control_estimates: Those of each variant's control.
+        signs: 1 if a variant's evidence is that it lies above the control, and −1 if below.
+        experiments: Each variant's experiment, if the table has any.
+        levels: Under an online rule, the level of each variant's experiment.
+    """
+
+    question: ABQuestion  # type: ignore[assignment]
+    lower: Floats
+    upper: Floats
+    control_counts: Ints
+    control_estimates: Floats
+    signs: Ints
+    experiments: list[str] | None
+    levels: Floats | None
+
+    @property
+    def lifts(self) -> Floats:
+        """Each difference as a share of the control's mean; NaN unless that is positive."""
+        return self.estimates / np.where(self.control_estimates > 0, self.control_estimates, np.nan)
+
+    @property
+    def ranking(self) -> Ints:
+        """Strongest evidence first; under an online rule, the experiments stay in their order."""
+        return super().ranking if self.levels is None else np.arange(len(self.names))
+
+    @property
+    def table(self) -> "DataFrame":
+        columns: dict[str, Any] = {
+            "lift": self.lifts,
+            "lower": self.lower,
+            "upper": self.upper,
+            "control_count": self.control_counts,
+            "control_estimate": self.control_estimates,
+            "experiment": self.experiments and np.array(self.experiments, object),
+            "level": self.levels,
+        }
+        if self.question.direction == "both":
+            columns["direction"] = np.where(self.signs > 0, "above", "below")
+        order = self.ranking
+        return super().table.assign(
+            **{name: column[order] for name, column in columns.items() if column is not None}
+        )
+
+    def figures(self) -> dict[str, Callable[[], "Figure"]]:
+        """The usual picture shows e-BH's line, which an online rule does not use."""
+        return super().figures() if self.levels is None else {}

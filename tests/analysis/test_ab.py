@@ -1,0 +1,237 @@
+"""`analyze --control` with no pairs."""
+
+import json
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from typer.testing import CliRunner
+
+from bmt_gym import ImplausibleAssumptionsError, analyze, online_rule
+from bmt_gym.cli import app
+
+TOTALS = {"control": "old", "successes": "clicks", "trials": "users", "epsilon": 0}
+ROWS = {"control": "old", "value": "y", "bounds": (0, 1), "epsilon": 0}
+SPREAD = {"control": "old", "value": "y", "sigma": 1, "epsilon": 0.01}
+
+
+def totals(*rows, extra=()):
+    return pd.DataFrame(rows, columns=["arm", "clicks", "users", *extra])
+
+
+def users(**values):
+    return pd.concat(pd.DataFrame({"arm": arm, "y": y}) for arm, y in values.items())
+
+
+SHOP = totals(("old", 3000, 30_000), ("big", 1300, 10_000), ("same", 700, 7000), ("bad", 300, 5000))
+
+
+def test_totals_give_each_variants_lift_and_bounds():
+    result = analyze(SHOP, **TOTALS)
+    table = result.table.set_index("arm")
+    assert result.discoveries == ["big"]
+    assert table["lift"].to_dict() == pytest.approx({"big": 0.3, "same": 0, "bad": -0.4})
+    assert 0.01 < table["lower"]["big"] < 0.03 < table["upper"]["big"] < 0.05
+    for step, found in ((-1e-4, ["big"]), (5e-4, [])):
+        margin = table["lower"]["big"] + step
+        assert analyze(SHOP, **TOTALS, threshold=margin, rule="e-bh").discoveries == found
+
+
+def test_directions_and_margins():
+    assert analyze(SHOP, **TOTALS, direction="below").discoveries == ["bad"]
+    assert not analyze(SHOP, **TOTALS, direction="below", threshold=-0.04).discoveries
+    assert analyze(SHOP, **TOTALS, threshold=-0.02).discoveries == ["big", "same"]
+    both = analyze(SHOP, **TOTALS, direction="both").table.query("discovery")
+    assert dict(zip(both["arm"], both["direction"], strict=True)) == {
+        "big": "above",
+        "bad": "below",
+    }
+
+
+def test_rows_in_any_order_agree_with_their_totals():
+    rows = users(**{arm: np.arange(n) < hits for arm, hits, n in SHOP.to_numpy()})
+    found = analyze(rows.sample(frac=1, random_state=0), **ROWS).log_e_values
+    assert found == pytest.approx(analyze(SHOP, **TOTALS).log_e_values)
+
+
+def test_huge_totals():
+    table = totals(("old", 10**12, 10**13), ("new", 1001 * 10**9, 10**13), ("same", 10**12, 10**13))
+    assert analyze(table, **TOTALS).discoveries == ["new"]
+
+
+def test_outliers_neither_hide_nor_forge_an_effect():
+    rng = np.random.default_rng(0)
+    old, same, new = rng.normal([[50], [50], [50.8]], 1, (3, 3000))
+    old[:25], same[:25], new[:25] = -1e6, 1e6, -1e6
+    result = analyze(users(old=old, same=same, new=new), **SPREAD)
+    assert result.discoveries == ["new"]
+    assert result.estimates == pytest.approx([0.8, 0], abs=0.1)
+    assert result.lower[0] < 0.8 < result.upper[0]
+    with pytest.raises(ImplausibleAssumptionsError, match="contradict"):
+        analyze(users(old=5 * old, new=new), **SPREAD)
+
+
+@pytest.mark.parametrize(("direction", "sign"), [("above", 1), ("below", -1)])
+def test_a_censored_reading_is_taken_at_its_worst_on_either_side(direction, sign):
+    def log_e(old, new):
+        table = users(old=[0.0] * 50 + [old] * 3, new=[2.0 * sign] * 50 + [new] * 3)
+        return analyze(table, **SPREAD | {"epsilon": 0.05}, direction=direction).log_e_values[0]
+
+    up, down = (">0", "<0")[::sign]
+    assert log_e(up, down) == pytest.approx(log_e(sign * 1e9, -sign * 1e9), abs=0.2)
+    assert log_e(down, up) == pytest.approx(log_e(0.0, 0.0), abs=0.2)
+
+
+def test_a_users_visits_count_once():
+    rng = np.random.default_rng(0)
+    once = users(old=rng.random(400) < 0.2, new=rng.random(400) < 0.4).assign(user=range(800))
+    visits = pd.concat([once] * 8)
+    with pytest.raises(ImplausibleAssumptionsError, match="--unit user"):
+        analyze(visits, **ROWS)
+    alone = analyze(once, **ROWS).log_e_values
+    assert analyze(visits, **ROWS, unit="user").log_e_values == pytest.approx(alone)
+    in_both = visits.assign(user=visits["user"] % 400)
+    assert analyze(in_both, **ROWS, unit="user").log_e_values < alone / 2
+
+
+def daily(rng, rates, old_users, new_users):
+    days = pd.date_range("2024-03-01", periods=len(rates)).strftime("%Y-%m-%d")
+    rows = [
+        (arm, rng.binomial(n, rate), n, day)
+        for arm, sizes in (("old", old_users), ("new", new_users))
+        for n, rate, day in zip(sizes, rates, days, strict=True)
+    ]
+    return totals(*rows, extra=["when"])
+
+
+def test_a_drift_during_a_ramp_up_is_an_error_and_not_a_discovery():
+    rng, rates = np.random.default_rng(0), np.linspace(0.08, 0.12, 10)
+    ramp = np.linspace(500, 9500, 10).astype(int)
+    table = daily(rng, rates, 10_000 - ramp, ramp)
+    assert analyze(table, **TOTALS, ignore="when").discoveries == ["new"]
+    with pytest.raises(ImplausibleAssumptionsError, match="change with 'when'"):
+        analyze(table, **TOTALS)
+
+
+def test_a_drift_alone_and_a_ramp_alone_are_both_fine():
+    rng, ramp, wins = np.random.default_rng(0), np.linspace(500, 9500, 10).astype(int), 0
+    for _ in range(30):
+        steady = rng.binomial(10_000, 0.3, 10)
+        tables = (
+            daily(rng, rng.uniform(0.05, 0.15, 10), 10_000 - steady, steady),
+            daily(rng, [0.002] * 10, 10_000 - ramp, ramp),
+        )
+        wins += sum(len(analyze(table, **TOTALS).discoveries) for table in tables)
+    assert wins <= 2
+
+
+def test_timestamps_show_a_drift_too_and_a_country_is_no_shared_error():
+    rng, times = np.random.default_rng(0), np.linspace(0, 1, 20_000)
+    table = pd.DataFrame(
+        {
+            "arm": np.where(rng.random(times.size) < times, "new", "old"),
+            "y": rng.random(times.size) < 0.1 + 0.2 * times,
+            "seen": pd.Timestamp("2024-03-01") + pd.to_timedelta(times * 9, unit="D"),
+        }
+    )
+    with pytest.raises(ImplausibleAssumptionsError, match="change with 'seen'"):
+        analyze(table, **ROWS)
+    table = table[["y"]].assign(arm=rng.choice(["old", "new"], times.size), country=times // 0.3)
+    assert not analyze(table, **ROWS).discoveries
+
+
+def test_the_next_traffic_goes_to_open_variants_and_the_control(tmp_path):
+    more = totals(*((name, 10, 100) for name in "xyz"))
+    result = analyze(pd.concat([SHOP, more]), **TOTALS, next=600)
+    assert pd.Series(result.next).value_counts().to_dict() == {
+        "old": 200,
+        **dict.fromkeys(["same", "x", "y", "z"], 100),
+    }
+    assert [path.name for path in result.save(tmp_path)][-1] == "next-1.csv"
+
+
+def invoke(command):
+    return CliRunner().invoke(app, shlex.split(command), catch_exceptions=False).stdout
+
+
+def test_the_command_line(tmp_path):
+    SHOP.to_csv(tmp_path / "shop.csv", index=False)
+    command = (
+        f"analyze {tmp_path}/shop.csv --control old --successes clicks --out-of users --epsilon 0"
+    )
+    assert "+30.0%" in invoke(f"{command} --next 10")
+    assert json.loads(invoke(f"{command} --json"))["arms"][0]["lift"] == pytest.approx(0.3)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"threshold": 1}, "margin"),
+        ({"threshold": -0.1, "direction": "both"}, "distance"),
+        ({"epsilon": None}, "--epsilon"),
+        ({"layout": 96}, "takes no --layout"),
+        ({"control": None, "experiment": "arm"}, "goes with --control"),
+        ({"experiment": "arm", "rule": "lord-3"}, "lond or bonferroni"),
+    ],
+)
+def test_mistakes_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        analyze(SHOP, **TOTALS | options)
+
+
+def history(rows, **options):
+    return analyze(totals(*rows, extra=["test"]), **TOTALS, experiment="test", **options)
+
+
+def test_finished_experiments_get_the_online_rules_levels():
+    clicks = [200, 100, 200, 200, 90, 200]
+    rows = [
+        (arm, hits, 1000, f"t{test}")
+        for test, new in enumerate(clicks)
+        for arm, hits in (("old", 100), ("new", new))
+    ]
+    for name in ("lond", "bonferroni"):
+        result, rule = history(rows, rule=name), online_rule(name, 0.05)
+        assert result.discoveries == ["t0: new", "t2: new", "t3: new", "t5: new"]
+        for level, found in zip(result.levels, result.rejected, strict=True):
+            assert level == pytest.approx(rule.level)
+            rule.record(bool(found))
+    assert history(rows, rule="e-bh").levels is None
+
+
+CHUNK = st.tuples(
+    st.sampled_from(["old", "new", "new", "other"]),
+    st.sampled_from([0, 100, 300, 900]),
+    st.just(1000),
+    st.sampled_from("abcd"),
+)
+
+
+@settings(max_examples=60)
+@given(st.lists(CHUNK, max_size=14), st.lists(CHUNK, min_size=1, max_size=8))
+def test_appended_rows_never_change_a_level(rows, appended):
+    rows = [("old", 100, 1000, "a"), ("new", 100, 1000, "a"), *rows]
+    before, after = history(rows), history(rows + appended)
+    levels = dict(zip(after.experiments, after.levels, strict=True))
+    assert [levels[name] for name in before.experiments] == before.levels.tolist()
+
+
+def test_a_discovery_that_raised_a_later_level_stays_one():
+    rows = [("old", 100, 1000, "a"), ("new", 200, 1000, "a"), ("new", 1, 10, "b")]
+    result = history([*rows, ("new", 0, 1000, "a")])
+    assert result.discoveries == ["a: new"]
+    assert result.log_e_values[0] == history(rows).log_e_values[0]
+    assert "'b: old'" in result.notes[0]
+
+
+def test_few_null_histories_have_a_discovery():
+    rng, false = np.random.default_rng(0), 0
+    for _ in range(20):
+        tests = np.sort(rng.integers(10, size=300)) + rng.integers(3, size=300)
+        arms, clicks = rng.choice(["old", "new"], 300), rng.binomial(100, 0.3, 300)
+        rows = zip(arms, clicks, [100] * 300, tests, strict=True)
+        false += bool(history(rows, fdr=0.2).discoveries)
+    assert false <= 4
