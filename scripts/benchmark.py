@@ -108,12 +108,12 @@ def targets() -> None:
             20,
         ),
         (
-            "stream, bounded",
+            "stream, bounds",
             partial(w.compared_pulls, "stream-bernoulli", "lucb", 10),
             *cartpole,
             5,
         ),
-        ("stream, robust", partial(w.compared_pulls, "stream-outliers", "lucb", 2), *cartpole, 5),
+        ("stream, sigma", partial(w.compared_pulls, "stream-outliers", "lucb", 2), *cartpole, 5),
     ]
     rows = table("path", "a second", "beside", "a second", "ratio", "at least")
     for name, make_ours, beside, make_theirs, target in races:
