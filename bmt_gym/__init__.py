@@ -21,7 +21,7 @@ from .fdr import ebh, online_rule
 from .fdr.closed import closed_ebh
 from .fdr.holm import e_holm
 from .fdr.rules import Rule
-from .scenarios import Contamination, Replay, Scenario, Structure, load_scenario
+from .scenarios import Blocks, Contamination, Replay, Scenario, Structure, load_scenario
 from .scenarios.loading import KINDS
 from .simulate.compare import compare
 from .simulate.comparison import Comparison
@@ -41,6 +41,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Analysis",
     "Assumptions",
+    "Blocks",
     "Comparison",
     "Contamination",
     "ImplausibleAssumptionsError",

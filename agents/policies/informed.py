@@ -9,6 +9,7 @@ from bmt_gym import Scenario, View
 from bmt_gym.core.ledger import Ledger
 from bmt_gym.jit import Floats, Records, records, struct
 from bmt_gym.jit.state import Stateful
+from bmt_gym.simulate.blocks.loop import Bench
 
 from ..index import IndexPolicy
 from .rounds import Planned
@@ -42,9 +43,9 @@ class Informed(IndexPolicy):
 
     _census: Census | None = None
 
-    def told(self, scenario: Scenario) -> None:
-        """The simulator calls this before any trial."""
-        self._census = take_census(scenario)
+    def told(self, scenario: Scenario, bench: Bench | None) -> None:
+        """The simulator calls this before any trial. `bench` shows what blocks do to samples."""
+        self._census = take_census(scenario, bench)
 
     def index(self, view: View) -> Planned:
         if self._census is None:

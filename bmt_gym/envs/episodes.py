@@ -171,7 +171,8 @@ class Episodes(Seeded):
         changes: Mapping[str, Any],
     ) -> None:
         super().__init__(render_mode)
-        self.scenario = self._scenario = scenario = load_scenario(scenario, **changes)
+        scenario = load_scenario(scenario, **changes).without_blocks("an environment")
+        self.scenario = self._scenario = scenario
         n_arms, assumptions = scenario.n_arms, scenario.assumptions
         check_memory(f"{rows:,} × {n_arms:,} arms", 2 * rows * n_arms * BYTES_PER_ARM)
         self.evidence, self._running = evidence, False

@@ -14,6 +14,7 @@ EVIDENCE = {
     "catoni": "bmt_gym.evidence.catoni:Catoni",
     "hoeffding": "bmt_gym.evidence.hoeffding:Hoeffding",
     "jamieson-jain": "bmt_gym.evidence.jamieson_jain:JamiesonJain",
+    "ranks": "bmt_gym.evidence.by_ranks:ByRanks",
     "t-test": "bmt_gym.evidence.t_test:TTest",
     "team": "bmt_gym.evidence.team:Team",
 }

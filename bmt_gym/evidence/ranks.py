@@ -105,11 +105,15 @@ class Ranks(NamedTuple):
                 self.stakes[band, bet] *= math.exp(-log_norm / n_values)
                 self.log_stakes[band, bet] = math.log(self.stakes[band, bet])
 
+    def place(self, value: float) -> tuple[int, int]:
+        """How many controls are below a value, and how many are not above it."""
+        controls = self.controls[: self.sizes[0].controls]
+        return _count_below(controls, value, False), _count_below(controls, value, True)
+
     def settle_ties(self, slot: int, value: float, times: int) -> None:
         """Settle every bet on `times` equal values, which may also equal some controls."""
-        controls = self.controls[: self.sizes[0].controls]
-        best = controls.size - _count_below(controls, value, True)
-        worst = controls.size - _count_below(controls, value, False)
+        below, not_above = self.place(value)
+        best, worst = self.sizes[0].controls - not_above, self.sizes[0].controls - below
         band = self.band_of(best)
         if worst < self.edges[band + 1]:
             for bet in range(self.bets.size):

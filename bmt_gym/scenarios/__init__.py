@@ -1,5 +1,6 @@
 """The truth behind a trial: scenarios, noise, contamination and the replay of real tables."""
 
+from .blocks import Blocks
 from .contamination import Contamination
 from .loading import PRESETS, load_any, load_scenario
 from .replay import Replay
@@ -8,6 +9,7 @@ from .structure import Structure
 
 __all__ = [
     "PRESETS",
+    "Blocks",
     "Contamination",
     "Replay",
     "Scenario",

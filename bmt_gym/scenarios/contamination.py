@@ -56,6 +56,17 @@ class Contamination(Settings):
                 raise ValueError(f"the attack {self.attack} is not a function")
         return self
 
+    @property
+    def singles_out_nulls(self) -> bool:
+        return any(part is not None for part in (self.attack, self.null_rate, self.null_outliers))
+
+    @property
+    def is_aimed(self) -> bool:
+        """Whether it corrupts some samples, and heeds which arms they come from."""
+        rates = (rate for rate in (self.rate, self.null_rate, self.non_null_rate) if rate)
+        heeds = self.singles_out_nulls or self.non_null_rate or self.non_null_outliers
+        return bool(heeds) and any(rate.support()[1] > 0 for rate in rates)
+
     def plans(self, assumptions: Assumptions) -> tuple[Plan, Plan]:
         """The plan for null arms, and the plan for non-null arms."""
         if self.attack is None:

@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, model_serializer, model_validator
 from ..assumptions import Assumptions
 from ..checks import MAX_ARMS
 from ..settings import Level
+from .blocks import Blocks, Layout
 from .distributions import Distribution, Law, LawOrList, Point, Range, support
 from .own_bandit import OwnBandit, as_bandit, try_out
 from .replay import Replay
@@ -40,6 +41,8 @@ class Scenario(World):
             `{"name": ..., **options}`. `Name(rng, **options)` draws an instance, which has `means`
             and `sample(arm, rng)`, and may have `features` and `groups`.
         contamination: A `Contamination`, or several, of which each episode draws one.
+        blocks: `Blocks`, such as plates, in which each batch is measured. `budget` and `batch_size`
+            then count controls too, and a batch is by default one block.
         budget: The most pulls in an episode.
         batch_size: How many pulls `compare` plans before it sees their results.
         delay: How many further batches it plans before they arrive.
@@ -55,6 +58,7 @@ class Scenario(World):
     scales: LawOrList = Point(1.0)
     structure: Structure | None = None
     bandit: Annotated[dict[str, Any] | None, BeforeValidator(as_bandit)] = None
+    blocks: Blocks | None = None
     batch_size: Annotated[int, Field(ge=1, le=10_000_000)] = 1
     delay: Annotated[int, Field(ge=0)] = 0
     fdr: Level = 0.05
@@ -75,10 +79,21 @@ class Scenario(World):
         self._check_means()
         return self
 
+    @model_validator(mode="after")
+    def _check_blocks(self) -> Self:
+        if self.blocks is None:
+            return self
+        if self.replay is not None or self.bandit is not None:
+            raise ValueError("blocks cannot be added to a replay or to your own bandit")
+        if "batch_size" not in self.model_fields_set:
+            vars(self)["batch_size"] = self.blocks.size
+        Layout.of(self.blocks, self.batch_size, self.budget)
+        return self
+
     @model_serializer(mode="wrap")
     def _as_stored(self, dump: Any) -> dict[str, Any]:
         """A study's manifest has these only if they are set, which keeps it to format 1."""
-        optional = "bandit", "structure"
+        optional = "bandit", "structure", "blocks"
         return {key: value for key, value in dump(self).items() if key not in optional or value}
 
     def _check_replay(self, replay: Replay) -> None:
@@ -146,6 +161,20 @@ class Scenario(World):
         if self.replay is not None:
             return self.replay.side.widths
         return self.structure.widths if self.structure else (0, 0)
+
+    @property
+    def n_controls(self) -> int:
+        """In each block."""
+        return self.blocks.controls if self.blocks else 0
+
+    def without_blocks(self, user: str) -> Self:
+        """Itself, for a `user` that takes samples one by one and so would ignore any blocks."""
+        if self.blocks is not None:
+            raise ValueError(
+                f"{user} cannot measure in blocks: use compare, a study or the suite, or set "
+                "blocks=None"
+            )
+        return self
 
     @property
     def stops_early(self) -> bool:

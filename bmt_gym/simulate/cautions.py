@@ -13,14 +13,14 @@ from ..scenarios.world import World
 from .spot_check import spot_check
 from .tails import sub_gaussian_scale
 
-_SLACK = 1 + 1e-6
+SLACK = 1 + 1e-6
 
 
 def doubts(scenario: Scenario) -> list[str]:
     """What a reader should know before trusting a comparison on it, as sentences."""
     if scenario.bandit is not None:
         broken, weakest, note = spot_check(scenario)
-        notes = [*_as_sentences([*_broken_by_contamination(scenario), *broken]), note]
+        notes = [*as_sentences([*_broken_by_contamination(scenario), *broken]), note]
     else:
         laws: list[Any] = [scenario.null_effects]
         if scenario.replay is None and scenario.non_null_count.support()[1]:
@@ -29,7 +29,7 @@ def doubts(scenario: Scenario) -> list[str]:
         notes = broken_promises(scenario, spans, support(scenario.scales)[1])
         weakest = _weakest_effect(scenario)
     smallest = smallest_effect(scenario.assumptions)
-    if weakest * _SLACK < smallest:
+    if weakest * SLACK < smallest:
         effects = "Effects" if smallest == math.inf else f"Effects below {smallest:.3g}"
         if scenario.quantile is not None:
             effects += ", in the share of values above the threshold,"
@@ -43,10 +43,10 @@ def doubts(scenario: Scenario) -> list[str]:
 def broken_promises(scenario: World, spans: list[Any], scale: float = 1.0) -> list[str]:
     """`spans` are the ranges of the means, and `scale` the most that multiplies the noise."""
     broken = [*_broken_by_contamination(scenario), *_broken_by_noise(scenario, spans, scale)]
-    return _as_sentences(broken)
+    return as_sentences(broken)
 
 
-def _as_sentences(broken: list[str]) -> list[str]:
+def as_sentences(broken: list[str]) -> list[str]:
     return [f"The truth breaks the assumptions, so the FDR may be lost: {why}." for why in broken]
 
 
@@ -72,7 +72,7 @@ def _broken_by_contamination(scenario: World) -> Iterator[str]:
             rate = (plan.rate or contamination.rate).support()[1]
             highest = max(highest, rate)
             peeks |= rate > 0 and plan.peeks
-    if highest > assumptions.epsilon * _SLACK:
+    if highest > assumptions.epsilon * SLACK:
         yield f"up to {highest:g} of samples are corrupted, and epsilon is {assumptions.epsilon:g}"
     if peeks and not assumptions.peeking:
         yield "the attack peeks, and peeking is false"
@@ -82,20 +82,20 @@ def _broken_by_noise(scenario: World, spans: list[Any], scale: float) -> Iterato
     assumptions = scenario.anchored
     if assumptions.quantile is not None:
         return
-    spread, low, high = _spread_and_range(scenario, spans, scale)
-    if assumptions.sigma is not None and spread > assumptions.sigma * _SLACK:
+    spread, low, high = spread_and_range(scenario, spans, scale)
+    if assumptions.sigma is not None and spread > assumptions.sigma * SLACK:
         yield f"the noise needs a sigma of {spread:.3g}, and sigma is {assumptions.sigma:g}"
     if assumptions.bounds is not None:
         margin = 1e-9 * assumptions.scale
         if low < assumptions.bounds[0] - margin or high > assumptions.bounds[1] + margin:
             yield f"clean values run from {low:g} to {high:g}, and bounds is {assumptions.bounds}"
-    if assumptions.sub_gaussian and assumptions.sigma and spread <= assumptions.sigma * _SLACK:
+    if assumptions.sub_gaussian and assumptions.sigma and spread <= assumptions.sigma * SLACK:
         needed = sub_gaussian_scale(scenario, spans, scale)
-        if needed > assumptions.sigma * _SLACK:
+        if needed > assumptions.sigma * SLACK:
             yield f"the noise is not sub-Gaussian with a sigma of {assumptions.sigma:g}"
 
 
-def _spread_and_range(scenario: World, spans: list[Any], scale: float) -> tuple[float, ...]:
+def spread_and_range(scenario: World, spans: list[Any], scale: float) -> tuple[float, ...]:
     """The smallest sigma that would be true of every arm, and the range of the clean values."""
     p = scenario.anchored.moment
     if scenario.replay is not None:
@@ -109,11 +109,11 @@ def _spread_and_range(scenario: World, spans: list[Any], scale: float) -> tuple[
         moments = means * (1 - means) ** p + (1 - means) * means**p
         return moments.max() ** (1 / p), 0.0, 1.0
     below, above = np.array(scenario.noise.support()) - scenario.noise.mean() if scale else (0, 0)
-    spread = scale * _noise_spread(scenario.noise, p) if scale else 0.0
+    spread = scale * noise_spread(scenario.noise, p) if scale else 0.0
     return spread, np.min(spans) + scale * below, np.max(spans) + scale * above
 
 
-def _noise_spread(noise: Distribution, p: float) -> float:
+def noise_spread(noise: Distribution, p: float) -> float:
     """(E|X − EX|ᵖ)^(1/p): exact for normal and t noise, and for p = 2; otherwise a low estimate."""
     if isinstance(noise, Student):
         if noise.df <= p:

@@ -65,7 +65,7 @@ def plan_comparison(problem: Problem, sources: Any, trials: int | None) -> tuple
     trials = check_whole("trials", trials, 1, MAX_TRIALS)
     if sources is None:
         sources = problem.default_methods()
-    methods = [load_method(source, problem.method) for source in listed(sources)]
+    methods = [problem.complete(load_method(source, problem.method)) for source in listed(sources)]
     labels = [method.label for method in methods]
     if not methods:
         raise ValueError("give at least one method")

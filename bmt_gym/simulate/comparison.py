@@ -9,9 +9,12 @@ import numpy as np
 from ..checks import check_whole
 from ..core.method import Method
 from ..evidence import make_evidence
+from ..evidence.by_ranks import ByRanks
 from ..jit import Floats
 from ..scenarios import Scenario
+from ..scenarios.blocks import Layout
 from ..settings import unknown
+from .blocks.cautions import block_doubts, objection_to_ranks
 from .cautions import doubts
 from .intervals import rate_limits
 from .metrics import TARGET_TPR, Gap, Summary, fdr_curve, summarise, target_gap, tpr_curve
@@ -88,7 +91,7 @@ class Comparison(Results):
         """Run one trial again, with a row for each pull.
 
         Each has the arm, the value seen, the arm's log e-value after it, and the number of
-        discoveries so far.
+        discoveries so far. With blocks, each also has its `block`, and a control's arm is −1.
         """
         if method not in self.methods:
             raise unknown("method", method, self.methods)
@@ -102,6 +105,10 @@ class Comparison(Results):
         pulls = np.arange(1, history.size + 1)
         found_at = outcome.rejections["pull"][outcome.rejections["trial"] == trial]
         columns = {name: history[name] for name in history.dtype.names or ()}
+        if blocks := self.scenario.blocks:
+            layout = Layout.of(blocks, self.scenario.batch_size, self.scenario.budget)
+            next_pulls = np.cumsum(history["arm"] >= 0) + (history["arm"] < 0)
+            columns["block"] = layout.blocks(next_pulls) - 1
         discoveries = np.searchsorted(found_at, pulls, side="right")
         return frame({"pull": pulls, **columns, "discoveries": discoveries})
 
@@ -146,10 +153,19 @@ class Comparison(Results):
         return f"{self.scenario.n_arms:,} arms"
 
     def _doubts(self) -> list[str]:
-        return doubts(self.scenario)
+        if self.scenario.blocks is None:
+            return doubts(self.scenario)
+        by_ranks = [_uses_ranks(method) for method in self.methods.values()]
+        return block_doubts(self.scenario, self.scenario.blocks, by_ranks)
 
     def objection(self, method: Method) -> str | None:
+        if _uses_ranks(method):
+            return objection_to_ranks(self.scenario)
         return make_evidence(method.evidence, method.rule).objection(self.scenario.assumptions)
 
     def _fdr_series(self, outcome: Outcome) -> tuple[Floats, Floats]:
         return fdr_curve(outcome).at(log_spaced(outcome.trials["pulls"].max(initial=1)))[1:]
+
+
+def _uses_ranks(method: Method) -> bool:
+    return isinstance(make_evidence(method.evidence, method.rule), ByRanks)

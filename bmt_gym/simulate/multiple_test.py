@@ -16,6 +16,8 @@ from ..scenarios import PRESETS, Replay, Scenario
 from ..scenarios.bandit import Bandit
 from ..scenarios.instances import Instances, draw_instances
 from ..scenarios.loading import TASK_PRESETS
+from .blocks.loop import Bench
+from .blocks.readers import reader_of
 from .comparison import Comparison
 from .play import REJECTION, TRIAL, prepare
 from .problem import Play, Problem
@@ -46,13 +48,20 @@ class MultipleTest(Problem):
 
     def default_methods(self) -> list[str]:
         """`catoni` is undefined at ε = 0, so our evidence stands in."""
+        if self.scenario.n_controls:
+            return ["uniform", "halving", "t-test", "adaptive"]
         evidence = "catoni" if self.scenario.assumptions.epsilon > 0 else "auto"
         published = "uniform", "mean-based", "e-process"
         return [*(f"{name}/{evidence}" for name in published), "adaptive"]
 
+    def complete(self, method: Method) -> Method:
+        """Controls are there to be ranked against, so that is the default evidence with them."""
+        by_ranks = self.scenario.n_controls and "evidence" not in method.model_fields_set
+        return method.replace(evidence="ranks") if by_ranks else method
+
     def check(self, method: Method) -> None:
         evidence = make_evidence(method.evidence, method.rule)
-        evidence.build(self.scenario.assumptions, self.scenario.fdr, 1)
+        reader_of(evidence, self.scenario, 1)
 
     def trial_bytes(self) -> float:
         scenario = self.scenario
@@ -77,21 +86,28 @@ class MultipleTest(Problem):
         history: Records = None,
     ) -> Play:
         """`history`, an array of `PULL` records, receives the last trial's pulls."""
-        totals, size = np.zeros(len(trials), TRIAL), self.scenario.batch_size
-        in_flight = min(self.scenario.delay, (self.scenario.budget - 1) // size) + 1
+        scenario, totals = self.scenario, np.zeros(len(trials), TRIAL)
+        size, bench = scenario.batch_size, None
+        if scenario.blocks is not None:
+            bench = Bench(scenario, scenario.blocks, method, seed)
+            size, bandits = bench.layout.batch, bandits._replace(budget=bench.layout.budget)
+        in_flight = min(scenario.delay, (bandits.budget - 1) // size) + 1
         check_memory("the batches whose results are delayed", 8 * in_flight * size)
         batches = np.zeros(in_flight * size, np.int64)
         rejections = np.zeros(totals.size * self.scenario.n_arms, REJECTION)
         rule = make_rule(method.rule)
         stops = np.zeros((totals.size, 0 if rule.is_live else self.scenario.n_arms))
         compiled = prepare(
-            self.scenario, method, seed, bandits, self._sides, totals, rejections, history, stops
+            scenario, method, seed, bandits, self._sides, totals, rejections, history, stops, bench
         )
 
         def play() -> tuple[Records, Records]:
             found = rejections[: compiled(batches, size)].copy()
             if stops.size:
                 found = rescore(rule, self.scenario.fdr, stops, bandits.arms, totals, found)
+            if bench:
+                totals["pulls"] = bench.layout.wells(totals["pulls"])
+                found["pull"] = bench.layout.wells(found["pull"])
             found["trial"] += trials.start
             return totals, found
 

@@ -1,6 +1,7 @@
 """Plays one method on a chunk of multiple tests, in a single compiled call."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ..core.side import Side
 from ..jit import Callback, Floats, Ints, Records, bind, records
 from ..scenarios import Scenario
 from ..scenarios.bandit import Bandit
+from .blocks.loop import Bench
 
 TRIAL = records(pulls=np.int64, non_nulls=np.int64, true=np.int64, false=np.int64)
 REJECTION = records(pull=np.int64, trial=np.int32, arm=np.int32, origin=np.int32, truth=np.bool_)
@@ -26,32 +28,36 @@ def prepare(
     rejections: Records,
     history: Records,
     stops: Floats,
+    bench: Bench | None,
 ) -> Callable[..., int]:
     side = Side(*(part[0].copy() for part in sides))
     policy = method.make_policy()
     if hasattr(policy, "told"):  # a yardstick, which may know the laws but never a trial's arms
-        policy.told(scenario)
+        policy.told(scenario, bench)
     driver = Driver(
         policy,
         scenario.n_arms,
-        scenario.assumptions,
+        (bench or scenario).assumptions,
         scenario.fdr,
-        evidence=method.evidence,
+        evidence=(bench or method).evidence,
         rule=method.rule,
         features=side,
-        budget=scenario.budget,
+        budget=bandits.budget,
         seed=seed,
         allow_invalid=True,
     )
-    driver.reserve(scenario.budget)
+    driver.reserve(bandits.budget)
     history = np.zeros(0, PULL) if history is None else history
+    loop: Any = driver.loop
+    if bench:  # it keeps the history, which has controls too
+        loop, history = bench.wrap(loop, bandits, history), history[:0]
     show_side = Callback.to(lambda row: side.put(..., sides.take(row)))
     return bind(
         _play,
         bandits,
         show_side,
         not side.is_empty,
-        driver.loop,
+        loop,
         trials,
         rejections,
         history,
@@ -89,7 +95,7 @@ def _play(
             for arm in batches[start : start + min(size, bandit.budget - tally.pulls)]:
                 value = bandit.pull(arm)
                 loop.receive(arm, value)
-                if tally.pulls <= history.size:
+                if 0 < tally.pulls <= history.size:
                     pull = history[tally.pulls - 1]
                     pull.arm, pull.value, pull.log_e = arm, value, ledger.arms[arm].log_e
             new, _ = bandit.settle(ledger)

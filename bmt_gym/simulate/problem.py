@@ -47,6 +47,10 @@ class Problem(Kind):
         """The paper's methods, and ours."""
         raise NotImplementedError
 
+    def complete(self, method: Method) -> Method:
+        """The method, with this scenario's defaults for the parts that it does not name."""
+        return method
+
     def check(self, method: Method) -> None:
         """Evidence that does not suit the assumptions should fail now, not after the others ran."""
         raise NotImplementedError

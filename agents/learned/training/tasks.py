@@ -19,7 +19,7 @@ _SCARCE = (False, False, False, True, False)
 
 def draw_tasks(settings: Training, rng: np.random.Generator) -> list[Scenario]:
     if settings.scenarios:
-        return [load_scenario(source) for source in settings.scenarios]
+        return [load_scenario(source).without_blocks("training") for source in settings.scenarios]
     return [_random_task(number, settings.max_arms, rng) for number in range(settings.tasks)]
 
 

@@ -9,6 +9,7 @@ from bmt_gym.evidence.scaling import FAR, Scaling
 from bmt_gym.jit import Bools, Floats, Ints, Records, bind
 from bmt_gym.scenarios.bandit import Bandit
 from bmt_gym.scenarios.instances import draw_instances
+from bmt_gym.simulate.blocks.loop import Bench
 
 from .model import reach_of
 
@@ -28,9 +29,9 @@ class Census(NamedTuple):
     masses: Floats
 
 
-def take_census(scenario: Scenario) -> Census:
+def take_census(scenario: Scenario, bench: Bench | None = None) -> Census:
     """It draws trials of its own, so it learns nothing of those that are played."""
-    rng, promised = np.random.default_rng(0), scenario.assumptions
+    rng, promised = np.random.default_rng(0), (bench or scenario).assumptions
     instances = draw_instances(scenario, rng, max(_ARMS // scenario.n_arms, 2))
     kinds = _sort_into_kinds(instances.arms.ravel())
     z = np.zeros((kinds.max() + 1, _PULLS))
@@ -39,6 +40,8 @@ def take_census(scenario: Scenario) -> Census:
         # The same noise for every kind, so that their laws differ by less than their errors.
         bandits = Bandit.of(scenario, instances, np.random.default_rng(1))
         bind(_sample, bandits)(members, values)
+        if bench:
+            bench.preview(bandits, values)
     z = np.sort(Scaling.of(promised).standardise(z, FAR), axis=1)
     edges = np.quantile(z[:, ::10], _BIN_CUTS, method="lower")
     edges = np.unique(np.append(edges, reach_of(promised) * np.array([-1, 1])))

@@ -26,13 +26,12 @@ class Entry(NamedTuple):
 
 
 def suite_method(source: Any) -> Method:
-    """A method that names no rule is scored by the suite's."""
+    """A method that names no rule is scored by the suite's. It has one label in every task."""
     method = load_method(source)
-    return (
-        method
-        if "rule" in method.model_fields_set
-        else method.replace(rule=RULE, label=method.label)
-    )
+    named, label = method.model_fields_set, method.label
+    if not named & {"evidence", "label"}:
+        label = label.replace("/auto", "", 1)  # each task has its own default
+    return method.replace(rule=method.rule if "rule" in named else RULE, label=label)
 
 
 def yardsticks(scenario: Scenario) -> list[Method]:

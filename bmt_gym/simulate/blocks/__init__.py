@@ -1,0 +1,1 @@
+"""Simulates scenarios whose batches are measured in blocks."""
