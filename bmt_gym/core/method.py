@@ -23,7 +23,7 @@ class Method(Settings):
     Attributes:
         policy: A name, `package.module:Class`, a table `{"name": ..., **options}`, or a policy
             class or instance.
-        evidence: The same, for evidence.
+        evidence: The same, for evidence. By default `auto`, or `ranks` if there are controls.
         rule: The same, for the rejection rule, which is scored when each trial stops.
         label: Its name in results; by default `policy/evidence`.
     """
