@@ -1,6 +1,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+from scipy.stats import ttest_1samp
 
 import bmt_gym
 from bmt_agents import EBHAgent, RankAgent, Uniform
@@ -141,8 +142,6 @@ def test_evidence_that_takes_no_unit_gets_one_well_of_each():
 
 
 def test_the_t_test_subtracts_each_blocks_mean_of_controls():
-    from scipy.stats import ttest_1samp
-
     history = compare(HITS, "t-test", trials=1, noise="normal").replay("t-test", 0)
     means = history.query("arm < 0").groupby("block")["value"].mean()
     own = history.query("arm == 0")
@@ -159,6 +158,7 @@ def test_the_t_test_subtracts_each_blocks_mean_of_controls():
         ({"blocks.shift": 0, "blocks.scale": {"low": 1, "high": 3}, "scales": 1}, "be 2.08"),
         ({"blocks.scale": {"low": 1, "high": 3}, "null_effects": -9}, "sigma must be 5.29"),
         ({"blocks.shift": 0.1}, "0.1 above the threshold"),
+        ({"assumptions.quantile": 0.9}, "of a null arm's values above the threshold"),
         ({"blocks.shift": "cauchy"}, "has no mean"),
         ({"scales": 0, "assumptions.bounds": (-3, 3)}, "past (-3.0, 3.0)"),
         (
@@ -169,6 +169,11 @@ def test_the_t_test_subtracts_each_blocks_mean_of_controls():
 )
 def test_cautions_say_when_blocks_break_the_promises(changes, message):
     assert message in bmt_gym.Comparison(TAME.replace(**changes), 0, []).cautions[0]
+
+
+def test_a_symmetric_shift_keeps_a_median_however_wild():
+    scenario = TAME.replace(**{"assumptions.quantile": 0.5, "blocks.shift": "cauchy"})
+    assert not any("breaks" in each for each in bmt_gym.Comparison(scenario, 0, []).cautions)
 
 
 def test_a_yardstick_and_the_suite_use_ranks_unasked():

@@ -122,10 +122,12 @@ class BlockLoop(NamedTuple):
         progress.held += 1
         pulls = self.ledger.tally[0].pulls + progress.held
         if progress.held == layout.block or pulls % layout.batch == 0 or pulls == layout.budget:
-            self.count(self.arms[: progress.held], self.wells[: layout.controls + progress.held])
+            self.count_block(
+                self.arms[: progress.held], self.wells[: layout.controls + progress.held]
+            )
             progress.held = 0
 
-    def count(self, arms: Ints, wells: Floats) -> None:
+    def count_block(self, arms: Ints, wells: Floats) -> None:
         n_controls, progress = self.layout.controls, self.progress[0]
         self.plates.measure(progress.trial, wells, n_controls)
         self.reader.open_block(wells[:n_controls])

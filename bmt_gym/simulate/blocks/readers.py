@@ -30,9 +30,9 @@ def reader_of(evidence: Evidence, scenario: Scenario, slots: int) -> tuple[Any, 
     kernel = evidence.build(promised, scenario.fdr, slots)
     if isinstance(evidence, TTest):
         return _Centred(kernel, np.zeros(1), promised.threshold), promised
-    if not evidence.takes_units():
-        kernel = _FirstRows(kernel, np.zeros(slots, np.int64))
-    return _Units(kernel), promised
+    if evidence.takes_units():
+        return _Units(kernel), promised
+    return _Units(_FirstRows(kernel, np.zeros(slots, np.int64))), promised
 
 
 def _normal_scores(n_controls: int) -> Floats:
