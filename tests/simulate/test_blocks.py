@@ -64,7 +64,9 @@ def test_ranks_keep_the_fdr_through_ties_repeats_wild_plates_and_blind_corruptio
     "aim", [{"attack": "inflate"}, {"attack": "peeking"}, {"null_rate": 0.3}, {"null_outliers": 99}]
 )
 def test_corruption_aimed_at_arms_loses_the_fdr_of_ranks_and_is_flagged(aim):
-    result = compare(NULLS, "e-process", trials=100, contamination={"rate": 0.3, **aim})
+    result = compare(
+        NULLS, "e-process", trials=100, noise="normal", contamination={"rate": 0.3, **aim}
+    )
     assert result.summary["fdr"][0] > 0.5
     assert "no FDR guarantee here: the corruption is aimed at arms" in result.cautions[0]
     assert result.fdr_exceeded["e-process"]
