@@ -94,6 +94,8 @@ class Learner(Stateful):
 
 def _with_tails(logs: Floats, family: Shifts, effects: Floats, z: Floats, owners: Ints) -> Floats:
     """Judges the latest values by the noise's own density, if that says more than a normal one."""
+    if np.unique(z).size < z.size / 2:  # values that mostly tie, as ranks do, have no density
+        return logs
     density = Density.of(z - (rough_chances(normalised(logs)) @ effects)[owners], owners)
     if density is not None:
         latest = Sums(*np.array([np.bincount(owners, z**power, len(logs)) for power in range(3)]))
