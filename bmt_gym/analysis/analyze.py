@@ -77,6 +77,8 @@ def analyze(
     repeats: int | None = None,
     remaining: int | None = None,
     policy: Any = "adaptive",
+    feature: Names = (),
+    group: Names = (),
     layout: int | None = None,
     control_wells: int | None = None,
     replay: bool = False,
@@ -123,6 +125,8 @@ def analyze(
         repeats: The most that one arm may get. By default 1, or no limit for a table of counts.
         remaining: How many more can be afforded in all, these included; by default, no limit.
         policy: Plans them. Anything that `Method` takes as a policy.
+        feature, group: Columns of numbers, and of labels, that describe the arms: names, ranges
+            such as `f0..f63`, or patterns such as `f*`. They guide the plan, and nothing else.
         layout: The wells on a plate, 96 or 384, over which the plan is shuffled. By ranks it always
             is, by default on plates like the table's.
         control_wells: By ranks, the controls on each planned plate: by default 12 of 96, 24 of 384.
@@ -174,6 +178,11 @@ def analyze(
         raise ValueError("a plan against a control needs at least 2 measurements")
     if layout is not None and layout not in SHAPES:
         raise ValueError(f"layout must be {' or '.join(map(str, SHAPES))}, not {layout!r}")
+    described = {"feature": _listed(feature), "group": _listed(group)}
+    if controls and pair is None:
+        _refuse_unused(
+            described, "{} guides the plan of a test against a threshold, or with --pair"
+        )
     repeats = (MAX_PLAN if columns.has_counts and not ranks else 1) if repeats is None else repeats
     request = Request(
         policy,
@@ -183,6 +192,7 @@ def analyze(
         None if remaining is None else check_whole("remaining", remaining, max(n_next, 1)),
         layout,
         None if control_wells is None else check_whole("control_wells", control_wells, 1),
+        *described.values(),
     )
     read = functools.partial(_open, data, reading, [*columns.used(), *roles.columns()])
     job = Job(

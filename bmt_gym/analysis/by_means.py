@@ -11,6 +11,7 @@ from ..core.method import name_of
 from ..fdr import ebh
 from ..io.sources import Columns
 from .checks import check_table
+from .described import side_of
 from .history import History
 from .job import Job
 from .layout import Layout
@@ -37,12 +38,15 @@ def analyze_means(job: Job, question: Question) -> Analysis:
         ):
             block, used = plate[0], table.labels(plate[0])[0]
     layout, records = Layout.of(table, columns.arm, block, wells), read.records
+    side = side_of(table, read.rows, request.features, request.groups, columns.used())
     del table  # its text is the largest thing in memory
     log_e, weights = log_e_values(records, assumptions), read.rows.weights
     rejected, counts = rule.apply(log_e, fdr, weights), records.by_arm.totals().astype(int)
     weighted = log_e if weights is None else log_e + np.log(weights)
     settled = rejected & ebh(weighted, fdr, log=True)  # the rest could drop out of a later report
-    chosen = plan(records, weighted, settled, assumptions, fdr, request) if request.size else []
+    chosen = (
+        plan(records, weighted, settled, assumptions, fdr, request, side) if request.size else []
+    )
     urgent = [records.names[place] for place in chosen]
     planned = _arranged(urgent, question.control, request, used, wells, int(counts.sum()))
     return Analysis(

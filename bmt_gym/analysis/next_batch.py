@@ -8,6 +8,7 @@ from ..assumptions import Assumptions
 from ..core.driver import Driver
 from ..core.loop import Loop
 from ..core.method import Method
+from ..core.side import Side
 from ..evidence.resumption import Resumption
 from ..io.measurements import Measurements
 from ..jit import Bools, Floats, bind
@@ -28,6 +29,8 @@ class Request(NamedTuple):
     remaining: int | None
     layout: int | None
     control_wells: int | None
+    features: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
 
 
 def plan(
@@ -37,6 +40,7 @@ def plan(
     assumptions: Assumptions,
     fdr: float,
     request: Request,
+    side: Side | None = None,
 ) -> list[int]:
     """The next arms, most urgent first. There are fewer than requested if too few arms are open."""
     told = _thinned(unit_values(records, assumptions))
@@ -47,6 +51,7 @@ def plan(
         assumptions,
         fdr,
         rule=request.rule,
+        features=side,
         budget=None if remaining is None else int(told.counts.sum()) + remaining,
         seed=0,
         allow_invalid=True,  # the table has passed its own checks

@@ -73,6 +73,8 @@ def analyze_command(
     ignore: options.Ignore = None,
     exclude: options.Exclude = None,
     weights: options.Weights = None,
+    feature: options.Feature = None,
+    group: options.Group = None,
     decimal: options.Decimal = None,
     thousands: options.Thousands = None,
     skip_rows: options.SkipRows = None,
