@@ -39,27 +39,33 @@ def random_task_with_side(rng):
         task = random_task(rng, one_pull=True)
         copies = max(round(rng.uniform(100, 1300) / task.n_arms), 1)
         n_arms, non_nulls = copies * task.n_arms, copies * round(task.non_nulls.mean())
-        budget = round(copies * task.budget * math.exp(rng.uniform(-1, 1.6)))
-        if 5 <= non_nulls <= n_arms * rng.choice([0.04, 0.04, 0.3]) and budget < 60_000:
+        budget = round(copies * task.budget * math.exp(rng.uniform(-0.5, 2)))
+        if 5 <= non_nulls <= n_arms * rng.choice([0.04, 0.04, 0.3]) and budget < 80_000:
             structure = random_structure(rng, n_arms, non_nulls)
             changes = {"n_arms": n_arms, "non_nulls": non_nulls, "budget": budget}
             return task.replace(**changes, structure=structure, stop="all-found")
 
 
-def lateness(task, tuning, trials, seed):
-    """The log of the root mean square of the effects' discovery times: the late ones decide."""
+def tuned_as(tuning):
     policy = Adaptive()
     policy._side_tuning = tuning
+    return policy
+
+
+def lateness(task, tuning, trials, seed):
+    """The log of the 4th-power mean of the effects' discovery times: the late ones decide."""
+    policy = tuned_as(tuning)
     (outcome,) = bmt_gym.compare(task, policy, trials=trials, seed=seed).outcomes.values()
     times = outcome.rejections["pull"][outcome.rejections["truth"]] / task.budget
     effects = outcome.trials["non_nulls"].sum()
-    return math.log((times @ times + (effects - times.size) * MISSED**2) / effects) / 2
+    return math.log(((times**4).sum() + (effects - times.size) * MISSED**4) / effects) / 4
 
 
 def tune(steps, seed):
     rng, logs, path = np.random.default_rng([0, seed]), np.log(TUNED), []
     for step in range(steps):
-        task, change = random_task_with_side(rng), SPREAD * rng.choice([-1, 1], logs.size)
+        task = random_task_with_side(rng)
+        change = SPREAD * np.append(rng.choice([-1, 1], logs.size - 1), 0)  # the last is `saving`
         up, down = (
             lateness(task, Tuning(*np.exp(logs + sign * change).tolist()), TRIALS, step)
             for sign in (1, -1)
@@ -68,6 +74,21 @@ def tune(steps, seed):
         path.append(logs)
     for name, log in zip(Tuning._fields, np.mean(path[steps // 2 :], axis=0), strict=True):
         print(f"{name} = {math.exp(log):.2g}")
+
+
+def tune_rounds(n_tasks, seed):
+    """Rounds are slow to simulate, and have one constant of their own, so this tries a few."""
+    rng, savings, tprs = np.random.default_rng([2, seed]), (1.0, 2.0, 4.0), []
+    for number in range(n_tasks):
+        task = random_task_with_side(rng)
+        task = task.replace(batch_size=math.ceil(task.budget / rng.integers(2, 6)), stop="budget")
+        policies = [tuned_as(TUNED._replace(saving=saving)) for saving in savings]
+        runs = (bmt_gym.compare(task, policy, trials=TRIALS, seed=number) for policy in policies)
+        tprs.append([run.summaries[0].tpr for run in runs])
+    print(
+        "mean TPR by saving:",
+        dict(zip(savings, np.mean(tprs, axis=0).round(3).tolist(), strict=True)),
+    )
 
 
 def check(n_tasks, seed):
@@ -86,9 +107,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("steps", type=int, nargs="?", default=2500)
     parser.add_argument("--check", type=int, metavar="TASKS")
+    parser.add_argument("--rounds", type=int, metavar="TASKS", help="tune `saving` alone")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     if arguments.check:
         check(arguments.check, arguments.seed)
+    elif arguments.rounds:
+        tune_rounds(arguments.rounds, arguments.seed)
     else:
         tune(arguments.steps, arguments.seed)

@@ -51,6 +51,8 @@ class Learner(Stateful):
         if outliers.counts.any():
             points, masses, logs = self._with_outliers(points, masses, logs, sums, outliers)
         model = Model.of(np.zeros(0), points, masses, view.assumptions)
+        if not view.side.is_empty:  # a rate of outliers fitted above ε must not make nulls findable
+            model.growth[: effects.size] *= effects > 1e-9
         likelihoods = normalised(logs)
         on_threshold = int(np.abs(effects).argmin())
         prior = fit_prior(likelihoods[view.counts > 0], model, on_threshold, even_share)

@@ -43,6 +43,8 @@ def plan_round(view: View, believe: Callable[[float], Beliefs], size: int, cap: 
         arms = arms[np.argpartition(-promise, shortlist)[:shortlist]]
     beliefs, log_e = Beliefs(model, chances[arms]), view.log_e_values[arms].clip(-FAR, FAR)
     counts, pending = view.counts[arms].astype(float), view.pending[arms].astype(np.int64)
+    if not view.side.is_empty:  # an arm's own odds show only in its z, which needs a sample
+        counts = counts.clip(1)
     most = max(min(max(most, 4 * size / arms.size), schedule.supplies.max() * cap / size), 2)
     fewest, top = max(min(size / arms.size / 3, most / 30), 1), min(most, cap)
     sizes = np.append(0, np.unique(np.geomspace(min(fewest, top), top, _FINE).round()))

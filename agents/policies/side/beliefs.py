@@ -25,7 +25,7 @@ class WithSide(Stateful):
         self.view, self.believe, self.tuning = view, believe, tuning
 
     def __call__(self, horizon: float) -> Beliefs:
-        beliefs = self.believe(horizon)
+        beliefs = self.believe(horizon * self.tuning.saving)
         model = FeatureModel(self.view.side, np.random.default_rng(0), self.tuning)
         log_odds = model.update(_log_ratios(beliefs, self.view), _STEPS).log_odds
         chances = beliefs.chances * np.exp(log_odds[:, None] * (beliefs.model.growth > 0))

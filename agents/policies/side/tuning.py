@@ -23,6 +23,8 @@ class Tuning(NamedTuple):
     breadth: float = 1.0  # and, among the other arms, for each factor of e in the largest effect
     trust: float = 1.0  # in the forecast
     optimism: float = 0.2  # nats for each unit of doubt
+    # Rounds
+    saving: float = 2.0  # a budget is taken to suit effects that would need so many times more
 
 
 TUNED = Tuning()
