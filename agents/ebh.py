@@ -66,6 +66,8 @@ class EBHAgent(Driver):
             weights: For the mean: the earlier study's, and this one's.
             log: Whether these are log e-values.
         """
+        if self.control is not None:
+            raise ValueError("an agent with a control cannot resume: tell it the earlier results")
         if self._started:
             raise ValueError("resume comes once, before the first ask or tell")
         earlier = as_logs(in_order("e-values", e_values, range(self.n_arms)), log)

@@ -13,6 +13,12 @@ from ..fdr.weights import as_weights
 from ..jit import Floats, bind
 from ..jit.state import exclusive
 from .ask_and_tell import AskAndTell
+from .control import (
+    ControlLoop,
+    allocate_beside_control,
+    check_evidence_for_control,
+    for_differences,
+)
 from .ledger import Ledger
 from .loop import Loop
 from .method import name_of
@@ -27,7 +33,7 @@ class Driver(AskAndTell):
 
     Args:
         policy: Chooses the arms.
-        n_arms: The number of hypotheses.
+        n_arms: The number of hypotheses, and 1 more for any control.
         assumptions: What the FDR guarantee rests on.
         fdr: The level at which the false discovery rate is held.
         evidence: A name, an `Evidence`, or a user's own e-process class.
@@ -36,6 +42,8 @@ class Driver(AskAndTell):
         features: A row of numbers for each arm, on any scale, for the policy alone to use.
         groups: Likewise, a label for each arm, or a row of labels. Both go by position, unless
             they are labelled with the arms' numbers.
+        control: The arm that the others are compared with, by the joint test. The threshold is then
+            the margin, and estimates are differences. It is asked for and told like any other.
         budget: The number of pulls planned. It informs the policy; `ask` does not enforce it.
         seed: Seeds the policy's randomness.
         allow_invalid: Run evidence that the assumptions do not justify, as a simulation may,
@@ -56,6 +64,7 @@ class Driver(AskAndTell):
         weights: Any = None,
         features: Any = None,
         groups: Any = None,
+        control: int | None = None,
         budget: int | None = None,
         seed: int | np.random.SeedSequence | None = None,
         allow_invalid: bool = False,
@@ -64,17 +73,35 @@ class Driver(AskAndTell):
         self.rule = make_rule(rule)
         evidence = valid_evidence(evidence, rule, assumptions, allow_invalid)
         budget = None if budget is None else check_whole("budget", budget, 1)
-        ledger = Ledger.allocate(1, n_arms, assumptions, fdr, self.rule.freezes).row(0)
+        self.control, shown = control, assumptions
+        if control is None:
+            ledger = Ledger.allocate(1, n_arms, assumptions, fdr, self.rule.freezes).row(0)
+        else:
+            n_arms = check_whole("n_arms, which includes the control,", n_arms, 2)
+            self.control = check_whole("control", control, 0, n_arms - 1)
+            check_evidence_for_control(evidence)
+            if weights is not None:
+                raise ValueError("an agent with a control takes no weights; analyze does")
+            shown = for_differences(assumptions)
+            ledger = allocate_beside_control(n_arms, shown, fdr, self.rule.freezes)
         # A simulation gives a `Side` of its own, which it fills anew before each trial.
         side = features if isinstance(features, Side) else Side.of(n_arms, features, groups)
-        self.view: View = View(ledger, assumptions, fdr, budget, name_of(rule), side)
+        self.view: View = View(ledger, shown, fdr, budget, name_of(rule), side)
         self._n_arms = self.view.n_arms
         self._policy, rng = as_compiled(policy), np.random.default_rng(seed)
-        kernel = evidence.build(assumptions, fdr, self.n_arms)
         self._weights = None if weights is None else as_weights(weights, range(self.n_arms))
-        if self._weights is not None:
-            kernel = Resumption.of(kernel, self._log_weights(), "product")
-        self.loop = Loop(ledger, kernel, self._policy.build(self.view, rng))
+        if self.control is None:
+            kernel = evidence.build(assumptions, fdr, self.n_arms)
+            if self._weights is not None:
+                kernel = Resumption.of(kernel, self._log_weights(), "product")
+            self.loop = Loop(ledger, kernel, self._policy.build(self.view, rng))
+        else:
+            chooser = self._policy.build(self.view, rng)
+            self.loop = ControlLoop.of(ledger, assumptions, self.control, chooser)
+            self._no_units = (
+                "an agent with a control cannot take a unit, so nothing was counted: tell one "
+                "value for each unit, such as a user's mean, or use analyze with unit="
+            )
         if (evidence.depends_on_order() or self.rule.freezes == "bh") and not allow_invalid:
             self._shuffler = rng
         if not evidence.takes_units():
@@ -83,7 +110,7 @@ class Driver(AskAndTell):
                 "use auto or catoni evidence, or measure each arm at most once in a unit"
             )
         if self._watches_bounds and assumptions.bounds and not allow_invalid:
-            self._check_bounds(BoundsCheck(assumptions, ledger.arms, FALSE_ALARMS, one_sided=True))
+            self._check_bounds(BoundsCheck(assumptions, ledger.arms, FALSE_ALARMS, control is None))
         self._started, self._has_e_values = False, evidence.is_e_process
 
     @property
@@ -95,6 +122,8 @@ class Driver(AskAndTell):
     @property
     def log_e_values(self) -> Floats:
         """Each arm's own evidence. The view's is multiplied by any weights."""
+        if self.control is not None:
+            return self._against_control()
         return self.view.log_e_values - (self._log_weights() if self._started else 0.0)
 
     @exclusive
@@ -112,16 +141,33 @@ class Driver(AskAndTell):
             raise ValueError("this agent holds p-values, which no rule but its own takes")
         log_e, counts = self.log_e_values, view.counts.copy()
         is_own = judge == self.rule and judge.is_live
-        rejected = view.rejected.copy() if is_own else judge.apply(log_e, view.fdr, self._weights)
+        tested = np.arange(self.n_arms) != self.control
+        rejected = view.rejected & tested
+        if not is_own:
+            rejected[tested] = judge.apply(log_e[tested], view.fdr, self._weights)
         estimates = np.where(counts > 0, view.estimates, np.nan)
+        if self.control is not None:
+            estimates = self.loop.ledger.differences()
         return Report(view.fdr, range(self.n_arms), counts, estimates, log_e, rejected)
 
     def _log_weights(self) -> Any:
         return 0.0 if self._weights is None else np.log(self._weights)
 
+    def _against_control(self) -> Floats:
+        """As of now, unlike the view's. Reading them changes nothing."""
+        log_e = self.view.log_e_values.copy()
+        if self._started:
+            bind(type(self.loop.ledger).current, self.loop.ledger)(log_e)
+        return log_e
+
+    def _reserve(self, samples: int) -> None:
+        if self.control is not None:
+            self._use(self.loop.with_room(2 * self.view.pulls + samples + 1024))
+        super()._reserve(samples)
+
     def _start(self) -> None:
-        merges = isinstance(self.loop.evidence, Resumption)
-        bind(_start_merged if merges else Loop.restart, self.loop)()
+        merges = self.control is None and isinstance(self.loop.evidence, Resumption)
+        bind(_start_merged if merges else type(self.loop).restart, self.loop)()
         self._started = True
 
     def _entry(self, method: Any) -> Any:

@@ -40,6 +40,9 @@ class Loop(NamedTuple):
         self.receive(arm, value)
         self.ledger.settle()
 
+    def catch_up(self) -> None:
+        """Bring every e-value up to date. Here they always are."""
+
     def expect(self, size: int, cap: int) -> None:
         """Let the policy hear that `size` arms are about to be asked for, none over `cap` times."""
         announce(self.policy, self.ledger, size, cap)

@@ -172,7 +172,7 @@ class Episodes(Seeded):
     ) -> None:
         super().__init__(render_mode)
         scenario = load_scenario(scenario, **changes).without_blocks("an environment")
-        self.scenario = self._scenario = scenario
+        self.scenario = self._scenario = scenario.without_control("an environment")
         n_arms, assumptions = scenario.n_arms, scenario.assumptions
         check_memory(f"{rows:,} × {n_arms:,} arms", 2 * rows * n_arms * BYTES_PER_ARM)
         self.evidence, self._running = evidence, False

@@ -77,7 +77,7 @@ class Bandit(NamedTuple):
 
     def pull(self, arm: int) -> float:
         """One sample, possibly corrupted."""
-        side = int(self.arms[arm].non_null)
+        side = int(self.arms[arm].non_null | self.arms[arm].is_control)
         plan = self.classes[side]
         draw = self.supply.take(_NOISE)
         value = self.clean_value(arm, draw)

@@ -12,7 +12,9 @@ from .own_bandit import OwnBandit
 from .scenario import Scenario
 from .world import World
 
-ARM = records(mean=np.float64, scale=np.float64, origin=np.int32, non_null=np.bool_)
+ARM = records(
+    mean=np.float64, scale=np.float64, origin=np.int32, non_null=np.bool_, is_control=np.bool_
+)
 _CLASS = records(
     rate=np.float64,
     cut=np.float64,  # for a peeking attack, the draw beyond which a value is replaced
@@ -74,6 +76,9 @@ def draw_instances(scenario: Scenario, rng: np.random.Generator, trials: int) ->
         side, origin = scenario.structure.draw(rng, *arms.shape)
     else:
         origin = rng.permuted(np.broadcast_to(np.arange(scenario.n_arms), arms.shape), axis=1)
+        if scenario.control is not None:  # the last origin is always null, and goes first
+            variants = origin[origin < scenario.n_arms - 1].reshape(trials, -1)
+            origin = np.insert(variants, 0, scenario.n_arms - 1, axis=1)
         side = Side.blank(*arms.shape, widths=scenario.side_widths)
     arms["origin"] = origin
     if scenario.replay is None:
@@ -96,6 +101,8 @@ def _draw_means(scenario: Scenario, rng: np.random.Generator, arms: Records, ori
     effects = scenario.null_effects.sample(rng, arms.size).reshape(arms.shape)
     effects[non_null] = _listed_or_drawn(scenario.effects, origin[non_null], rng)
     arms["mean"] = scenario.null_level + effects
+    if scenario.control is not None:
+        arms["mean"][:, 0], arms["is_control"][:, 0] = scenario.control, True
     positions = np.broadcast_to(np.arange(scenario.n_arms), arms.shape)
     arms["scale"] = _listed_or_drawn(scenario.scales, positions, rng)
 

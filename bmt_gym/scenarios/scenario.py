@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, model_serializer, model_validator
 
 from ..assumptions import Assumptions
 from ..checks import MAX_ARMS
+from ..core.control import for_differences
 from ..settings import Level
 from .blocks import Blocks, Layout
 from .distributions import Distribution, Law, LawOrList, Point, Range, support
@@ -17,7 +18,7 @@ from .replay import Replay
 from .structure import Structure
 from .world import World
 
-_SYNTHETIC = ("non_nulls", "effects", "null_effects", "noise", "scales", "structure")
+_SYNTHETIC = ("non_nulls", "effects", "null_effects", "noise", "scales", "structure", "control")
 
 
 class Scenario(World):
@@ -36,6 +37,8 @@ class Scenario(World):
         noise: A distribution, which is centred and added to the mean; or "bernoulli".
         scales: Multiplies the noise: a number, a list with one for each arm, or a distribution.
         structure: A `Structure`: features or groups that bear on which arms are non-null.
+        control: The mean of a shared control, which is then arm 0 and counts in `n_arms`. The
+            threshold is the margin over it. Attacks treat it as they do the non-null arms.
         replay: A table to resample, in place of all of the above but `assumptions`.
         bandit: In their place too, a user's own class, `package.module:Name`, or
             `{"name": ..., **options}`. `Name(rng, **options)` draws an instance, which has `means`
@@ -57,6 +60,7 @@ class Scenario(World):
     null_effects: Law = Point(0.0)
     scales: LawOrList = Point(1.0)
     structure: Structure | None = None
+    control: float | None = None
     bandit: Annotated[dict[str, Any] | None, BeforeValidator(as_bandit)] = None
     blocks: Blocks | None = None
     batch_size: Annotated[int, Field(ge=1, le=10_000_000)] = 1
@@ -76,6 +80,8 @@ class Scenario(World):
         if not self.n_arms:
             raise ValueError("give n_arms, a table to replay, or a bandit")
         self._check_counts()
+        if self.control is not None:
+            self._check_control(self.control)
         self._check_means()
         return self
 
@@ -93,8 +99,8 @@ class Scenario(World):
     @model_serializer(mode="wrap")
     def _as_stored(self, dump: Any) -> dict[str, Any]:
         """A study's manifest has these only if they are set, which keeps it to format 1."""
-        optional = "bandit", "structure", "blocks"
-        return {key: value for key, value in dump(self).items() if key not in optional or value}
+        optional, fields = ("bandit", "structure", "blocks", "control"), dump(self).items()
+        return {key: value for key, value in fields if key not in optional or value is not None}
 
     def _check_replay(self, replay: Replay) -> None:
         n_arms = len(replay.measurements.names)
@@ -115,6 +121,31 @@ class Scenario(World):
             raise ValueError(f"{len(self.effects)} effects are listed, so non_nulls must be that")
         if isinstance(self.scales, tuple) and len(self.scales) != self.n_arms:
             raise ValueError(f"{len(self.scales)} scales are listed for {self.n_arms} arms")
+
+    def _check_control(self, mean: float) -> None:
+        if self.structure or self.blocks or self.quantile:
+            raise ValueError("a scenario with a control takes no structure, blocks or quantile")
+        if self.noise == "bernoulli" and not 0 <= mean <= 1:
+            raise ValueError("control is its mean, so with Bernoulli noise it lies from 0 to 1")
+        if self.n_arms < 2 or self.non_null_count.support()[1] >= self.n_arms:
+            raise ValueError("n_arms includes the control, so it must exceed both 1 and non_nulls")
+
+    def without_control(self, user: str) -> Self:
+        """Itself, for a `user` that tests against a known threshold."""
+        if self.control is not None:
+            raise ValueError(
+                f"{user} takes no scenario with a shared control: run it in compare or with "
+                "EBHAgent(control=...), or use bmt_gym/ExperimentStream-v0"
+            )
+        return self
+
+    def as_differences(self) -> "Scenario":
+        """Roughly what a policy sees of a scenario with a control: the variants, less its mean."""
+        changes: dict[str, Any] = {"assumptions": for_differences(self.assumptions)}
+        if self.noise == "bernoulli":
+            spread = math.sqrt(self.null_level * (1 - self.null_level))
+            changes |= {"noise": "norm", "scales": spread}
+        return self.replace(control=None, **changes)
 
     def _check_means(self) -> None:
         (weakest, strongest), (lowest, highest) = support(self.effects), support(self.null_effects)
@@ -137,7 +168,9 @@ class Scenario(World):
 
     @property
     def anchored(self) -> Assumptions:
-        return self.assumptions
+        if self.control is None or self.assumptions.bounds is not None:
+            return self.assumptions
+        return self.assumptions.at(self.null_level)
 
     @property
     def quantile(self) -> float | None:
@@ -147,7 +180,8 @@ class Scenario(World):
     def null_level(self) -> float:
         """What the effects are added to."""
         promised = self.assumptions
-        return (promised.for_means if self.noise == "bernoulli" else promised).threshold
+        level = (promised.for_means if self.noise == "bernoulli" else promised).threshold
+        return level + (self.control or 0.0)
 
     @property
     def additive_noise(self) -> Distribution | None:

@@ -25,7 +25,8 @@ def doubts(scenario: Scenario) -> list[str]:
         laws: list[Any] = [scenario.null_effects]
         if scenario.replay is None and scenario.non_null_count.support()[1]:
             laws.append(scenario.effects)
-        spans = [np.add(scenario.assumptions.threshold, support(law)) for law in laws]
+        origin = scenario.assumptions.threshold + (scenario.control or 0.0)
+        spans = [np.add(origin, support(law)) for law in laws]
         notes = broken_promises(scenario, spans, support(scenario.scales)[1])
         weakest = _weakest_effect(scenario)
     smallest = smallest_effect(scenario.assumptions)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..assumptions import Assumptions, require_promises
 from ..checks import check_memory
+from ..core.control import check_evidence_for_control
 from ..core.method import Method
 from ..evidence import make_evidence
 from ..fdr.rules import make_rule
@@ -47,10 +48,11 @@ class MultipleTest(Problem):
         return Scenario(replay=replay, assumptions=Assumptions(**promises), budget=budget)
 
     def default_methods(self) -> list[str]:
-        """`catoni` is undefined at ε = 0, so our evidence stands in."""
+        """`catoni` is undefined at ε = 0 and against a control, so our evidence stands in."""
         if self.scenario.n_controls:
             return ["uniform", "halving", "t-test", "adaptive"]
-        evidence = "catoni" if self.scenario.assumptions.epsilon > 0 else "auto"
+        is_defined = self.scenario.assumptions.epsilon > 0 and self.scenario.control is None
+        evidence = "catoni" if is_defined else "auto"
         published = "uniform", "mean-based", "e-process"
         return [*(f"{name}/{evidence}" for name in published), "adaptive"]
 
@@ -61,6 +63,8 @@ class MultipleTest(Problem):
 
     def check(self, method: Method) -> None:
         evidence = make_evidence(method.evidence, method.rule)
+        if self.scenario.control is not None:
+            return check_evidence_for_control(evidence)
         reader_of(evidence, self.scenario, 1)
 
     def trial_bytes(self) -> float:

@@ -33,7 +33,7 @@ def prepare(
     side = Side(*(part[0].copy() for part in sides))
     policy = method.make_policy()
     if hasattr(policy, "told"):  # a yardstick, which may know the laws but never a trial's arms
-        policy.told(scenario, bench)
+        policy.told(scenario if scenario.control is None else scenario.as_differences(), bench)
     driver = Driver(
         policy,
         scenario.n_arms,
@@ -42,6 +42,7 @@ def prepare(
         evidence=(bench or method).evidence,
         rule=method.rule,
         features=side,
+        control=None if scenario.control is None else 0,
         budget=bandits.budget,
         seed=seed,
         allow_invalid=True,
@@ -104,6 +105,8 @@ def _play(
                 rejection.trial, rejection.pull = row, tally.pulls
                 rejection.arm, rejection.origin, rejection.truth = arm, truth.origin, truth.non_null
                 found += 1
+        if stops.size:
+            loop.catch_up()
         for arm in range(stops.shape[1]):
             stops[row, arm] = ledger.arms[arm].log_e
         trial = trials[row]

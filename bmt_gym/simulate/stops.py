@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..fdr.rules import Rule
-from ..jit import Floats, Records
+from ..jit import Bools, Floats, Records
 
 
 def rescore(
@@ -14,7 +14,9 @@ def rescore(
     `log_e` and `truth` have a row for each trial, which `frozen` numbers from 0. Frozen arms keep
     their times if the rule rejects them all; every other rejection comes at the stop.
     """
-    found = np.array([rule.apply(row, fdr) for row in log_e])
+    found: Bools = np.zeros(log_e.shape, np.bool_)
+    tested = ~truth["is_control"][0]
+    found[:, tested] = [rule.apply(row[tested], fdr) for row in log_e]
     times = np.repeat(trials["pulls"][:, None], found.shape[1], axis=1)
     overruled = frozen["trial"][~found[frozen["trial"], frozen["arm"]]]
     kept = frozen[~np.isin(frozen["trial"], overruled)]

@@ -19,7 +19,8 @@ _SCARCE = (False, False, False, True, False)
 
 def draw_tasks(settings: Training, rng: np.random.Generator) -> list[Scenario]:
     if settings.scenarios:
-        return [load_scenario(source).without_blocks("training") for source in settings.scenarios]
+        loaded = map(load_scenario, settings.scenarios)
+        return [each.without_blocks("training").without_control("training") for each in loaded]
     return [_random_task(number, settings.max_arms, rng) for number in range(settings.tasks)]
 
 

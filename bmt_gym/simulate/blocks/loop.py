@@ -101,6 +101,9 @@ class BlockLoop(NamedTuple):
     wells: Floats  # its controls, and then those arms' values
     history: Records
 
+    def catch_up(self) -> None:
+        """Its e-values are always up to date."""
+
     def restart(self) -> None:
         progress = self.progress[0]
         progress.trial, progress.wells, progress.held = progress.trial + 1, 0, 0

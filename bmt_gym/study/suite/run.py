@@ -45,6 +45,8 @@ def run_suite(
     seed, workers = check_whole("seed", seed, 0, 2**128), count_workers(workers, scheduler)
     chosen = [suite_method(source) for source in listed(methods)]
     entries = select(listed(tasks), listed(skip), data)
+    if not listed(tasks) and any(method.evidence != "auto" for method in chosen):
+        entries = [entry for entry in entries if entry.scenario.control is None]  # they need auto
     cells = [_cell(entry, chosen, quick) for entry in entries]
     with contextlib.ExitStack() as stack:
         folder = Path(out or stack.enter_context(tempfile.TemporaryDirectory())).expanduser()
