@@ -1,7 +1,8 @@
 """A table's rows as every test needs them: each one's arm, readings and unit."""
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -89,6 +90,18 @@ def _tested_arms(listed: list[str], controls: Sequence[str], excluded: Sequence[
     if listed and not tested:
         raise ValueError("the table has no arm besides the control and those excluded")
     return tested
+
+
+def misspelt_controls(tested: Sequence[str], controls: Sequence[str]) -> Iterator[str]:
+    """A note for each tested arm whose name is nearly a control's."""
+
+    def spelling(name: str) -> str:
+        return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+
+    spelt = {spelling(name): name for name in controls}
+    for name in tested:
+        if control := spelt.get(spelling(name)):
+            yield f"{name!r} is tested as an arm. If it is {control!r}, spell it the same way."
 
 
 def _weights(table: "Table", column: str, tested: list[str], arms: Ints) -> Floats:

@@ -128,6 +128,18 @@ def test_a_drift_alone_and_a_ramp_alone_are_both_fine():
     assert wins <= 2
 
 
+def test_arms_that_take_turns_by_the_day_share_each_days_error():
+    rng, turns = np.random.default_rng(0), 10_000 * (np.arange(20) % 2)
+    table = daily(rng, rng.uniform(0.05, 0.15, 20), turns, 10_000 - turns)
+    with pytest.raises(ImplausibleAssumptionsError, match="--unit when"):
+        analyze(table, **TOTALS)
+    assert not analyze(table, **TOTALS, unit="when").discoveries
+
+
+def test_a_misspelt_control_is_pointed_out():
+    assert "'OLD'" in analyze(pd.concat([SHOP, totals(("OLD", 1, 9))]), **TOTALS).notes[0]
+
+
 def test_timestamps_show_a_drift_too_and_a_country_is_no_shared_error():
     rng, times = np.random.default_rng(0), np.linspace(0, 1, 20_000)
     table = pd.DataFrame(

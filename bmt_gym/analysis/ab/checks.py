@@ -4,15 +4,16 @@ import numpy as np
 
 from ...io.sources import EMPTY
 from ...io.tables import Table, encode
-from ...jit import Floats
+from ...jit import Floats, Ints
 from ..checks import check_table
 from ..job import Job
 from ..records import Reading
-from ..rows import Rows, unused_columns
+from ..rows import Rows, combined, misspelt_controls, unused_columns
 from .drift import check_drift, periods_of
 from .groups import Groups
 from .question import ABQuestion
 
+_MOST = 0.8
 _CROWD = 50  # a label with so many measurements in each arm is a kind of user, not a user
 
 
@@ -32,11 +33,21 @@ def check_groups(
             harmless.append(position)
         elif (periods := periods_of(table, position)) is not None:
             check_drift(groups, estimates, periods, [*question.margins], table.title(position))
-            harmless.append(position)
+            harmless += [position] * _run_side_by_side(groups, periods)
         elif _ties_nothing(table, position, groups):
             harmless.append(position)
     reading = Reading(groups.records, rows, [], 0)
-    return check_table(table, reading, job.columns, question.of_one_arm, roles, harmless)
+    notes = check_table(table, reading, job.columns, question.of_one_arm, roles, harmless)
+    return [*misspelt_controls(rows.tested, [question.control]), *notes]
+
+
+def _run_side_by_side(groups: Groups, periods: Ints) -> bool:
+    """Whether the variants had their control beside them. If they took turns, a day is a unit."""
+    records = groups.records
+    keys = combined(groups.experiments[records.arms], periods[records.rows] - EMPTY)
+    is_control = groups.controls[records.arms] == records.arms
+    counts = records.counts[~is_control]
+    return bool(counts @ np.isin(keys[~is_control], keys[is_control]) >= _MOST * counts.sum())
 
 
 def _ties_nothing(table: Table, position: int, groups: Groups) -> bool:
@@ -52,4 +63,4 @@ def _ties_nothing(table: Table, position: int, groups: Groups) -> bool:
         for side in (is_control, ~is_control)
     ]
     is_crowd = np.minimum(*sides) >= _CROWD
-    return bool(np.add(*sides)[is_crowd].sum() >= 0.8 * records.counts.sum())
+    return bool(np.add(*sides)[is_crowd].sum() >= _MOST * records.counts.sum())

@@ -42,7 +42,7 @@ def periods_of(table: Table, position: int) -> Ints | None:
     """Each row's period, or `EMPTY`, if the column is named or written like a date."""
     text = table.text(position)
     first = text[:200].drop_null()
-    if len(first) and pc.all(pc.match_substring_regex(first, _DAY)).as_py():
+    if len(first) and np.mean(pc.match_substring_regex(first, _DAY)) >= 0.8:
         days, periods = encode(_part(text, _DAY))
         return periods if len(days) > 1 else encode(_part(text, _HOUR))[1]
     if not _NAME.fullmatch(table.header[position]):

@@ -1,7 +1,6 @@
 """`analyze` by ranks against controls."""
 
 import functools
-import unicodedata
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,7 +11,7 @@ from ..history import History
 from ..job import Job
 from ..layout import Layout
 from ..plates import Plan, Wells, lay_out, new_names
-from ..rows import Rows, read_rows, unused_columns
+from ..rows import Rows, misspelt_controls, read_rows, unused_columns
 from .checks import check_screen
 from .next_plates import next_plates, usual_plate
 from .question import RankQuestion
@@ -104,17 +103,10 @@ def _ceiling_note(screen: Screen, lone_bar: float) -> Iterator[str]:
         )
 
 
-def _spelling(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-
-
 def _notes(
     job: Job, question: RankQuestion, screen: Screen, read: Rows, unpaired: int
 ) -> Iterator[str]:
-    controls = {_spelling(name): name for name in question.control}
-    for name in screen.names:
-        if control := controls.get(_spelling(name)):
-            yield f"{name!r} is tested as an arm. If it is {control!r}, spell it the same way."
+    yield from misspelt_controls(screen.names, question.control)
     if read.skipped:
         yield f"Rows skipped for an empty cell: {read.skipped:,}."
     if failed := int(read.cells.counts.sum()) - screen.arms.size:
