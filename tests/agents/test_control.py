@@ -67,7 +67,7 @@ def test_the_fdr_holds_against_attacks_on_the_control_if_they_were_promised(epsi
 
 @pytest.mark.parametrize("policy", ["uniform", "adaptive"])
 def test_a_task(policy):
-    result = compare("control-clicks", f"{policy}/auto/closed-e-bh", trials=20)
+    result = compare("control-clicks", f"{policy}/auto/closed-e-bh", trials=20, budget=12_000)
     assert result.summary["tpr"][0] > 0.25
     assert 0 not in result.rejections["arm"].to_numpy()
 

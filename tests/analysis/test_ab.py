@@ -57,6 +57,10 @@ def test_rows_in_any_order_agree_with_their_totals():
     assert found == pytest.approx(analyze(SHOP, **TOTALS).log_e_values)
 
 
+def test_a_control_near_zero_gives_no_lift():
+    assert np.isnan(analyze(users(old=[-1, 1.01] * 50, new=[0, 1.0] * 50), **SPREAD).lifts).all()
+
+
 def test_huge_totals():
     table = totals(("old", 10**12, 10**13), ("new", 1001 * 10**9, 10**13), ("same", 10**12, 10**13))
     assert analyze(table, **TOTALS).discoveries == ["new"]

@@ -40,8 +40,11 @@ class ABAnalysis(Analysis):
 
     @property
     def lifts(self) -> Floats:
-        """Each difference as a share of the control's mean; NaN unless that is positive."""
-        return self.estimates / np.where(self.control_estimates > 0, self.control_estimates, np.nan)
+        """Each difference as a share of the control's mean; NaN unless that is plainly positive."""
+        means, bounds = self.control_estimates, self.question.bounds
+        error = self.question.scale / np.sqrt(np.maximum(self.control_counts, 1))
+        least = 0.0 if bounds and bounds[0] >= 0 else 3 * error
+        return self.estimates / np.where(means > least, means, np.nan)
 
     @property
     def ranking(self) -> Ints:
