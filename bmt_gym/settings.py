@@ -13,6 +13,8 @@ Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Level = Annotated[float, Field(gt=0, lt=1)]
 
+_MOST_LISTED = 40
+
 
 class Settings(BaseModel):
     """Refuses unknown fields, NaN and infinity, with a `ValueError` that names the field."""
@@ -67,8 +69,10 @@ def _describe(error: Mapping[str, Any]) -> str:
 def unknown(kind: str, name: object, known: Iterable[str]) -> ValueError:
     """The error for a name that is not one of `known`, with the likeliest correction."""
     choices = list(known)
-    close = difflib.get_close_matches(str(name), choices, n=1)
-    hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
+    spellings = {choice.casefold(): choice for choice in choices}
+    close = difflib.get_close_matches(str(name).casefold(), spellings, n=1)
+    listing = ", ".join(choices[:_MOST_LISTED] + ["..."] * (len(choices) > _MOST_LISTED))
+    hint = f"did you mean {spellings[close[0]]!r}?" if close else f"choose from {listing}"
     return ValueError(f"unknown {kind} {name!r}; {hint}")
 
 

@@ -85,7 +85,7 @@ def _tested_arms(listed: list[str], controls: Sequence[str], excluded: Sequence[
     for kind, names in (("control arm", controls), ("arm", excluded)):
         for name in names:
             if name not in known:
-                raise unknown(kind, name, listed[:30])
+                raise unknown(kind, name, listed)
     tested = sorted(known - {*controls, *excluded}, key=natural_order)
     if listed and not tested:
         raise ValueError("the table has no arm besides the control and those excluded")

@@ -2,6 +2,7 @@
 
 import _thread
 import gc
+import io
 import itertools
 import os
 import sys
@@ -69,6 +70,8 @@ def run(app: Callable[[], Any]) -> None:
     """Run a command line, turning bad input into a message and exit status 2."""
     sys.path.append(os.getcwd())  # finds a user's own modules; last, so that they shadow nothing
     sys.unraisablehook = _repeat_swallowed_interrupt
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack σ, or an arm's name
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (ValueError, OSError, MemoryError, MissingExtraError) as error:

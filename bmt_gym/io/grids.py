@@ -85,7 +85,7 @@ def find_header(lines: Iterable[Line], wanted: Sequence[str]) -> Line:
     missing = next(
         name for name in wanted if column_key(name) not in map(column_key, closest.cells)
     )
-    raise unknown("column", missing, filter(None, map(plain_name, closest.cells[:30])))
+    raise unknown("column", missing, filter(None, map(plain_name, closest.cells)))
 
 
 def read_delimited(file: Path, wanted: Sequence[str], skip_rows: int) -> Grid:

@@ -57,7 +57,7 @@ class Table:
         if len(found) > 1:
             raise ValueError(f"{self.name} has {len(found)} columns named {column!r}")
         if not found:
-            raise ValueError(f"{self.name}: {unknown('column', column, self.header[:30])}")
+            raise ValueError(f"{self.name}: {unknown('column', column, self.header)}")
         return found[0]
 
     def title(self, position: int) -> str:

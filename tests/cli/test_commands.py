@@ -125,3 +125,12 @@ def test_the_version():
     assert bmt_gym.__version__ == importlib.metadata.version("bmt-gym")
     for program in (app, train_app):
         assert CliRunner().invoke(program, "--version").stdout == f"bmt-gym {bmt_gym.__version__}\n"
+
+
+def test_text_that_the_terminal_cannot_show_is_escaped(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    (tmp_path / "data.csv").write_text("arm,value\nTNF-α,1\nDMSO,0\n", encoding="utf-8")
+    analysis = installed("analyze data.csv --value value --control DMSO --ranks", tmp_path)
+    assert analysis.returncode == 0
+    assert "TNF-\\u03b1" in analysis.stdout
+    assert installed("plan --help", tmp_path).returncode == 0
