@@ -95,7 +95,7 @@ def read_records(table: "Table", columns: Columns, question: Question, roles: Ro
     least, most = _signed_ends(cells, question)
     exact, counted = (cells.low == cells.high) & (least > -np.inf), cells.counts > 0
     pair_names: list[str] = []
-    unpaired = 0
+    unpaired, slack = 0, None if question.quantile is None else _rounding(least)
     if roles.pair is not None:
         pair_names, pairs = table.labels(roles.pair, needed=measured)
         _refuse_reused_controls(table, names, arms, pair_names, pairs, measured)
@@ -105,8 +105,13 @@ def read_records(table: "Table", columns: Columns, question: Question, roles: Ro
         partners = controls[pairs]
         has_control = (partners >= 0) & counted[:, partners]
         unpaired = int((counted & ~has_control).sum())
-        least = np.clip(least, -1e300, 1e300) - np.clip(most[:, partners], -2e300, 2e300)
+        # The limits differ so that infinity less infinity, of either sign, is unfavourable.
+        least = np.clip(least, -1e300, 1e300) - np.clip(most[:, partners], -5e299, 2e300)
+        slack = None if slack is None else slack + _rounding(most)[:, partners]
         exact, counted = exact & exact[:, partners], counted & has_control & ~is_control
+    if slack is not None:  # a quantile's bets jump at the threshold, and 1.1 − 1.0 > 0.1 in floats
+        threshold = question.sign * question.threshold
+        least = np.where(np.abs(least - threshold) <= slack, threshold, least)
     all_rows = np.broadcast_to(np.arange(arms.size, dtype=np.uint32), counted.shape)
     entries = np.broadcast_to(arms, counted.shape), least, cells.counts, exact, all_rows
     parts: list[Any] = [part.reshape(-1) if counted.all() else part[counted] for part in entries]
@@ -122,6 +127,13 @@ def _signed_ends(cells: Cells, question: Question) -> tuple[Floats, Floats]:
             np.where(low < high, np.clip(end, *question.bounds), end) for end in (low, high)
         )
     return (low, high) if question.sign > 0 else (-high, -low)
+
+
+def _rounding(values: Floats) -> Floats:
+    """How far each may be from the decimal that was meant, if stored in 64 bits or all in 32."""
+    sizes = np.where(np.abs(values) < 1e38, np.abs(values), 0.0)
+    is_single = (sizes.astype(np.float32) == sizes).all(axis=1, keepdims=True) & (sizes % 1 > 0)
+    return sizes * np.where(is_single, 2.0**-24, 2.0**-51)
 
 
 def _refuse_reused_controls(

@@ -132,3 +132,29 @@ def test_commands(tmp_path):
         run("plan", "--sigma", 1, "--effect", 4, *more) for more in (["--sub-gaussian"], [])
     )
     assert light["smallest_effect"] < heavy["smallest_effect"]
+
+
+def in_pairs(control, arm):
+    rows = [(name, run, value) for run in range(40) for name, value in (("c", control), ("a", arm))]
+    return pd.DataFrame(rows, columns=["arm", "run", "value"])
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(("sign", "direction"), [(1, "above"), (-1, "below")])
+def test_rounding_does_not_lift_a_tie_over_the_threshold(dtype, sign, direction):
+    options = MEDIAN | {"threshold": sign * 0.1, "direction": direction}
+    paired = options | {"control": "c", "pair": "run"}
+    for extra, found in (0, []), (0.001, ["a"]):
+        table = in_pairs(sign * 1.0, sign * (1.1 + extra)).astype({"value": dtype})
+        assert analyze(table, **paired).discoveries == found
+        table = in_pairs(0.0, sign * (0.1 + extra)).astype({"value": dtype})
+        assert analyze(table, **options).discoveries == found
+
+
+@pytest.mark.parametrize("promise", [{}, {"quantile": None, "sigma": 1}])
+@pytest.mark.parametrize("direction", ["above", "below"])
+def test_a_difference_that_is_unknown_is_never_evidence(promise, direction):
+    options = MEDIAN | promise | {"control": "c", "pair": "run", "direction": direction}
+    for control in ("-inf", "inf"):
+        for arm in (control, "failed"):
+            assert analyze(in_pairs(control, arm), **options).log_e_values[0] < 0
