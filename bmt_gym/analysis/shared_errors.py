@@ -29,7 +29,7 @@ from .records import Reading, Records
 from .rows import combined
 
 FALSE_ALARMS = 1e-4  # for each column and each run
-_LEAST_INFLATION = 0.1  # of the variance of an arm's mean; less is not worth a refusal
+LEAST_INFLATION = 0.1  # of the variance of an arm's mean; less is not worth a refusal
 _MOST_ENTRIES = 500_000  # a larger table is judged by a share of its arms
 _MOST_SETTINGS = 24  # a column of more numbers than this may be a second measurement
 
@@ -93,7 +93,9 @@ def is_derived(
 ) -> bool:
     """Whether a column moves with the values because it is made from them, or measures them too."""
     restates = any(_restates(values, labels, records) for values in as_read)
-    return restates or _is_measurement(texts, labels, ranks, pull)
+    return restates or (
+        _is_measurement(texts, labels, ranks, pull) and not _are_batches(labels, records)
+    )
 
 
 def mid_ranks(groups: Ints, values: Floats, weights: Floats) -> Floats:
@@ -134,7 +136,7 @@ def pull_of(records: Records, x: Floats, labels: Any) -> Pull:
     scales, surprise = np.sqrt(n * (n - 1)) * variances[owners], -math.log(FALSE_ALARMS)
     largest = max(scales.max(), (x**2).max())  # rare successes have long tails
     chance = 2 * spread * (math.sqrt(surprise * (scales @ scales)) + surprise * largest)
-    is_plain = bool(least > max(chance, _LEAST_INFLATION * scatter[pairs > 0].sum()))
+    is_plain = bool(least > max(chance, LEAST_INFLATION * scatter[pairs > 0].sum()))
     return Pull(is_plain, min((least + scales.sum() / 2) / max(pairs @ variances, 1e-300), 1.0))
 
 
@@ -172,6 +174,17 @@ def _is_measurement(texts: Any, labels: Ints, ranks: Floats, pull: Pull) -> bool
                 np.corrcoef(places[labels[named]], ranks[named])[0, 1] ** 2 > pull.correlation / 4
             )
     return False
+
+
+def _are_batches(labels: Ints, records: Records) -> bool:
+    """Whether the labels cover so even a number of rows that they cannot have tied by chance.
+
+    Numbered days rise with the value too, if it drifts.
+    """
+    labels = labels[np.unique(records.rows, return_index=True)[1]]
+    sizes = np.unique(labels[labels != EMPTY], return_counts=True)[1]
+    usual = np.median(sizes)
+    return bool(usual >= 2 and np.mean(np.abs(sizes - usual) <= math.sqrt(usual) / 2) >= 0.75)
 
 
 def _is_explained(

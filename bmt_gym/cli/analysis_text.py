@@ -79,7 +79,7 @@ def _plan(analysis: Analysis) -> list[tuple[str, ...]]:
 
 def _replay(analysis: ScreenAnalysis) -> Iterator[str]:
     rounds, last = enumerate(analysis.replay, start=1), analysis.replay[-1]
-    yield "\nReplayed a block at a time, with settled and unpromising arms left out:"
+    yield "\nReplayed a block at a time, with found and unpromising arms left out:"
     header = "round", "arms", "measurements", "controls", "discoveries", "of those above"
     yield from _aligned([header, *([f"{n:,}" for n in (at, *state)] for at, state in rounds)])
     total = analysis.counts.sum()

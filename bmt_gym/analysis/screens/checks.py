@@ -1,6 +1,7 @@
 """Runs the checks on a screen, which together refuse at most 0.5% of valid ones."""
 
 import dataclasses
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -16,9 +17,11 @@ from ..shared_errors import Pull, is_derived, mid_ranks, pull_of, sample_of, sha
 from .controls import Controls, check_names, position_columns, position_note
 from .derived import follows_values
 from .question import RankQuestion
-from .screen import Screen, dense
+from .screen import AS_SHARES, Screen, dense
 
 Groups = dict[str, Ints]  # labels for the entries, under what to say if they share an error
+
+_BLOCK_COLUMN = re.compile(r"(?i)plate|batch|barcode|(?<![a-z])(day|date|run)(?![a-z])")
 
 
 def check_screen(
@@ -42,19 +45,24 @@ def check_screen(
         groups["the values in one row move together. Leave out --independent"] = screen.rows
     if wells and (repeats := _repeats_in_wells(screen, wells)).max() != EMPTY:
         advice = f"Remove any copies, or give --unit {table.title(wells.position)}"
+        advice = AS_SHARES if screen.has_trials else advice
         groups[problem := f"the readings of one well move together. {advice}"] = repeats
         if _are_copies(repeats, screen.shown):
             raise _forgery(problem)
     check_names(screen, controls, question.control)
     _check_controls(table, screen, controls, suspects, groups)
+    if screen.has_trials and controls.difference(controls.rows):
+        raise _forgery(f"the trials of one row move together, as its controls show. {AS_SHARES}")
+    if wells and len(question.block) > 1:
+        _check_rereading(table, screen, controls, question.block, wells)
     _check_arms(table, screen, suspects, groups)
     if note := position_note(table, screen, controls, places, wells):
         yield note
     for at in suspects if not question.block else ():
-        if "plate" in table.header[at].lower() and len(table.labels(table.header[at])[0]) > 1:
+        if _BLOCK_COLUMN.search(table.header[at]) and len(table.labels(table.header[at])[0]) > 1:
             yield (
                 f"Every arm is ranked among all the controls, whatever its {table.header[at]}. If "
-                f"plates can differ, give --block {table.header[at]}."
+                f"that can matter, give --block {table.header[at]}."
             )
 
 
@@ -66,6 +74,28 @@ def _repeats_in_wells(screen: Screen, wells: Wells) -> Ints:
     is_repeat = (np.bincount(units, minlength=places.max() + 1)[places] > 1) & (named != EMPTY)
     votes = np.bincount(screen.cells, (2 * is_repeat - 1) * (screen.arms < len(screen.names)))
     return np.where(is_repeat & (votes[screen.cells] > 0), places, EMPTY)
+
+
+def _check_rereading(
+    table: Table, screen: Screen, controls: Controls, block: Sequence[str], wells: Wells
+) -> None:
+    """A plate that was read at several times makes several blocks, which share its wells' luck."""
+    codes = {column: table.labels(column)[1][screen.rows] for column in block}
+    named = wells.codes[screen.rows]
+    for varied in block:
+        places = named + 1
+        for column in set(block) - {varied}:
+            places = dense(combined(places, codes[column]))
+        keeps_arms = np.unique(combined(places, screen.arms)).size < 1.1 * np.unique(places).size
+        if keeps_arms and controls.difference(
+            np.where(named == EMPTY, EMPTY, places)[controls.entries]
+        ):
+            raise ImplausibleAssumptionsError(
+                f"the readings of one well move together from one {varied} to the next, and "
+                "counting them as independent would forge evidence. Name each well in a new "
+                "column, such as its plate and position joined, and give that as --unit. (Only if "
+                f"each {varied} had fresh plates, name those in one column, for --block, instead.)"
+            )
 
 
 def _are_copies(labels: Ints, values: Floats) -> bool:
@@ -108,7 +138,7 @@ def _check_controls(
             raise ImplausibleAssumptionsError(
                 f"the controls differ by {name!r}: {seen.between(texts.to_pylist())}. An arm could "
                 f"be found for its {name} alone. If that column names plates, days or the like, "
-                f"give --block {name}. If it names replicates of one reagent or animal, give "
+                f"add --block {name}. If it names replicates of one reagent or animal, give "
                 f"--unit {name}. (Only if it was worked out from the values, or is another "
                 f"measurement, give --ignore {name} instead.)"
             )
@@ -126,27 +156,30 @@ def _check_arms(table: Table, screen: Screen, suspects: Sequence[int], groups: G
     residuals = _residuals(arms, dense(screen.cells[entries]), values)
     by_unit = _records(screen, entries, residuals, screen.units[entries])
     by_block = by_unit if screen.spans_blocks else dataclasses.replace(by_unit, units=blocks)
-    ranks, found = mid_ranks(arms, residuals, by_unit.weights()), {}
+    found = {}
     for column in suspects:
         texts, labels = encode(table.text(column, by_unit.rows))
         # What an arm's repeats share because they are in one block is already allowed for.
         names_blocks = np.unique(combined(blocks, labels + 1)).size == np.unique(blocks).size
-        pull = pull_of(by_block if names_blocks else by_unit, ranks, labels)
+        pull = pull_of(by_block if names_blocks else by_unit, residuals, labels)
         if pull.is_plain and not (
-            is_derived(texts, labels, [values], by_unit, ranks, pull)
+            is_derived(texts, labels, [values], by_unit, residuals, pull)
             or follows_values(texts, labels, screen.cells[entries], values)
         ):
             found[table.title(column)] = pull.correlation
     if found:
         raise shared_error(found)
     for problem, labels in groups.items():
-        if pull_of(by_unit, ranks, labels[entries]).is_plain:
+        if pull_of(by_unit, residuals, labels[entries]).is_plain:
             raise _forgery(problem)
 
 
 def _residuals(arms: Ints, cells: Ints, values: Floats) -> Floats:
-    """Ranks within blocks, less the shift of a block whose arms are unusually strong or weak."""
+    """Ranks within blocks, less the shift of a block whose arms are unusually strong or weak.
+
+    They must not be ranked again: the least shift would then sort tied values by their blocks.
+    """
     residuals = mid_ranks(cells, values, np.ones(values.size))
     for groups in (dense(arms), cells) * 10:
         residuals -= (np.bincount(groups, residuals) / np.bincount(groups))[groups]
-    return np.round(residuals, 9)  # so that rounding errors are not ranked
+    return np.round(residuals, 9)  # so that rounding errors are not taken for scatter

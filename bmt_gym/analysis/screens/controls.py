@@ -15,13 +15,13 @@ from ...jit import Floats, Ints
 from ..plates import Wells
 from ..plausibility import ImplausibleAssumptionsError
 from ..rows import combined
-from ..shared_errors import FALSE_ALARMS, mid_ranks
+from ..shared_errors import FALSE_ALARMS, LEAST_INFLATION, mid_ranks
 from .screen import Screen, dense
 
 if TYPE_CHECKING:
     from ...io.tables import Table
 
-_LEAST_SHARE = 0.03  # of the ranks' variance; less is not worth a word
+_LEAST_SHARE = 0.03  # of the ranks' variance; less is not worth a word, if arms have few units
 _MOST_COLUMNS = 48  # on any plate; a "row" with more names numbers something else
 _COORDINATE = re.compile(r"(?i)((well|plate)[ _.]?)?(row|col|column)|edge")
 
@@ -51,6 +51,9 @@ class Controls:
         self.strata = dense(screen.strata[screen.units[self.entries[self.firsts]]])
         means = np.bincount(self.units, screen.shown[self.entries]) / np.bincount(self.units)
         self.ranks: Floats = mid_ranks(self.strata, means, np.ones(means.size))
+        # An error that is shared by n units adds n times its share to the variance of their mean.
+        sizes = np.bincount(screen.unit_arms[screen.is_compared])
+        self.least_share = min(_LEAST_SHARE, LEAST_INFLATION / sizes[sizes > 0].mean())
 
     def difference(self, labels: Ints) -> Difference | None:
         """By these labels of `rows`, if it is plain. A unit with several labels is passed over."""
@@ -75,7 +78,7 @@ class Controls:
             (np.bincount(labels, contrasts) / scales).sum(),
         )
         excess = (statistic - freedom) / x.size
-        if excess < _LEAST_SHARE or chdtrc(max(freedom, 1), statistic) > FALSE_ALARMS:
+        if excess < self.least_share or chdtrc(max(freedom, 1), statistic) > FALSE_ALARMS:
             return None
         scores, means = sums / np.sqrt(scales), 0.5 + sums / np.bincount(labels)
         ends = [scores.argmin(), scores.argmax()]

@@ -33,15 +33,15 @@ def next_plates(
     n_controls = request.control_wells or min(round(1.25 * math.sqrt(wells)), wells // 2)
     if n_controls >= wells:
         raise ValueError(f"{n_controls:,} control wells leave no room on a plate of {wells:,}")
-    room, queue = wells - n_controls, by_promise(verdict.log_e, verdict.rejected)
+    room, queue = wells - n_controls, by_promise(verdict.log_e, verdict.settled)
     left = math.ceil((request.remaining or 0) / request.size) or USUAL_BLOCKS_LEFT
-    promising = by_promise(verdict.log_e, verdict.rejected, promising_level(left)).size
+    promising = by_promise(verdict.log_e, verdict.settled, promising_level(left)).size
     n_plates = min(max(math.ceil(promising * request.repeats / room), 1), most_plates)
     turns = np.arange(min(n_plates * room, queue.size * request.repeats)) // request.repeats
     plates = deal([names[arm] for arm in queue[turns]], n_plates) if queue.size else []
     for plate in plates:
         plate += itertools.islice(itertools.cycle(controls), n_controls)
-    settled, planned = int(verdict.rejected.sum()), np.unique(turns).size
+    settled, planned = int(verdict.settled.sum()), np.unique(turns).size
     left_out = f"{settled:,} settled and {len(names) - settled - queue.size:,} hopeless"
     if not plates:
         return [], [f"There is no arm left to measure: {left_out}."]

@@ -50,7 +50,7 @@ def replay(screen: Screen, signs: tuple[int, ...], judge: Judge, found: Bools) -
             continue
         beside = units[screen.is_control[units] & np.isin(blocks[units], blocks[chosen])]
         tally.add(np.append(chosen, beside))
-        log_e, _, rejected = tally.verdict(judge)
+        log_e, _, rejected, _ = tally.verdict(judge)
         wanted[:] = False
         wanted[by_promise(log_e, rejected, promising_level(left))] = True
         spent += int(screen.sizes[chosen].sum())

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ...io.tables import Table
 
 MOST_COUNTED = 10_000_000
+AS_SHARES = "Put each row's share of successes in a column, and give that as --value"
 _FAR = 1e290  # stands for infinity, so that a unit's sum is a number
 _MOST_UNMATCHED = 0.2
 _MOST_PARTIAL = 0.1
@@ -39,6 +40,7 @@ class Screen:
         cells: A number for each block and value column.
         units: A number, from 0, for each unit of each arm.
         listed: For each block that has a reading, its number of rows, measured or not.
+        has_trials: Whether a row holds successes out of trials, each of which is a reading.
     """
 
     names: list[str]
@@ -51,6 +53,7 @@ class Screen:
     cells: Ints
     units: Ints
     listed: dict[str, int]
+    has_trials: bool
 
     @classmethod
     def of(
@@ -90,6 +93,7 @@ class Screen:
             dense(combined(blocks, layers * wide)),
             dense(keys),
             {block_names[block]: int(sizes[block]) for block in np.unique(blocks)},
+            bool(columns.successes),
         )
         screen._check_spans(table)
         screen._check_matches(table, question)
@@ -202,14 +206,17 @@ class Screen:
         unmatched = beside & ~self.is_compared[self.units]
         if unmatched.sum() > _MOST_UNMATCHED * beside.sum():
             entry = unmatched.argmax()
+            advice = (
+                "Name plates with --block, not --unit; give different control reagents different "
+                "names, but never split one; or keep equally many rows of every unit, chosen "
+                "without regard to their values"
+            )
             raise table.error(
                 self.rows[entry],
                 f"this unit has {self.sizes[self.units[entry]]:,} reading(s), and no control unit "
                 f"has the same number from the same blocks and columns, as is so for "
                 f"{unmatched.sum() / beside.sum():.0%} of the arms' readings. Only like can be "
-                "ranked against like. Name plates with --block, not --unit; give each of the "
-                "controls' units its own name; or keep equally many rows of every unit, chosen "
-                "without regard to their values",
+                f"ranked against like. {AS_SHARES if self.has_trials else advice}",
             )
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...evidence.ranks import RankEvidence
+from ...fdr import ebh
 from ...fdr.rules import Rule
 from ...jit import Bools, Floats, Ints
 from .screen import Screen
@@ -18,11 +19,15 @@ class Judge(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """Each arm's log e-value on its stronger side, the sign of that side, and the decision."""
+    """Each arm's log e-value on its stronger side, the sign of that side, and the decision.
+
+    The `settled` discoveries are e-BH's too. The others could drop out of a later report.
+    """
 
     log_e: Floats
     signs: Ints
     rejected: Bools
+    settled: Bools
 
 
 class Tally:
@@ -48,7 +53,8 @@ class Tally:
     def verdict(self, judge: Judge) -> Verdict:
         """With two sides there are two hypotheses an arm, so a wrong direction counts as false.
 
-        The weaker side's e-value is lowered to at most 1, so that no arm is found twice.
+        The weaker side's e-value is lowered to at most 1, even once weighted, so that no arm is
+        found twice.
         """
         log_e = np.array(
             [
@@ -57,7 +63,9 @@ class Tally:
             ]
         )
         ordered = np.sort(log_e, axis=0)[::-1]
-        tested = np.append(ordered[0], np.minimum(ordered[1:], 0))
+        most = 0 if judge.weights is None else -np.log(np.maximum(judge.weights, 1))
+        tested, n_arms = np.append(ordered[0], np.minimum(ordered[1:], most)), log_e.shape[1]
         weights = None if judge.weights is None else np.tile(judge.weights, len(log_e))
-        rejected = judge.rule.apply(tested, judge.fdr, weights)[: log_e.shape[1]]
-        return Verdict(ordered[0], self.signs[log_e.argmax(axis=0)], rejected)
+        rejected = judge.rule.apply(tested, judge.fdr, weights)[:n_arms]
+        settled = rejected & ebh(tested, judge.fdr, weights=weights, log=True)[:n_arms]
+        return Verdict(ordered[0], self.signs[log_e.argmax(axis=0)], rejected, settled)

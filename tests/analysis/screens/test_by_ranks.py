@@ -205,3 +205,21 @@ def test_the_compound_screen(real_data):
     assert "keep their wells" in result.notes[0]
     assert result.replay[-1].shared >= 0.9 * len(result.discoveries)
     assert result.replay[-1].measurements <= result.counts.sum() / 3
+
+
+def test_a_heavy_weight_cannot_make_an_arm_count_on_both_sides(rng):
+    table = screen(rng, hits=30)
+    table["prior"] = np.where(table["arm"] == "0", 1e3, 1.0)
+    table = table.assign(value=table["value"].mask(table["arm"] == "0"))
+
+    def rule(e_values, fdr, weights):
+        assert (e_values * weights)[60:].max() <= 1 + 1e-9
+        return np.zeros(e_values.size, bool)
+
+    analyze(table, weights="prior", direction="both", rule=rule, **RANKS)
+
+
+def test_a_control_in_the_wrong_case_is_suggested_among_many_arms(rng):
+    table = screen(rng, n_arms=80).sort_values("arm")
+    with pytest.raises(ValueError, match="did you mean 'DMSO'"):
+        analyze(table, **RANKS | {"control": "dmso"})

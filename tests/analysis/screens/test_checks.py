@@ -103,3 +103,63 @@ def test_a_misspelt_control_is_pointed_out(rng):
     table = screen(rng)
     table.loc[(table["arm"] == "DMSO").idxmax(), "arm"] = "dmso."
     assert "'dmso.' is tested as an arm" in analyze(table, **RANKS).notes[0]
+
+
+@pytest.mark.parametrize("columns", [["arm", "plate"], ["arm", "plate", "well"]])
+def test_trials_that_share_their_wells_luck_are_refused_and_shares_are_not(rng, columns):
+    table = screen(rng, hits=0, plates=3)[columns]
+    table["cells"] = rng.integers(400, 600, len(table))
+    options = {"value": None, "successes": "dead", "trials": "cells"}
+    table["dead"] = rng.binomial(table["cells"], 0.3)
+    assert not labs.is_refused(table, **options)
+    table["dead"] = rng.binomial(table["cells"], rng.normal(0.3, 0.05, len(table)))
+    assert "share of successes" in refusal(table, **options)
+    assert not analyze(table.assign(value=table["dead"] / table["cells"]), **RANKS).discoveries
+
+
+def test_a_plate_that_was_read_on_several_days_is_not_several_repeats(rng):
+    def on_days(table):
+        return table.assign(value=rng.normal(table["value"] + 10 * table["day"], 0.3))
+
+    plate = screen(rng, plates=1).assign(value=rng.normal(size=72))
+    table = on_days(pd.concat([plate.assign(day=day) for day in range(5)]))
+    assert "--block day" in refusal(table)
+    both = {"block": ["plate", "day"]}
+    for unit in ((), "well"):
+        assert "from one day to the next" in refusal(table, **both, unit=unit)
+    named = table.assign(sample=table["plate"] + table["well"])
+    assert analyze(named, **RANKS | both, unit="sample").log_e_values.max() < np.log(13)
+    assert not labs.is_refused(on_days(table.assign(value=rng.normal(size=len(table)))), **both)
+
+
+def batches(rng, shifts, controls, repeats):
+    """Each batch has controls, and four null arms of its own."""
+    tables = []
+    for batch, shift in enumerate(shifts):
+        names = ["DMSO", *(f"{batch}-{arm}" for arm in range(4))]
+        arms = np.repeat(names, [controls, *[repeats] * 4])
+        values = rng.normal(shift, 1, arms.size)
+        tables.append(pd.DataFrame({"arm": arms, "lot": batch, "value": values}))
+    return pd.concat(tables)
+
+
+def test_numbered_batches_that_drift_are_not_taken_for_a_second_measurement(rng):
+    table = batches(rng, np.linspace(0, 3, 30), controls=12, repeats=4)
+    assert "--block lot" in refusal(table, block=())
+    by_means = pd.concat(
+        [table.assign(arm=arm, value=rng.normal(table["lot"] / 10)) for arm in "ab"]
+    )
+    with pytest.raises(ImplausibleAssumptionsError, match="--unit lot"):
+        analyze(by_means, value="value", threshold=0, sigma=2, epsilon=0)
+
+
+def test_a_small_difference_matters_to_arms_with_many_rows(rng):
+    shifts = np.tile([-0.12, 0.12], 5)
+    assert "--block lot" in refusal(batches(rng, shifts, 1000, repeats=500), block=())
+    assert not labs.is_refused(batches(rng, shifts, 1000, repeats=2), block=())
+
+
+def test_batches_that_have_no_controls_to_give_them_away_get_a_note(rng):
+    table = batches(rng, range(3), controls=12, repeats=4).rename(columns={"lot": "run_date"})
+    table = table.query("arm != 'DMSO' or run_date == 0")
+    assert "--block run_date" in analyze(table, **RANKS | {"block": ()}).notes[0]

@@ -56,16 +56,25 @@ def test_every_well_is_as_likely_to_hold_a_control():
 def test_settled_and_hopeless_arms_drop_out_and_the_rows_order_is_of_no_concern(rng):
     table = screen(rng, plates=4)
     result = analyze(table, next=96, repeats=2, **RANKS)
-    arms = result.table.set_index("arm").query("not discovery and e_value >= 0.1").index
+    settled = analyze(table, rule="e-bh", **RANKS).discoveries
+    arms = result.table.set_index("arm").drop(settled).query("e_value >= 0.1").index
     assert Counter(result.next) == dict.fromkeys(arms, 2) | {"DMSO": 12}
-    assert 0 < len(arms) < 60 - len(result.discoveries)
+    assert 0 < len(arms) < 60 - len(settled)
     assert {plate for _, plate in result.planned} == {"plate-5"}
     assert analyze(table[::-1], next=96, repeats=2, **RANKS).planned == result.planned
 
 
+def test_an_arm_that_only_closed_e_bh_has_found_is_measured_again(rng):
+    table = screen(rng, hits=50, plates=2)
+    result, settled = analyze(table, next=96, **RANKS), analyze(table, rule="e-bh", **RANKS)
+    unsettled = set(result.discoveries) - set(settled.discoveries)
+    assert unsettled
+    assert unsettled == set(result.discoveries) & set(result.next)
+
+
 @pytest.mark.parametrize("case", labs.CASES)
 def test_the_loop_finds_the_hits_from_few_wells(rng, case):
-    runs = [labs.loop(rng, case) for _ in range(4)]
+    runs = [labs.loop(rng, case) for _ in range(8)]
     fdr, tpr = np.mean([rates(result, 8) for result, _ in runs], axis=0)
     assert fdr <= 0.05
     assert tpr >= 0.8
