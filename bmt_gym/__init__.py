@@ -9,6 +9,7 @@ import gymnasium
 
 from .analysis import Analysis, ImplausibleAssumptionsError, analyze
 from .assumptions import Assumptions, NoiseAssumptions
+from .core.inputs import split_inputs
 from .core.method import Method
 from .core.observation import Observation, observe, split_observation
 from .core.policy import Policy, View
@@ -81,6 +82,7 @@ __all__ = [
     "plan_traffic",
     "run_study",
     "run_suite",
+    "split_inputs",
     "split_observation",
     "split_stream_observation",
 ]
@@ -100,6 +102,12 @@ gymnasium.register(
     "bmt_gym/MultipleTesting-v0",
     entry_point="bmt_gym.envs:MultipleTestingEnv",
     vector_entry_point="bmt_gym.envs:MultipleTestingVectorEnv",
+    order_enforce=False,
+    disable_env_checker=True,
+)
+gymnasium.register(
+    "bmt_gym/Rounds-v0",
+    entry_point="bmt_gym.envs:RoundsEnv",
     order_enforce=False,
     disable_env_checker=True,
 )

@@ -65,6 +65,13 @@ def targets() -> None:
         ("gym.make", partial(w.single_steps, ENV), "buffalo-gym", partial(w.buffalo_steps, 50), 2),
         ("gym.make_vec, 1,024", partial(w.vector_steps, ENV, 1024), *vector_cartpole, 0.6),
         (
+            "shortlist, K = 10⁵",
+            partial(w.single_steps, ENV, n_arms=10**5, shortlist=16),
+            *cartpole,
+            3,
+        ),
+        ("shortlist, 1,024", partial(w.vector_steps, ENV, 1024, shortlist=16), *vector_cartpole, 1),
+        (
             "SB3 VecEnv, 256",
             partial(w.sb3_steps, 256),
             "DummyVecEnv",

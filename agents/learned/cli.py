@@ -13,20 +13,23 @@ from .settings import Training
 app = App()
 
 
-def _setting(text: str, name: str) -> typer.models.OptionInfo:
-    return typer.Option(help=f"{text}; by default {Training.model_fields[name].default}.")
+def _setting(text: str, name: str, *flags: str) -> typer.models.OptionInfo:
+    return typer.Option(*flags, help=f"{text}; by default {Training.model_fields[name].default}.")
 
 
 @app.command()
 def train_command(
     out: Annotated[Path, typer.Option(help="The run's folder.")] = Path("results/allocator"),
     seed: Annotated[int | None, _setting("Seeds the whole run", "seed")] = None,
-    rounds: Annotated[int | None, _setting("Rounds of PPO", "rounds")] = None,
+    rounds: Annotated[
+        int | None,
+        _setting("Rounds of reinforcement", "rounds", "--rounds", "--evolution-rounds"),
+    ] = None,
     imitation_rounds: Annotated[
         int | None, _setting("Rounds of imitating adaptive first", "imitation_rounds")
     ] = None,
-    evolution_rounds: Annotated[
-        int | None, _setting("Rounds of evolution strategies last", "evolution_rounds")
+    start: Annotated[
+        str | None, typer.Option(help="Weights to begin from: a file, or 'shipped'.")
     ] = None,
     scenario: Annotated[
         list[str] | None,
@@ -48,12 +51,12 @@ def train_command(
 ) -> None:
     """Train an allocator. After an interruption, the same command resumes it."""
     chosen = (
-        Training(reward=Training().reward)  # set, so that one term can be changed alone
+        Training()
         .replace(**read_toml(settings.expanduser()) if settings else {})
         .replace(
             **parse_changes(changes or [])
             | given(seed=seed, rounds=rounds, scenarios=scenario)
-            | given(imitation_rounds=imitation_rounds, evolution_rounds=evolution_rounds)
+            | given(imitation_rounds=imitation_rounds, start=start)
         )
     )
     from .training import train  # torch is slow to load, and may be missing

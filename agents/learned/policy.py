@@ -7,24 +7,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bmt_gym import View
+from bmt_gym.core.inputs import ARM_INPUTS, Snapshot
 from bmt_gym.core.ledger import Ledger
 from bmt_gym.core.policy import CompiledPolicy, PolicyKernel
-from bmt_gym.jit import Floats, bind, kernel, struct
+from bmt_gym.jit import Floats, Ints, Records, bind, kernel, records, struct
 from bmt_gym.jit.supply import Supply
 
 from ..index import Ranking
 from ..policies.leaders import lead
-from .features import ARM_FEATURES, Snapshot
 from .weights import SHIPPED, Layers, Matrix, Weights
 
 _LARGEST_LOGIT = 600.0  # its exponential is finite
+_BATCH = records(size=np.int64, left=np.int64)
 
 
 class Learned(CompiledPolicy):
     """A small trained network, shared by all the arms, that scores each one.
 
-    The same weights serve any number of arms. Like every policy, it cannot harm the FDR.
-    Arms that read far out come first, whatever the weights (`lead`).
+    A single pull goes to the best arm, and a batch is shared in proportion to exp(score). The same
+    weights serve any number of arms. Like every policy, it cannot harm the FDR. Arms that read far
+    out come first, whatever the weights (`lead`).
 
     Args:
         weights: An `.npz` file from `bmt-train`. By default, the weights that ship with bmt-gym.
@@ -37,8 +39,10 @@ class Learned(CompiledPolicy):
 
     def build(self, view: View, rng: np.random.Generator) -> PolicyKernel:
         waits = Supply.of([np.random.Generator.standard_exponential], rng)
-        index = _Index(self._scorer(view), self.weights.choice == "sample", waits, np.zeros(1))
-        return _Allocator(Ranking.of(index, view.n_arms))
+        samples, batch = self.weights.choice == "sample", np.zeros(1, _BATCH)
+        memory = np.zeros(view.n_arms), np.zeros(view.n_arms, np.int64)
+        index = _Index(self._scorer(view), samples, waits, np.zeros(1), batch, *memory)
+        return _Allocator(Ranking.of(index, view.n_arms), self.weights.version > 1)
 
     def scores(self, view: View) -> Floats:
         """The network's score for each arm, with the context as it is now."""
@@ -50,8 +54,8 @@ class Learned(CompiledPolicy):
         layers = self.weights.layers
         return _Scorer(
             layers,
-            Snapshot.allocate(1, view.assumptions.epsilon, view.budget).row(0),
-            np.zeros(len(ARM_FEATURES), np.float32),
+            Snapshot.of(view),
+            np.zeros(len(ARM_INPUTS), np.float32),
             *np.zeros((3, layers.output.size), np.float32),
         )
 
@@ -59,32 +63,35 @@ class Learned(CompiledPolicy):
 @struct
 class _Scorer(NamedTuple):
     layers: Layers
-    snapshot: Snapshot
-    features: Matrix
+    snapshots: Snapshot  # of one trial; its `row` would come apart from the priors in a pickle
+    inputs: Matrix
     shared: Matrix  # the context's part of the first layer, the same for every arm
     first: Matrix
     second: Matrix
 
-    def refresh(self, ledger: Ledger) -> None:
-        self.snapshot.take(ledger)
-        _affine(self.snapshot.context, self.layers.context, self.layers.first_bias, self.shared)
+    def snapshot(self) -> Snapshot:
+        return self.snapshots.row(0)
+
+    def refresh(self, ledger: Ledger, batch: int) -> None:
+        self.snapshot().take(ledger, batch)
+        _affine(self.snapshot().context, self.layers.context, self.layers.first_bias, self.shared)
 
     def score(self, ledger: Ledger, arm: int) -> float:
-        layers, features, first, second = self.layers, self.features, self.first, self.second
-        self.snapshot.describe(ledger, arm, features)
-        _affine(features, layers.arm, self.shared, first)
+        layers, inputs, first, second = self.layers, self.inputs, self.first, self.second
+        self.snapshot().describe(ledger, arm, inputs)
+        _affine(inputs, layers.arm, self.shared, first)
         for unit in range(first.size):
             first[unit] = max(first[unit], np.float32(0))
         _affine(first, layers.hidden, layers.second_bias, second)
         score = np.float32(0)
         for unit in range(second.size):
             score += max(second[unit], np.float32(0)) * layers.output[unit]
-        for feature in range(features.size):
-            score += features[feature] * layers.direct[feature]
+        for place in range(layers.direct.size):
+            score += inputs[place] * layers.direct[place]
         return float(score)
 
     def score_all(self, ledger: Ledger, scores: Floats) -> None:
-        self.refresh(ledger)
+        self.refresh(ledger, 1)
         for arm in range(scores.size):
             scores[arm] = self.score(ledger, arm)
 
@@ -93,7 +100,7 @@ class _Scorer(NamedTuple):
 def _affine(inputs: Any, matrix: Any, bias: Any, outputs: Any) -> None:
     for unit in range(outputs.size):
         outputs[unit] = bias[unit]
-    for row in range(inputs.size):
+    for row in range(matrix.shape[0]):
         value = inputs[row]
         for unit in range(outputs.size):
             outputs[unit] += value * matrix[row, unit]
@@ -105,24 +112,37 @@ class _Index(NamedTuple):
 
     Each arm waits an exponential time of rate exp(score), so the first to ring is a draw from the
     softmax. Such waits have no memory, so only the arm that rang needs a new one.
+
+    In a batch, it is the score less log(1 + 2 × the arm's outstanding pulls): Sainte-Laguë's rule,
+    which rounds the softmax's shares to whole numbers.
     """
 
     network: _Scorer
     samples: bool
     waits: Supply
     now: Floats
+    batch: Records
+    scores: Floats  # remembered within a batch
+    scored_at: Ints  # the arm's pulls at that time
 
     def clear(self, ledger: Ledger) -> None:
-        self.network.refresh(ledger)
+        self.network.refresh(ledger, self.batch[0].size)
+        for arm in range(self.scored_at.size):
+            self.scored_at[arm] = -1
         self.now[0] = 0.0
 
     def learn(self, ledger: Ledger, arm: int, value: float) -> bool:
         return False
 
     def score(self, ledger: Ledger, arm: int) -> float:
-        first = lead(ledger, arm, self.network.snapshot.state[0].noise)
+        first = lead(ledger, arm, self.network.snapshot().state[0].noise)
         if first > 0:
             return first
+        if self.batch[0].size > 1:
+            entry = ledger.arms[arm]
+            if self.scored_at[arm] != entry.pulls:
+                self.scores[arm], self.scored_at[arm] = self.network.score(ledger, arm), entry.pulls
+            return self.scores[arm] - math.log(1 + 2 * entry.pending)
         score = self.network.score(ledger, arm)
         if not self.samples:
             return score
@@ -135,13 +155,30 @@ class _Allocator(NamedTuple):
     """Retakes the snapshot before a choice, since rejections come after `observe`."""
 
     ranking: Ranking
+    shares_batches: bool
 
     def start(self, ledger: Ledger) -> None:
-        self.ranking.scorer.network.snapshot.expire()
+        self.ranking.scorer.network.snapshot().restart()
+        self.ranking.scorer.batch[0].left = 0
+
+    def expect(self, ledger: Ledger, size: int, cap: int) -> None:
+        if self.shares_batches:
+            self.begin(ledger, size)
+
+    def begin(self, ledger: Ledger, size: int) -> None:
+        """Scoring every arm again is worth it for the last batch, or one of quite another size."""
+        snapshot, batch = self.ranking.scorer.network.snapshot(), self.ranking.scorer.batch[0]
+        is_last = size > 1 and 0 < snapshot.budget - ledger.tally[0].pulls <= size
+        if is_last or 4 * abs(size - snapshot.state[0].batch) > size:
+            snapshot.expire()
+        batch.size = batch.left = size
 
     def choose(self, ledger: Ledger) -> int:
-        ranking = self.ranking
-        if ranking.scorer.network.snapshot.is_stale(ledger):
+        ranking, batch = self.ranking, self.ranking.scorer.batch[0]
+        if batch.left == 0:
+            self.begin(ledger, 1)
+        batch.left -= 1
+        if ranking.scorer.network.snapshot().is_stale(ledger):
             ranking.start(ledger)
         arm = ranking.choose(ledger)
         now = ranking.scorer.now
@@ -149,5 +186,5 @@ class _Allocator(NamedTuple):
         return arm
 
     def observe(self, ledger: Ledger, arm: int, value: float) -> None:
-        if not self.ranking.scorer.network.snapshot.is_stale(ledger):
+        if not self.ranking.scorer.network.snapshot().is_stale(ledger):
             self.ranking.observe(ledger, arm, value)

@@ -6,19 +6,23 @@ from typing import Any, Self
 
 import numpy as np
 
-from bmt_gym import Policy, View, observe, split_observation
+from bmt_gym import Policy, View, split_observation
+from bmt_gym.core.inputs import ARM_INPUTS
+from bmt_gym.envs.screens import count_slots
+
+from .readers import reader_for
 
 
 class SB3Policy(Policy):
-    """A model that was trained on `MultipleTesting-v0`, for `EBHAgent` and `compare`.
+    """A model that was trained on `MultipleTesting-v0` or `Rounds-v0`, as a policy.
 
-    It needs a budget and the number of arms that it was trained on, since the observation holds
-    both. A maskable model gets its masks, a recurrent one its state, and one that was trained
-    under `VecNormalize` the same normalisation.
+    One that saw a shortlist or bins serves any number of arms. One that saw every arm needs that
+    number of arms, and a budget. A maskable model gets its masks, a recurrent one its state, and
+    one that was trained under `VecNormalize` the same normalisation.
 
     Args:
-        model: A PPO, A2C, DQN, MaskablePPO or other model with discrete actions.
-        deterministic: Take the likeliest arm, in place of a draw. DQN always takes its best.
+        model: A PPO, A2C, DQN, MaskablePPO or other model.
+        deterministic: Take the likeliest action, in place of a draw. DQN always takes its best.
         normaliser: The `VecNormalize` of training, for a model that was loaded without it.
     """
 
@@ -37,31 +41,37 @@ class SB3Policy(Policy):
         self._takes_masks = "action_masks" in inspect.signature(self.network.predict).parameters
 
     def reset(self, view: View, rng: np.random.Generator) -> None:
-        actions, shape = self.network.action_space, self.network.observation_space.shape
-        if getattr(actions, "n", None) != view.n_arms or shape != observe(view).shape:
-            raise ValueError(
-                f"the model has actions {actions} and observations of shape {shape}, "
-                f"so it was not trained on MultipleTesting-v0 with {view.n_arms} arms"
-            )
+        self._reader = reader_for(self.network.observation_space, self.network.action_space, view)
         self._rng, self._state = rng, None
 
+    def expect(self, view: View, size: int, cap: int) -> None:
+        self._reader.expect(size)
+
     def choose(self, view: View) -> int:
+        return self._reader.choose(self._act)
+
+    def observe(self, arm: int, value: float) -> None:
+        self._reader.observe(arm)
+
+    def _act(self, observation: Any, mask: Any) -> Any:
         import torch
 
-        observation = observe(view)
         if self.normaliser is not None:
             observation = self.normaliser.normalize_obs(observation)
-        masks = {"action_masks": ~view.rejected | view.rejected.all()} if self._takes_masks else {}
+        masks = {"action_masks": mask} if self._takes_masks else {}
         with torch.random.fork_rng(devices=[]):  # SB3 draws from torch's global generator
             torch.default_generator.manual_seed(int(self._rng.integers(2**63)))
-            arm, self._state = self.network.predict(
+            action, self._state = self.network.predict(
                 observation, self._state, deterministic=self.deterministic, **masks
             )
-        return int(arm)
+        return action
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         # The network is only read, and torch refuses to copy one that has just been trained.
-        return copy.copy(self)
+        twin = memo[id(self)] = copy.copy(self)
+        own = {name: vars(self)[name] for name in vars(self).keys() & {"_reader", "_rng"}}
+        vars(twin).update(copy.deepcopy(own, memo))
+        return twin
 
 
 def _has_statistics(normaliser: Any) -> bool:
@@ -74,6 +84,8 @@ def _was_normalised(model: Any) -> bool:
     if model._last_obs is None:  # `load` drops it when given an environment
         on_policy = not hasattr(model, "replay_buffer")  # the others always keep an original
         return on_policy and model._last_original_obs is not None
+    if count_slots(model.observation_space, model.action_space):
+        return bool((model._last_obs[:, len(ARM_INPUTS)] % 1).any())  # a slot's flag
     n_arms, shape = getattr(model.action_space, "n", 0), np.shape(model._last_obs)
     if len(shape) != 2 or not 0 < 4 * n_arms <= shape[1] - 4:
         return False  # not our observation, as `reset` will say

@@ -4,8 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from bmt_gym.envs import Reward
-from bmt_gym.settings import Level, NonNegative, Positive, Settings
+from bmt_gym.settings import Positive, Settings
 
 from .weights import MAX_WIDTH
 
@@ -19,22 +18,16 @@ class Training(Settings):
     Attributes:
         seed: Seeds the tasks, the first weights, the episodes and the evaluation.
         imitation_rounds: Rounds of imitating `adaptive`, which come first.
-        rounds: Rounds of PPO.
-        evolution_rounds: Rounds of evolution strategies, which come last.
+        rounds: Rounds of reinforcement, by evolution strategies.
+        start: A weights file to begin from, or "shipped". By default, random weights.
         scenarios: Presets or TOML files to train on, in place of random tasks.
-        tasks: How many random tasks.
+        tasks: How many random tasks. They are drawn anew every few rounds.
         max_arms: Their largest K.
-        width: Units in each of the scorer's two hidden layers.
-        envs: Copies of each task.
-        steps: Pulls of each copy in a round of PPO.
-        epochs: PPO's passes over those pulls.
-        batch_size: Pulls in each of PPO's gradient steps.
-        learning_rate: Adam's, for PPO and evolution. Over each stage it falls linearly to 0.
+        width: Units in each of the scorer's two hidden layers, unless there is a `start`.
+        envs: Trials in a round, shared among the tasks. Reinforcement plays each twice.
+        nudge: The standard deviation of the change that reinforcement tries on each weight.
+        learning_rate: Adam's, for reinforcement. Over each stage it falls linearly to 0.
         imitation_rate: The same, for imitation.
-        discount: PPO's γ.
-        gae_lambda: PPO's λ.
-        entropy: The weight of PPO's entropy bonus.
-        reward: What PPO maximises.
         evaluate_on: The preset or TOML file of the learning curve. Unless it is set, the first
             of any `scenarios` serves.
         evaluations: Points on that curve for each stage. Each is also a checkpoint.
@@ -43,22 +36,16 @@ class Training(Settings):
 
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     imitation_rounds: Rounds = 0
-    rounds: Rounds = 50
-    evolution_rounds: Rounds = 0
+    rounds: Rounds = 300
+    start: str | None = None
     scenarios: tuple[str, ...] = ()
     tasks: Annotated[int, Field(ge=1, le=1000)] = 24
-    max_arms: Annotated[int, Field(ge=4, le=10_000)] = 100
+    max_arms: Annotated[int, Field(ge=4, le=10_000)] = 300
     width: Annotated[int, Field(ge=1, le=MAX_WIDTH)] = 16
-    envs: Count = 32
-    steps: Annotated[Count, Field(ge=2)] = 64
-    epochs: Count = 2
-    batch_size: Annotated[Count, Field(ge=2)] = 512
-    learning_rate: Annotated[Positive, Field(le=1)] = 0.003
+    envs: Count = 192
+    nudge: Annotated[Positive, Field(le=1)] = 0.15
+    learning_rate: Annotated[Positive, Field(le=1)] = 0.05
     imitation_rate: Annotated[Positive, Field(le=1)] = 0.01
-    discount: Level = 0.99
-    gae_lambda: Level = 0.9
-    entropy: NonNegative = 0.003
-    reward: Reward = Reward(undiscovered=0.002, shaping=0.2)
     evaluate_on: str = "paper"
     evaluations: Count = 10
     trials: Count = 200
@@ -77,8 +64,4 @@ class Training(Settings):
     @property
     def stages(self) -> dict[str, int]:
         """Each stage's rounds, in the order in which they are played."""
-        return {
-            "imitation": self.imitation_rounds,
-            "ppo": self.rounds,
-            "evolution": self.evolution_rounds,
-        }
+        return {"imitation": self.imitation_rounds, "reinforcement": self.rounds}

@@ -1,32 +1,27 @@
 """The scorer's weights, and the `.npz` file that holds them."""
 
 from pathlib import Path
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bmt_gym.core.inputs import ARM_INPUTS, CONTEXT_INPUTS
 from bmt_gym.io.files import read_arrays, write_arrays
-
-from .features import ARM_FEATURES, CONTEXT_FEATURES
 
 Choice = Literal["argmax", "sample"]
 Matrix = NDArray[np.float32]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_WIDTH = 512
 SHIPPED = Path(__file__).with_name("shipped.npz")
-_LAYOUT = {
-    "format_version": FORMAT_VERSION,
-    "arm_features": list(ARM_FEATURES),
-    "context_features": list(CONTEXT_FEATURES),
-}
+_INPUTS = {1: (ARM_INPUTS[:8], CONTEXT_INPUTS[:8]), 2: (ARM_INPUTS, CONTEXT_INPUTS)}
 _MAX_BYTES = 4_000_000
 _MAX_WEIGHT = 1e6  # keeps every score finite in single precision
 
 
 class Layers(NamedTuple):
-    """For an arm's features x and the context c, the score is
+    """For an arm's inputs x and the context c, the score is
 
     relu(relu(x·arm + c·context + first_bias)·hidden + second_bias)·output + x·direct
     """
@@ -40,10 +35,15 @@ class Layers(NamedTuple):
     direct: Matrix
 
 
-def layer_shapes(width: int) -> dict[str, tuple[int, ...]]:
-    arm, context = len(ARM_FEATURES), len(CONTEXT_FEATURES)
+def layer_shapes(width: int, version: int = FORMAT_VERSION) -> dict[str, tuple[int, ...]]:
+    arm, context = map(len, _INPUTS[version])
     shapes = (arm, width), (context, width), (width,), (width, width), (width,), (width,), (arm,)
     return dict(zip(Layers._fields, shapes, strict=True))
+
+
+def _layout(version: int) -> dict[str, Any]:
+    arm, context = map(list, _INPUTS[version])
+    return {"format_version": version, "arm_features": arm, "context_features": context}
 
 
 class Weights(NamedTuple):
@@ -52,6 +52,11 @@ class Weights(NamedTuple):
     layers: Layers
     choice: Choice
 
+    @property
+    def version(self) -> int:
+        """Version 1 reads only the first inputs, and was never taught to share out a round."""
+        return 1 if np.shape(self.layers.arm)[:1] == (len(_INPUTS[1][0]),) else FORMAT_VERSION
+
     def checked(self) -> "Weights":
         """A copy that compiled code can safely read."""
         if self.choice not in get_args(Choice):
@@ -59,7 +64,8 @@ class Weights(NamedTuple):
         width = np.size(self.layers.output)
         if not 1 <= width <= MAX_WIDTH:
             raise ValueError(f"the width must be from 1 to {MAX_WIDTH}, not {width}")
-        for (name, shape), layer in zip(layer_shapes(width).items(), self.layers, strict=True):
+        shapes = layer_shapes(width, self.version)
+        for (name, shape), layer in zip(shapes.items(), self.layers, strict=True):
             if layer.shape != shape or layer.dtype.kind != "f":
                 raise ValueError(f"{name} must be {shape} floats, not {layer.shape} {layer.dtype}")
             if not (np.abs(layer) <= _MAX_WEIGHT).all():
@@ -69,7 +75,7 @@ class Weights(NamedTuple):
 
     def save(self, path: str | Path) -> None:
         layers = self.checked().layers._asdict()
-        write_arrays(Path(path).expanduser(), **_LAYOUT, choice=self.choice, **layers)
+        write_arrays(Path(path).expanduser(), **_layout(self.version), choice=self.choice, **layers)
 
     @classmethod
     def load(cls, path: str | Path) -> "Weights":
@@ -78,8 +84,9 @@ class Weights(NamedTuple):
         if not path.is_file():
             raise ValueError(f"there is no weights file {path}")
         try:
-            stored = read_arrays(path, _LAYOUT, _MAX_BYTES)
-            for (name, ours), entry in zip(_LAYOUT.items(), stored, strict=True):
+            stored = read_arrays(path, _layout(FORMAT_VERSION), _MAX_BYTES)
+            version = 1 if stored[0].tolist() == 1 else FORMAT_VERSION
+            for (name, ours), entry in zip(_layout(version).items(), stored, strict=True):
                 if (theirs := entry.tolist()) != ours:
                     raise ValueError(
                         f"it has {name} {theirs}, and this version of bmt-gym needs {ours}"

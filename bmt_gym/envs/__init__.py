@@ -1,6 +1,7 @@
 """Gymnasium environments."""
 
 from .reward import Reward
+from .rounds import RoundsEnv
 from .single import MultipleTestingEnv
 from .vector import MultipleTestingVectorEnv
 
@@ -8,4 +9,5 @@ __all__ = [
     "MultipleTestingEnv",
     "MultipleTestingVectorEnv",
     "Reward",
+    "RoundsEnv",
 ]

@@ -1,27 +1,16 @@
 """The dynamics of a batch of episodes. The single environment is a batch of one."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 from gymnasium.utils import seeding
 
 from ..checks import check_memory
 from ..core.ledger import BYTES_PER_ARM, Ledger
-from ..core.observation import (
-    PER_ARM,
-    PER_RUN,
-    REMAINING,
-    Flat,
-    best_unrejected,
-    observation_bounds,
-    observation_size,
-    side_entries,
-    write_all,
-    write_arm,
-    write_standing,
-)
+from ..core.observation import observe
+from ..core.policy import View
 from ..core.side import Side
 from ..evidence import EvidenceKernel, make_evidence
 from ..jit import Bools, Floats, Ints, Records, bind, struct
@@ -31,8 +20,9 @@ from ..scenarios import load_scenario
 from ..scenarios.bandit import Bandit
 from ..scenarios.instances import Instances, draw_instances
 from ..scenarios.loading import Source
-from .render import new_metadata
-from .reward import Reward, Weights
+from .render import new_metadata, render
+from .reward import DENSE, Reward, Weights
+from .screens import Candidates, EveryArm
 from .seeded import Seeded
 
 _ARMS_DRAWN_AHEAD = 16_384
@@ -48,10 +38,7 @@ class Dynamics(NamedTuple):
     evidence: EvidenceKernel
     evidence_state: Floats
     weights: Weights
-    observations: Flat
-    rejected: Bools
-    best: Floats  # the largest log e-value of an unrejected arm
-    epsilon: float
+    screen: Any  # `EveryArm` or `Candidates`
 
     def restart(self, arms: Records, classes: Records, rows: Ints, first_spare: int) -> None:
         for place, row in enumerate(rows):
@@ -59,46 +46,43 @@ class Dynamics(NamedTuple):
             ledger.clear()
             for arm in range(ledger.arms.size):
                 self.bandits.arms[row, arm] = arms[first_spare + place, arm]
-                self.rejected[row, arm] = False
             for side in range(2):
                 self.bandits.classes[row, side] = classes[first_spare + place, side]
-            flat = self.observations[row]
-            self.best[row] = write_all(ledger, flat, self.bandits.budget, self.epsilon)
+            self.screen.start(row, ledger)
 
-    def step(self, row: int, arm: int) -> tuple[float, float, float, float, bool]:
-        """Pull an arm. Returns the sample, the reward, the TPR, the FDP and whether it is over."""
-        bandit, ledger, flat = self.bandits.row(row), self.ledgers.row(row), self.observations[row]
-        entry, tally = ledger.arms[arm], ledger.tally[0]
-        old_tpr, old_fdp, old_log_e = bandit.tpr(), bandit.fdp(), entry.log_e
+    def pull(
+        self, bandit: Bandit, ledger: Ledger, arm: int, looks: bool
+    ) -> tuple[float, float, Any]:
+        """Returns the sample, the reward, and the arms newly rejected: none unless it `looks`."""
+        old_tpr, old_fdp, old_log_e = bandit.tpr(), bandit.fdp(), ledger.arms[arm].log_e
         value = bandit.pull(arm)
         ledger.record(self.evidence, arm, value)
-        found, _ = bandit.settle(ledger)
-        write_arm(ledger, flat, arm)
-        for new in found:
-            write_arm(ledger, flat, new)
-            self.rejected[row, new] = True
-        if found.size or (not entry.rejected and max(old_log_e, entry.log_e) >= self.best[row]):
-            leads = not found.size and entry.log_e >= old_log_e
-            self.best[row] = entry.log_e if leads else best_unrejected(ledger)
-            write_standing(ledger, flat, self.best[row])
-        flat[REMAINING] = bandit.budget - tally.pulls
-        tpr, fdp = bandit.tpr(), bandit.fdp()
-        reward = self.weights.earned(tpr - old_tpr, fdp - old_fdp)
+        found = bandit.settle(ledger)[0] if looks else ledger.order[:0]
+        reward = self.weights.earned(bandit.tpr() - old_tpr, bandit.fdp() - old_fdp)
         if self.weights.guides:
             reward += self.weights.guidance(bandit, ledger, arm, old_log_e, found)
-        return value, reward, tpr, fdp, bandit.finished(tally.pulls)
+        return value, reward, found
 
-    def expect(self, row: int, arm: int) -> None:
+    def step(self, row: int, action: int) -> tuple[float, float, float, float, bool]:
+        """Pull an arm. Returns the sample, the reward, the TPR, the FDP and whether it is over."""
+        bandit, ledger = self.bandits.row(row), self.ledgers.row(row)
+        arm = self.screen.arm(row, action)
+        old_log_e = ledger.arms[arm].log_e
+        value, reward, found = self.pull(bandit, ledger, arm, True)
+        self.screen.update(row, ledger, arm, old_log_e, found)
+        return value, reward, bandit.tpr(), bandit.fdp(), bandit.finished(ledger.tally[0].pulls)
+
+    def expect(self, row: int, action: int) -> None:
         """Fetch what a step will touch: many episodes do not fit in the processor's cache."""
+        arm = self.screen.arm(row, action)
         prefetch(self.bandits.arms[row, arm:], 2)
         prefetch(self.ledgers.arms[row, arm:], 2)
-        prefetch(self.observations[row, PER_ARM * arm :], 1)
-        prefetch(self.observations[row, -2:], 1)
-        prefetch(self.evidence_state[row * self.rejected.shape[1] + arm], 3)
+        self.screen.expect(row, action)
+        prefetch(self.evidence_state[row * self.ledgers.arms.shape[1] + arm], 3)
 
     def step_all(
         self,
-        arms: Ints,
+        actions: Ints,
         skip: Bools,
         values: Floats,
         rewards: Floats,
@@ -108,12 +92,12 @@ class Dynamics(NamedTuple):
     ) -> int:
         """Step every row that is not skipped. Returns the number of episodes that ended."""
         ended = 0
-        for row in range(arms.size):
-            if row + _LOOK_AHEAD < arms.size:
-                self.expect(row + _LOOK_AHEAD, arms[row + _LOOK_AHEAD])
+        for row in range(actions.size):
+            if row + _LOOK_AHEAD < actions.size:
+                self.expect(row + _LOOK_AHEAD, actions[row + _LOOK_AHEAD])
             if not skip[row]:
                 values[row], rewards[row], tprs[row], fdps[row], over[row] = self.step(
-                    row, arms[row]
+                    row, actions[row]
                 )
                 ended += over[row]
         return ended
@@ -144,15 +128,12 @@ class Dealer(Stateful):
         if rows.size:
             for row in rows if self.instances.histories else ():
                 self.instances.histories.pop(row, None)
-            self._restart(rows, self._dealt)
             if self._sides:
-                self._show(rows, self._sides.take(slice(self._dealt, self._dealt + rows.size)))
+                sides = self._sides.take(slice(self._dealt, self._dealt + rows.size))
+                self.instances.side.put(rows, sides)
+                self.dynamics.screen.show_side(rows, sides)
+            self._restart(rows, self._dealt)
             self._dealt += rows.size
-
-    def _show(self, rows: Ints, sides: Side) -> None:
-        self.instances.side.put(rows, sides)
-        start = PER_ARM * self.scenario.n_arms
-        self.dynamics.observations[rows, start:-PER_RUN] = side_entries(sides)
 
 
 class Episodes(Seeded):
@@ -169,6 +150,7 @@ class Episodes(Seeded):
         reward: Reward | Mapping[str, float] | None,
         render_mode: str | None,
         changes: Mapping[str, Any],
+        shortlist: int | None = None,
     ) -> None:
         super().__init__(render_mode)
         scenario = load_scenario(scenario, **changes).without_blocks("an environment")
@@ -176,21 +158,26 @@ class Episodes(Seeded):
         n_arms, assumptions = scenario.n_arms, scenario.assumptions
         check_memory(f"{rows:,} × {n_arms:,} arms", 2 * rows * n_arms * BYTES_PER_ARM)
         self.evidence, self._running = evidence, False
-        self._instances, width = Instances.blank(scenario, rows), sum(scenario.side_widths)
-        self._observations = np.zeros((rows, observation_size(n_arms, width)), np.float32)
-        self._rejected = np.zeros((rows, n_arms), np.bool_)
+        self._instances = Instances.blank(scenario, rows)
+        ledgers = Ledger.allocate(rows, n_arms, assumptions, scenario.fdr)
+        self._screen: Any = (
+            EveryArm.of(rows, scenario)
+            if shortlist is None
+            else Candidates.of(ledgers, self.sides, scenario, shortlist)
+        )
+        self._observations = self._screen.observations
+        self._listing, self._listed = self._screen.info()
         kernel = make_evidence(evidence).build(assumptions, scenario.fdr, rows * n_arms)
+        if reward is None and shortlist is not None:
+            reward = DENSE
         reward = reward if isinstance(reward, Reward) else Reward(**reward or {})
         self._dynamics = Dynamics(
             None,  # each dealer has its own
-            Ledger.allocate(rows, n_arms, assumptions, scenario.fdr),
+            ledgers,
             kernel,
             getattr(kernel, "state", np.zeros((rows * n_arms, 0))),
             reward.weights(scenario.budget),
-            self._observations,
-            self._rejected,
-            np.zeros(rows),
-            assumptions.epsilon,
+            self._screen,
         )
 
     @property
@@ -198,12 +185,21 @@ class Episodes(Seeded):
         """The arms' features and groups, with a row for each episode. A reset rewrites it."""
         return self._instances.side
 
-    def _masks(self) -> Bools:
-        return ~self._rejected | self._rejected.all(axis=1, keepdims=True)
+    def _view(self, row: int) -> View:
+        task, ledger = self._scenario, self._dynamics.ledgers.row(row)
+        return View(ledger, task.assumptions, task.fdr, task.budget)
 
-    def _spaces(self, n_arms: int) -> tuple[Any, Any]:
-        bounds = observation_bounds(n_arms, self._scenario.budget, sum(self.sides.widths))
-        return spaces.Box(*bounds, dtype=np.float32), spaces.Discrete(n_arms)
+    def _render(self, row: int) -> Any:
+        mode = self.render_mode
+        return mode and render(mode, observe(self._view(row)), self._scenario.fdr)
+
+    def _warn_of_batches(self) -> None:
+        if self._scenario.batch_size > 1 or self._scenario.delay:
+            warnings.warn(
+                "the scenario has a batch_size or a delay, but a step here is one pull, seen at "
+                "once. Use bmt_gym/Rounds-v0 for whole batches, or give batch_size=1 and delay=0",
+                stacklevel=3,
+            )
 
     def _seed(self, seed: int | None) -> None:
         if seed is not None:

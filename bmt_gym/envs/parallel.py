@@ -17,7 +17,7 @@ from ..jit import Bools, Floats, Ints
 from ..jit.state import exclusive
 from ..scenarios.loading import Source
 from .episodes import Dealer, Episodes
-from .render import new_metadata, render
+from .render import new_metadata
 from .reward import Reward
 
 with needs_extra("multi-agent"):
@@ -96,7 +96,7 @@ class CollaborationEnv(Episodes, ParallelEnv):
         }
         self.observation_spaces, self.action_spaces = {}, {}
         for agent, arms in self.holdings.items():
-            box, self.action_spaces[agent] = self._spaces(arms.size)
+            box, self.action_spaces[agent] = self._screen.spaces(arms.size)
             mask = spaces.MultiBinary(arms.size)
             self.observation_spaces[agent] = spaces.Dict(observation=box, action_mask=mask)
 
@@ -134,7 +134,7 @@ class CollaborationEnv(Episodes, ParallelEnv):
         return observations, rewards, terminated, truncated, infos
 
     def render(self) -> Any:
-        return render(self.render_mode, self._observations[0], self.scenario.fdr)
+        return self._render(0)
 
     def _follow_generator(self) -> None:
         self._dealer = Dealer(self, self.np_random, _play_round, self._private)
@@ -152,7 +152,7 @@ class CollaborationEnv(Episodes, ParallelEnv):
         return arms
 
     def _observe(self) -> ByAgent:
-        shared, is_open = self._observations[0], (~self._rejected[0]).view(np.int8)
+        shared, is_open = self._observations[0], (~self._screen.rejected[0]).view(np.int8)
         observations, locations = {}, self._private.arms["location"]
         for agent in self.agents:
             flat, mask = shared.copy(), is_open.copy()
@@ -167,7 +167,7 @@ class CollaborationEnv(Episodes, ParallelEnv):
             agent: {
                 "sample": float(samples[self._numbers[agent]]),
                 "pulled": bool(pulled[self._numbers[agent]]),
-                "rejected": self._rejected[0].copy(),
+                "rejected": self._screen.rejected[0].copy(),
                 "tpr": tpr,
                 "fdp": fdp,
             }

@@ -17,9 +17,7 @@ def new_metadata(**more: Any) -> dict[str, Any]:
     return {"render_modes": ["ansi", "rgb_array"], "render_fps": 30, **more}
 
 
-def render(mode: str | None, observation: Flat, fdr: float) -> Any:
-    if mode is None:
-        return None
+def render(mode: str, observation: Flat, fdr: float) -> Any:
     state = split_observation(observation)
     shown = _TEXT_ARMS if mode == "ansi" else _IMAGE_ARMS
     leaders = np.argsort(-state.log_e_values, kind="stable")[:shown]

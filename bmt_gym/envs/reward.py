@@ -34,6 +34,9 @@ class Reward(Settings):
         return Weights(self.tpr, self.fdp, pull, self.undiscovered, self.shaping, guides)
 
 
+DENSE = Reward(undiscovered=0.002, shaping=0.2)  # the default with a shortlist
+
+
 @struct
 class Weights(NamedTuple):
     per_tpr: float

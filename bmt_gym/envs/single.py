@@ -12,7 +12,6 @@ from ..jit import Bools
 from ..jit.state import exclusive
 from ..scenarios.loading import Source
 from .episodes import Dealer, Dynamics, Episodes
-from .render import render
 from .reward import Reward
 
 _ONLY_ROW = np.zeros(1, np.int64)
@@ -42,6 +41,9 @@ class MultipleTestingEnv(Episodes, gymnasium.Env[Flat, Any]):
         evidence: A name, `{"name": ..., **options}`, or a user's own e-process class.
         reward: A `Reward`, or its fields.
         render_mode: "ansi" or "rgb_array", which show the e-values against the e-BH line.
+        shortlist: Show only this many candidate arms, whatever K is: see `Shortlist`. An action is
+            then a slot, `bmt_gym.split_inputs` names the observation's parts, info has each slot's
+            arm as `candidates` in place of `rejected`, and the reward is dense by default.
         **changes: Fields of the scenario to change.
     """
 
@@ -51,11 +53,13 @@ class MultipleTestingEnv(Episodes, gymnasium.Env[Flat, Any]):
         evidence: Any = "auto",
         reward: Reward | Mapping[str, float] | None = None,
         render_mode: str | None = None,
+        shortlist: int | None = None,
         **changes: Any,
     ) -> None:
-        super().__init__(1, scenario, evidence, reward, render_mode, changes)
-        self._n_arms = self.scenario.n_arms
-        self.observation_space, self.action_space = self._spaces(self._n_arms)
+        super().__init__(1, scenario, evidence, reward, render_mode, changes, shortlist)
+        self._warn_of_batches()
+        self.observation_space, self.action_space = self._screen.spaces(self.scenario.n_arms)
+        self._last_action = self._listed.shape[1] - 1
         self._take_rows()
 
     @exclusive
@@ -66,36 +70,36 @@ class MultipleTestingEnv(Episodes, gymnasium.Env[Flat, Any]):
         self._running = False
         self._dealer.restart(_ONLY_ROW)
         self._running = True
-        info = {"sample": 0.0, "rejected": self._mask.copy(), "tpr": 0.0, "fdp": 0.0}
+        info = {"sample": 0.0, self._listing: self._list.copy(), "tpr": 0.0, "fdp": 0.0}
         return self._observation.copy(), info
 
     def step(self, action: Any) -> tuple[Flat, float, bool, bool, dict[str, Any]]:
-        arm = check_whole("the action", action, 0, self._n_arms - 1)
+        action = check_whole("the action", action, 0, self._last_action)
         if self._busy:
             self._refuse_overlap()
         if not self._running:
             raise gymnasium.error.ResetNeeded("no episode is running: call reset() first")
         self._busy, self._running = True, False  # an error in mid-step ends the episode
         try:
-            sample, reward, tpr, fdp, terminated = self._dealer.step(arm)
+            sample, reward, tpr, fdp, terminated = self._dealer.step(action)
             self._running = not terminated
-            info = {"sample": sample, "rejected": self._mask.copy(), "tpr": tpr, "fdp": fdp}
+            info = {"sample": sample, self._listing: self._list.copy(), "tpr": tpr, "fdp": fdp}
             return self._observation.copy(), reward, terminated, False, info
         finally:
             self._busy = False
 
     def action_masks(self) -> Bools:
-        """The arms worth pulling: those not rejected, or all of them if none is left."""
-        return self._masks()[0]
+        """The actions that pull an unrejected arm, or all of them if none is left."""
+        return self._screen.masks()[0]
 
     def render(self) -> Any:
-        return render(self.render_mode, self._observation, self.scenario.fdr)
+        return self._render(0)
 
     def _follow_generator(self) -> None:
         self._dealer = Dealer(self, self.np_random, Dynamics.step, 0)
 
     def _take_rows(self) -> None:
-        self._observation, self._mask = self._observations[0], self._rejected[0]
+        self._observation, self._list = self._observations[0], self._listed[0]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

@@ -15,7 +15,7 @@ from ..jit import Bools, Floats, Ints
 from ..jit.state import exclusive
 from ..scenarios.loading import Source
 from .episodes import Dealer, Dynamics, Episodes
-from .render import new_metadata, render
+from .render import new_metadata
 from .reward import Reward
 
 
@@ -41,16 +41,18 @@ class MultipleTestingVectorEnv(Episodes, VectorEnv):
         render_mode: str | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         max_episode_steps: int | None = None,
+        shortlist: int | None = None,
         **changes: Any,
     ) -> None:
         self.num_envs = check_whole("num_envs", num_envs, 1)
-        super().__init__(self.num_envs, scenario, evidence, reward, render_mode, changes)
+        super().__init__(self.num_envs, scenario, evidence, reward, render_mode, changes, shortlist)
+        self._warn_of_batches()
         self.autoreset_mode = self.metadata["autoreset_mode"] = AutoresetMode(autoreset_mode)
         self.max_episode_steps = max_episode_steps
         if max_episode_steps is not None:
             check_whole("max_episode_steps", max_episode_steps, 1)
-        self.ledgers = self._dynamics.ledgers  # a row for each copy; nothing of the truth
-        self.single_observation_space, self.single_action_space = self._spaces(self.scenario.n_arms)
+        spaces = self._screen.spaces(self.scenario.n_arms)
+        self.single_observation_space, self.single_action_space = spaces
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self._everyone = np.ones(self.num_envs, np.bool_)
@@ -83,8 +85,8 @@ class MultipleTestingVectorEnv(Episodes, VectorEnv):
 
     @exclusive
     def step(self, actions: Any) -> tuple[Flat, Floats, Bools, Bools, dict[str, Any]]:
-        size, n_arms = self._rejected.shape
-        arms = check_arms(actions, n_arms).copy()  # a callback could change the caller's array
+        size, choices = self._listed.shape
+        arms = check_arms(actions, choices).copy()  # a callback could change the caller's array
         if arms.size != size:
             raise ValueError(f"{size} environments need as many actions, not {arms.size}")
         if not self._running or (self._n_over and self.autoreset_mode != AutoresetMode.NEXT_STEP):
@@ -104,7 +106,7 @@ class MultipleTestingVectorEnv(Episodes, VectorEnv):
             ended = self._dealer.step(arms, self._over, samples, rewards, tprs, fdps, terminated)
         over, final = terminated.copy(), {}
         if self.max_episode_steps is not None:
-            truncated = self.ledgers.tally["pulls"][:, 0] >= self.max_episode_steps
+            truncated = self._dynamics.ledgers.tally["pulls"][:, 0] >= self.max_episode_steps
             over |= truncated
             ended = int(over.sum())
         if self.autoreset_mode != AutoresetMode.SAME_STEP:
@@ -119,13 +121,13 @@ class MultipleTestingVectorEnv(Episodes, VectorEnv):
         return self._observations.copy(), rewards, terminated, truncated, info
 
     def action_masks(self) -> Bools:
-        """For each environment, the arms not rejected, or all of them if none is left."""
-        return self._masks()
+        """For each environment, the actions that pull an unrejected arm, or all if none is left."""
+        return self._screen.masks()
 
     def render(self) -> Any:
         if self.render_mode is None:
             return None
-        return tuple(render(self.render_mode, row, self.scenario.fdr) for row in self._observations)
+        return tuple(map(self._render, range(self._everyone.size)))
 
     def _follow_generator(self) -> None:
         self._dealer, self._by_row = Dealer(self, self.np_random, Dynamics.step_all), []
@@ -153,11 +155,11 @@ class MultipleTestingVectorEnv(Episodes, VectorEnv):
     def _info(self, samples: Floats, tprs: Floats, fdps: Floats, present: Bools) -> dict[str, Any]:
         return {
             "sample": samples,
-            "rejected": self._rejected.copy(),
+            self._listing: self._listed.copy(),
             "tpr": tprs,
             "fdp": fdps,
             "_sample": present.copy(),
-            "_rejected": present.copy(),
+            "_" + self._listing: present.copy(),
             "_tpr": present.copy(),
             "_fdp": present.copy(),
         }

@@ -1,4 +1,4 @@
-"""Trains an allocator: by imitation, PPO and evolution strategies, or any of them."""
+"""Trains an allocator: by reinforcement, after imitation if that is asked for."""
 
 import contextlib
 import sys
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bmt_gym import Comparison, Scenario, load_scenario
+from bmt_gym import Comparison, load_scenario
 from bmt_gym.checks import check_memory, check_whole
 from bmt_gym.extras import needs_extra
 from bmt_gym.io.files import atomically, own_files
@@ -18,19 +18,18 @@ from bmt_gym.study.manifest import describe_setting
 
 with needs_extra("rl"):
     import torch
-    from stable_baselines3.common.utils import set_random_seed
 
-from ..features import ARM_FEATURES
+from ..network import Scorer
 from ..settings import Training
-from .evaluation import CHOICES, Evaluation, Point, save_curve
-from .evolution import SAMPLES_SHARED, Evolution
-from .feature_env import FeatureEnv
-from .imitation import LESSONS_KEPT, Imitation
-from .network import Critic, Scorer
-from .reinforcement import Reinforcement
+from ..weights import SHIPPED, Weights
+from .arena import Arena
+from .evaluation import Evaluation, Point, save_curve
+from .evolution import Evolution
+from .imitation import Imitation
 from .tasks import draw_tasks
 
-_CHECKPOINTED = ("scorer", "critic", "optimizer")
+_CHECKPOINTED = ("scorer", "optimizer")
+_ROUNDS_A_DRAW = 5  # of new random tasks, so that the network cannot learn to recognise them
 
 
 class Trained(NamedTuple):
@@ -53,7 +52,7 @@ def train(
 ) -> Trained:
     """Train an allocator, or resume the interrupted run in `out`.
 
-    Like Stable-Baselines3, this seeds the global generators of Python, NumPy and torch.
+    This seeds torch's global generator.
 
     Args:
         settings: What to learn, and how.
@@ -78,7 +77,7 @@ def train(
         curve = learner.restore(checkpoint) if checkpoint.exists() else []
         if not curve:
             first = next(stage for stage, length in settings.stages.items() if length)
-            curve.append(evaluation.point(learner.scorer.export("argmax"), 0, first, 0))
+            curve.append(evaluation.point(learner.scorer.export(), 0, first, 0))
         elif progress:
             print(f"Resuming after round {curve[-1].round}.", file=sys.stderr)
         done, pulls, total = curve[-1].round, curve[-1].pulls, sum(settings.stages.values())
@@ -88,14 +87,13 @@ def train(
         ):
             pulls += made
             if is_due:
-                point = evaluation.point(learner.scorer.export("argmax"), number, stage, pulls)
+                point = evaluation.point(learner.scorer.export(), number, stage, pulls)
                 curve.append(point)
                 learner.save(checkpoint, curve)
                 _report(point, total, progress, board)
                 if on_checkpoint is not None:
                     on_checkpoint(point)
-        # Evolution tunes the argmax alone, and a noisy evaluation should not overrule that.
-        weights = learner.scorer.export("argmax" if settings.evolution_rounds else curve[-1].better)
+        weights = learner.scorer.export()
         comparison = evaluation.final(weights)
         save_curve(curve_files, curve, comparison, settings.evaluated_on)
         weights.save(weights_file)  # last, since it marks the run as finished
@@ -112,12 +110,14 @@ def _manifest(settings: Training) -> dict[str, Any]:
 class _Learner:
     def __init__(self, settings: Training, device: torch.device) -> None:
         self.settings = settings
-        self.tasks = draw_tasks(settings, np.random.default_rng(settings.seed))
-        _check_size(settings, self.tasks)
         torch.manual_seed(settings.seed)
-        self.scorer, self.critic = Scorer(settings.width).to(device), Critic().to(device)
-        parameters = [*self.scorer.parameters(), *self.critic.parameters()]
-        self.optimizer = torch.optim.Adam(parameters, eps=1e-5, foreach=True)
+        start = settings.start and Weights.load(
+            SHIPPED if settings.start == "shipped" else settings.start
+        )
+        self.scorer = (Scorer.of(start) if start else Scorer(settings.width)).to(device)
+        self.optimizer = torch.optim.Adam(self.scorer.parameters(), eps=1e-5, foreach=True)
+        size = sum(layer.numel() for layer in self.scorer.parameters())
+        check_memory("training with these settings", 12 * settings.envs * size)
 
     def save(self, checkpoint: Path, curve: list[Point]) -> None:
         states = {name: getattr(self, name).state_dict() for name in _CHECKPOINTED}
@@ -144,27 +144,19 @@ class _Learner:
             rate = settings.imitation_rate if stage == "imitation" else settings.learning_rate
             for played in left:
                 if played == left.start:
-                    player = self._start(stage, before + played)
+                    # Seeded by the round, so that a resumed run does not replay old trials.
+                    rng = np.random.default_rng([settings.seed, before + played, 1])
+                    kind = Imitation if stage == "imitation" else Evolution
+                    player = kind(self.scorer, self.optimizer, settings, rng)
+                if played == left.start or not (settings.scenarios or played % _ROUNDS_A_DRAW):
+                    like = self.scorer.export()
+                    arenas = [Arena(task, like, rng) for task in draw_tasks(settings, rng)]
                 if played == 0:
                     self.optimizer.state.clear()  # each stage's gradients have their own scale
                 self.optimizer.param_groups[0]["lr"] = rate * (1 - played / length)
                 is_due = (played + 1) * settings.evaluations % length < settings.evaluations
-                yield before + played + 1, stage, player.play_round(), is_due
+                yield before + played + 1, stage, player.play_round(arenas), is_due
             before += length
-
-    def _start(self, stage: str, done: int) -> Imitation | Reinforcement | Evolution:
-        """Fresh episodes, seeded by the round, so that a resumed run does not replay old ones."""
-        settings = self.settings
-        rng = np.random.default_rng([settings.seed, done, 1])
-        set_random_seed(int(rng.integers(2**32)))
-        if stage == "evolution":
-            return Evolution(self.scorer, self.optimizer, settings, rng)
-        envs = [FeatureEnv(settings.envs, task, reward=settings.reward) for task in self.tasks]
-        for env in envs:
-            env.seed(int(rng.integers(2**63)))
-        if stage == "imitation":
-            return Imitation(envs, self.scorer, self.optimizer, rng)
-        return Reinforcement(envs, self.scorer, self.critic, self.optimizer, settings)
 
 
 def _checked_device(name: str) -> torch.device:
@@ -176,14 +168,6 @@ def _checked_device(name: str) -> torch.device:
     return torch.device(name)
 
 
-def _check_size(settings: Training, tasks: list[Scenario]) -> None:
-    states = max(settings.steps, LESSONS_KEPT * (settings.imitation_rounds > 0)) * settings.envs
-    stored = states * sum(task.n_arms for task in tasks) * (len(ARM_FEATURES) + 2)
-    per_arm = 8 * min(settings.batch_size, states) * settings.width + 2 * SAMPLES_SHARED
-    floats = stored + per_arm * max(task.n_arms for task in tasks)
-    check_memory("training with these settings", 4 * floats)
-
-
 def _board(folder: Path) -> Any:
     with needs_extra("rl"):
         from torch.utils.tensorboard import SummaryWriter
@@ -191,16 +175,12 @@ def _board(folder: Path) -> Any:
 
 
 def _report(point: Point, total: int, progress: bool, board: Any) -> None:
-    needed = {choice: getattr(point, choice) for choice in CHOICES}
-    waits = {choice: getattr(point, f"{choice}_wait") for choice in CHOICES}
     if progress:
-        figures = ", ".join(f"{pulls or 'never'} by {choice}" for choice, pulls in needed.items())
         print(
-            f"Round {point.round} of {total} ({point.stage}): "
-            f"mean wait {waits[point.better]:,.0f}; pulls to target {figures}",
+            f"Round {point.round} of {total} ({point.stage}): mean wait {point.mean_wait:,.0f}; "
+            f"pulls to target {point.pulls_to_target or 'never'}; TPR {point.tpr:.3f}",
             file=sys.stderr,
         )
-    for choice, pulls in needed.items() if board is not None else ():
-        board.add_scalar(f"mean_wait/{choice}", waits[choice], point.pulls)
-        if pulls is not None:
-            board.add_scalar(f"pulls_to_target/{choice}", pulls, point.pulls)
+    for name in ("mean_wait", "pulls_to_target", "tpr") if board is not None else ():
+        if (figure := getattr(point, name)) is not None:
+            board.add_scalar(name, figure, point.pulls)

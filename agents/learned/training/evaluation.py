@@ -1,8 +1,7 @@
 """Measures an allocator while it trains, through the same runner as every other policy."""
 
-import math
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,26 +14,21 @@ from bmt_gym.simulate.metrics import tpr_curve
 
 from ..policy import Learned
 from ..settings import Training
-from ..weights import Choice, Weights
+from ..weights import Weights
 
 BASELINES = ("uniform", "adaptive")
-CHOICES: tuple[Choice, ...] = get_args(Choice)
 _FINAL_FACTOR = 5
 # Far from the seeds that people type, so that nobody reports on trials that chose the weights.
 _CURVE_SEED, _FINAL_SEED = 2**64, 2**65
 
 
 class Point(NamedTuple):
-    """For each way of choosing, the pulls to target (None for never) and the `mean_wait`."""
-
     round: int
     stage: str
     pulls: int  # made in training so far
-    argmax: int | None
-    sample: int | None
-    better: Choice
-    argmax_wait: float
-    sample_wait: float
+    mean_wait: float
+    pulls_to_target: int | None
+    tpr: float
 
 
 class Evaluation:
@@ -46,17 +40,10 @@ class Evaluation:
             raise ValueError(f"{settings.evaluated_on} has no non-null arm to find")
 
     def point(self, weights: Weights, round: int, stage: str, pulls: int) -> Point:
-        ways = [
-            Method(policy=Learned(weights._replace(choice=choice)), label=choice)
-            for choice in CHOICES
-        ]
-        comparison = self._compare(ways, self.settings.trials, _CURVE_SEED)
-        needed = {summary.method: summary.pulls_to_target for summary in comparison.summaries}
-        waits = {choice: mean_wait(comparison, choice) for choice in CHOICES}
-        better = min(CHOICES, key=lambda choice: (needed[choice] or math.inf, waits[choice]))
-        return Point(
-            round, stage, pulls, needed["argmax"], needed["sample"], better, *waits.values()
-        )
+        method = Method(policy=Learned(weights), label="learned")
+        comparison = self._compare([method], self.settings.trials, _CURVE_SEED)
+        summary, wait = comparison.summaries[0], mean_wait(comparison, "learned")
+        return Point(round, stage, pulls, wait, summary.pulls_to_target, summary.tpr or 0.0)
 
     def final(self, weights: Weights) -> Comparison:
         methods = [*BASELINES, Method(policy=Learned(weights), label="learned")]
@@ -81,19 +68,22 @@ def save_curve(files: list[Path], curve: list[Point], final: Comparison, scenari
     write_csv(table, files[0])
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
-    for choice, style in zip(CHOICES, line_styles(), strict=False):
-        waits = table[f"{choice}_wait"]
-        axes.plot(table["round"], waits, marker="o", label=f"learned, {choice}", **style)
-    for method, dash in zip(BASELINES, (":", "--"), strict=True):
-        axes.axhline(mean_wait(final, method), color="grey", ls=dash, label=method)
+    waits = final.scenario.stops_early
+    heights = table["mean_wait" if waits else "tpr"]
+    axes.plot(table["round"], heights, marker="o", label="learned", **next(iter(line_styles())))
+    for summary, dash in zip(final.summaries, (":", "--"), strict=False):  # the baselines
+        level = mean_wait(final, summary.method) if waits else summary.tpr or 0.0
+        axes.axhline(level, color="grey", ls=dash, label=summary.method)
     for stage, last in {point.stage: point.round for point in curve}.items():
         axes.axvline(last, color="lightgrey", linewidth=1, zorder=0)
         axes.text(
             last, 1, f"{stage} ", ha="right", va="bottom", transform=axes.get_xaxis_transform()
         )
-    use_log_scale(axes, "y")
+    if waits:
+        use_log_scale(axes, "y")
     axes.set(xlabel=f"rounds ({curve[-1].pulls:,} pulls in all)", xlim=(0, None))
-    axes.set_ylabel(f"mean pulls to find an effect on{plain_text(Path(scenario).name)}")
+    measure = "mean pulls to find an effect" if waits else "final TPR"
+    axes.set_ylabel(f"{measure} on{plain_text(Path(scenario).name)}")
     axes.spines[["top", "right"]].set_visible(False)
     add_legend(figure, axes)
     write_png(figure, files[1])

@@ -1,92 +1,135 @@
-"""A warm start: the network chooses the arms, and learns how `adaptive` would have ranked them."""
+"""A warm start: the network plays, and learns what `adaptive` would have done in its place."""
 
-from collections import deque
+import math
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from scipy.special import softmax
 
-from bmt_gym import View
-from bmt_gym.jit import bind
+from bmt_gym.core.inputs import ARM_INPUTS, PER_CONTEXT, Snapshot
+from bmt_gym.jit import Floats, Ints, bind
 
-from ...index import Ranking
 from ...policies.adaptive import Adaptive
-from .feature_env import FeatureEnv, split_features
-from .network import Scorer, draw
+from ..network import Scorer
+from ..settings import Training
+from .arena import Arena, flatten
 
-STEPS_A_VISIT = 16
-LESSONS_KEPT = 128  # for each task; a lesson is one state of every copy
-_TASKS_A_BATCH = 4
+_LESSONS_KEPT = 100_000
+_ARMS_A_LESSON = 32
+_LESSONS_A_STEP = 128
+_STEPS_A_ROUND = 300
+_STOPS = 3  # lessons from each trial
 _TEMPERATURE = 0.08  # of the softmax over `adaptive`'s scores
+_LEADER = 1e3  # a score above this comes from `lead`, which the network need not learn
 
 
 class Imitation:
-    """DAgger (Ross, Gordon and Bagnell, 2011), with the teacher's whole ranking as the label."""
+    """DAgger (Ross, Gordon and Bagnell, 2011). The softmax of the network's scores is fitted to
+    the teacher's shares of a round or, a pull at a time, to the softmax of its index."""
 
     def __init__(
         self,
-        envs: list[FeatureEnv],
         scorer: Scorer,
         optimizer: torch.optim.Optimizer,
+        settings: Training,
         rng: np.random.Generator,
     ) -> None:
-        self.scorer, self.optimizer, self.rng = scorer, optimizer, rng
-        self.classes = [_Class(env, scorer, rng) for env in envs]
+        self.scorer, self.optimizer, self.settings, self.rng = scorer, optimizer, settings, rng
+        self.device = next(scorer.parameters()).device
+        shapes = (_ARMS_A_LESSON, len(ARM_INPUTS)), (PER_CONTEXT,), *[(_ARMS_A_LESSON,)] * 2
+        self.lessons = [np.zeros((_LESSONS_KEPT, *shape), np.float32) for shape in shapes]
+        self.learned = 0
 
-    def play_round(self) -> int:
-        """Gather a lesson from each task, then revise. Returns the number of pulls made."""
-        pulls = sum(task.gather() for task in self.classes)
-        for _ in self.classes:
+    def play_round(self, arenas: list[Arena]) -> int:
+        """Gather lessons from each task, then revise. Returns the number of pulls made."""
+        weights, pulls = flatten(self.scorer.export().layers), 0
+        for arena in arenas:
+            teacher = _Teacher(arena)
+            for _ in range(math.ceil(self.settings.envs / len(arenas))):
+                arena.deal()
+                made, task = arena.play(weights)[1], arena.task
+                last = min(made, task.budget - task.batch_size * task.delay)
+                stops = np.arange(0, last if made <= arena.arms.size else 0, task.batch_size)
+                for stop in self.rng.permutation(stops[stops.size > 1 :])[:_STOPS]:
+                    self._keep(*teacher.lesson(stop))
+                pulls += made
+        for _ in range(_STEPS_A_ROUND if self.learned else 0):
+            chosen = self.rng.integers(min(self.learned, _LESSONS_KEPT), size=_LESSONS_A_STEP)
+            arms, context, offsets, targets = (self._tensor(part[chosen]) for part in self.lessons)
             self.optimizer.zero_grad()
-            for task in self.rng.integers(len(self.classes), size=_TASKS_A_BATCH):
-                lessons = self.classes[task].lessons
-                pair = (lessons[i] for i in self.rng.integers(len(lessons), size=2))
-                observations, targets = map(torch.cat, zip(*pair, strict=True))
-                torch.nn.functional.cross_entropy(self.scorer(observations), targets).backward()
-            torch.nn.utils.clip_grad_norm_(self.scorer.parameters(), 4.0)
+            scores = self.scorer(arms, context) + offsets
+            torch.nn.functional.cross_entropy(scores, targets).backward()
+            torch.nn.utils.clip_grad_norm_(self.scorer.parameters(), 1.0)
             self.optimizer.step()
         return pulls
 
+    def _keep(self, arms: Any, context: Any, shares: Floats) -> None:
+        """Keep a few arms, by priority sampling, each weighted to stand for those left out."""
+        if not shares.any():
+            return
+        with torch.no_grad():
+            scores = self.scorer(self._tensor(arms[None]), self._tensor(context[None]))
+        interest = shares + scores[0].softmax(0).cpu().numpy() + 1 / shares.size
+        priorities = interest / (1 - self.rng.random(shares.size))
+        order = np.argsort(-priorities)
+        kept, bar = order[:_ARMS_A_LESSON], priorities[order[_ARMS_A_LESSON:]].max(initial=0.0)
+        stands_for = np.maximum(bar / interest[kept], 1.0)
+        table, contexts, offsets, targets = (
+            part[self.learned % _LESSONS_KEPT] for part in self.lessons
+        )
+        offsets[:], targets[:], contexts[:] = -1e4, 0.0, context
+        table[: kept.size], offsets[: kept.size] = arms[kept], np.log(stands_for)
+        targets[: kept.size] = shares[kept] * stands_for
+        self.learned += 1
 
-class _Class:
-    """One task, with a teacher watching each of its copies."""
-
-    def __init__(self, env: FeatureEnv, scorer: Scorer, rng: np.random.Generator) -> None:
-        self.env, self.scorer = env, scorer
-        self.device = next(scorer.parameters()).device
-        self.lessons: deque[tuple[Tensor, Tensor]] = deque(maxlen=LESSONS_KEPT)
-        self.observations = self._tensor(env.reset())
-        self.teachers = [_Teacher(env, row, rng) for row in range(env.num_envs)]
-
-    def gather(self) -> int:
-        for _ in range(STEPS_A_VISIT):
-            with torch.no_grad():
-                arms = draw(self.scorer(self.observations)).cpu().numpy()
-            observations, _, over, _ = self.env.step(arms)
-            self.observations = self._tensor(observations)
-            samples = self.env.venv.batch_info["sample"].tolist()
-            for teacher, arm, sample, ended in zip(
-                self.teachers, arms.tolist(), samples, over.tolist(), strict=True
-            ):
-                teacher.start() if ended else teacher.observe(arm, sample)
-        scores = self._tensor(np.stack([teacher.scores for teacher in self.teachers]).clip(-1e6))
-        rejected = split_features(self.observations)[1] > 0
-        targets = (scores.masked_fill(rejected, -1e7) / _TEMPERATURE).softmax(1)
-        self.lessons.append((self.observations, targets))
-        return STEPS_A_VISIT * self.env.num_envs
-
-    def _tensor(self, array: Any) -> Tensor:
-        return torch.as_tensor(array, dtype=torch.float32, device=self.device)
+    def _tensor(self, array: Any) -> torch.Tensor:
+        return torch.as_tensor(array, device=self.device)
 
 
 class _Teacher:
-    def __init__(self, env: FeatureEnv, row: int, rng: np.random.Generator) -> None:
-        scenario, ledger = env.scenario, env.venv.envs.ledgers.row(row)
-        view = View(ledger, scenario.assumptions, scenario.fdr, scenario.budget)
-        ranking = Adaptive().build(view, rng)
-        assert isinstance(ranking, Ranking)
-        self.scores = ranking.tournament.scores[scenario.n_arms :]
-        self.start = bind(Ranking.start, ranking, ledger)
-        self.observe = bind(Ranking.observe, ranking, ledger)
-        self.start()
+    def __init__(self, arena: Arena) -> None:
+        self.task, driver = arena.task, arena.seat(Adaptive())
+        self.view, self.snapshots = driver.view, Snapshot.of(driver.view)
+        self.table = np.zeros((self.task.n_arms, len(ARM_INPUTS)), np.float32)
+        self.index = driver.loop.policy.tournament.scores[self.task.n_arms :]
+        state = driver.loop, self.snapshots, self.table, arena.arms, arena.values
+        self._consult = bind(_consult, *state, self.task.batch_size)
+
+    def lesson(self, stop: int) -> tuple[Any, Any, Floats]:
+        """After `stop` of the pupil's pulls: the open arms' inputs, the context, the shares."""
+        asked = stop + self.task.batch_size * self.task.delay
+        batch = np.zeros(min(self.task.batch_size, self.task.budget - asked), np.int64)
+        self._consult(stop, asked, batch)
+        is_open = ~self.view.rejected
+        if batch.size > 1:
+            shares = self.view.pending[is_open] / self.view.pending.sum()
+        else:
+            is_open &= self.index < _LEADER
+            shares = softmax(self.index[is_open] / _TEMPERATURE) if is_open.any() else np.zeros(0)
+        return self.table[is_open], self.snapshots.context[0], shares
+
+
+def _consult(
+    teacher: Any,
+    snapshots: Snapshot,
+    table: Any,
+    arms: Ints,
+    values: Floats,
+    size: int,
+    stop: int,
+    asked: int,
+    batch: Ints,
+) -> None:
+    teacher.restart()
+    for pull in range(stop):
+        teacher.receive(arms[pull], values[pull])
+        if (pull + 1) % size == 0:
+            teacher.ledger.settle()
+    for arm in arms[stop:asked]:
+        teacher.ledger.arms[arm].pending += 1
+    teacher.policy.score_all(teacher.ledger)
+    snapshots.row(0).restart()
+    snapshots.row(0).take(teacher.ledger, batch.size)
+    snapshots.row(0).describe_all(teacher.ledger, table)
+    teacher.ask_batch(batch)

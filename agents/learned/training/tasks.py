@@ -1,4 +1,4 @@
-"""The scenarios that one network is rotated through."""
+"""The scenarios that one network is rotated through. No random task is one of the suite's."""
 
 import math
 from typing import Any
@@ -11,60 +11,89 @@ from bmt_gym.scenarios.attacks import ATTACKS
 
 from ..settings import Training
 
-# Dealt in turn, so that even a few tasks cover them. The lengths share no factor.
-_EPSILONS = (0.1, 0.0, 0.05, 0.1, 0.0, 0.02, 0.2)
-_NOISES = ("normal", "normal", "narrow", "normal", "heavy", "normal", "normal", "binary")
-_SCARCE = (False, False, False, True, False)
+# Dealt in turn, so that even a few tasks cover them. 0 is a pull at a time until all are found.
+_ROUNDS = (0, 2, math.inf, 3, math.inf, 4, 0, 2, math.inf, 6, 3, math.inf, 0, 30, math.inf, 5)
+_EPSILONS = (0.0, 0.0, 0.0, 0.0, 0.02, 0.05, 0.05, 0.1, 0.1, 0.15)
+_NOISES = ("normal",) * 5 + ("narrow", "unequal", "heavy", "skewed", "skewed", "binary")
+_STRUCTURES = ("grouped", "linear", "landscape")
+_AMPLE = 8.0  # times the pulls that a good policy needs
 
 
 def draw_tasks(settings: Training, rng: np.random.Generator) -> list[Scenario]:
     if settings.scenarios:
         loaded = map(load_scenario, settings.scenarios)
         return [each.without_blocks("training").without_control("training") for each in loaded]
-    return [_random_task(number, settings.max_arms, rng) for number in range(settings.tasks)]
+    rounds = np.resize(_ROUNDS, settings.tasks)
+    return [_random_task(count, settings.max_arms, rng) for count in rounds]
 
 
-def _random_task(number: int, max_arms: int, rng: np.random.Generator) -> Scenario:
-    """K, ε and the noise are the task's. Each episode draws its own effects and attack."""
+def _between(rng: np.random.Generator, low: float, high: float) -> float:
+    return math.exp(rng.uniform(math.log(low), math.log(high)))
 
-    def between(low: float, high: float) -> float:
-        return math.exp(rng.uniform(math.log(low), math.log(high)))
 
-    epsilon, noise = _EPSILONS[number % len(_EPSILONS)], _NOISES[number % len(_NOISES)]
-    scarce = _SCARCE[number % len(_SCARCE)]
-    n_arms = max_arms if number == 0 else round(between(max(max_arms / 12, 4), max_arms))
-    fields: dict[str, Any] = {}
-    assumptions = Assumptions(threshold=0.0, sigma=1.0, epsilon=epsilon)
-    if noise == "binary":
-        threshold, epsilon = rng.uniform(0.1, 0.4), epsilon / 4
-        assumptions = Assumptions(threshold=threshold, bounds=(0, 1), epsilon=epsilon)
-        fields = {"noise": "bernoulli", "null_effects": {"low": -threshold / 2, "high": 0.0}}
-    elif noise == "heavy":
-        assumptions = assumptions.replace(moment=1.8)
-        fields = {"noise": {"name": "t", "df": 2.2}, "scales": between(0.1, 0.25)}
-    elif noise == "narrow":
-        fields = {
-            "scales": between(0.2, 0.8),
-            "null_effects": {"low": -between(0.01, 1), "high": 0},
-        }
-    weakest = smallest_effect(assumptions) + assumptions.scale * between(0.12, 0.7)
-    weakest *= 0.6 if noise == "heavy" else 1.0  # narrow noise shows effects below the worst case
-    strongest = min(weakest * between(1.05, 3), 0.6 if noise == "binary" else math.inf)
+def _random_task(rounds: float, max_arms: int, rng: np.random.Generator) -> Scenario:
+    """K, ε, the noise and the budget are the task's. Each trial draws its effects and attack."""
+    n_arms = round(_between(rng, min(8, max_arms), max_arms) ** 0.7 * max_arms**0.3)
+    non_nulls = max(round(n_arms * min(_between(rng, 0.01, 1) ** 2 + 0.03 * rng.random(), 0.85)), 2)
+    assumptions, fields, width = _random_noise(rng)
+    floor, scale = smallest_effect(assumptions), assumptions.scale
+    unit = scale * (width if assumptions.bounds else 1.0)  # the noise that the evidence goes by
+    excess = _between(rng, 0.25, rng.choice([1.0, 1.3, 3.5]))
+    effect = min(floor + unit * excess, 0.35 if assumptions.bounds else math.inf)
+    spread = rng.choice([0.0, 0.0, 0.6]) * (effect - floor)
+    deepest = min(_between(rng, 0.3, 2.5) * effect, assumptions.threshold or math.inf)
+    lows: Any = (0.0, 0.0, 0.0, -deepest * 0.8, {"low": -deepest, "high": 0.0})
+    fdr = _between(rng, 0.002, 0.2) if rng.random() < 0.3 else 0.05  # the bars of far larger K
+    excess = (effect - floor / 2) / unit
+    to_confirm = non_nulls * (math.log(n_arms / non_nulls / fdr) + 2) * 2 / math.log1p(excess**2)
+    needed = to_confirm + 3 * n_arms * max(width * scale / effect, 0.6) ** 2
+    if n_arms >= 100 and rng.random() < 0.12:
+        explained = float(rng.choice([0.0, 0.5, 0.9, 1.0, 1.0]))
+        fields["structure"] = {"name": str(rng.choice(_STRUCTURES)), "explained": explained}
+        needed -= 0.6 * explained * (needed - to_confirm)
+    budget = round(needed * (_between(rng, 0.45, 1.2) * (1 + 2 / rounds) if rounds else _AMPLE))
+    size = max(math.ceil(budget / rounds), 1) if rounds else 1
+    if rounds > 5 and rng.random() < 0.25:
+        fields["delay"] = 1 if size > 1 else math.ceil(budget * _between(rng, 0.01, 0.15))
     fields.update(
         assumptions=assumptions,
         n_arms=n_arms,
-        non_nulls={"low": 1, "high": max(round(n_arms * between(0.04, 0.3)), 2)},
-        effects={"low": min(weakest, strongest), "high": strongest},
-        contamination=_attacks(epsilon, in_range=noise == "binary"),
-        budget=round(n_arms * (between(8, 100) if scarce else between(200, 3000))),
-        fdr=between(0.002, 0.2),  # shows the network the bars of far larger K
-        stop="all-found",
+        non_nulls=non_nulls,
+        effects={"low": effect - spread, "high": effect + spread} if spread else effect,
+        null_effects=lows[rng.integers(len(lows))],
+        contamination=_attacks(assumptions),
+        budget=budget,
+        batch_size=size,
+        fdr=fdr,
+        stop="budget" if rounds else "all-found",
     )
     return Scenario(**fields)
 
 
-def _attacks(epsilon: float, in_range: bool) -> list[dict[str, Any]]:
+def _random_noise(rng: np.random.Generator) -> tuple[Assumptions, dict[str, Any], float]:
+    """The promises, the scenario's fields, and the noise's width as a share of that promised."""
+    epsilon, kind = float(rng.choice(_EPSILONS)), rng.choice(_NOISES)
+    promised = Assumptions(threshold=0.0, sigma=1.0, epsilon=epsilon)
+    if kind == "binary":
+        rate = _between(rng, 0.01, 0.4)
+        promised = Assumptions(threshold=rate, bounds=(0, 1), epsilon=epsilon * rate / 2)
+        return promised, {"noise": "bernoulli"}, math.sqrt(rate * (1 - rate)) / promised.scale
+    if kind == "heavy":
+        df, width = _between(rng, 2.2, 5), _between(rng, 0.5, 1)
+        scales = width * math.sqrt(1 - 2 / df)
+        promised = promised.replace(moment=rng.choice([1.8, 2.0]))
+        return promised, {"noise": {"name": "t", "df": df}, "scales": scales}, width
+    if kind == "skewed":
+        return promised, {"noise": {"name": "pearson3", "skew": rng.uniform(-3, 4)}}, 1.0
+    if kind == "unequal":
+        return promised, {"scales": {"low": _between(rng, 0.1, 0.5), "high": 1.0}}, 0.7
+    width = _between(rng, 0.15, 0.8) if kind == "narrow" else 1.0
+    return promised, {"scales": width}, width
+
+
+def _attacks(assumptions: Assumptions) -> list[dict[str, Any]]:
     """Outliers that help, that hurt and that never come, so that none can be relied on."""
-    attacks = [{}, *({"rate": epsilon, "attack": name} for name in ATTACKS)]
-    blind = [{"rate": epsilon, "outliers": outliers} for outliers in (1000.0, -1000.0)]
-    return attacks if in_range else attacks + blind
+    rate = assumptions.epsilon
+    attacks = [{}, *({"rate": rate, "attack": name} for name in ATTACKS)]
+    blind = [{"rate": rate, "outliers": outliers} for outliers in (1000.0, 1000.0, -1000.0)]
+    return [{}] if not rate else attacks if assumptions.bounds else attacks + blind

@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -67,16 +68,39 @@ def test_extreme_values_and_a_lone_rejected_arm_do_no_harm(choice):
 def test_sampling_follows_the_softmax():
     """A network that reads only the wild flag keeps its scores, so the draws are independent."""
     layers = Learned().weights.layers
-    layers = layers._replace(output=0 * layers.output, direct=np.eye(8)[4])
+    layers = layers._replace(output=0 * layers.output, direct=np.eye(13)[4])
     policy = Learned(Learned().weights._replace(layers=layers, choice="sample"))
     agent = EBHAgent(policy, 4, PAPER, seed=0)
     agent.tell([0, 3], [100.0, -100.0])
     chances = np.exp(policy.scores(agent.view))
     assert chances == pytest.approx(np.exp([1, 0, 0, -1]))
-    arms = agent.ask(20_000)
+    arms = np.array([agent.ask() for _ in range(20_000)])
     pairs = np.bincount(4 * arms[::2] + arms[1::2])
     expected = np.outer(chances, chances).ravel()
     assert stats.chisquare(pairs, pairs.sum() * expected / expected.sum()).pvalue > 0.001
+
+
+def test_a_batch_is_shared_in_proportion_to_the_softmax():
+    layers = Learned().weights.layers
+    layers = layers._replace(output=0 * layers.output, direct=np.eye(13)[4])
+    agent = EBHAgent(Learned(Learned().weights._replace(layers=layers)), 3, PAPER)
+    agent.tell(2, -100.0)
+    shares = np.exp([0, 0, -1]) / np.exp([0, 0, -1]).sum()
+    assert np.bincount(agent.ask(1000)) == pytest.approx(1000 * shares, abs=1)
+
+
+def test_the_shipped_allocator_plans_rounds():
+    learned, adaptive = compare("two-rounds", ["learned", "adaptive"], trials=100).summaries
+    assert learned.tpr > 0.9 * adaptive.tpr
+
+
+@pytest.mark.parametrize("batch_size", [1, 50])
+def test_the_released_weights_play_as_well_as_they_did(batch_size):
+    old = Learned(Path(__file__).parents[2] / "released" / "shipped.npz")
+    assert old.weights.version == 1
+    result = compare("paper", [old, "e-process"], trials=1000, batch_size=batch_size)
+    learned, e_process = (summary.pulls_to_target for summary in result.summaries)
+    assert learned <= e_process
 
 
 def test_it_does_not_load_torch():

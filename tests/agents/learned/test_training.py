@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,34 +12,29 @@ import torch
 from bmt_agents import Learned
 from bmt_agents.learned import Training
 from bmt_agents.learned.cli import app
+from bmt_agents.learned.network import Scorer
 from bmt_agents.learned.training import train
 from bmt_agents.learned.training.evaluation import mean_wait
-from bmt_agents.learned.training.network import Scorer
 from bmt_agents.learned.training.tasks import draw_tasks
 from bmt_gym import compare
+
+RELEASED = Path(__file__).parents[2] / "released" / "shipped.npz"
 
 
 @pytest.fixture
 def tiny(tmp_path):
     path = tmp_path / "tiny.toml"
     path.write_text('base = "paper"\nn_arms = 10\nnon_nulls = 1\neffects = 1.5\nbudget = 600')
-    return Training(scenarios=[str(path)], evaluate_on=str(path), evaluations=1, trials=20)
+    return Training(scenarios=[str(path)], evaluate_on=str(path), evaluations=1, trials=20, envs=64)
 
 
 def interrupt(point):
     raise KeyboardInterrupt
 
 
-@pytest.mark.parametrize(
-    "stage",
-    [
-        {"rounds": 25},
-        {"rounds": 0, "imitation_rounds": 150},
-        {"rounds": 0, "evolution_rounds": 150},
-    ],
-)
+@pytest.mark.parametrize("stage", [{"rounds": 40}, {"rounds": 0, "imitation_rounds": 4}])
 def test_training_improves_a_random_network(tiny, tmp_path, stage):
-    trained = train(tiny.replace(**stage, learning_rate=0.01), tmp_path / "run")
+    trained = train(tiny.replace(**stage), tmp_path / "run")
     torch.manual_seed(tiny.seed)
     untrained = Learned(Scorer(tiny.width).export("sample"))
     before, after, uniform = (
@@ -47,6 +43,24 @@ def test_training_improves_a_random_network(tiny, tmp_path, stage):
     )
     assert after < 0.5 * min(before, uniform)
     assert list(trained.comparison.methods) == ["uniform", "adaptive", "learned"]
+
+
+@pytest.mark.parametrize("stage", [{"rounds": 40}, {"rounds": 0, "imitation_rounds": 3}])
+def test_it_learns_to_share_out_rounds(tmp_path, stage):
+    task = tmp_path / "task.toml"
+    task.write_text(
+        'base = "two-rounds"\nn_arms = 30\nnon_nulls = 2\nbudget = 260\nbatch_size = 130'
+    )
+    settings = Training(scenarios=[str(task)], envs=32, evaluations=1, trials=40, **stage)
+    uniform, adaptive, learned = train(settings, tmp_path / "run").comparison.summaries
+    assert learned.tpr > uniform.tpr + 0.7 * (adaptive.tpr - uniform.tpr) > uniform.tpr + 0.2
+
+
+def test_it_can_begin_from_weights_of_either_version(tiny, tmp_path):
+    for name, start in {"old": str(RELEASED), "new": "shipped"}.items():
+        trained = train(tiny.replace(start=start, rounds=1, envs=2), tmp_path / name)
+        assert trained.curve[0].mean_wait < 0.5 * mean_wait(trained.comparison, "uniform")
+        assert Learned(trained.weights).weights.version == 2
 
 
 def test_an_interrupted_run_resumes_from_its_checkpoint(tiny, tmp_path):
@@ -59,7 +73,7 @@ def test_an_interrupted_run_resumes_from_its_checkpoint(tiny, tmp_path):
     new_points = []
     resumed = train(settings, out, on_checkpoint=new_points.append)
     whole = train(settings, tmp_path / "whole")
-    assert [(point.round, point.stage) for point in new_points] == [(5, "ppo")]
+    assert [(point.round, point.stage) for point in new_points] == [(5, "reinforcement")]
     assert resumed.curve == whole.curve
     ours, theirs = (Learned(run.weights).weights.layers for run in (resumed, whole))
     assert all(map(np.array_equal, ours, theirs))
@@ -75,7 +89,8 @@ def test_a_stop_within_a_stage_loses_only_the_rounds_since_the_checkpoint(tiny, 
         train(settings, out)
     (out / "checkpoint.pt").write_bytes(whole)
     curve = train(settings, out).curve
-    assert [(point.round, point.pulls) for point in curve] == [(n, n * 2048) for n in (0, 3, 5)]
+    assert [point.round for point in curve] == [0, 3, 5]
+    assert 0 == curve[0].pulls < curve[1].pulls < curve[2].pulls
 
 
 def test_the_command_writes_a_run_and_never_overwrites_it(tiny, tmp_path):
@@ -83,14 +98,14 @@ def test_the_command_writes_a_run_and_never_overwrites_it(tiny, tmp_path):
     out, file = tmp_path / "run", tmp_path / "settings.toml"
     file.write_text(f"evaluate_on = '{tiny.evaluate_on}'\ntrials = 10\nrounds = 7")
     arguments = ["--out", out, "--settings", file, "--rounds", 1, "--scenario", tiny.evaluate_on]
-    arguments = [*map(str, arguments), "--set", "reward.shaping=0.5", "--tensorboard"]
+    arguments = [*map(str, arguments), "--set", "nudge=0.5", "--tensorboard"]
     result = CliRunner().invoke(app, arguments, catch_exceptions=False)
     assert "in 50 fresh trials" in result.stdout
     assert {"weights.npz", "curve.png", "curve.csv"} < {path.name for path in out.iterdir()}
-    assert b"pulls_to_target/sample" in next((out / "tensorboard").iterdir()).read_bytes()
+    assert b"mean_wait" in next((out / "tensorboard").iterdir()).read_bytes()
     saved = json.loads((out / "settings.json").read_text())
     assert saved["rounds"] == 1
-    assert saved["reward"] == Training().reward.replace(shaping=0.5).model_dump()
+    assert saved["nudge"] == 0.5
     with pytest.raises(ValueError, match="already holds finished weights"):
         CliRunner().invoke(app, arguments, catch_exceptions=False)
     with pytest.raises(ValueError, match="holds other files"):
@@ -107,7 +122,8 @@ def test_the_command_writes_a_run_and_never_overwrites_it(tiny, tmp_path):
         ("--set evaluate_on=papr", "did you mean 'paper'"),
         ("--device abacus", "cannot use the device 'abacus'"),
         ("--device cuda:99", "cannot use the device 'cuda:99'"),
-        ("--set envs=1000000 --set steps=1000000", "GB of memory"),
+        ("--set envs=1000000 --set width=512", "GB of memory"),
+        ("--start none.npz", "there is no weights file"),
     ],
 )
 def test_bad_settings_are_named_before_anything_is_written(tmp_path, arguments, message):
@@ -120,9 +136,10 @@ def test_bad_settings_are_named_before_anything_is_written(tmp_path, arguments, 
 @pytest.mark.parametrize("seed", range(3))
 def test_tasks_vary_in_size_and_corruption(seed):
     tasks = draw_tasks(Training(tasks=60, max_arms=70), np.random.default_rng(seed))
-    assert min(task.n_arms for task in tasks) < 20 < max(task.n_arms for task in tasks) == 70
-    assert {0.0, 0.1, 0.2} < {task.assumptions.epsilon for task in tasks}
-    for task in tasks:
+    assert min(task.n_arms for task in tasks) < 25 < 50 < max(task.n_arms for task in tasks) <= 70
+    assert {0.0, 0.05, 0.1} < {task.assumptions.epsilon for task in tasks}
+    assert {2, 3, 4} < {-(-task.budget // task.batch_size) for task in tasks}
+    for task in (task for task in tasks if task.assumptions.epsilon):
         assert {None, "suppress", "mimic"} < {kind.attack for kind in task.contaminations}
 
 
@@ -134,8 +151,8 @@ def test_a_task_is_evaluated_on_itself_even_if_the_target_is_out_of_reach(tmp_pa
     assert trained.weights == tmp_path / "run" / "weights.npz"
     assert trained.comparison.scenario.n_arms == 6
     for point in trained.curve:
-        assert point.argmax is None
-        assert 1 < point.argmax_wait <= 25
+        assert point.pulls_to_target is None
+        assert 1 < point.mean_wait <= 25
     found = trained.comparison.rejections.query("method == 'adaptive' and truth")
     expected = (found["pull"].sum() + 25 * (300 - len(found))) / 300
     assert mean_wait(trained.comparison, "adaptive") == pytest.approx(expected)

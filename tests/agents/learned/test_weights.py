@@ -18,14 +18,14 @@ def test_a_saved_file_loads_the_same(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "format_version 2, and this version of bmt-gym needs 1"),
+        ({"format_version": 3}, "format_version 3, and this version of bmt-gym needs 2"),
         ({"arm_features": ["mean"]}, r"arm_features \['mean'\]"),
         ({"context_features": None}, "context_features is not a file in the archive"),
         ({"choice": "best"}, "'argmax' or 'sample', not 'best'"),
         ({"hidden": np.zeros((3, 3))}, "hidden must be"),
         ({"output": np.zeros(0)}, "width must be from 1"),
-        ({"direct": np.full(8, np.nan)}, "direct holds NaN"),
-        ({"direct": np.full(8, "a")}, "direct must be"),
+        ({"direct": np.full(13, np.nan)}, "direct holds NaN"),
+        ({"direct": np.full(13, "a")}, "direct must be"),
         ({"direct": np.array([print], object)}, "not an .npz of our arrays"),
         ({"direct": np.zeros(10**6)}, "unpacks to more than"),
     ],

@@ -1,0 +1,40 @@
+"""The scorer in torch. It depends on neither the number nor the order of the arms."""
+
+import torch
+from torch import Tensor, nn
+
+from .weights import Choice, Layers, Weights, layer_shapes
+
+# A good policy is sharp, and small weights would take long to make it so.
+GAINS = dict.fromkeys(Layers._fields, 1.0) | {"output": 3.0, "direct": 3.0}
+
+
+class Scorer(nn.Module):
+    """The trainable twin of `Layers`."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.layers = nn.ParameterDict()
+        for name, shape in layer_shapes(width).items():
+            spread = shape[0] ** -0.5 if len(shape) == 2 else 0.01
+            self.layers[name] = nn.Parameter(spread * torch.randn(shape))
+
+    @classmethod
+    def of(cls, weights: Weights) -> "Scorer":
+        """Inputs that older weights never read start with no say."""
+        scorer = cls(weights.layers.output.size)
+        for name, layer in weights.layers._asdict().items():
+            scorer.layers[name].data.zero_()[: len(layer)] = torch.as_tensor(layer) / GAINS[name]
+        return scorer
+
+    def forward(self, arms: Tensor, context: Tensor) -> Tensor:
+        """A score for each of a batch's arms."""
+        arms, layers = arms.contiguous(), self.layers
+        shared = context @ layers["context"] + layers["first_bias"]
+        first = (arms @ layers["arm"] + shared[:, None]).relu_()
+        second = (first @ layers["hidden"] + layers["second_bias"]).relu_()
+        return GAINS["output"] * (second @ layers["output"] + arms @ layers["direct"])
+
+    def export(self, choice: Choice = "argmax") -> Weights:
+        arrays = {name: GAINS[name] * self.layers[name].detach().cpu().numpy() for name in GAINS}
+        return Weights(Layers(**arrays), choice).checked()

@@ -1,0 +1,43 @@
+"""What features and groups say of each arm, kept where a `Snapshot` can read it."""
+
+from importlib.metadata import entry_points
+from typing import Any
+
+import numpy as np
+
+from ..jit.state import Stateful
+from .ledger import Ledger
+from .side import Side
+
+_FRESH_STEPS = 6  # of the fit, after so many new pulls that the last one is a poor start
+
+
+class Priors(Stateful):
+    """Fits a model for each trial. The agents supply it, as they do policies, by an entry point.
+
+    Attributes:
+        table: By trial and arm, the log odds of an effect less the usual, and the doubt in them.
+            It has no arms if there is no side information.
+    """
+
+    def __init__(self, ledgers: Ledger, sides: Side, wild: float) -> None:
+        """`ledgers` and `sides` have a trial axis, or neither has."""
+        self.ledgers, self.sides, self.wild = ledgers, sides, wild
+        n_arms = 0 if sides.is_empty else ledgers.arms.shape[-1]
+        self.table = np.zeros((ledgers.tally.size, n_arms, 2), np.float32)
+        self._kind: Any = n_arms and entry_points(group="bmt_gym.priors")["features"].load()
+        self._models: dict[int, Any] = {}
+
+    def __call__(self, row: int, noise: float, new_pulls: int) -> None:
+        """Refit one trial's. A negative number of `new_pulls` begins a new trial."""
+        index = row if self.ledgers.arms.ndim > 1 else ...
+        if new_pulls < 0:
+            self._models[row] = self._kind(self.sides.take(index))
+        arms = self.ledgers.arms[index]
+        counts = arms["pulls"] * (np.abs(arms["location"]) <= self.wild).astype(float)
+        pulls = counts.sum()
+        is_old = pulls and not 0 <= new_pulls < max(pulls / 3, counts.size / 8)
+        steps = _FRESH_STEPS if is_old else 1
+        self.table[row].T[:] = self._models[row].fit(
+            arms["location"] * counts / noise, counts, steps
+        )

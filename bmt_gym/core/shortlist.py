@@ -1,0 +1,128 @@
+"""A few candidate arms and a summary of the run: an observation of the same size for any K."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..checks import check_whole
+from ..jit import Bools, Ints, struct
+from ..jit.top import EMPTY, Top
+from .inputs import PER_CONTEXT, PER_SLOT, Snapshot
+from .ledger import Ledger
+
+MAX_SLOTS = 1024
+
+
+@struct
+class Shortlist(NamedTuple):
+    """Three quarters of the slots hold the open arms with most evidence, most first. The others
+    hold the least measured of the rest. No arm is listed twice, and spare slots are empty. Any
+    prior log odds from side information are added to the evidence.
+
+    A pull costs O(slots + log K), and the snapshot adds O(1) on average.
+
+    `allocate` gives the arrays a leading trial axis; the other methods act on one `row`.
+    """
+
+    candidates: Ints  # the arm that each slot of the observation shows, or `EMPTY`
+    leaders: Top
+    explorers: Top
+    snapshot: Snapshot
+    dropped: Ints  # how many of the rejected arms have left the lists
+
+    @classmethod
+    def allocate(cls, slots: int, n_arms: int, snapshot: Snapshot) -> "Shortlist":
+        rows = len(snapshot.state)
+        slots = check_whole("shortlist", slots, 2, MAX_SLOTS)
+        explorers = max(slots // 4, 1)
+        return cls(
+            np.zeros((rows, slots), np.int64),
+            Top.allocate(rows, slots - explorers, n_arms),
+            Top.allocate(rows, explorers, n_arms),
+            snapshot,
+            np.zeros((rows, 1), np.int64),
+        )
+
+    def row(self, row: int) -> "Shortlist":
+        lists = self.leaders.row(row), self.explorers.row(row)
+        return Shortlist(self.candidates[row], *lists, self.snapshot.row(row), self.dropped[row])
+
+    def masks(self) -> Bools:
+        """For every row, the slots that are filled, or all if none is."""
+        filled = self.candidates != EMPTY
+        return filled | ~filled[:, :1]
+
+    def arm(self, slot: int) -> int:
+        """An empty slot stands for the first, and that for arm 0 once every arm is rejected."""
+        arm = self.candidates[slot]
+        return int(arm if arm != EMPTY else max(self.candidates[0], 0))
+
+    def start(self, ledger: Ledger, flat: Any) -> None:
+        self.snapshot.restart()
+        self.snapshot.take(ledger, 1)
+        self.fill(ledger)
+        self.write_all(ledger, flat)
+
+    def fill(self, ledger: Ledger) -> None:
+        for arm in range(ledger.arms.size):
+            self.leaders.rest.enter(arm, self.lead(ledger, arm))
+            self.explorers.rest.enter(arm, self.neglect(ledger, arm))
+        self.leaders.fill()
+        for arm in self.leaders.arms:
+            if arm != EMPTY:
+                self.explorers.rest.enter(arm, -math.inf)
+        self.explorers.fill()
+        self.dropped[0] = ledger.tally[0].n_rejected
+
+    def update(self, ledger: Ledger, flat: Any, arm: int) -> None:
+        """Bring `flat` up to date, after `arm` was asked for or told."""
+        self.file(ledger, arm)
+        while self.dropped[0] < ledger.tally[0].n_rejected:
+            self.file(ledger, np.int64(ledger.order[self.dropped[0]]))
+            self.dropped[0] += 1
+        if self.snapshot.is_stale(ledger):
+            self.snapshot.take(ledger, 1)
+            if self.snapshot.priors.size:
+                self.fill(ledger)
+            self.write_all(ledger, flat)
+            return
+        for slot in range(self.candidates.size):
+            listed = self.listed(slot)
+            if listed == arm or listed != self.candidates[slot]:
+                self.write(ledger, flat, slot)
+
+    def lead(self, ledger: Ledger, arm: int) -> float:
+        entry = ledger.arms[arm]
+        return -math.inf if entry.rejected else max(entry.log_e, -1e300) + self.snapshot.prior(arm)
+
+    def neglect(self, ledger: Ledger, arm: int) -> float:
+        entry = ledger.arms[arm]
+        return -math.inf if entry.rejected else -float(entry.pulls + entry.pending)
+
+    def file(self, ledger: Ledger, arm: Any) -> None:
+        displaced = self.leaders.rescore(arm, self.lead(ledger, arm))
+        for moved in (arm, displaced):
+            if moved != EMPTY:
+                leads = self.leaders.find(moved) != EMPTY
+                self.explorers.rescore(moved, -math.inf if leads else self.neglect(ledger, moved))
+
+    def listed(self, slot: int) -> int:
+        leaders = self.leaders.arms
+        return leaders[slot] if slot < leaders.size else self.explorers.arms[slot - leaders.size]
+
+    def write_all(self, ledger: Ledger, flat: Any) -> None:
+        for slot in range(self.candidates.size):
+            self.write(ledger, flat, slot)
+        for place in range(PER_CONTEXT):
+            flat[place - PER_CONTEXT] = self.snapshot.context[place]
+
+    def write(self, ledger: Ledger, flat: Any, slot: int) -> None:
+        self.candidates[slot] = arm = self.listed(slot)
+        inputs = flat[PER_SLOT * slot :]
+        if arm == EMPTY:
+            for place in range(PER_SLOT):
+                inputs[place] = 0.0
+        else:
+            self.snapshot.describe(ledger, arm, inputs)
+            inputs[PER_SLOT - 1] = 1.0

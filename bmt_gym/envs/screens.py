@@ -1,0 +1,137 @@
+"""What episodes show, and what an action means: every arm, or a shortlist.
+
+A screen has a row for each episode. Compiled code calls `start`, `update`, `arm` and `expect`.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from ..core.inputs import LIMIT, PER_SLOT, Snapshot, inputs_size
+from ..core.ledger import Ledger
+from ..core.observation import (
+    PER_ARM,
+    PER_RUN,
+    REMAINING,
+    Flat,
+    best_unrejected,
+    observation_bounds,
+    observation_size,
+    side_entries,
+    write_all,
+    write_arm,
+    write_standing,
+)
+from ..core.shortlist import Shortlist
+from ..core.side import Side
+from ..jit import Bools, Floats, Ints, struct
+from ..jit.intrinsics import prefetch
+from ..scenarios import Scenario
+
+
+def inputs_space(slots: int) -> Any:
+    return spaces.Box(-LIMIT, LIMIT, (inputs_size(slots),), np.float32)
+
+
+def count_slots(observations: Any, actions: Any) -> int:
+    """The number of candidates or bins that these spaces are for, or 0 if they are for neither."""
+    slots = int(np.prod(actions.shape or getattr(actions, "n", 0)))
+    return slots if observations == inputs_space(slots) else 0
+
+
+@struct
+class EveryArm(NamedTuple):
+    observations: Flat
+    rejected: Bools
+    best: Floats  # the largest log e-value of an unrejected arm
+    budget: int
+    epsilon: float
+    side_width: int
+
+    @classmethod
+    def of(cls, rows: int, scenario: Scenario) -> "EveryArm":
+        width = sum(scenario.side_widths)
+        return cls(
+            np.zeros((rows, observation_size(scenario.n_arms, width)), np.float32),
+            np.zeros((rows, scenario.n_arms), np.bool_),
+            np.zeros(rows),
+            scenario.budget,
+            scenario.assumptions.epsilon,
+            width,
+        )
+
+    def spaces(self, n_arms: int) -> tuple[Any, Any]:
+        bounds = observation_bounds(n_arms, self.budget, self.side_width)
+        return spaces.Box(*bounds, dtype=np.float32), spaces.Discrete(n_arms)
+
+    def info(self) -> tuple[str, Any]:
+        return "rejected", self.rejected
+
+    def masks(self) -> Bools:
+        return ~self.rejected | self.rejected.all(axis=1, keepdims=True)
+
+    def show_side(self, rows: Ints, sides: Side) -> None:
+        self.observations[rows, PER_ARM * self.rejected.shape[1] : -PER_RUN] = side_entries(sides)
+
+    def start(self, row: int, ledger: Ledger) -> None:
+        remaining = self.budget - ledger.tally[0].pulls
+        self.best[row] = write_all(ledger, self.observations[row], remaining, self.epsilon)
+        for arm in range(ledger.arms.size):
+            self.rejected[row, arm] = ledger.arms[arm].rejected
+
+    def update(self, row: int, ledger: Ledger, arm: int, old_log_e: float, found: Any) -> None:
+        entry, flat = ledger.arms[arm], self.observations[row]
+        write_arm(ledger, flat, arm)
+        for new in found:
+            write_arm(ledger, flat, new)
+            self.rejected[row, new] = True
+        if found.size or (not entry.rejected and max(old_log_e, entry.log_e) >= self.best[row]):
+            leads = not found.size and entry.log_e >= old_log_e
+            self.best[row] = entry.log_e if leads else best_unrejected(ledger)
+            write_standing(ledger, flat, self.best[row])
+        flat[REMAINING] = self.budget - ledger.tally[0].pulls
+
+    def arm(self, row: int, action: int) -> int:
+        return action
+
+    def expect(self, row: int, action: int) -> None:
+        prefetch(self.observations[row, PER_ARM * action :], 1)
+        prefetch(self.observations[row, -2:], 1)
+
+
+@struct
+class Candidates(NamedTuple):
+    observations: Flat
+    shortlists: Shortlist
+
+    @classmethod
+    def of(cls, ledgers: Ledger, sides: Side, scenario: Scenario, slots: int) -> "Candidates":
+        snapshots = Snapshot.allocate(ledgers, sides, scenario.assumptions.epsilon, scenario.budget)
+        shortlists = Shortlist.allocate(slots, scenario.n_arms, snapshots)
+        return cls(np.zeros((len(ledgers.arms), inputs_size(slots)), np.float32), shortlists)
+
+    def spaces(self, n_arms: int) -> tuple[Any, Any]:
+        slots = self.shortlists.candidates.shape[1]
+        return inputs_space(slots), spaces.Discrete(slots)
+
+    def info(self) -> tuple[str, Any]:
+        return "candidates", self.shortlists.candidates
+
+    def masks(self) -> Bools:
+        return self.shortlists.masks()
+
+    def show_side(self, rows: Ints, sides: Side) -> None:
+        pass
+
+    def start(self, row: int, ledger: Ledger) -> None:
+        self.shortlists.row(row).start(ledger, self.observations[row])
+
+    def update(self, row: int, ledger: Ledger, arm: int, old_log_e: float, found: Any) -> None:
+        self.shortlists.row(row).update(ledger, self.observations[row], arm)
+
+    def arm(self, row: int, action: int) -> int:
+        return self.shortlists.row(row).arm(action)
+
+    def expect(self, row: int, action: int) -> None:
+        prefetch(self.observations[row, PER_SLOT * action :], 2)
