@@ -9,9 +9,9 @@ are compared on tasks that the search never saw.
 """
 
 import argparse
-import importlib
 import multiprocessing
 import os
+import pkgutil
 import tempfile
 from typing import NamedTuple
 
@@ -19,6 +19,8 @@ import numpy as np
 from tune_tasks import random_task
 
 import bmt_gym
+from bmt_agents.policies import likeliest
+from bmt_agents.policies.likeliest import Tuning
 
 
 class Group(NamedTuple):
@@ -59,6 +61,7 @@ GROUPS = {
         one_pull=0.7,
         compiled=True,
     ),
+    "tight": Group("adaptive", {"likeliest.TUNED": " ".join(Tuning._fields)}, one_pull=1.0),
     "halving": Group(
         "halving",
         {"halving": "_STAGES _LAST_SHARE _BEND _FEWEST _EVIDENCE_WEIGHT _FIRST_PULLS"},
@@ -72,14 +75,17 @@ _NUDGE = 0.35  # of a constant's logarithm
 
 
 def module(home: str):
-    return importlib.import_module(f"bmt_agents.policies.{home}")
+    return pkgutil.resolve_name(f"bmt_agents.policies.{home}")
 
 
 def play(group_name: str, values: np.ndarray, seeds: range, trials: int) -> np.ndarray:
     """The score on the task of each seed: its TPR or, with no end in sight, how soon it is over."""
     group, scores = GROUPS[group_name], []
-    for (home, name), value in zip(group.names(), values, strict=True):
-        setattr(module(home), name, float(value))
+    if group_name == "tight":
+        likeliest.TUNED = Tuning(*map(float, values))
+    else:
+        for (home, name), value in zip(group.names(), values, strict=True):
+            setattr(module(home), name, float(value))
     for seed in seeds:
         rng = np.random.default_rng(seed)
         task = random_task(rng, rng.random() < group.one_pull)
@@ -87,6 +93,12 @@ def play(group_name: str, values: np.ndarray, seeds: range, trials: int) -> np.n
             ample = task.replace(budget=20 * task.batch_size, stop="all-found")
             played = bmt_gym.compare(ample, group.policy, trials=trials, seed=seed).trials
             scores.append(-np.log(played["pulls"]).mean())
+        elif group_name == "tight":  # a late discovery counts for a little less
+            task = task.replace(delay=task.budget // 8) if rng.random() < 0.1 else task
+            more = int(np.clip(20_000 // task.budget, trials, 40))
+            played, found = bmt_gym.compare(task, group.policy, trials=more, seed=seed)
+            worth = found["truth"] * (1 - 0.15 * found["pull"] / task.budget)
+            scores.append(worth.sum() / played["non_nulls"].sum())
         else:
             method = group.policy + ("/auto/closed-e-bh" if rng.random() < 0.25 else "")
             scores.append(bmt_gym.compare(task, method, trials=trials, seed=seed).summaries[0].tpr)

@@ -14,6 +14,7 @@ _NOISES = (  # each with the scale that gives it unit variance
     ({"name": "t", "df": 4}, 0.707),
     ({"name": "lognorm", "s": 0.7}, 0.984),
     ({"name": "laplace"}, 0.707),
+    ({"name": "pearson3", "skew": -1.2}, 1.0),
 )
 
 
@@ -26,7 +27,7 @@ def random_task(rng: np.random.Generator, one_pull: bool = False) -> Scenario:
     n_arms = round(log_uniform(15, 700))
     non_nulls = max(round(n_arms * log_uniform(0.01, 0.7)), 2)
     epsilon = float(rng.choice([0, 0, 0.03, 0.08]))
-    effect = log_uniform(0.3, 1.5) + 4 * epsilon  # in promised sigmas
+    effect = log_uniform(0.3, 2.5 if one_pull else 1.5) + 4 * epsilon  # in promised sigmas
     width = float(rng.choice([1, 1, 1, 0.7, 0.4]))
     noise, scale = _NOISES[rng.integers(len(_NOISES))]
     scale *= width
@@ -40,7 +41,7 @@ def random_task(rng: np.random.Generator, one_pull: bool = False) -> Scenario:
         attack = _ATTACKS[rng.integers(len(_ATTACKS))]
         fields["contamination"] = {"rate": epsilon * rng.choice([1, 1, 0.3]), "attack": attack}
     elif rng.random() < 0.25:
-        rate, effect, width = log_uniform(0.02, 0.4), effect / 2, 1.0
+        rate, effect, width = log_uniform(0.02, 0.4), min(effect / 2, 0.75), 1.0
         unit = math.sqrt(rate * (1 - rate))
         promises = {"threshold": rate, "bounds": (0, 1), "epsilon": 0}
         fields, deepest = {"noise": "bernoulli", "assumptions": promises}, 0.8 * rate / unit
@@ -51,7 +52,11 @@ def random_task(rng: np.random.Generator, one_pull: bool = False) -> Scenario:
     to_search = 3 * n_arms * max(width / effect, 0.6) ** 2
     rounds = rng.choice([2, 2, 3, 3, 4, 5, 6, 9])
     waste = 1 if one_pull else 1 + 1 / rounds
-    budget = round(log_uniform(0.7, 1.7) * waste * (to_confirm + to_search))
+    budget = round(
+        (log_uniform(0.4, 1.7) if one_pull else log_uniform(0.7, 1.7))
+        * waste
+        * (to_confirm + to_search)
+    )
     return Scenario(
         n_arms=n_arms,
         non_nulls=non_nulls,

@@ -1,4 +1,4 @@
-"""The index by which `adaptive` chooses one pull at a time."""
+"""The index by which `adaptive` chooses one pull at a time when its budget is ample."""
 
 import math
 from typing import NamedTuple
@@ -31,6 +31,21 @@ _CLOCK = records(next_refresh=np.int64, patience=np.float64, evidence_weight=np.
 def largest_effect(total: float, count: float, patience: float) -> float:
     """The largest θ for which θ·total − count·θ²/2 is at least −patience."""
     return (total + math.sqrt(total * total + 2 * patience * count)) / count
+
+
+@kernel
+def overbooking(ledger: Ledger, arm: int, effect: float, reach: float) -> float:
+    """By what share an arm's outstanding pulls exceed those that should get it rejected."""
+    entry = ledger.arms[arm]
+    growth = min(max(effect * effect / 4, entry.log_e / (entry.pulls + 1)), 1.0)
+    needed = reach * max(ledger.next_bar() - entry.log_e, 0.5)
+    return max(entry.pending * growth / needed - 1, 0.0)
+
+
+@kernel
+def refresh_time(pulls: int, budget: float, n_arms: int) -> int:
+    """A refresh scores every arm again, so refreshes are at least K/8 pulls apart."""
+    return pulls + int(max(min(pulls / 2, budget / 16), n_arms / 8, 8.0))
 
 
 @struct
@@ -85,8 +100,7 @@ class LargestEffect(NamedTuple):
         clock.patience = haste * (_ROBUST_PATIENCE if self.sums.epsilon > 0 else _PATIENCE)
         lateness = spent * (_LATE_WEIGHT + _SCARCE_LATE_WEIGHT * scarcity**2)
         clock.evidence_weight = scarcity**2 + lateness
-        # A refresh scores every arm again, so refreshes are at least K/8 pulls apart.
-        clock.next_refresh = pulls + int(max(min(pulls / 2, budget / 16), n_arms / 8, 8.0))
+        clock.next_refresh = refresh_time(pulls, budget, n_arms)
 
     def lead(self, ledger: Ledger, arm: int) -> float:
         return lead(ledger, arm, self.sums.pool[0].noise if self.sums.clips else math.inf)
@@ -106,15 +120,8 @@ class LargestEffect(NamedTuple):
         overshoot = _OVERSHOOT * min(count, 1.0)
         if entry.pending:
             effect = max(total, 0.0) / (count + 1)
-            excess = self.overbooking(ledger, arm, effect * self.sums.pool[0].noise)
+            excess = overbooking(ledger, arm, effect * self.sums.pool[0].noise, _BATCH_REACH)
             bonus -= excess + clock.evidence_weight * (excess + _PENDING_LOSS * entry.pending)
             total += _PENDING_HOPE * effect * entry.pending
             count += entry.pending
         return total - overshoot, count + _PRIOR_PULLS, bonus
-
-    def overbooking(self, ledger: Ledger, arm: int, effect: float) -> float:
-        """By what share an arm's outstanding pulls exceed those that should get it rejected."""
-        entry = ledger.arms[arm]
-        growth = min(max(effect * effect / 4, entry.log_e / (entry.pulls + 1)), 1.0)
-        needed = _BATCH_REACH * max(ledger.next_bar() - entry.log_e, 0.5)
-        return max(entry.pending * growth / needed - 1, 0.0)
