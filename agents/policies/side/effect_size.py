@@ -23,7 +23,10 @@ class EffectSize(Stateful):
     def log_ratios(self, totals: Floats, counts: Floats) -> Floats:
         """For an effect against none. `totals` are sums of `counts` samples, in sigmas."""
         logs = np.zeros(totals.size)
-        bind(_log_ratios, totals, counts, logs)(self.usual, self.tuning.effect_spread)
+        totals, counts = np.ascontiguousarray(totals, float), np.ascontiguousarray(counts, float)
+        if totals.shape != counts.shape:
+            raise ValueError(f"{totals.size:,} totals need as many counts, not {counts.size:,}")
+        bind(_log_ratios)(totals, counts, logs, self.usual, self.tuning.effect_spread)
         return logs
 
     def learn(self, totals: Floats, counts: Floats, chances: Floats) -> None:

@@ -101,5 +101,7 @@ class _Refit(Stateful):
         log_ratios = self.size.log_ratios(totals, counts)
         forecast = self.model.update(log_ratios)
         self.size.learn(totals, counts, forecast.chances(log_ratios))
-        self.priors[:] = tuning.trust * forecast.log_odds + tuning.optimism * forecast.doubt
+        mild = forecast.log_odds.clip(-tuning.hunch, tuning.hunch)
+        firm = tuning.trust * (forecast.log_odds - mild)
+        self.priors[:] = mild + firm + tuning.optimism * forecast.doubt
         self.effect[0] = tuning.caution * self.size.usual

@@ -22,7 +22,7 @@ _SURE = 16.0  # nats; a larger log likelihood ratio says no more
 HIT = 5.0  # nats, above which an arm's features are studied as an effect's
 _USUAL_LOG_ODDS, _USUAL_VARIANCE = -3.0, 3.0
 # These save time. An account with little trust is updated less often, and columns are not screened
-# if they are few and a slope in them all has most of the trust.
+# if they are few and a slope in them all is the most trusted.
 _FULL_TRUST, _LEAST_TURN, _FEW_COLUMNS = 0.4, 0.25, 16
 
 
@@ -79,7 +79,9 @@ class FeatureModel(Stateful):
             log_ratios: For each arm, the log likelihood of all its samples if it holds an effect,
                 less that if it does not; 0 if it has none. `EffectSize` makes them from sums.
         """
-        ratios, seen = np.exp(log_ratios.clip(-_SURE, _SURE)), log_ratios.nonzero()[0]
+        if log_ratios.shape != self._columns.shape[:1]:
+            raise ValueError(f"log_ratios need one entry an arm, not shape {log_ratios.shape}")
+        ratios, seen = np.exp(log_ratios.clip(-_SURE, _SURE), dtype=float), log_ratios.nonzero()[0]
         excess = ratios[seen] - 1
         hits = (log_ratios > HIT).nonzero()[0]
         self._screen(hits, ratios)
@@ -109,7 +111,7 @@ class FeatureModel(Stateful):
         if width < 3 or hits.size < 1.5 * self._screened_hits:
             return
         self._screened_hits = hits.size
-        if width <= _FEW_COLUMNS and self._trust[self._lasting - 2] > 0.5:
+        if width <= _FEW_COLUMNS and self._trust.argmax() == self._lasting - 2:
             return
         picked = telling_columns(self._columns, hits, self._rng).tolist()
         if 0 < len(picked) < width and picked != self._picked:
