@@ -20,6 +20,7 @@ from .tuning import TUNED, Tuning
 
 _SURE = 16.0  # nats; a larger log likelihood ratio says no more
 HIT = 5.0  # nats, above which an arm's features are studied as an effect's
+_STRAYS = 0.01  # the share of effects taken to lie anywhere, so that no arm is ruled out
 _USUAL_LOG_ODDS, _USUAL_VARIANCE = -3.0, 3.0
 # These save time. An account with little trust is updated less often, and columns are not screened
 # if they are few and a slope in them all is the most trusted.
@@ -98,6 +99,7 @@ class FeatureModel(Stateful):
             chances += trust * account.chances
             doubts += trust * account.doubts
         share = chances.sum() / chances.size
+        chances += _STRAYS * (share - chances)
         usual = math.log(share / (1 - share))
         return Forecast(np.log(chances / (1 - chances)) - usual, np.sqrt(doubts), usual)
 

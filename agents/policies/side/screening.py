@@ -1,5 +1,6 @@
 """Picks out the few features, among many, in which the effects found so far lie close together."""
 
+import itertools
 import math
 
 import numpy as np
@@ -16,10 +17,12 @@ _RANGES = np.array(  # halves, quarters and eighths of the bins, overlapping
     ],
     float,
 )
+_PAIRS = [a + b for a, b in itertools.combinations(_RANGES[3:10], 2) if a @ b == 0]  # of quarters
+_RANGES = np.vstack([_RANGES, _PAIRS])
 
 
 def telling_columns(columns: Floats, hits: Ints, rng: np.random.Generator) -> Ints:
-    """Those with a range of values that holds more of the `hits` than chance would put there.
+    """Those with one or two ranges that hold more of the `hits` than chance would put there.
 
     Chernoff's bound judges that, for any law of the column, with a correction for all the tries.
     """
