@@ -14,6 +14,7 @@ from bmt_gym.evidence.joint.mixing import STAKES
 from bmt_gym.evidence.joint.sums import Linear
 from bmt_gym.evidence.joint.tables import loaded, log_e_values
 from bmt_gym.io.measurements import Measurements
+from bmt_gym.jit import bind
 
 CLICKS = NoiseAssumptions(bounds=(0, 1), epsilon=0)
 PROMISES = {
@@ -182,3 +183,13 @@ def test_extreme_values_give_no_nan_and_no_false_evidence(name):
     assert -20 < joint(PROMISES[name], [-np.inf] * 300, [np.inf] * 500) <= 0
     assert 20 < joint(PROMISES[name], [1e9] * 300, [-1e9] * 500) < np.inf
     assert joint(PROMISES[name], [1.0] * 300, []) <= 0
+
+
+def test_gathering_values_on_the_lattice_never_raises_a_bets_wealth():
+    promises, rng = NoiseAssumptions(sigma=1, epsilon=0), np.random.default_rng(0)
+    values, arms = rng.uniform(0.03, 0.032, 1500), np.zeros(1500, int)
+    gathered = loaded(Measurements.of(["a"], arms, values, np.ones(1500)), promises)
+    bets, found = Bets(*(gathered.bets[name] for name in Bets._fields)), gathered.ends[0, 0]
+    for mean in (0.0, 0.125, 0.25):
+        bind(type(gathered).log_wealth, gathered)(0, 0, mean, found)
+        assert (found <= np.log(bets.factors(values - mean, 2)).sum(axis=0) + 1e-9).all()

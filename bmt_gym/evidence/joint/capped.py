@@ -23,7 +23,8 @@ _ROWS_A_SLOT, _MOST_ROWS = 64, 2**15
 _SLOT = records(
     entries=np.int64,
     serial=np.int64,  # tells its rows in the memo from those of other slots, and of earlier runs
-    chords=np.float64,  # the samples' weight, times the number of chords that stand in for each
+    chords=np.float64,  # the samples' weight; within a cell, a chord stands in for each
+    gathered=np.float64,  # the weight of those that were split between two points of the lattice
     location=np.float64,  # these two are for `Inliers`, and say only where a search starts
     support=np.int64,
 )
@@ -88,7 +89,7 @@ class Capped(NamedTuple):
         self.weights.clear()
         for slot in self.slots:
             slot.entries = slot.support = 0
-            slot.chords = slot.location = 0.0
+            slot.chords = slot.gathered = slot.location = 0.0
             slot.serial += self.slots.size
 
     def add(self, slot: int, value: float, weight: float) -> None:
@@ -138,7 +139,7 @@ class Capped(NamedTuple):
                 logs[bet] += math.log(self.bets[bet].product)
         tag.entries = entry.entries
         for bet in range(logs.size):
-            into[bet] = logs[bet]
+            into[bet] = logs[bet] - entry.gathered * self.bets[bet].sag
 
 
 def _sags(bets: Bets, p: float, h: float) -> Floats:

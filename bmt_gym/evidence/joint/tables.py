@@ -25,7 +25,7 @@ def loaded(table: Measurements, assumptions: NoiseAssumptions, prior: Prior = PR
     table = _gathered(table, crowded, test.scale * test.cell) if crowded.any() else table
     test = test.with_room(table.arms.size)
     bind(_add_all, test)(table.arms, table.values, table.counts)
-    test.slots["chords"][crowded] *= 2
+    test.slots["gathered"][crowded] = test.slots["chords"][crowded]
     totals, measured = table.totals(), np.diff(table.starts) > 0
     middles = np.searchsorted(np.cumsum(table.counts), (np.cumsum(totals) - totals / 2)[measured])
     medians = table.values[np.minimum(middles, table.arms.size - 1)]
@@ -56,7 +56,7 @@ def lower_bounds(
 def _gathered(table: Measurements, crowded: Any, cell: float) -> Measurements:
     """Each value of a crowded arm is split between the lattice's two nearest points.
 
-    That puts a chord in the place of its log factor, and so costs the bet's sag once more.
+    That puts a chord in the place of its log factor, and so costs the bet's sag at every θ.
     """
     parts = [(table.arms[kept := ~crowded[table.arms]], table.values[kept], table.counts[kept])]
     for arm in np.flatnonzero(crowded):
