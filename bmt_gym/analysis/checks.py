@@ -10,6 +10,7 @@ from .plausibility import ImplausibleAssumptionsError, contradiction
 from .question import Question
 from .records import Reading
 from .rows import Roles, unused_columns
+from .running_totals import check_running_totals
 from .shared_errors import check_shared_errors
 
 _LINGERING_DOUBT = 0.2  # plates explain nothing if what is left is merely too little to refuse
@@ -24,6 +25,8 @@ def check_table(
     harmless: Sequence[int] = (),
 ) -> list[str]:
     """Refuse a table that contradicts the promises. Returns what a reader should know of it."""
+    if columns.successes and not roles.units:
+        check_running_totals(reading.records)
     others = unused_columns(table, columns)
     settled = {*harmless, *map(table.position, [*roles.units, *roles.ignored])}
     check_shared_errors(table, reading, columns, others, [c for c in others if c not in settled])

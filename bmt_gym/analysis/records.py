@@ -1,6 +1,6 @@
 """From a table's rows to the values that are tested."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -61,6 +61,10 @@ class Records:
         """The measurements, with each of `groups` in the place of an arm."""
         arms, groups = self.groups
         return Measurements.of([""] * arms.size, groups, self.values, self.counts)
+
+    def with_units_as_one(self) -> Self:
+        """With `weights` for counts, and no units."""
+        return self if self.units is None else replace(self, counts=self.weights(), units=None)
 
     def weights(self) -> Floats:
         """The counts, scaled so that each unit counts once."""

@@ -101,6 +101,51 @@ def test_a_users_visits_count_once():
     assert analyze(in_both, **ROWS, unit="user").log_e_values < alone / 2
 
 
+def test_a_busy_user_counts_once_in_the_estimate():
+    once = users(old=np.arange(500) % 5 == 0, new=np.arange(500) % 2 == 1).assign(user=range(1000))
+    result = analyze(pd.concat([once, once.iloc[[500] * 3000]]), **ROWS, unit="user")
+    assert result.estimates == pytest.approx([0.3])
+
+
+@pytest.mark.parametrize("options", [{}, {"unit": "gel"}])
+def test_forgotten_pairs_forge_no_discovery(options):
+    rng, options = np.random.default_rng(0), SPREAD | {"threshold": 0} | options
+    rows = [
+        (arm, rng.normal(1.8 * (gel >= 120), 0.4), gel)
+        for gel in range(180)
+        for arm in ["old", "steady", *["late"] * (gel >= 120)]
+    ]
+    table = pd.DataFrame(rows, columns=["arm", "y", "gel"])
+    assert analyze(table, **SPREAD, ignore="gel").discoveries == ["late"]
+    for part in (table, table.query("arm != 'steady'")):
+        with pytest.raises(ImplausibleAssumptionsError, match="--pair gel"):
+            analyze(part, **options)
+    assert not analyze(table, **options, pair="gel").discoveries
+    balanced = table.query("arm != 'late'")
+    assert "--pair gel" in analyze(balanced, **options).notes[0]
+    with pytest.raises(ImplausibleAssumptionsError, match=r"contradict.*--pair gel"):
+        analyze(balanced.assign(y=10 * balanced["y"]), **options)
+
+
+@pytest.mark.parametrize(("column", "labels"), [("round", [1, 2]), ("site", ["uk", "us"])])
+def test_totals_whose_split_and_rate_both_differ_are_refused(column, labels):
+    rows = [("old", 100, 10_000), ("new", 10, 1000), ("old", 200, 1000), ("new", 2000, 10_000)]
+    table = totals(*rows).assign(**{column: np.repeat(labels, 2)})
+    with pytest.raises(ImplausibleAssumptionsError, match=f"--experiment {column}"):
+        analyze(table, **TOTALS)
+    assert not analyze(table, **TOTALS, experiment=column).discoveries
+
+
+@pytest.mark.parametrize("options", [{}, {"control": None, "threshold": 0.1, "direction": "below"}])
+def test_running_totals_are_refused_but_growing_traffic_is_not(options):
+    rng, sizes = np.random.default_rng(0), 1000 * np.arange(1, 21)
+    table = daily(rng, [0.1] * 20, sizes, sizes)
+    analyze(table, **TOTALS | options)
+    table["clicks"] = rng.binomial(1000, 0.1, (2, 20)).cumsum(axis=1).ravel()
+    with pytest.raises(ImplausibleAssumptionsError, match="running totals"):
+        analyze(table[::-1], **TOTALS | options)
+
+
 def daily(rng, rates, old_users, new_users):
     days = pd.date_range("2024-03-01", periods=len(rates)).strftime("%Y-%m-%d")
     rows = [

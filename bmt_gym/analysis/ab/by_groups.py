@@ -36,7 +36,7 @@ def analyze_groups(job: Job, question: ABQuestion, online: str | None) -> ABAnal
         check_shares(rows.cells.low, question.threshold, question.bounds)
     every = Groups.read(table, rows, roles, alone)
     groups = whole_units(every) if online else every
-    means = estimates(groups.records, alone)
+    means = estimates(groups.records.with_units_as_one(), alone)
     notes = check_groups(table, rows, groups, means, job, question)
     layout = Layout.of(table, columns.arm, None, None)
     del table  # its text is the largest thing in memory

@@ -7,10 +7,12 @@ from ...io.tables import Table, encode
 from ...jit import Floats, Ints
 from ..checks import check_table
 from ..job import Job
+from ..plausibility import ImplausibleAssumptionsError
 from ..records import Reading
 from ..rows import Rows, combined, misspelt_controls, unused_columns
-from .drift import check_drift, periods_of
+from .drift import check_drift, periods_of, stages_of
 from .groups import Groups
+from .pairs import check_pairs
 from .question import ABQuestion
 
 _MOST = 0.8
@@ -24,21 +26,29 @@ def check_groups(
 
     Days, countries and the like move the values of all the arms alike, so they are no shared error.
     """
-    roles, harmless = job.roles, []
+    roles, harmless, pairs = job.roles, [], []
+    ignored, signs = set(map(table.position, roles.ignored)), [*question.margins]
     named = set(
         map(table.position, [*roles.ignored, *roles.units, *filter(None, [roles.experiment])])
     )
     for position in unused_columns(table, job.columns):
+        if not (position in ignored or job.columns.has_counts or roles.experiment):
+            pairs += [*check_pairs(table, position, groups)]
         if position in named:
             harmless.append(position)
         elif (periods := periods_of(table, position)) is not None:
-            check_drift(groups, estimates, periods, [*question.margins], table.title(position))
+            check_drift(groups, estimates, periods, signs, table.title(position))
             harmless += [position] * _run_side_by_side(groups, periods)
-        elif _ties_nothing(table, position, groups):
-            harmless.append(position)
+        else:
+            harmless += [position] * _ties_nothing(table, position, groups)
+            if (stages := stages_of(table, position, bool(job.columns.successes))) is not None:
+                check_drift(groups, estimates, stages, signs, table.title(position))
     reading = Reading(groups.records, rows, [], 0)
-    notes = check_table(table, reading, job.columns, question.of_one_arm, roles, harmless)
-    return [*misspelt_controls(rows.tested, [question.control]), *notes]
+    try:
+        notes = check_table(table, reading, job.columns, question.of_one_arm, roles, harmless)
+    except ImplausibleAssumptionsError as error:
+        raise ImplausibleAssumptionsError(". ".join([str(error), *pairs[:1]])) from None
+    return [*misspelt_controls(rows.tested, [question.control]), *pairs[:1], *notes]
 
 
 def _run_side_by_side(groups: Groups, periods: Ints) -> bool:

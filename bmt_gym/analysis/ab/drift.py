@@ -27,6 +27,9 @@ _NAME = re.compile(
     r"(?i)(date|day|week|month|hour|time|timestamp|datetime|period|phase|wave|ts|dt|ds)"
     r"([ _.]?(id|no|number))?|.*[ _.](date|timestamp|at)"
 )
+_STAGE = re.compile(
+    r"(?i)(run|round|batch|plate|stage|cohort|test|experiment|exp)([ _.]?(id|no|number|name))?"
+)
 _DAY = (
     r"^(?P<day>\d{1,4}[-/]\d{1,2}[-/]\d{2,4}|\d{1,2}\.\d{1,2}\.\d{2,4}|\d{4}-W?\d\d\b"
     r"|\d{1,2}[ -]\pL{3,9}[ -]\d{2,4}|\pL{3,9} \d{1,2},? \d{4})"
@@ -55,6 +58,18 @@ def periods_of(table: Table, position: int) -> Ints | None:
     except pa.ArrowInvalid:
         return None
     return np.append(times.argsort().argsort() * _CUTS // times.size, EMPTY)[periods]
+
+
+def stages_of(table: Table, position: int, are_totals: bool) -> Ints | None:
+    """Each row's label, if the column is named like a round or, among totals, is one of words.
+
+    Any other may be an outcome, which differs between the arms whenever a variant works.
+    """
+    if not _STAGE.fullmatch(table.header[position]):
+        first = table.text(position, np.arange(min(table.n_rows, 200)))
+        if not (are_totals and pc.all(pc.match_substring_regex(first, r"^\pL")).as_py()):
+            return None
+    return encode(table.text(position))[1]
 
 
 def _part(text: Any, pattern: str) -> Any:
@@ -97,7 +112,8 @@ def check_drift(
                 f"{records.names[variant]!r} and the control. That alone makes a difference of at "
                 f"least {abs(lead) * scale:.2g}, which would pass for an effect. Analyse only a "
                 "stretch in which the split was steady, chosen by its dates and not its results. "
-                f"(Only if that column is itself an outcome, give --ignore {column} instead.)"
+                f"If it names separate tests or audiences, give --experiment {column}. (Only if "
+                f"that column is itself an outcome, give --ignore {column} instead.)"
             )
 
 
