@@ -1,16 +1,22 @@
 """Our policy."""
 
+import math
+from typing import Any
+
 from bmt_gym import View
 
 from ..index import IndexPolicy
 from .largest_effect import LargestEffect
-from .likeliest import TIGHT_PULLS, Likeliest
+from .likeliest import Likeliest
 from .rounds import Planned
 from .rounds.learning import Learner
 from .rounds.tallies import Tallies
 from .side.beliefs import WithSide
-from .side.guided import Guided
+from .side.guided import Guided, GuidedLikeliest
 from .side.tuning import TUNED
+
+# Pulls an arm. A larger budget is taken for a limit, and not for a plan. Features shorten a search.
+_TIGHT, _TIGHT_WITH_SIDE = 150, 20
 
 
 class Adaptive(IndexPolicy):
@@ -28,10 +34,12 @@ class Adaptive(IndexPolicy):
     def index(self, view: View) -> Planned:
         tallies = Tallies.of(view)
         learner, tuning = Learner(view, tallies), self._side_tuning
-        if not view.side.is_empty:
-            return Planned.of(
-                view, Guided.of(view, tuning), tallies, WithSide(view, learner, tuning)
-            )
-        if view.budget is not None and view.budget <= TIGHT_PULLS * view.n_arms:
-            return Planned.of(view, Likeliest.of(view, view.budget), tallies, learner)
-        return Planned.of(view, LargestEffect.of(view), tallies, learner)
+        pulls_an_arm = (view.budget or math.inf) / view.n_arms
+        index: Any
+        if view.side.is_empty:
+            index = (Likeliest if pulls_an_arm <= _TIGHT else LargestEffect).of(view)
+            return Planned.of(view, index, tallies, learner)
+        index = Guided.of(view, tuning)
+        if pulls_an_arm <= _TIGHT_WITH_SIDE:
+            index = GuidedLikeliest(Likeliest.of(view), index)
+        return Planned.of(view, index, tallies, WithSide(view, learner, tuning))

@@ -14,7 +14,6 @@ from .largest_effect import largest_effect, overbooking, refresh_time
 from .leaders import lead
 from .shared_noise import NOISE, add_to_noise, clear_noise, noise_shape
 
-TIGHT_PULLS = 150  # an arm; a larger budget is taken for a limit, and not for a plan
 _WINSOR = 4.0
 
 
@@ -84,8 +83,8 @@ class Likeliest(NamedTuple):
     clips: bool  # not where the bounds say most: rare clicks are signal, not outliers
 
     @classmethod
-    def of(cls, view: View, budget: int) -> "Likeliest":
-        promised = view.assumptions.for_means
+    def of(cls, view: View) -> "Likeliest":
+        promised, budget = view.assumptions.for_means, view.budget or math.inf
         state = np.zeros(view.n_arms, _ARM), np.zeros(1, NOISE), np.zeros(1, _TERMS)
         return cls(*state, TUNED, float(budget), promised.epsilon, not leans_on_bounds(promised))
 

@@ -51,12 +51,12 @@ class Learner(Stateful):
         if outliers.counts.any():
             points, masses, logs = self._with_outliers(points, masses, logs, sums, outliers)
         model = Model.of(np.zeros(0), points, masses, view.assumptions)
-        if not view.side.is_empty:  # a rate of outliers fitted above ε must not make nulls findable
-            model.growth[: effects.size] *= effects > 1e-9
+        # A rate of outliers fitted above ε must not make nulls findable.
+        model.growth[: effects.size] *= effects > 1e-9
         likelihoods = normalised(logs)
         on_threshold = int(np.abs(effects).argmin())
         prior = fit_prior(likelihoods[view.counts > 0], model, on_threshold, even_share)
-        chances = likelihoods * prior  # each arm's own prior odds would multiply in here
+        chances = likelihoods * prior
         return Beliefs(model._replace(prior=prior), chances / chances.sum(axis=1, keepdims=True))
 
     def _outliers(self, z: Floats) -> _Outliers:

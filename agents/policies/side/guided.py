@@ -11,6 +11,7 @@ from bmt_gym.jit import Callback, Floats, struct
 from bmt_gym.jit.state import Stateful
 
 from ..largest_effect import LargestEffect, largest_effect
+from ..likeliest import Likeliest
 from .effect_size import EffectSize
 from .model import HIT, FeatureModel
 from .refits import Refits
@@ -84,6 +85,27 @@ class Guided(NamedTuple):
             tuning.breadth * math.log(largest_effect(total, count, patience) / effect + 1e-300)
             + bonus
         )
+
+
+@struct
+class GuidedLikeliest(NamedTuple):
+    """For a tight budget: `Likeliest`, with the prior log odds that `Guided` keeps."""
+
+    likeliest: Likeliest
+    guided: Guided
+
+    def clear(self, ledger: Ledger) -> None:
+        self.likeliest.clear(ledger)
+        self.guided.clear(ledger)
+
+    def learn(self, ledger: Ledger, arm: int, value: float) -> bool:
+        return self.likeliest.learn(ledger, arm, value) | self.guided.learn(ledger, arm, value)
+
+    def lead(self, ledger: Ledger, arm: int) -> float:
+        return self.likeliest.lead(ledger, arm)
+
+    def score(self, ledger: Ledger, arm: int) -> float:
+        return self.likeliest.score(ledger, arm) + self.guided.priors[arm]
 
 
 class _Refit(Stateful):

@@ -108,7 +108,6 @@ def test_adaptive_needs_under_half_the_pulls(name):
     assert summary.pulls_to_target < 3600  # about 8,000 with no side information
 
 
-@pytest.mark.xfail(strict=True, reason="on a tight budget, Guided trails Likeliest")
 def test_useless_features_cost_little():
     scenario = load_scenario("useless-features", n_arms=300, budget=3000, stop="budget")
     tprs = [
