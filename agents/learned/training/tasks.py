@@ -12,9 +12,9 @@ from bmt_gym.scenarios.attacks import ATTACKS
 from ..settings import Training
 
 # Dealt in turn, so that even a few tasks cover them. 0 is a pull at a time until all are found.
-_ROUNDS = (0, 2, math.inf, 3, math.inf, 4, 0, 2, math.inf, 6, 3, math.inf, 0, 30, math.inf, 5)
+_ROUNDS = (0, 2, 3, math.inf, 4, 0, 2, 6, 3, 0, 30, 5)
 _EPSILONS = (0.0, 0.0, 0.0, 0.0, 0.02, 0.05, 0.05, 0.1, 0.1, 0.15)
-_NOISES = ("normal",) * 5 + ("narrow", "unequal", "heavy", "skewed", "skewed", "binary")
+_NOISES = ("normal",) * 5 + ("narrow", "unequal", "heavy", "skewed", "binary")
 _STRUCTURES = ("grouped", "linear", "landscape")
 _AMPLE = 8.0  # times the pulls that a good policy needs
 
@@ -47,13 +47,13 @@ def _random_task(rounds: float, max_arms: int, rng: np.random.Generator) -> Scen
     excess = (effect - floor / 2) / unit
     to_confirm = non_nulls * (math.log(n_arms / non_nulls / fdr) + 2) * 2 / math.log1p(excess**2)
     needed = to_confirm + 3 * n_arms * max(width * scale / effect, 0.6) ** 2
-    if n_arms >= 100 and rng.random() < 0.12:
+    if n_arms >= 100 and rng.random() < 0.2:
         explained = float(rng.choice([0.0, 0.5, 0.9, 1.0, 1.0]))
         fields["structure"] = {"name": str(rng.choice(_STRUCTURES)), "explained": explained}
         needed -= 0.6 * explained * (needed - to_confirm)
-    budget = round(needed * (_between(rng, 0.45, 1.2) * (1 + 2 / rounds) if rounds else _AMPLE))
+    budget = round(needed * (_between(rng, 0.55, 1.5) * (1 + 1 / rounds) if rounds else _AMPLE))
     size = max(math.ceil(budget / rounds), 1) if rounds else 1
-    if rounds > 5 and rng.random() < 0.25:
+    if rounds > 5 and rng.random() < 0.35:
         fields["delay"] = 1 if size > 1 else math.ceil(budget * _between(rng, 0.01, 0.15))
     fields.update(
         assumptions=assumptions,
@@ -84,7 +84,7 @@ def _random_noise(rng: np.random.Generator) -> tuple[Assumptions, dict[str, Any]
         promised = promised.replace(moment=rng.choice([1.8, 2.0]))
         return promised, {"noise": {"name": "t", "df": df}, "scales": scales}, width
     if kind == "skewed":
-        return promised, {"noise": {"name": "pearson3", "skew": rng.uniform(-3, 4)}}, 1.0
+        return promised, {"noise": {"name": "expon"}}, 1.0
     if kind == "unequal":
         return promised, {"scales": {"low": _between(rng, 0.1, 0.5), "high": 1.0}}, 0.7
     width = _between(rng, 0.15, 0.8) if kind == "narrow" else 1.0
