@@ -1,6 +1,6 @@
 """Regenerates the suite's references: `python scripts/suite_references.py [--data DIR] [TASK]...`
 
-Each yardstick runs a quarter of a task's trials. The best two then run again on other seeds, so
+Each yardstick runs an eighth of a task's trials. The best two then run again on other seeds, so
 that the reference is no lucky pick. With --budgets, it only prints the budget at which `informed`
 reaches a TPR of 0.8, as a guide for a new task.
 """
@@ -22,11 +22,11 @@ SCREENING_SEED, FINAL_SEED = 1001, 1002
 
 def reference(task, scenario, workers):
     methods = yardsticks(scenario)
-    options = {"trials": math.ceil(task.trials / 4), "seed": SCREENING_SEED, "workers": workers}
+    options = {"trials": math.ceil(task.trials / 8), "seed": SCREENING_SEED, "workers": workers}
     screened = bmt_gym.compare(scenario, methods, **options).summary["tpr"]
     leaders = screened.nlargest(2)
     finalists = [methods[place] for place in leaders.index[leaders > leaders.max() - 0.08]]
-    options |= {"trials": 2 * task.trials, "seed": FINAL_SEED}
+    options |= {"trials": task.trials, "seed": FINAL_SEED}
     final = bmt_gym.compare(scenario, finalists, **options).summary
     best = final.loc[final["tpr"].idxmax()]
     return {
