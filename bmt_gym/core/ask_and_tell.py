@@ -210,9 +210,10 @@ class AskAndTell(Exclusive):
         self._unfinished, self._halt = batch, _UNFINISHED
 
     def _refuse(self) -> NoReturn:
-        if self._busy:
+        halt = self._halt
+        if self._busy or not halt:  # the other call may have ended since it was noticed
             self._refuse_overlap()
-        raise ValueError(self._halt)
+        raise ValueError(halt)
 
     def _check_bounds(self, bounds: BoundsCheck | None) -> None:
         self._bounds = bounds

@@ -166,8 +166,8 @@ def test_two_versions_of_the_code_are_never_mixed(tmp_path, edited, cause):
     write(tmp_path, TINY.replace("uniform", "lab.mine:Uniform"))
     script = """
 import bmt_gym
-from bmt_gym.study import run
-run.run_all = lambda *arguments: exit()  # stops once the folder is claimed
+from bmt_gym.study import pieces
+pieces.run_all = lambda *arguments: exit()  # stops once the folder is claimed
 bmt_gym.run_study("study.toml", "out")
 """
     command = [sys.executable, "-Bc", script]
