@@ -1,5 +1,7 @@
 """A radar chart of the suite's scores."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 from pandas import DataFrame
@@ -9,8 +11,9 @@ from .curves import line_styles, plain_text
 
 def radar_figure(by_tag: DataFrame, scores: list[float]) -> Figure:
     """A spoke for each row, and a line for each column, which is labelled with its score."""
-    figure = Figure(figsize=(8.5, 5.2), layout="constrained")
-    axes = figure.add_subplot(projection="polar", theta_offset=np.pi / 2, theta_direction=-1)
+    figure = Figure(figsize=(9.6, 5))
+    clockwise: dict[str, Any] = {"projection": "polar", "theta_offset": np.pi / 2, "theta_direction": -1}
+    axes = figure.add_axes((0.16, 0.08, 0.44, 0.84), **clockwise)
     angles = np.linspace(0, 2 * np.pi, len(by_tag), endpoint=False)
     around = [*range(angles.size), 0]
     methods = zip(by_tag.items(), scores, line_styles(), strict=False)
@@ -26,5 +29,5 @@ def radar_figure(by_tag: DataFrame, scores: list[float]) -> Figure:
     axes.tick_params(axis="x", pad=0)
     axes.grid(color="#ddd")
     axes.spines["polar"].set_visible(False)
-    figure.legend(loc="outside right center", frameon=False, title="score", alignment="left")
+    figure.legend(loc="center right", frameon=False, title="score", alignment="left")
     return figure
