@@ -16,7 +16,7 @@ from ..fdr.rules import Freezing
 from ..fdr.step_up import NOBODY, StepUp
 from ..jit import Records, records, struct
 
-BYTES_PER_ARM = 300
+BYTES_PER_ARM = 420
 
 _ARM = records(
     log_e=np.float64,
