@@ -12,7 +12,11 @@ from .curves import line_styles, plain_text
 def radar_figure(by_tag: DataFrame, scores: list[float]) -> Figure:
     """A spoke for each row, and a line for each column, which is labelled with its score."""
     figure = Figure(figsize=(9.6, 5))
-    clockwise: dict[str, Any] = {"projection": "polar", "theta_offset": np.pi / 2, "theta_direction": -1}
+    clockwise: dict[str, Any] = {
+        "projection": "polar",
+        "theta_offset": np.pi / 2,
+        "theta_direction": -1,
+    }
     axes = figure.add_axes((0.16, 0.08, 0.44, 0.84), **clockwise)
     angles = np.linspace(0, 2 * np.pi, len(by_tag), endpoint=False)
     around = [*range(angles.size), 0]
