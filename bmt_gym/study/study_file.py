@@ -17,6 +17,8 @@ from ..simulate.compare import MAX_TRIALS, plan_comparison
 from ..simulate.problem import Problem, problem_of
 
 MAX_CELLS = 1000
+# Such a table changes only the fields that it names. Any other, as for `noise`, is one whole value.
+_NESTED = ("assumptions", "contamination", "replay", "bandit", "structure", "blocks")
 Trials = Annotated[int, Field(ge=1, le=MAX_TRIALS)]
 
 
@@ -133,11 +135,7 @@ def _dotted(table: Mapping[str, Any]) -> dict[str, Any]:
     """TOML reads `assumptions.epsilon` as a nested table; this gives the dotted name back."""
     flat: dict[str, Any] = {}
     for name, value in table.items():
-        if (
-            name in ("assumptions", "contamination", "replay", "bandit")
-            and isinstance(value, Mapping)
-            and value
-        ):
+        if name in _NESTED and isinstance(value, Mapping) and value:
             flat |= {f"{name}.{inner}": item for inner, item in value.items()}
         else:
             flat[name] = value

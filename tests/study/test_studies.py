@@ -309,3 +309,21 @@ def test_paired_gaps_cover_the_truth_and_vanish_between_twins():
         assert table["rank"].tolist() == [1, 3, 2]
         assert table["pulls_gap_low"][2] == table["pulls_gap_high"][2] == 0
     assert covered >= 10
+
+
+def test_a_sweep_reaches_the_fields_of_a_structure_and_of_blocks(tmp_path):
+    text = """
+        methods = ["uniform"]
+        trials = 1
+        set = {budget = 200}
+        [[scenarios]]
+        base = "linear"
+        sweep = {structure.explained = [0.2, 0.8]}
+        [[scenarios]]
+        base = "plates"
+        set = {budget = 960, batch_size = 96, blocks.size = 96}
+        sweep = {blocks.controls = [8, 16]}
+    """
+    summary = run_study(write(tmp_path, text), tmp_path / "out", workers=1).summary
+    assert summary["structure.explained"].dropna().tolist() == [0.2, 0.8]
+    assert summary["blocks.controls"].dropna().tolist() == [8, 16]
