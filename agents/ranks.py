@@ -13,7 +13,7 @@ from bmt_gym.checks import (
     check_values,
     check_whole,
 )
-from bmt_gym.core.report import Report
+from bmt_gym.core.report import NONE_BY_RANKS, Report, directions_of, without_intervals
 from bmt_gym.evidence.prospects import by_promise
 from bmt_gym.evidence.ranks import RankEvidence
 from bmt_gym.fdr import ebh
@@ -91,4 +91,14 @@ class RankAgent(Exclusive):
         log_e, counts = self.log_e_values, self._evidence.counts.copy()
         estimates = self._leads / np.where(counts > 0, counts, np.nan)
         rejected = make_rule(rule).apply(log_e, self.fdr)
-        return Report(self.fdr, range(self.n_arms), counts, estimates, log_e, rejected)
+        return Report(
+            self.fdr,
+            range(self.n_arms),
+            counts,
+            estimates,
+            log_e,
+            rejected,
+            directions_of(self._sign, rejected),
+            **without_intervals(self.n_arms, NONE_BY_RANKS),
+            thresholds=(0.0,),
+        )

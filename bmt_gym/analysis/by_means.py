@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..core.method import name_of
+from ..core.report import directions_of, without_intervals
 from ..fdr import ebh
 from ..io.sources import Columns
 from .checks import check_table
@@ -58,6 +59,9 @@ def analyze_means(job: Job, question: Question) -> Analysis:
         estimates=question.sign * estimates(records, assumptions),
         log_e_values=log_e,
         rejected=rejected,
+        directions=directions_of(question.sign, rejected),
+        **without_intervals(rejected.size, "this test has none"),
+        thresholds=(question.threshold,),
         planned=planned.rows,
         next_wells=planned.wells,
         skipped=read.rows.skipped,

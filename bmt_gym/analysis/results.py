@@ -39,7 +39,7 @@ class Analysis(Report):
     history: Callable[[], History]
 
     def __repr__(self) -> str:
-        return "\n".join([self.headline, repr(self.table), *self.notes])
+        return "\n".join([self.headline, repr(self.table), self.interval_note, *self.notes])
 
     @property
     def headline(self) -> str:
@@ -58,7 +58,10 @@ class Analysis(Report):
         from ..plotting.analysis import analysis_figure
 
         terms = self.fdr, self.question.threshold, self.question.promised_scale
-        return {"analysis.png": lambda: analysis_figure(self.table, self.headline, *terms)}
+        return {
+            "analysis.png": lambda: analysis_figure(self.table, self.headline, *terms),
+            "forest.png": self.forest,
+        }
 
     def save(self, folder: str | Path) -> list[Path]:
         """Write analysis.csv, the pictures and any plan. Returns the paths.

@@ -11,7 +11,7 @@ def variant_rows(analysis: ABAnalysis) -> list[tuple[str, ...]]:
     table, rows = analysis.table, []
     has_levels = analysis.levels is not None
     for row in table.to_dict("records"):
-        e_value, side = row["e_value"], [row["direction"]] if "direction" in row else []
+        e_value, side = row["e_value"], [row["direction"]] * (analysis.question.direction == "both")
         verdict = "not found" if row["count"] else "no data"
         rows.append(
             (

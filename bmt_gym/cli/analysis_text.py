@@ -31,6 +31,7 @@ def document(analysis: Analysis) -> dict[str, Any]:
         "skipped": analysis.skipped,
         "unpaired": analysis.unpaired,
         "notes": analysis.notes,
+        "interval_note": analysis.interval_note,
         "arms": table.where(table.notna(), None).to_dict("records"),
     }
 
@@ -42,15 +43,20 @@ def _has_pairs(analysis: Analysis) -> bool:
 def _arm_rows(analysis: Analysis) -> list[tuple[str, ...]]:
     if isinstance(analysis, ABAnalysis):
         return variant_rows(analysis)
+    has_sides = analysis.question.direction == "both"
     arms = [
         (
             name,
             f"{count:,}",
             "" if math.isnan(estimate) else f"{estimate:.4g}",
             f"{e_value:.3g}" if e_value < LARGEST_E_VALUE / 2 else f">{LARGEST_E_VALUE:g}",
-            ", ".join(["discovery", *side]) if found else "not found" if count else "no data",
+            ", ".join(["discovery", *[side] * has_sides])
+            if found
+            else "not found"
+            if count
+            else "no data",
         )
-        for name, count, estimate, e_value, _, found, *side in analysis.table.to_numpy()
+        for name, count, estimate, e_value, _, found, side, *_ in analysis.table.to_numpy()
     ]
     return [("arm", "count", "estimate", "e-value", "decision"), *arms]
 

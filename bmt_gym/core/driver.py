@@ -23,7 +23,7 @@ from .ledger import Ledger
 from .loop import Loop
 from .method import name_of
 from .policy import Policy, View, as_compiled
-from .report import Report
+from .report import Report, directions_of, without_intervals
 from .side import Side
 from .strays import FALSE_ALARMS, BoundsCheck
 
@@ -148,7 +148,17 @@ class Driver(AskAndTell):
         estimates = np.where(counts > 0, view.estimates, np.nan)
         if self.control is not None:
             estimates = self.loop.ledger.differences()
-        return Report(view.fdr, range(self.n_arms), counts, estimates, log_e, rejected)
+        return Report(
+            view.fdr,
+            range(self.n_arms),
+            counts,
+            estimates,
+            log_e,
+            rejected,
+            directions_of(1, rejected),
+            **without_intervals(self.n_arms, "an agent does not keep its samples"),
+            thresholds=(view.assumptions.threshold,),
+        )
 
     def _log_weights(self) -> Any:
         return 0.0 if self._weights is None else np.log(self._weights)

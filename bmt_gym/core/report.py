@@ -1,16 +1,30 @@
-"""The answer at a stop: each arm's evidence and estimate, and which arms are discoveries."""
+"""The answer at a stop: each arm's evidence and estimate, the discoveries, and their intervals."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from ..jit import Bools, Floats, Ints
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
     from pandas import DataFrame
 
 LARGEST_E_VALUE = 1e300
+NONE_BY_RANKS = "ranks show which side of the controls an arm is on, and not how far"
+
+
+def directions_of(signs: ArrayLike, rejected: Bools) -> NDArray[np.str_]:
+    """The words for the discoveries' signs, 1 and −1. The other arms get an empty one."""
+    return np.array(["", "above", "below"])[np.asarray(signs) * rejected]
+
+
+def without_intervals(n_arms: int, reason: str) -> dict[str, Any]:
+    """Those fields of a `Report` whose evidence has none."""
+    lower, upper = np.full((2, n_arms), np.nan)
+    return {"lower": lower, "upper": upper, "why_no_intervals": reason}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,6 +35,12 @@ class Report:
         names: The arms: their names in a table, or an agent's numbers.
         counts: The number of measurements, or of differences from the control.
         estimates: Robust estimates of the means, or quantiles; NaN with no usable measurement.
+        directions: Each discovery's side, "above" or "below", and "" for the other arms.
+        lower, upper: Each discovery's interval, which allows for its having been selected: on
+            average at most a share `fdr` of them miss, whenever one stops. An end may be infinite.
+            Both are NaN where there is no interval.
+        why_no_intervals: The reason, if this kind of evidence has none; otherwise "".
+        thresholds: What a discovery lies beyond, in the estimates' units: one value, or two.
     """
 
     fdr: float
@@ -29,13 +49,41 @@ class Report:
     estimates: Floats
     log_e_values: Floats
     rejected: Bools
+    directions: NDArray[np.str_]
+    lower: Floats
+    upper: Floats
+    why_no_intervals: str
+    thresholds: tuple[float, ...]
 
     def __repr__(self) -> str:
-        return f"{self.headline}\n{self.table!r}"
+        return f"{self.headline}\n{self.table!r}\n{self.interval_note}"
 
     @property
     def headline(self) -> str:
         return f"{self.rejected.sum():,} of {len(self.names):,} arms found, at level {self.fdr:g}"
+
+    @property
+    def interval_note(self) -> str:
+        """For a reader: what the intervals mean, or why they are empty."""
+        if self.why_no_intervals:
+            return f"There are no intervals: {self.why_no_intervals}."
+        if not self.rejected.any():
+            return "There are no intervals: only discoveries get one."
+        note = (
+            "The discoveries' intervals allow for their selection: on average at most "
+            f"{100 * self.fdr:g}% of them miss."
+        )
+        is_short = np.where(
+            self.directions == "above",
+            self.lower < max(self.thresholds),
+            self.upper > min(self.thresholds),
+        )
+        if short := (is_short & self.rejected).sum():
+            note += (
+                f" Of the {self.rejected.sum():,}, {short:,} cannot rule out the threshold: a rule "
+                "can name an arm on less evidence than its interval needs for that."
+            )
+        return note
 
     @property
     def ranking(self) -> Ints:
@@ -59,5 +107,14 @@ class Report:
             "e_value": np.exp(np.minimum(self.log_e_values, np.log(LARGEST_E_VALUE))),
             "log_e_value": self.log_e_values,
             "discovery": self.rejected,
+            "direction": np.where(self.rejected, self.directions.astype(object), np.array(None)),
+            "lower": self.lower,
+            "upper": self.upper,
         }
         return pd.DataFrame(columns).take(self.ranking).reset_index(drop=True)
+
+    def forest(self) -> "Figure":
+        """A forest plot: the estimates and their intervals, against the threshold."""
+        from ..plotting.forest import forest_figure
+
+        return forest_figure(self.table, self.headline, self.interval_note, self.thresholds)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...core.method import name_of
+from ...core.report import directions_of
 from ...fdr import ebh
 from ...io.measurements import check_shares
 from ...jit import Bools, Floats, Ints
@@ -75,9 +76,11 @@ def analyze_groups(job: Job, question: ABQuestion, online: str | None) -> ABAnal
         history=functools.partial(History.of, rows, columns, question.scale, {}),
         lower=lower,
         upper=upper,
+        why_no_intervals="",
+        thresholds=tuple({sign * margin for sign, margin in question.margins.items()}),
         control_counts=counts[controls],
         control_estimates=means[controls],
-        signs=signs,
+        directions=directions_of(signs, rejected),
         experiments=[groups.experiment_names[at] for at in owners] if roles.experiment else None,
         levels=levels,
     )

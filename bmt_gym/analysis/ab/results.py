@@ -24,17 +24,13 @@ class ABAnalysis(Analysis):
         lower, upper: Bounds on the differences, or NaN. With K variants in the experiment, each is
             wrong with chance at most `fdr` / K, whenever one stops.
         control_counts, control_estimates: Those of each variant's control.
-        signs: 1 if a variant's evidence is that it lies above the control, and −1 if below.
         experiments: Each variant's experiment, if the table has any.
         levels: Under an online rule, the level of each variant's experiment.
     """
 
     question: ABQuestion  # type: ignore[assignment]
-    lower: Floats
-    upper: Floats
     control_counts: Ints
     control_estimates: Floats
-    signs: Ints
     experiments: list[str] | None
     levels: Floats | None
 
@@ -55,15 +51,11 @@ class ABAnalysis(Analysis):
     def table(self) -> "DataFrame":
         columns: dict[str, Any] = {
             "lift": self.lifts,
-            "lower": self.lower,
-            "upper": self.upper,
             "control_count": self.control_counts,
             "control_estimate": self.control_estimates,
             "experiment": self.experiments and np.array(self.experiments, object),
             "level": self.levels,
         }
-        if self.question.direction == "both":
-            columns["direction"] = np.where(self.signs > 0, "above", "below")
         order = self.ranking
         return super().table.assign(
             **{name: column[order] for name, column in columns.items() if column is not None}
@@ -71,4 +63,4 @@ class ABAnalysis(Analysis):
 
     def figures(self) -> dict[str, Callable[[], "Figure"]]:
         """The usual picture shows e-BH's line, which an online rule does not use."""
-        return super().figures() if self.levels is None else {}
+        return super().figures() if self.levels is None else {"forest.png": self.forest}

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...core.method import name_of
+from ...core.report import NONE_BY_RANKS, directions_of, without_intervals
 from ...evidence.ranks import RankEvidence
 from ..history import History
 from ..job import Job
@@ -58,6 +59,9 @@ def analyze_screen(job: Job, question: RankQuestion, replays: bool) -> ScreenAna
         estimates=screen.estimates(),
         log_e_values=verdict.log_e,
         rejected=verdict.rejected,
+        directions=directions_of(verdict.signs, verdict.rejected),
+        **without_intervals(len(screen.names), NONE_BY_RANKS),
+        thresholds=(0.0,),
         planned=plan.rows,
         next_wells=plan.wells,
         skipped=read.skipped,

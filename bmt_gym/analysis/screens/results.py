@@ -17,7 +17,6 @@ from .screen import Screen, medians
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-    from pandas import DataFrame
 
 PLATES_A_PAGE, MOST_PAGES = 24, 20
 
@@ -41,14 +40,6 @@ class ScreenAnalysis(Analysis):
     def ranking(self) -> Ints:
         """Strongest evidence first. Arms that beat every control tie, and go by their estimates."""
         return np.lexsort((-self.signs * self.estimates, -np.round(self.log_e_values, 9)))
-
-    @property
-    def table(self) -> "DataFrame":
-        """As for any report. If both directions were tested, it has each arm's."""
-        if self.question.direction != "both":
-            return super().table
-        sides = np.array([None, "above", "below"])[self.signs * (self.counts > 0)]
-        return super().table.assign(direction=sides[self.ranking])
 
     def figures(self) -> dict[str, Callable[[], "Figure"]]:
         figures: dict[str, Callable[[], Figure]] = {"analysis.png": self._hits_figure}

@@ -1,0 +1,83 @@
+"""The forest plot: estimates and their intervals."""
+
+import textwrap
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from pandas import DataFrame
+
+from .curves import COLOURS, plain_text
+
+_MOST_NAMED = 40
+_NAME_WIDTH = 36
+_GREY = "#808080"
+
+
+def forest_figure(
+    table: DataFrame, headline: str, note: str, thresholds: Sequence[float]
+) -> Figure:
+    """The discoveries, and any other arm that has an interval, in the order of their estimates.
+
+    If they are too many to name, those with the strongest evidence are named beside all of them.
+    """
+    rows = table[table["discovery"] | table["lower"].notna()]
+    named = rows.sort_values(["discovery", "log_e_value"], ascending=False)[:_MOST_NAMED]
+    is_crowded = len(rows) > len(named)
+    size = 11 if is_crowded else 8, 2.2 + 0.17 * max(len(named), 4)
+    figure, width = Figure(figsize=size, layout="constrained"), 11 * size[0]
+    panels = figure.subplots(1, 1 + is_crowded, squeeze=False)[0]
+    named = _draw(panels[0], named, thresholds)
+    panels[0].set_yticks(range(len(named)), [*map(_label, named["arm"])], fontsize=8)
+    if is_crowded:
+        _draw(panels[1], rows, thresholds)
+        panels[0].set_title(f"The {len(named)} with the strongest evidence", fontsize=10)
+        panels[1].set_title(f"All {len(rows):,}", fontsize=10)
+        panels[1].set_ylabel("rank of the estimate")
+    if not rows["discovery"].all():
+        note += " Grey arms are not discoveries."
+    if np.isinf(rows[["lower", "upper"]].to_numpy()).any():
+        note += " An arrow marks an infinite end."
+    figure.suptitle(plain_text(textwrap.fill(headline, width, max_lines=3)), fontsize=11)
+    figure.supxlabel(plain_text(textwrap.fill(note, int(1.4 * width))), fontsize=8)
+    return figure
+
+
+def _draw(axes: Axes, rows: DataFrame, thresholds: Sequence[float]) -> DataFrame:
+    """Returns the rows in the order drawn, from the top."""
+    rows = rows.sort_values("estimate", ascending=False, kind="stable")
+    numbers = rows[["lower", "estimate", "upper"]].to_numpy(float).T
+    known = np.append(numbers[np.abs(numbers) < 1e290], thresholds)
+    margin = 0.08 * (np.ptp(known) or abs(known[0]) or 1)
+    edges = known.min() - margin, known.max() + margin
+    (lower, estimates, upper), places = np.clip(numbers, *edges), np.arange(len(rows))
+    colours = np.where(rows["direction"] == "below", COLOURS[0], COLOURS[3])
+    colours = np.where(rows["discovery"], colours, _GREY)
+    is_crowded = len(rows) > _MOST_NAMED
+    thickness = float(np.clip(300 / max(len(rows), 1), 0.3, 1.5))
+    axes.hlines(
+        places, lower, upper, colours.tolist(), lw=thickness, alpha=0.6 if is_crowded else 1
+    )
+    axes.scatter(estimates, places, 2 if is_crowded else 22, "black", marker="s", lw=0, zorder=3)
+    for ends, edge, arrow in zip((lower, upper), edges, "<>", strict=True):
+        runs_on = ends == edge
+        size = 10 if is_crowded else 36
+        axes.scatter(ends[runs_on], places[runs_on], size, colours[runs_on], marker=arrow, lw=0)
+    for threshold in thresholds:
+        axes.axvline(threshold, color="grey", linestyle=":")
+    room = max(0.7, 0.01 * len(rows))
+    axes.set(
+        xlim=(edges[0] - margin / 3, edges[1] + margin / 3),
+        ylim=(len(rows) - 1 + room, -room),
+        xlabel="estimate and interval (threshold dotted)",
+    )
+    axes.spines[["top", "right"]].set_visible(False)
+    return rows
+
+
+def _label(name: object) -> str:
+    """A long name keeps both its ends, since names often differ only in the last few letters."""
+    text, half = str(name), _NAME_WIDTH // 2
+    text = text if text.isprintable() else repr(text)
+    return plain_text(text if len(text) <= _NAME_WIDTH else f"{text[:half]}…{text[1 - half :]}")
