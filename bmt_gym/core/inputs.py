@@ -226,16 +226,16 @@ class Snapshot(NamedTuple):
         inputs[0] = min(math.log(1 + pulls) - 1.5, LIMIT)
         inputs[1] = 3 * novelty - 1
         inputs[2] = clamp(estimate, -3.0, 3.0)
-        inputs[3] = _soften(clamp(estimate * math.sqrt(pulls) * sharpness, -30.0, 30.0))
+        inputs[3] = soften(clamp(estimate * math.sqrt(pulls) * sharpness, -30.0, 30.0))
         inputs[4] = math.copysign(1.0, entry.location) if abs(entry.location) > _WILD else 0.0
-        inputs[5] = _soften(log_e)
+        inputs[5] = soften(log_e)
         inputs[6] = 2 * clamp(log_e / state.bar, -2.0, 1.0)
         inputs[7] = 4 * clamp(log_e * novelty, -0.75, 0.75)
         inputs[8] = math.sqrt(clamp(state.bar - log_e, 0.0, 25.0)) - 2.5
-        inputs[9] = _soften(clamp(likelihood, -16.0, 16.0)) / 2
+        inputs[9] = soften(clamp(likelihood, -16.0, 16.0)) / 2
         inputs[10] = inputs[11] = inputs[12] = 0.0
         if self.priors.size:
-            inputs[11] = _soften(clamp(self.prior(arm), -16.0, 16.0)) / 2
+            inputs[11] = soften(clamp(self.prior(arm), -16.0, 16.0)) / 2
             inputs[12] = min(self.priors[arm, 1], 4.0) / 2
         if state.batch > 1:
             place = _place(self.standing(ledger, arm))
@@ -258,7 +258,7 @@ def _place(t: float) -> float:
 
 
 @kernel
-def _soften(x: float) -> float:
+def soften(x: float) -> float:
     """About x near 0, and a square root far out."""
     return x / math.sqrt(1 + abs(x) / 4)
 
