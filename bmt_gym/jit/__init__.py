@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from .cache import Store, fingerprint_of
 from .fingerprint import digest
-from .internals import INLINED, add_method, entry_point
+from .internals import INLINED, Kept, add_method, entry_point
 from .intrinsics import call_python
 from .plain import interpret
 from .state import portable
@@ -70,10 +70,10 @@ def apart(method: _Decorated) -> _Decorated:
 
 
 class _Bound(functools.partial[Any]):
-    source: Callable[..., Any]
+    source: tuple[Any, ...]  # the function, and its state
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return bind, (self.source, *portable(self.args))
+        return bind, portable(self.source)
 
 
 def bind(function: Callable[..., Any], *state: Any) -> Callable[..., Any]:
@@ -85,9 +85,13 @@ def bind(function: Callable[..., Any], *state: Any) -> Callable[..., Any]:
     key = function, _type_key(state)
     if key not in _entry_points:
         _entry_points[key] = _compile(function, state)
-    bound = _Bound(_entry_points[key], *state)
-    bound.source = function
+    bound = _Bound(_entry_points[key], *([part] if _is_kept(part) else part for part in state))
+    bound.source = function, *state
     return bound
+
+
+def _is_kept(part: Any) -> bool:
+    return isinstance(part, tuple) and not numba.config.DISABLE_JIT
 
 
 def _type_key(value: Any) -> Any:
@@ -102,7 +106,8 @@ def _compile(function: Any, state: tuple[Any, ...]) -> Any:
     if numba.config.DISABLE_JIT:
         return interpret(function, _compiled_modules)
     free = list(inspect.signature(function).parameters.values())[len(state) :]
-    signature = (*map(numba.typeof, state), *(_ARGUMENT_TYPES[p.annotation] for p in free))
+    fixed = (Kept(numba.typeof(part)) if _is_kept(part) else numba.typeof(part) for part in state)
+    signature = (*fixed, *(_ARGUMENT_TYPES[p.annotation] for p in free))
     parts = [function, *_struct_classes(state)]
     role = digest(signature, [(part.__module__, part.__qualname__) for part in parts])
     fingerprint = fingerprint_of(parts, _compiled_modules)

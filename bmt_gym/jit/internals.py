@@ -16,8 +16,18 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
+from numba.core.typeconv import Conversion
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
-from numba.extending import infer_getattr, intrinsic, lower_builtin
+from numba.extending import (
+    NativeValue,
+    infer_getattr,
+    intrinsic,
+    lower_builtin,
+    lower_cast,
+    models,
+    register_model,
+    unbox,
+)
 
 # With reference counting, which `_nrt` turns off, `compare` takes eight times as long.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
@@ -32,13 +42,63 @@ def entry_point(function: Any, signature: tuple[Any, ...], store: Any) -> Callab
 
     The result checks no argument's type. Numba's dispatcher would make an agent seven times slower.
     """
-    dispatcher = numba.njit(**_OPTIONS)(function)
+    arguments = zip(function.__code__.co_varnames, signature, strict=False)
+    contents = {name: kind.content for name, kind in arguments if isinstance(kind, Kept)}
+    dispatcher = numba.njit(locals=contents, **_OPTIONS)(function)
     if store is not None:
         with contextlib.suppress(RuntimeError, OSError):
             cache = FunctionCache(function)
             cache._cache_file = _Index(Path(cache.cache_path), store)
             dispatcher._cache = cache
     return dispatcher.compile(signature)
+
+
+class Kept(numba.types.Type):
+    """The type of an argument that is passed as `[value]`, and that the function sees as `value`.
+
+    The first call unboxes the value and appends its bytes to the list, where later calls read them.
+    Unboxing every array of the state anew would take longer than a pull.
+    """
+
+    def __init__(self, content: Any) -> None:
+        self.content = content
+        super().__init__(f"Kept({content})")
+
+    @property
+    def key(self) -> Any:
+        return self.content
+
+    def can_convert_to(self, context: Any, other: Any) -> Any:
+        return Conversion.safe if other == self.content else None
+
+
+register_model(Kept)(models.OpaqueModel)
+
+
+@unbox(Kept)
+def _unbox_once(kind: Kept, holder: Any, boxing: Any) -> NativeValue:
+    context, builder, python = boxing.context, boxing.builder, boxing.pyapi
+    first, second = (context.get_constant(numba.intp, place) for place in range(2))
+    address = cgutils.alloca_once_value(builder, cgutils.voidptr_t(None))
+    with cgutils.if_unlikely(builder, builder.icmp_signed("==", python.list_size(holder), second)):
+        native = boxing.unbox(kind.content, python.list_getitem(holder, first))
+        with builder.if_then(builder.not_(native.is_error)):
+            start = builder.bitcast(
+                cgutils.alloca_once_value(builder, native.value), python.cstring
+            )
+            size = context.get_constant(numba.intp, context.get_abi_sizeof(native.value.type))
+            kept = python.bytes_from_string_and_size(start, size)
+            python.list_append(holder, kept)
+            python.decref(kept)
+    is_kept = builder.icmp_signed(">", python.list_size(holder), second)
+    with builder.if_then(is_kept, likely=True):
+        builder.store(python.bytes_as_string(python.list_getitem(holder, second)), address)
+    return NativeValue(builder.load(address), is_error=builder.not_(is_kept))
+
+
+@lower_cast(Kept, numba.types.BaseTuple)
+def _read_kept(context: Any, builder: Any, kind: Kept, content: Any, address: Any) -> Any:
+    return builder.load(builder.bitcast(address, context.get_value_type(content).as_pointer()))
 
 
 class _Index(NamedTuple):

@@ -67,6 +67,18 @@ def test_an_entry_point_skips_the_dispatcher_and_outlives_it():
     assert call(np.ones(1)) == np.inf
 
 
+def test_a_kept_argument_is_unboxed_once_and_seen_as_itself():
+    state = Doubler(2.0), np.ones(1)
+    signature = (internals.Kept(numba.typeof(state)),)
+    call = internals.entry_point(lambda both: both[0].apply(first(both[1])), signature, None)
+    holder = [state]
+    assert call(holder) == 2
+    state[1][0], holder[0] = 3.0, None
+    assert (call(holder), len(holder)) == (6, 2)
+    with pytest.raises(TypeError):
+        call([(Doubler(2.0), "no array")])
+
+
 def increment(value):
     return value + 1
 
