@@ -20,6 +20,7 @@ from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from .cache import Store, fingerprint_of
+from .compiler import structs
 from .fingerprint import digest
 from .internals import INLINED, Kept, add_method, entry_point
 from .intrinsics import call_python
@@ -57,6 +58,7 @@ def kernel(function: _Decorated) -> _Decorated:
 def struct(cls: _Decorated) -> _Decorated:
     """Let compiled code call the public methods of a `NamedTuple` class, by position only."""
     _compiled_modules.add(cls.__module__)
+    structs.add(cls)
     for name, member in vars(cls).items():
         if inspect.isfunction(member) and not name.startswith("_"):
             add_method(member)

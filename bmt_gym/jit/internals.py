@@ -1,4 +1,4 @@
-"""Every use of Numba's private parts, each with what the public way would cost.
+"""The uses of Numba's private parts outside `compiler.py`, with what the public way would cost.
 
 `tests/jit/test_internals.py` has a test for each thing assumed here: after upgrading Numba, run it
 first. The costs were measured with Numba 0.68, on the `paper` scenario.
@@ -6,8 +6,9 @@ first. The costs were measured with Numba 0.68, on the `paper` scenario.
 
 import contextlib
 import functools
+import gc
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,10 +30,17 @@ from numba.extending import (
     unbox,
 )
 
+from .compiler import Compiler
+
 # With reference counting, which `_nrt` turns off, `compare` takes eight times as long.
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS = {
+    "_nrt": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "pipeline_class": Compiler,
+}
 # Wrappers that nothing calls would add half again to the time to compile.
-INLINED = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+INLINED = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
 _CACHE_LINE = 64
 _methods: dict[Any, type] = {}
 
@@ -50,7 +58,20 @@ def entry_point(function: Any, signature: tuple[Any, ...], store: Any) -> Callab
             cache = FunctionCache(function)
             cache._cache_file = _Index(Path(cache.cache_path), store)
             dispatcher._cache = cache
-    return dispatcher.compile(signature)
+    with _no_collections():
+        return dispatcher.compile(signature)
+
+
+@contextlib.contextmanager
+def _no_collections() -> Iterator[None]:
+    """Searching the compiler's millions of objects for garbage would take a tenth longer."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Kept(numba.types.Type):

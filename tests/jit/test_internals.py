@@ -44,7 +44,8 @@ def test_no_other_module_uses_them():
     private = re.compile(r"numba\.core|(import|from) llvmlite|\b_nrt\b|lower_builtin|@intrinsic")
     folders = (Path(package.__file__).parent for package in (bmt_gym, bmt_agents))
     files = (file for folder in folders for file in folder.rglob("*.py"))
-    assert [f.name for f in files if private.search(f.read_text("utf-8"))] == ["internals.py"]
+    users = {file.name for file in files if private.search(file.read_text("utf-8"))}
+    assert users == {"compiler.py", "internals.py"}
 
 
 def test_kernels_count_no_references_and_so_cannot_allocate():
