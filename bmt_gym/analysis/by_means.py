@@ -8,8 +8,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..core.method import name_of
-from ..core.report import directions_of, without_intervals
+from ..core.report import directions_of
 from ..fdr import ebh
+from ..fdr.intervals import Claims, intervals, selection_bars
 from ..io.sources import Columns
 from .checks import check_table
 from .described import side_of
@@ -22,7 +23,7 @@ from .question import Question
 from .records import read_records
 from .results import Analysis
 from .rows import Roles, unused_columns
-from .statistics import estimates, log_e_values
+from .statistics import bounds_from, estimates, log_e_values
 
 
 def analyze_means(job: Job, question: Question) -> Analysis:
@@ -45,6 +46,13 @@ def analyze_means(job: Job, question: Question) -> Analysis:
     rejected, counts = rule.apply(log_e, fdr, weights), records.by_arm.totals().astype(int)
     weighted = log_e if weights is None else log_e + np.log(weights)
     settled = rejected & ebh(weighted, fdr, log=True)  # the rest could drop out of a later report
+    centres, signs = (
+        question.sign * estimates(records, assumptions),
+        np.full(log_e.size, question.sign),
+    )
+    claims = Claims({question.sign: assumptions.threshold}, signs, log_e)
+    bars = selection_bars(rejected, fdr, weights)
+    lower, upper = intervals(bounds_from(records, question, centres), rejected, bars, claims)
     chosen = (
         plan(records, weighted, settled, assumptions, fdr, request, side) if request.size else []
     )
@@ -56,11 +64,13 @@ def analyze_means(job: Job, question: Question) -> Analysis:
         rule=name_of(request.rule),
         names=records.names,
         counts=counts,
-        estimates=question.sign * estimates(records, assumptions),
+        estimates=centres,
         log_e_values=log_e,
         rejected=rejected,
         directions=directions_of(question.sign, rejected),
-        **without_intervals(rejected.size, "this test has none"),
+        lower=lower,
+        upper=upper,
+        why_no_intervals="",
         thresholds=(question.threshold,),
         planned=planned.rows,
         next_wells=planned.wells,

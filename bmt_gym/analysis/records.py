@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ..evidence.bounds import Entries
 from ..io.measurements import Cells, Measurements, check_shares
 from ..io.sources import Columns
 from ..jit import Bools, Floats, Ints
@@ -28,6 +29,7 @@ class Records:
         exact: Which values are not such stand-ins.
         rows: The table's row that each came from.
         units: Entries with the same number here, and of the same arm, may share an error.
+        highs: The most that each could be, unless that is its value for all of them.
     """
 
     names: list[str]
@@ -37,11 +39,35 @@ class Records:
     exact: Bools
     rows: NDArray[np.uint32]
     units: Ints | None
+    highs: Floats | None = None
 
     def select(self, chosen: Bools) -> Self:
-        entries = (self.arms, self.values, self.counts, self.exact, self.rows, self.units)
+        entries = (
+            self.arms,
+            self.values,
+            self.counts,
+            self.exact,
+            self.rows,
+            self.units,
+            self.highs,
+        )
         parts: list[Any] = [None if part is None else part[chosen] for part in entries]
         return type(self)(self.names, *parts)
+
+    def mirrored(self) -> Self:
+        """The negated measurements, each again at the least that it could be."""
+        if self.highs is None:
+            return replace(self, values=-self.values)
+        return replace(self, values=-self.highs, highs=-self.values)
+
+    def entries(self, sign: int = 1) -> Entries:
+        """For evidence: the measurements or, if `sign` is −1, those that are `mirrored`."""
+        if sign < 0 and self.highs is not None:
+            return self.mirrored().entries()
+        if self.units is None:
+            return Entries(self.by_arm.arms, sign * self.by_arm.values, self.by_arm.counts)
+        table = self.by_unit
+        return Entries(self.groups[0][table.arms], sign * table.values, table.counts, table.arms)
 
     @cached_property
     def by_arm(self) -> Measurements:
@@ -98,6 +124,7 @@ def read_records(table: "Table", columns: Columns, question: Question, roles: Ro
         check_shares(cells.low, question.threshold, question.bounds)
     least, most = _signed_ends(cells, question)
     exact, counted = (cells.low == cells.high) & (least > -np.inf), cells.counts > 0
+    has_highs = cells.low is not cells.high or bool(np.isinf(least).any())
     pair_names: list[str] = []
     unpaired, slack = 0, None if question.quantile is None else _rounding(least)
     if roles.pair is not None:
@@ -109,18 +136,26 @@ def read_records(table: "Table", columns: Columns, question: Question, roles: Ro
         partners = controls[pairs]
         has_control = (partners >= 0) & counted[:, partners]
         unpaired = int((counted & ~has_control).sum())
-        # The limits differ so that infinity less infinity, of either sign, is unfavourable.
-        least = np.clip(least, -1e300, 1e300) - np.clip(most[:, partners], -5e299, 2e300)
         slack = None if slack is None else slack + _rounding(most)[:, partners]
+        highs = -_less(-most, -least[:, partners]) if has_highs else most
+        least, most = _less(least, most[:, partners]), highs
         exact, counted = exact & exact[:, partners], counted & has_control & ~is_control
     if slack is not None:  # a quantile's bets jump at the threshold, and 1.1 − 1.0 > 0.1 in floats
         threshold = question.sign * question.threshold
-        least = np.where(np.abs(least - threshold) <= slack, threshold, least)
+        least, most = (
+            np.where(np.abs(x - threshold) <= slack, threshold, x) for x in (least, most)
+        )
     all_rows = np.broadcast_to(np.arange(arms.size, dtype=np.uint32), counted.shape)
     entries = np.broadcast_to(arms, counted.shape), least, cells.counts, exact, all_rows
     parts: list[Any] = [part.reshape(-1) if counted.all() else part[counted] for part in entries]
     parts.append(unit_codes(table, roles.units, arms, parts[-1]) if roles.units else None)
+    parts.append(most[counted] if has_highs else None)
     return Reading(Records(tested, *parts), rows, pair_names, unpaired)
+
+
+def _less(values: Floats, controls: Floats) -> Floats:
+    """The limits differ so that infinity less infinity, of either sign, is unfavourable."""
+    return np.clip(values, -1e300, 1e300) - np.clip(controls, -5e299, 2e300)
 
 
 def _signed_ends(cells: Cells, question: Question) -> tuple[Floats, Floats]:

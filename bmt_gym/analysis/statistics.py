@@ -1,4 +1,4 @@
-"""Each arm's e-value and estimate, in time that grows with the rows and not with their counts."""
+"""Each arm's e-value, estimate and bounds, in time that grows with the rows and not the counts."""
 
 import itertools
 
@@ -6,22 +6,34 @@ import numpy as np
 
 from ..assumptions import Assumptions
 from ..evidence import auto
+from ..evidence.bounds import lower_bounds
 from ..evidence.estimates import robust_means
 from ..evidence.quantiles import sample_quantiles
+from ..fdr.intervals import LowerBounds
 from ..io.measurements import Measurements
-from ..jit import Floats
+from ..jit import Floats, Ints
+from .question import Question
 from .records import Records
 
 _BLOCK = 2**16
+_UNKNOWN = 1e299  # a value this large stands for a reading that is censored on that side
 
 
 def log_e_values(records: Records, assumptions: Assumptions) -> Floats:
     """What `auto` evidence reaches on these records, in whatever order it is told their units."""
-    if records.units is None:
-        return evidence_of(records.by_arm, assumptions)
-    table, arms = records.by_unit, records.groups[0][records.by_unit.arms]
-    entries = arms, table.values, table.counts
-    return auto.log_e_values(assumptions, len(records.names), *entries, units=table.arms)
+    return auto.log_e_values(assumptions, len(records.names), *records.entries())
+
+
+def bounds_from(records: Records, question: Question, estimates: Floats) -> LowerBounds:
+    """The bounds that `intervals` asks for, on the user's own means or quantiles."""
+
+    def lower(sign: int, arms: Ints, bars: Floats) -> Floats:
+        turn, centres = sign * question.sign, sign * estimates[arms]
+        terms = records.entries(turn), arms, centres, bars, turn < 0
+        bounds = lower_bounds(question.assumptions(), *terms)
+        return np.where(bounds > -_UNKNOWN, bounds, -np.inf)
+
+    return lower
 
 
 def evidence_of(table: Measurements, assumptions: Assumptions) -> Floats:
@@ -58,7 +70,7 @@ def _means(table: Measurements, assumptions: Assumptions) -> Floats:
     for first, end in itertools.pairwise(cuts):
         block = slice(table.starts[first], table.starts[end])
         arms, values, counts = table.arms[block] - first, table.values[block], table.counts[block]
-        known = counts * (np.abs(values) < 1e299)
+        known = counts * (np.abs(values) < _UNKNOWN)
         enough = np.bincount(arms, 2 * known - counts, end - first) > 0
         found = robust_means(arms, values, known, end - first, assumptions)
         means[first:end] = np.where(enough, found, np.nan)

@@ -8,12 +8,13 @@ from typing import Any
 from ..analysis import Analysis
 from ..analysis.ab.results import ABAnalysis
 from ..analysis.screens.results import ScreenAnalysis
-from ..core.report import LARGEST_E_VALUE
-from .ab_text import variant_rows
+from .arm_rows import arm_rows
 
 
 def document(analysis: Analysis) -> dict[str, Any]:
-    table, blocks = analysis.table.astype(object), [planned.block for planned in analysis.planned]
+    """JSON has no infinity, so an end that is unbounded is null, as a missing number is."""
+    table = analysis.table.replace([-math.inf, math.inf], math.nan).astype(object)
+    blocks = [planned.block for planned in analysis.planned]
     extras: dict[str, Any] = {}
     if isinstance(analysis, ScreenAnalysis) or analysis.next_wells:
         extras = {"next_plates": blocks, "next_wells": analysis.next_wells}
@@ -40,32 +41,12 @@ def _has_pairs(analysis: Analysis) -> bool:
     return analysis.question.control is not None and not isinstance(analysis, ABAnalysis)
 
 
-def _arm_rows(analysis: Analysis) -> list[tuple[str, ...]]:
-    if isinstance(analysis, ABAnalysis):
-        return variant_rows(analysis)
-    has_sides = analysis.question.direction == "both"
-    arms = [
-        (
-            name,
-            f"{count:,}",
-            "" if math.isnan(estimate) else f"{estimate:.4g}",
-            f"{e_value:.3g}" if e_value < LARGEST_E_VALUE / 2 else f">{LARGEST_E_VALUE:g}",
-            ", ".join(["discovery", *[side] * has_sides])
-            if found
-            else "not found"
-            if count
-            else "no data",
-        )
-        for name, count, estimate, e_value, _, found, side, *_ in analysis.table.to_numpy()
-    ]
-    return [("arm", "count", "estimate", "e-value", "decision"), *arms]
-
-
 def report(analysis: Analysis) -> Iterator[str]:
-    yield from _aligned(_arm_rows(analysis))
+    yield from _aligned(arm_rows(analysis))
     yield f"\n{analysis.headline}."
     promises = analysis.question.promises
     yield f"This rests on {promises}, and on the file holding every measurement made."
+    yield analysis.interval_note
     if isinstance(analysis, ScreenAnalysis) and analysis.replay:
         yield from _replay(analysis)
     if analysis.planned:

@@ -62,9 +62,14 @@ def design(assumptions: Assumptions) -> tuple[Bets, Floats]:
 
 def leans_on_bounds(assumptions: Assumptions) -> bool:
     """Whether the bounds say more about the noise than `sigma` does."""
+    return share_of_bounds(assumptions) > 0.5
+
+
+def share_of_bounds(assumptions: Assumptions) -> float:
+    """The weight of the linear bets, which rest on the bounds."""
     if assumptions.sigma is None or not bounds_leave_room(assumptions):
-        return assumptions.sigma is None
-    return bool(form_shares(_forms(assumptions), assumptions)[0] > 0.5)
+        return float(assumptions.sigma is None)
+    return float(form_shares(_forms(assumptions), assumptions)[0])
 
 
 def _forms(assumptions: Assumptions) -> list[tuple[Bets, Floats]]:

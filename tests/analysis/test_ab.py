@@ -37,7 +37,8 @@ def test_totals_give_each_variants_lift_and_bounds():
     assert 0.01 < table["lower"]["big"] < 0.03 < table["upper"]["big"] < 0.05
     for step, found in ((-1e-4, ["big"]), (5e-4, [])):
         margin = table["lower"]["big"] + step
-        assert analyze(SHOP, **TOTALS, threshold=margin, rule="e-bh").discoveries == found
+        one_side = analyze(SHOP, **TOTALS, threshold=margin, rule="e-bh", fdr=0.025)
+        assert one_side.discoveries == found
 
 
 def test_directions_and_margins():

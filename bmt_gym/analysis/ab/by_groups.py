@@ -9,6 +9,7 @@ import numpy as np
 from ...core.method import name_of
 from ...core.report import directions_of
 from ...fdr import ebh
+from ...fdr.intervals import Claims, intervals, selection_bars
 from ...io.measurements import check_shares
 from ...jit import Bools, Floats, Ints
 from ..history import History
@@ -48,8 +49,17 @@ def analyze_groups(job: Job, question: ABQuestion, online: str | None) -> ABAnal
     else:
         log_e, signs = groups.log_e(variants, question.margins)
         rejected = rule.apply(log_e, fdr, rows.weights)
-    differences, shares = means[variants] - means[controls], fdr / np.bincount(owners)[owners]
-    lower, upper = (groups.bound(sign, differences, shares) for sign in (1, -1))
+    differences, bars = (
+        means[variants] - means[controls],
+        selection_bars(rejected, fdr, rows.weights),
+    )
+    if levels is not None:
+        bars = np.log(np.bincount(owners)[owners] / levels)
+    bounds = groups.bounds(differences)
+    lower, upper = np.fmax(
+        intervals(bounds, rejected, bars, Claims(question.margins, signs, log_e)),
+        intervals(bounds, ~rejected & np.isfinite(differences), bars),
+    )
     counts, planned = groups.records.by_arm.totals().astype(int), []
     if request.size:
         weighted = log_e if rows.weights is None else log_e + np.log(rows.weights)

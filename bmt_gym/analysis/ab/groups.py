@@ -10,6 +10,7 @@ from ...assumptions import NoiseAssumptions
 from ...evidence.joint import JointTest
 from ...evidence.joint.tables import loaded, log_e_values, lower_bounds
 from ...evidence.sequences import choose_sequence
+from ...fdr.intervals import LowerBounds
 from ...io.measurements import Measurements
 from ...io.sources import EMPTY
 from ...jit import Bools, Floats, Ints
@@ -26,14 +27,12 @@ class Groups:
 
     Attributes:
         records: Their measurements, each at the least that it could be.
-        highs: The most that each could be.
         experiments, arms, first_rows: For each group: its experiment, its place in `Rows.names`,
             and the first row that names it.
         controls: For each group, that of its experiment's control.
     """
 
     records: Records
-    highs: Floats
     promises: NoiseAssumptions
     experiment_names: list[str]
     experiments: Ints
@@ -74,10 +73,10 @@ class Groups:
             owners = experiments[groups]  # so that rows are linked across an experiment's arms
             units = unit_codes(table, roles.units, owners, places)
         records = Records(
-            names, entries(groups), lows, entries(counts), lows == highs, places, units
+            names, entries(groups), lows, entries(counts), lows == highs, places, units, highs
         )
         controls = np.searchsorted(experiments, experiments, side="right") - 1
-        return cls(records, highs, promises, titles, experiments, arms, first_rows, controls)
+        return cls(records, promises, titles, experiments, arms, first_rows, controls)
 
     @cached_property
     def variants(self) -> Ints:
@@ -86,7 +85,7 @@ class Groups:
     def select(self, entries: Bools) -> Self:
         if entries.all():
             return self
-        return replace(self, records=self.records.select(entries), highs=self.highs[entries])
+        return replace(self, records=self.records.select(entries))
 
     def log_e(self, variants: Ints, margins: dict[int, float]) -> tuple[Floats, Ints]:
         """Each variant's log e-value, and its sign.
@@ -102,10 +101,17 @@ class Groups:
         )
         return sides.max(axis=0) - np.log(len(margins)), np.array([*margins])[sides.argmax(axis=0)]
 
-    def bound(self, sign: int, differences: Floats, levels: Floats) -> Floats:
-        """A lower bound on each variant's difference or, if `sign` is −1, an upper one."""
-        terms = sign * np.nan_to_num(differences), -np.log(levels), self.promises.scale
-        return sign * lower_bounds(*self._facing(self.variants, sign), *terms)
+    def bounds(self, differences: Floats) -> LowerBounds:
+        """The bounds that `intervals` asks for, on each variant's mean less its control's."""
+        records = self.records
+        counts = np.bincount(records.arms, records.weights(), len(records.names)).astype(float)
+
+        def lower(sign: int, places: Ints, bars: Floats) -> Floats:
+            test, *pairs = self._facing(self.variants[places], sign)
+            terms = counts, np.array(pairs), sign * differences[places], bars
+            return lower_bounds(test, self.promises, *terms)
+
+        return lower
 
     def _facing(self, variants: Ints, sign: int) -> tuple[JointTest, Ints, Ints]:
         """The test, the groups that are to be higher, and those that are to be lower."""
@@ -125,9 +131,9 @@ class Groups:
     def _load(self, raised: Bools) -> JointTest:
         """Censored readings stand at their most in the `raised` groups, and else at their least."""
         records = self.records
-        if not records.exact.all():
+        if records.highs is not None and not records.exact.all():
             records = replace(
-                records, values=np.where(raised[records.arms], self.highs, records.values)
+                records, values=np.where(raised[records.arms], records.highs, records.values)
             )
         table = records.by_arm if records.units is None else self._by_unit(records)
         return loaded(table, self.promises)

@@ -21,8 +21,9 @@ class ABAnalysis(Analysis):
 
     Attributes:
         names: The variants; with experiments, as "experiment: arm".
-        lower, upper: Bounds on the differences, or NaN. With K variants in the experiment, each is
-            wrong with chance at most `fdr` / K, whenever one stops.
+        lower, upper: As in any report, for the discoveries. A test that finds nothing should still
+            say how large an effect could be, so each other variant has an interval too, at the
+            level of a lone discovery. The chance that any of those misses is at most `fdr`.
         control_counts, control_estimates: Those of each variant's control.
         experiments: Each variant's experiment, if the table has any.
         levels: Under an online rule, the level of each variant's experiment.
@@ -41,6 +42,16 @@ class ABAnalysis(Analysis):
         error = self.question.scale / np.sqrt(np.maximum(self.control_counts, 1))
         least = 0.0 if bounds and bounds[0] >= 0 else 3 * error
         return self.estimates / np.where(means > least, means, np.nan)
+
+    @property
+    def interval_note(self) -> str:
+        notes = [super().interval_note] * bool(self.rejected.any())
+        if (~self.rejected).any():
+            share = f"{100 * self.fdr:g}%"
+            notes += [
+                f"Variants not found have intervals that all hold but for a chance of {share}."
+            ]
+        return " ".join(notes)
 
     @property
     def ranking(self) -> Ints:

@@ -7,12 +7,12 @@ import numpy as np
 from ...assumptions import NoiseAssumptions
 from ...io.measurements import Measurements
 from ...jit import Floats, Ints, bind
+from ..inversion import invert
 from ..scaling import FINITE
 from . import PRIOR, JointTest, Prior, joint_test
 from .capped import Capped
 
 _MANY = 1000  # an arm with more distinct values has them gathered on the lattice
-_NEAREST, _FURTHEST, _HALVINGS = 1e-8, 100.0, 13  # in sigmas; a bound is found to within 0.3%
 
 
 def loaded(table: Measurements, assumptions: NoiseAssumptions, prior: Prior = PRIOR) -> JointTest:
@@ -42,15 +42,27 @@ def log_e_values(test: JointTest, arms: Any, controls: Any, margins: Any) -> Flo
 
 
 def lower_bounds(
-    test: JointTest, arms: Ints, controls: Ints, estimates: Floats, bars: Floats, scale: float
+    test: JointTest,
+    promises: NoiseAssumptions,
+    counts: Floats,
+    pairs: Ints,
+    estimates: Floats,
+    bars: Floats,
 ) -> Floats:
-    """For each arm, a margin at which its log e-value reaches its bar; NaN if none is found.
+    """For each column of `pairs`, a lower bound on its first slot's mean less its second's.
 
-    E falls as the margin rises, so if the true difference were lower, E would reach the bar there.
+    It is a margin at which the log e-value reaches the bar, or else the least that the difference
+    could be. E falls as the margin rises, so if the truth were lower, E would reach the bar there.
+    `counts` has each slot's.
     """
-    bounds = np.array(estimates, np.float64)
-    bind(_bound, test)(np.array(arms), np.array(controls), np.array(bars), bounds, scale)
-    return bounds
+    least = promises.bounds[0] - promises.bounds[1] if promises.bounds else -np.inf
+    errors = promises.scale * np.sqrt((1 / np.maximum(counts[pairs], 1)).sum(axis=0))
+
+    def log_e(places: Ints, margins: Floats) -> Floats:
+        return log_e_values(test, pairs[0, places], pairs[1, places], margins)
+
+    bars = np.where((counts[pairs] > 0).all(axis=0), bars, np.inf)
+    return np.maximum(invert(log_e, np.nan_to_num(estimates), errors, bars), least)
 
 
 def _gathered(table: Measurements, crowded: Any, cell: float) -> Measurements:
@@ -80,18 +92,3 @@ def _evaluate(test: JointTest, arms: Ints, controls: Ints, log_e: Floats) -> Non
     """`log_e` comes with the margins in it."""
     for entry in range(arms.size):
         log_e[entry] = test.log_e(arms[entry], controls[entry], log_e[entry], -np.inf, np.inf)
-
-
-def _bound(
-    test: JointTest, arms: Ints, controls: Ints, bars: Floats, bounds: Floats, scale: float
-) -> None:
-    """`bounds` comes with the estimates in it. The search is on the log of the distance below."""
-    for entry in range(arms.size):
-        estimate, bar, near, far = bounds[entry], bars[entry], _NEAREST * scale, _FURTHEST * scale
-        bounds[entry] = np.nan
-        for _ in range(_HALVINGS):
-            distance = np.sqrt(near) * np.sqrt(far)
-            if test.log_e(arms[entry], controls[entry], estimate - distance, bar, bar) >= bar:
-                bounds[entry], far = estimate - distance, distance
-            else:
-                near = distance

@@ -1,0 +1,70 @@
+"""The table of arms that `bmt-gym analyze` prints."""
+
+import math
+
+import numpy as np
+
+from ..analysis import Analysis
+from ..analysis.ab.results import ABAnalysis
+from ..core.report import LARGEST_E_VALUE
+from ..jit import Floats
+
+
+def arm_rows(analysis: Analysis) -> list[tuple[str, ...]]:
+    """The header, then the arms. An A/B/n test's lone control has a row of its own."""
+    order, ab = analysis.ranking, analysis if isinstance(analysis, ABAnalysis) else None
+    sign, digits = "+" if ab else "", _digits(analysis, 3 if ab else 4)
+    forms = [f"{sign}.{count}g" for count in digits[order]]
+    estimates, lower, upper = (
+        list(map(_shown, numbers[order].tolist(), forms))
+        for numbers in (analysis.estimates, analysis.lower, analysis.upper)
+    )
+    columns = {
+        "arm": [analysis.names[place] for place in order],
+        "count": [f"{count:,}" for count in analysis.counts[order].tolist()],
+        "mean": _column((ab.control_estimates + ab.estimates)[order], ".4g") if ab else [],
+        "difference" if ab else "estimate": estimates,
+        "interval": [low and f"{low} to {high}" for low, high in zip(lower, upper, strict=True)],
+        "lift": _column(ab.lifts[order], "+.1%") if ab else [],
+        "e-value": list(map(_e_value, analysis.log_e_values[order].tolist())),
+        "level": _column(ab.levels[order], ".2g") if ab and ab.levels is not None else [],
+        "decision": _decisions(analysis)[order].tolist(),
+    }
+    optional = ("mean", "interval", "lift", "level")
+    columns = {name: cells for name, cells in columns.items() if name not in optional or any(cells)}
+    rows = [tuple(columns), *zip(*columns.values(), strict=True)]
+    if ab and ab.experiments is None:
+        control = {
+            "arm": ab.question.control,
+            "count": f"{ab.control_counts[0]:,}",
+            "mean": _shown(ab.control_estimates[0], ".4g"),
+            "decision": "control",
+        }
+        rows.append(tuple(control.get(name, "") for name in columns))
+    return rows
+
+
+def _digits(analysis: Analysis, least: int) -> np.ndarray:
+    """Enough to show two of the width of each arm's interval."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        needed = 2 + np.log10(np.abs(analysis.estimates) / (analysis.upper - analysis.lower))
+    return np.ceil(np.where(np.isfinite(needed), needed, 0)).clip(least, 15).astype(int)
+
+
+def _decisions(analysis: Analysis) -> np.ndarray:
+    is_two_sided = analysis.question.direction == "both"
+    found = np.char.add("discovery, ", analysis.directions) if is_two_sided else "discovery"
+    return np.where(analysis.rejected, found, np.where(analysis.counts, "not found", "no data"))
+
+
+def _e_value(log_e: float) -> str:
+    is_shown = log_e < math.log(LARGEST_E_VALUE)
+    return f"{math.exp(log_e):.3g}" if is_shown else f">{LARGEST_E_VALUE:g}"
+
+
+def _column(numbers: Floats, form: str) -> list[str]:
+    return [_shown(number, form) for number in numbers.tolist()]
+
+
+def _shown(number: float, form: str) -> str:
+    return "" if math.isnan(number) else format(number, form)
