@@ -28,6 +28,9 @@ class Inner(NamedTuple):
     def row(self, row):
         return Inner(self.values[row], not self.flag)
 
+    def last(self):
+        return self.row(1).total()
+
     @apart
     def total(self):
         if self.values[0] > 100:
@@ -37,7 +40,7 @@ class Inner(NamedTuple):
 
 @numba.njit
 def stock(inner):
-    return inner.row(1).total()
+    return inner.last()
 
 
 def inner():
