@@ -24,6 +24,7 @@ class IndexPolicy(CompiledPolicy):
     """
 
     def index(self, view: View) -> Any:
+        """The struct that scores the arms in this run."""
         raise NotImplementedError
 
     def build(self, view: View, rng: np.random.Generator) -> PolicyKernel:

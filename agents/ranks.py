@@ -49,6 +49,7 @@ class RankAgent(Exclusive):
 
     @property
     def log_e_values(self) -> Floats:
+        """Each arm's evidence."""
         return self._evidence.log_e.copy()
 
     def ask(self, n: int) -> Ints:

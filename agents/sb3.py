@@ -120,4 +120,4 @@ class ScorerPolicy(MaskableActorCriticPolicy):
 
 
 for _algorithm in (PPO, MaskablePPO):
-    _algorithm.policy_aliases["ScorerPolicy"] = ScorerPolicy
+    _algorithm.policy_aliases.update(ScorerPolicy=ScorerPolicy)

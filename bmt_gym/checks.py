@@ -112,3 +112,11 @@ def check_memory(what: str, n_bytes: float) -> None:
             f"{what} would need about {n_bytes / 1e9:,.1f} GB of memory, "
             f"and {free / 1e9:,.1f} GB is free"
         )
+
+
+def printable(text: str, most: int) -> str:
+    """Text for a page or a figure: at most so long, with control characters written out."""
+    text = "".join(
+        c if c.isprintable() or c == "\xa0" else ascii(c)[1:-1] for c in text[: most + 1]
+    )
+    return text if len(text) <= most else f"{text[: most - 1]}…"

@@ -117,12 +117,15 @@ class AsSMPyBandits:
         return f"bmt-gym {self._method.label.rpartition('/')[0]}"
 
     def startGame(self) -> None:
+        """Begin afresh, with a new agent."""
         seed = np.random.randint(2**31) if self._seed is None else self._seed  # noqa: NPY002
         policy = self._method.make_policy()
         self.agent = EBHAgent(policy, self.nbArms, self._assumptions, seed=seed, **self._options)
 
     def choice(self) -> int:
+        """The arm to pull next."""
         return self.agent.ask()
 
     def getReward(self, arm: int, reward: float) -> None:
+        """Count an arm's reward as its sample."""
         self.agent.tell(arm, reward)

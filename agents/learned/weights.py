@@ -47,7 +47,11 @@ def _layout(version: int) -> dict[str, Any]:
 
 
 class Weights(NamedTuple):
-    """An allocator: its layers, and whether to pull the best arm or draw one from the softmax."""
+    """An allocator: its layers, and whether to pull the best arm or draw one from the softmax.
+
+    Attributes:
+        choice: "argmax" or "sample".
+    """
 
     layers: Layers
     choice: Choice
@@ -74,6 +78,7 @@ class Weights(NamedTuple):
         return Weights(Layers(*copies), self.choice)
 
     def save(self, path: str | Path) -> None:
+        """Write a file that `Learned` can read."""
         layers = self.checked().layers._asdict()
         write_arrays(Path(path).expanduser(), **_layout(self.version), choice=self.choice, **layers)
 

@@ -21,6 +21,8 @@ class Analysis(Report):
     """What `analyze` returns: a `Report`, with a plan and notes.
 
     Attributes:
+        question: The hypotheses and the promises, under the names of `analyze`'s arguments.
+        rule: The name of the rejection rule.
         planned: The measurements to make next.
         next_wells: Their wells, if the plan is laid out on plates.
         skipped: The number of rows with no measurement.

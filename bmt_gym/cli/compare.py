@@ -30,7 +30,7 @@ def compare_command(
     scenario: Annotated[str, typer.Argument(help="A preset, a TOML file, or a CSV to resample.")],
     method: options.Methods = None,
     trials: Annotated[int | None, _option("By default 500, or fewer for large budgets.")] = None,
-    seed: int = 0,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same results.")] = 0,
     workers: Annotated[int, _option("The number of processes.")] = 1,
     out: Annotated[Path | None, _option("A folder for the figure and the CSV files.")] = None,
     as_json: options.Json = False,

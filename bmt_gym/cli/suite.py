@@ -25,7 +25,7 @@ def suite_command(
         list[str] | None, typer.Option(help="Not this task or tag. Repeatable.")
     ] = None,
     data: Annotated[Path | None, typer.Option(help="A folder with the real tables.")] = None,
-    seed: int = 0,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same results.")] = 0,
     out: Annotated[
         Path | None, typer.Option(help="A folder for the report, and to resume.")
     ] = None,

@@ -74,6 +74,7 @@ class AskAndTell(Exclusive):
 
     @property
     def n_arms(self) -> int:
+        """The number of arms, with any control."""
         return self._n_arms
 
     @overload

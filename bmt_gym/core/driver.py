@@ -48,6 +48,9 @@ class Driver(AskAndTell):
         seed: Seeds the policy's randomness.
         allow_invalid: Run evidence that the assumptions do not justify, as a simulation may,
             on values as they come: in their own order, and however many are outside the bounds.
+
+    Attributes:
+        view: A live, read-only `View` of each arm's counts and estimates.
     """
 
     _watches_bounds = False

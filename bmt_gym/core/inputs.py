@@ -74,11 +74,17 @@ _STATE = records(
 
 
 class Inputs(NamedTuple):
-    """The parts of an observation of slots, each of which holds a candidate or a bin of arms."""
+    """The parts of an observation of slots, each of which holds a candidate or a bin of arms.
 
-    arms: Any  # by slot and `ARM_INPUTS`
+    Attributes:
+        arms: By slot and `ARM_INPUTS`.
+        filled: Whether each slot holds anything.
+        context: By `CONTEXT_INPUTS`.
+    """
+
+    arms: Any
     filled: Any
-    context: Any  # by `CONTEXT_INPUTS`
+    context: Any
 
 
 def split_inputs(observation: Any) -> Inputs:

@@ -28,15 +28,26 @@ REMAINING = -2  # its place, which changes at every pull
 
 
 class Observation(NamedTuple):
-    """An observation's parts. Any leading axes of the flat observation are kept."""
+    """An observation's parts. Any leading axes of the flat observation are kept.
 
-    log_e_values: Flat  # clipped to ±10⁶, as estimates are
+    Attributes:
+        log_e_values: Each arm's evidence, clipped to ±10⁶, as estimates are.
+        counts: Each arm's pulls.
+        estimates: Robust, in `scale`s above the threshold, both of `assumptions.for_means`.
+        rejected: Each arm's decision.
+        distance: How far the best unrejected arm's log e-value is below `bar`.
+        bar: The log e-value at which one more arm is rejected.
+        remaining: The pulls left in the budget.
+        epsilon: The promised ε.
+    """
+
+    log_e_values: Flat
     counts: Flat
-    estimates: Flat  # robust, in `scale`s above the threshold, both of `assumptions.for_means`
+    estimates: Flat
     rejected: Bools
-    distance: Flat  # how far the best unrejected arm's log e-value is below `bar`
-    bar: Flat  # the log e-value at which one more arm is rejected
-    remaining: Flat  # pulls left in the budget
+    distance: Flat
+    bar: Flat
+    remaining: Flat
     epsilon: Flat
 
 

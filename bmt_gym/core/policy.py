@@ -25,7 +25,10 @@ class View(Stateful):
         counts: Each arm's number of results.
         pending: Each arm's number of pulls that were asked for and are still outstanding.
         rejected: Which arms are discoveries.
+        n_arms, assumptions, fdr: The terms of the run.
         budget: The number of pulls planned, or None.
+        pulls: The number of results so far.
+        remaining: The pulls left in the budget, or None.
         rule: The name of the rejection rule.
         side: `features` and `groups` together, each as a table that may have no columns.
     """

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..jit import Bools, Floats, Ints
+from ..pages.notebook import view
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,9 +33,12 @@ class Report:
     """The arrays have an entry for each of `names`.
 
     Attributes:
+        fdr: The level.
         names: The arms: their names in a table, or an agent's numbers.
         counts: The number of measurements, or of differences from the control.
         estimates: Robust estimates of the means, or quantiles; NaN with no usable measurement.
+        log_e_values: Each arm's evidence against its null.
+        rejected: A mask of the discoveries.
         directions: Each discovery's side, "above" or "below", and "" for the other arms.
         lower, upper: Each discovery's interval, which allows for its having been selected: on
             average at most a share `fdr` of them miss, whenever one stops. An end may be infinite.
@@ -58,8 +62,15 @@ class Report:
     def __repr__(self) -> str:
         return f"{self.headline}\n{self.table!r}\n{self.interval_note}"
 
+    def _repr_html_(self) -> str:
+        table, notes = self.table.drop(columns="log_e_value"), getattr(self, "notes", [])
+        more = "discoveries table forest()" + " next save(folder)" * hasattr(self, "save")
+        notes = [self.interval_note, *notes]
+        return view(self.headline, table, notes, marked=table["discovery"].to_numpy(), more=more)
+
     @property
     def headline(self) -> str:
+        """What was found, in a line."""
         return f"{self.rejected.sum():,} of {len(self.names):,} arms found, at level {self.fdr:g}"
 
     @property

@@ -15,6 +15,7 @@ class Reward(Settings):
     Two more terms, both off by default, give a learner a signal at every pull.
 
     Attributes:
+        tpr, fdp, pull: The weights of the plain reward.
         undiscovered: The cost of a pull, for each non-null arm that was not yet rejected.
         shaping: The reward for each nat by which a potential rises. The potential is minus the log
             evidence that the unrejected non-null arms lack, and 0 once the episode is over. Its

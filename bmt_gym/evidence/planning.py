@@ -9,6 +9,7 @@ from ..assumptions import Assumptions
 from ..checks import MAX_ARMS, check_level, check_whole
 from ..fdr.ebh import log_solo_bar
 from ..jit import Floats
+from ..pages.notebook import view
 from .bets import Model, bounds_leave_room, null_lift
 from .design import design
 from .limits import smallest_detectable
@@ -32,6 +33,14 @@ class Plan(NamedTuple):
     smallest_effect: float
     pulls: int | None
     typical_pulls: int | None
+
+    def _repr_html_(self) -> str:
+        pulls = {"Worst noise and attack": self.pulls, "Ordinary noise": self.typical_pulls}
+        verdict = "The effect is" if self.detectable else "The effect is not"
+        smallest = self.smallest_effect
+        limit = f"the limit is {smallest:.3g}" if math.isfinite(smallest) else "none is"
+        rows = [{"case": case, "pulls of that arm": n or "never"} for case, n in pulls.items()]
+        return view(f"{verdict} detectable in the worst case: {limit}", rows)
 
 
 def plan(assumptions: Assumptions, effect: float, n_arms: int = 1, fdr: float = 0.05) -> Plan:

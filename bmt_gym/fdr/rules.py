@@ -43,6 +43,7 @@ class Rule(NamedTuple):
         return self in (E_BH, BH)
 
     def apply(self, log_e: Floats, fdr: float, weights: Floats | None = None) -> Bools:
+        """The mask of discoveries, from the logs of the e-values."""
         name = getattr(self.reject, "__name__", type(self.reject).__name__)
         if weights is not None and "weights" not in inspect.signature(self.reject).parameters:
             raise ValueError(f"the rule {name} takes no weights")

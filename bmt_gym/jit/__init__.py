@@ -150,7 +150,9 @@ class Callback(NamedTuple):
 
     @classmethod
     def to(cls, function: Callable[..., Any]) -> "Callback":
+        """Wrap `function`, to be kept in a struct."""
         return cls(_Address(function))
 
     def call(self, arguments: tuple[float, ...]) -> float:
+        """Call it, from compiled code or from Python."""
         return call_python(self.address, arguments)

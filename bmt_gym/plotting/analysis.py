@@ -4,12 +4,12 @@ import math
 import textwrap
 
 import numpy as np
-from matplotlib.figure import Figure
 from pandas import DataFrame
 
 from ..fdr.ebh import log_solo_bar
 from ..jit import Floats
 from .curves import COLOURS, add_legend, plain_text
+from .figure import Figure
 
 _ARMS_SHOWN = 30
 _NAME_WIDTH = 30

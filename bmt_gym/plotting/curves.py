@@ -4,9 +4,12 @@ import itertools
 from typing import Any
 
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure as AnyFigure
 from matplotlib.ticker import LogLocator, NullLocator
 from pandas import DataFrame
+
+from ..checks import printable
+from .figure import Figure
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000")
@@ -75,7 +78,7 @@ def use_log_scale(axes: Axes, direction: str) -> None:
     axis.set_minor_locator(NullLocator())
 
 
-def add_legend(figure: Figure, axes: Axes) -> None:
+def add_legend(figure: AnyFigure, axes: Axes) -> None:
     """One legend, under the whole figure, for the lines of `axes`."""
     handles, labels = axes.get_legend_handles_labels()
     columns = max(int(figure.get_figwidth() / (0.7 + 0.08 * max(map(len, labels), default=0))), 1)
@@ -84,4 +87,5 @@ def add_legend(figure: Figure, axes: Axes) -> None:
 
 def plain_text(label: str) -> str:
     """Matplotlib reads `$` as mathematics, and hides labels that start with `_`."""
-    return " " + label.replace("$", r"\$")
+    lines = (printable(line, 200) for line in label.split("\n"))  # SVG forbids control codes
+    return " " + "\n".join(lines).replace("$", r"\$")

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from pandas import DataFrame
 
 from .curves import COLOURS, plain_text
+from .figure import Figure
 
 _MOST_NAMED = 40
 _NAME_WIDTH = 36

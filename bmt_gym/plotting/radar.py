@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 from pandas import DataFrame
 
 from .curves import line_styles, plain_text
+from .figure import Figure
 
 
 def radar_figure(by_tag: DataFrame, scores: list[float]) -> Figure:

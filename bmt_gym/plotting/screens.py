@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from pandas import DataFrame
 
 from ..jit import Bools, Floats
 from .curves import COLOURS, add_legend, plain_text
+from .figure import Figure
 
 ARMS_SHOWN, _DOTS_SHOWN, _NAME_WIDTH = 30, 200, 30
 _GROUPS = ((False, "not found", COLOURS[0]), (True, "discovery", COLOURS[3]))

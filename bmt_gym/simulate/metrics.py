@@ -29,7 +29,16 @@ class Curve(NamedTuple):
 
 
 class Summary(NamedTuple):
-    """One method's figures. None stands for never, or for what these trials cannot tell."""
+    """One method's figures. None stands for never, or for what these trials cannot tell.
+
+    Attributes:
+        method: Its label.
+        pulls_to_target: The first pull at which the mean TPR reaches 0.95.
+        pulls_to_target_low, pulls_to_target_high: The ends of its 95% interval.
+        tpr, fdr: The true positive and false discovery rates when the trials stopped.
+        tpr_error, fdr_error: Their standard errors.
+        trials, total_pulls, seconds: What the simulation took.
+    """
 
     method: str
     pulls_to_target: int | None

@@ -10,6 +10,7 @@ import numpy as np
 from ..core.method import Method
 from ..io.files import MANIFEST, own_files, write_csv, write_png
 from ..jit import Floats, Ints
+from ..pages.notebook import view
 from .intervals import exceeds
 from .metrics import Gap, final_fdp
 from .outcome import Outcome
@@ -23,7 +24,12 @@ _FDR_LOOKS = 50
 
 
 class Results:
-    """What every kind of comparison has. It unpacks into two tables: `trials, rejections = ...`."""
+    """What every kind of comparison has. It unpacks into two tables: `trials, rejections = ...`.
+
+    Attributes:
+        scenario, seed: What was simulated, with any changes made, and from which seed.
+        methods: Each `Method`, by its label.
+    """
 
     saved: tuple[str, ...]  # the tables that `save` writes
     cost: str  # the summary's count of pulls
@@ -40,6 +46,11 @@ class Results:
 
     def __repr__(self) -> str:
         return "\n".join([self.summary.to_string(index=False), *self.cautions])
+
+    def _repr_html_(self) -> str:
+        rows = [{"method": summary.method, **self.cells(summary)} for summary in self.summaries]
+        notes, more = [*self.cautions, *self.shortfalls()], "summary trials figure() save(folder)"
+        return view(f"{self.terms}. {self.legend()[0]}.", rows, notes, more=more)
 
     @cached_property
     def trials(self) -> "DataFrame":
@@ -99,6 +110,7 @@ class Results:
 
     @cached_property
     def summaries(self) -> list[Any]:
+        """The rows of `summary`, as named tuples."""
         return [self._summarise(label, outcome) for label, outcome in self.outcomes.items()]
 
     @property
@@ -116,6 +128,7 @@ class Results:
         )
 
     def figure(self) -> "Figure":
+        """A Matplotlib figure of `curves`."""
         return self.figure_later()()
 
     # What each kind supplies, beside the tables that `saved` names.

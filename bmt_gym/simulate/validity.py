@@ -13,6 +13,7 @@ from ..checks import check_whole
 from ..core.method import Method
 from ..evidence import make_evidence
 from ..jit import Floats
+from ..pages.notebook import view
 from ..scenarios import Scenario
 from ..scenarios.attacks import ATTACKS
 from .compare import compare
@@ -39,7 +40,7 @@ class EvidenceCheck:
     Attributes:
         first_factor: The highest mean that a null can give the e-value after one sample, which
             must be at most 1. For evidence that is random it is too high, and `growth` decides.
-        cases: The simulations.
+        cases: The simulations, each with its `name`, `fdr`, standard `error`, and `passed`.
         growth: A `history` of samples, after which a null can multiply the e-value by a mean
             `factor` above 1; or None if the search found none.
     """
@@ -50,6 +51,7 @@ class EvidenceCheck:
 
     @property
     def passed(self) -> bool:
+        """Whether neither the search nor any simulation found a fault."""
         return self.growth is None and all(case.passed for case in self.cases)
 
     def __bool__(self) -> bool:
@@ -60,15 +62,25 @@ class EvidenceCheck:
             f"{name:<32} FDR {fdr:.3f} ± {error:.3f}{'' if passed else '  LOST'}"
             for name, fdr, error, passed in self.cases
         ]
-        lines.append(f"worst mean after one sample: {self.first_factor:.6g} (at most 1)")
+        return "\n".join([*lines, *self._findings(), self._verdict()])
+
+    def _repr_html_(self) -> str:
+        lost = [not case.passed for case in self.cases]
+        title = f"Check of the evidence: {self._verdict()}"
+        return view(title, list(self.cases), self._findings(), marked=lost, more="cases growth")
+
+    def _verdict(self) -> str:
+        return "no fault found" if self.passed else "NOT VALID"
+
+    def _findings(self) -> Iterator[str]:
+        yield f"worst mean after one sample: {self.first_factor:.6g} (at most 1)"
         if self.growth is not None:
             history, factor = self.growth
             last = ", ".join(f"{value:.3g}" for value in history[-5:])
-            lines.append(
+            yield (
                 f"a null can expect sample {len(history) + 1:,} to raise the e-value by "
                 f"{100 * (factor - 1):.3g}%" + (f", after samples ending {last}" if last else "")
             )
-        return "\n".join([*lines, "no fault found" if self.passed else "NOT VALID"])
 
 
 def check_evidence(

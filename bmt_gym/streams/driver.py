@@ -15,6 +15,7 @@ from ..evidence.sequences import make_sequence
 from ..fdr import online_rule
 from ..jit import bind, struct
 from ..jit.state import exclusive
+from ..pages.notebook import view
 from .policy import StreamView, check_stream_policy
 from .race import AnyExperiment, experiment_kind
 
@@ -38,6 +39,9 @@ class Decision(NamedTuple):
     rejected: bool
     pulls: int
     level: float
+
+    def _repr_html_(self) -> str:
+        return view(f"Arm {self.arm} is a discovery" if self.rejected else "No discovery", [self])
 
 
 @struct
@@ -143,6 +147,7 @@ class StreamAgent(AskAndTell):
 
     @property
     def running(self) -> bool:
+        """Whether an experiment has been started, and not yet stopped."""
         return self._halt != _IDLE
 
     @property

@@ -1,10 +1,10 @@
 """Figures of comparisons on streams."""
 
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from pandas import DataFrame
 
 from ..plotting.curves import add_legend, draw_lines, mark_level
+from ..plotting.figure import Figure
 
 
 def stream_figure(curves: DataFrame, level: float) -> Figure:

@@ -36,6 +36,8 @@ class StreamView(Stateful):
         counts, pending: The results, and the pulls that were asked for and are still outstanding.
         margin: The smallest improvement that matters.
         budget: The most pulls that an experiment is to take, or None.
+        remaining: How many of those are left, or None.
+        n_arms, pulls, level, p_value: Those of the experiment, now.
     """
 
     ledger: AnyExperiment

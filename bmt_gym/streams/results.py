@@ -25,10 +25,13 @@ class StreamSummary(NamedTuple):
     """One method's figures. None stands for what these trials cannot tell.
 
     Attributes:
+        method: Its label.
         pulls: The mean over trials of the whole stream's pulls.
         bdr: The share of non-null experiments that were rejected with a best arm.
         fdr: The mean of V / max(R, 1), for V false rejections among R.
         mfdr: The mean of V, over 1 plus the mean of R.
+        pulls_error, bdr_error, fdr_error: Standard errors.
+        trials, total_pulls, seconds: What the simulation took.
     """
 
     method: str

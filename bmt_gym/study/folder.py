@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from ..io.files import MANIFEST, read_arrays
 from ..io.folder import read_manifest
+from ..pages.notebook import view
 from ..simulate.outcome import Outcome
 from .manifest import FORMAT_VERSION
 
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 TABLES = ("trials", "rejections", "curves", "summary")
+_FIGURES = ("pulls_to_target", "pulls", "tpr", "bdr", "fdr", "fdr_exceeded")
 
 
 def read_piece(path: Path) -> Outcome:
@@ -29,6 +31,8 @@ class StudyResults:
         summary: One row for each scenario and method, with a column for each swept field.
         curves: TPR and FDR against pulls; for a stream, against experiments.
         trials, rejections: The two tables of `compare`.
+        folder: Where they are, with `report.html` and the figures.
+        manifest: The resolved settings, the seed and the packages' versions.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -41,6 +45,14 @@ class StudyResults:
     trials = property(lambda self: self._read("trials"))
     rejections = property(lambda self: self._read("rejections"))
 
+    def _repr_html_(self) -> str:
+        title, more = f"The study in {self.folder}", "summary curves trials rejections"
+        try:
+            summary = self.summary
+        except ValueError as error:
+            return view(title, [], [str(error)])
+        return view(title, summary.filter(["scenario", "method", "rank", *_FIGURES]), more=more)
+
     def _read(self, name: str) -> "DataFrame":
         from ..io.large_tables import read_table
 
@@ -51,4 +63,5 @@ class StudyResults:
 
 
 def open_study(folder: str | Path) -> StudyResults:
+    """The results of a study that was run into `folder`."""
     return StudyResults(Path(folder).expanduser())

@@ -13,6 +13,7 @@ from bmt_gym.checks import check_memory, check_whole
 from bmt_gym.extras import needs_extra
 from bmt_gym.io.files import atomically, own_files
 from bmt_gym.io.folder import claim_folder
+from bmt_gym.pages.notebook import view
 from bmt_gym.simulate.workers import with_progress
 from bmt_gym.study.manifest import describe_setting
 
@@ -33,11 +34,22 @@ _ROUNDS_A_DRAW = 5  # of new random tasks, so that the network cannot learn to r
 
 
 class Trained(NamedTuple):
-    """The weights file, the learning curve, and a comparison with `uniform` and `adaptive`."""
+    """What `train` returns.
+
+    Attributes:
+        weights: The file, for `Learned`.
+        curve: At each evaluation, the `round`, `stage`, `pulls` made in training, `mean_wait`,
+            `pulls_to_target` and `tpr`.
+        comparison: With `uniform` and `adaptive`, on fresh trials.
+    """
 
     weights: Path
     curve: list[Point]
     comparison: Comparison
+
+    def _repr_html_(self) -> str:
+        curve = view(f"The learning curve of {self.weights}", self.curve, more="weights curve")
+        return curve + self.comparison._repr_html_()
 
 
 def train(

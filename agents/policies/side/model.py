@@ -28,11 +28,17 @@ _FULL_TRUST, _LEAST_TURN, _FEW_COLUMNS = 0.4, 0.25, 16
 
 
 class Forecast(NamedTuple):
-    """What the side information and the other arms' samples say of each arm."""
+    """What the side information and the other arms' samples say of each arm.
 
-    log_odds: Floats  # of an effect, less the usual: all near 0 if the side information is useless
-    doubt: Floats  # the standard deviation of those
-    usual: float  # the log odds of an effect in an arm picked at random
+    Attributes:
+        log_odds: Of an effect, less the usual: all near 0 if the side information is useless.
+        doubt: The standard deviation of those.
+        usual: The log odds of an effect in an arm picked at random.
+    """
+
+    log_odds: Floats
+    doubt: Floats
+    usual: float
 
     def chances(self, log_ratios: Floats) -> Floats:
         """Each arm's chance of holding an effect, given its own samples too."""

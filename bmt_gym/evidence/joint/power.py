@@ -9,6 +9,7 @@ import numpy as np
 from ...assumptions import NoiseAssumptions
 from ...checks import MAX_ARMS, MAX_BUDGET, check_level, check_whole
 from ...io.measurements import Measurements
+from ...pages.notebook import view
 from .mixing import PRIOR, Prior
 from .tables import loaded, log_e_values
 
@@ -29,6 +30,11 @@ class Traffic(NamedTuple):
     users: int | None
     median_users: int | None
     fixed_horizon_users: int
+
+    def _repr_html_(self) -> str:
+        tests = "Stopping at any time", "The same, for a chance of ½", "A z-test with one look"
+        users = [number or "never" for number in self]
+        return view("The users that each arm needs", {"test": tests, "users": users})
 
 
 def plan_traffic(

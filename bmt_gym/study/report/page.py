@@ -1,27 +1,23 @@
 """Builds the page, one scenario at a time."""
 
 import base64
-import io
 import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from ...io.files import atomically, own_files
+from ...pages.figures import UNDATED, figure_file
+from ...pages.templates import write_page
 from ...simulate.results import Results
 from ...simulate.workers import run_all
 from ..ranking import standings
 from .sweeps import Point, sweep_figures
-from .templates import write_page
 
-# Fixed identifiers and no dates make a figure's files the same on every run; journals want Type 42.
-_STYLE: Any = {"svg.hashsalt": "bmt-gym", "pdf.fonttype": 42}
-_UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 _FIGURES_WORTH_A_PROCESS = 4
 
 
@@ -58,7 +54,7 @@ class Report:
         kinds = dict.fromkeys(point.measures for point in self.points)
         write_page(
             self.folder / "report.html",
-            "study.html",
+            "study/report/study.html",
             title=title,
             rankings=[_overall([p for p in self.points if p.measures == kind]) for kind in kinds],
             sweeps=sweeps,
@@ -76,7 +72,7 @@ class Report:
         return self._figures[-1]
 
     def _draw_all(self, workers: int) -> None:
-        names = [f"{Path(f['stem']).name}.{kind}" for f in self._figures for kind in _UNDATED]
+        names = [f"{Path(f['stem']).name}.{kind}" for f in self._figures for kind in UNDATED]
         workers = min(workers, len(self._drawings) // _FIGURES_WORTH_A_PROCESS)
         own_files(self.folder / "figures", names)
         for position, files in run_all(_render, self._drawings, workers):
@@ -88,13 +84,8 @@ class Report:
 
 
 def _render(draw: Callable[[], Figure]) -> dict[str, bytes]:
-    figure, files = draw(), {}
-    for kind, metadata in _UNDATED.items():
-        with io.BytesIO() as file, matplotlib.rc_context(_STYLE):
-            figure.savefig(file, format=kind, metadata=metadata)
-            files[kind] = file.getvalue()
-        figure.set_layout_engine("none")  # laying it out once is enough
-    return files
+    figure = draw()
+    return {kind: figure_file(figure, kind) for kind in UNDATED}
 
 
 def _overall(points: list[Point]) -> list[dict[str, Any]]:

@@ -4,7 +4,7 @@ import base64
 from pathlib import Path
 
 from ...io.files import write_csv, write_png
-from ..report.templates import write_page
+from ...pages.templates import write_page
 from .scores import SuiteResults
 
 
@@ -18,7 +18,7 @@ def write_report(results: SuiteResults, paths: list[Path], versions: dict[str, s
         tasks.append({"name": name, "best": rows["tpr"].max(), "cells": cells})
     write_page(
         page,
-        "suite.html",
+        "study/suite/page.html",
         title="The bmt-gym suite",
         scores=results.scores.to_dict("records"),
         notes=results.notes,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ...pages.notebook import view
 from ...simulate.intervals import rate_limits
 from ...simulate.results import frame
 from .selection import Entry
@@ -57,6 +58,7 @@ class SuiteResults:
     Attributes:
         tasks: A row for each method and task: its score, the TPR with 95% limits, the FDR, and an
             `objection` that says why the method has no guarantee there, if so.
+        seed, quick: As they were given.
     """
 
     def __init__(self, rows: list[dict[str, Any]], seed: int, quick: bool) -> None:
@@ -65,6 +67,9 @@ class SuiteResults:
 
     def __repr__(self) -> str:
         return "\n".join([self.scores.to_string(index=False), *self.notes])
+
+    def _repr_html_(self) -> str:
+        return view("The suite's scores", self.scores, self.notes, more="by_tag tasks figure()")
 
     @cached_property
     def scores(self) -> "DataFrame":
