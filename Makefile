@@ -1,17 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-EVERYTHING := ".[dev,rl,cluster,multi-agent]"
+EVERYTHING := ".[dev,docs,rl,cluster,multi-agent]"
 OLDEST := .venv-oldest
 # Quick enough to run as plain Python, which checks every index.
 UNCOMPILED := tests/test_interfaces_agree.py tests/streams/test_env.py tests/analysis/test_censoring.py
 
-.PHONY: demo test test-oldest benchmark
+.PHONY: demo docs test test-oldest benchmark
 
 demo: .venv/core-installed
 	$(BIN)/bmt-gym compare paper --out results/demo
 
-test: .venv/dev-installed
+docs: .venv/docs-installed
+	$(BIN)/python -m scripts.manual build/docs
+
+test: .venv/dev-installed docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -32,9 +35,13 @@ $(BIN)/python:
 	$(INSTALL) --editable .
 	touch $@
 
+.venv/docs-installed: pyproject.toml | $(BIN)/python
+	$(INSTALL) --editable ".[docs]"
+	touch $@ .venv/core-installed
+
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable $(EVERYTHING)
-	touch $@ .venv/core-installed
+	touch $@ .venv/core-installed .venv/docs-installed
 
 $(OLDEST)/installed: pyproject.toml constraints.txt scripts/oldest.py
 	$(PYTHON) -m venv --clear $(OLDEST)

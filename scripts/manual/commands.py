@@ -1,0 +1,58 @@
+"""Writes the commands and their options as Markdown, from the programs themselves."""
+
+import importlib
+import inspect
+import re
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import typer
+from rich.text import Text
+
+_PROJECT = Path(__file__).parents[2] / "pyproject.toml"
+
+
+def commands() -> Iterator[tuple[str, Any]]:
+    """Each command of each program, under the words that run it."""
+    scripts = tomllib.loads(_PROJECT.read_text(encoding="utf-8"))["project"]["scripts"]
+    for program, entry in scripts.items():
+        command = typer.main.get_command(importlib.import_module(entry.partition(":")[0]).app)
+        inner = getattr(command, "commands", None) or {"": command}
+        yield from ((f"{program} {name}".strip(), each) for name, each in inner.items())
+
+
+def commands_page() -> str:
+    parts = ["# Commands", "`--help` shows the same in the terminal."]
+    for name, command in commands():
+        summary, *rest = _plain(inspect.cleandoc(command.help)).split("\n\n")
+        parts += [f"## {name}", _escaped(summary)]
+        parts += [f"```text\n{part}\n```" if "--" in part else _escaped(part) for part in rest]
+        panels: dict[str, list[str]] = {}
+        for option in command.params:
+            panels.setdefault(option.rich_help_panel or "Options", []).append(_row(option))
+        for panel, rows in panels.items():
+            parts.append("\n".join([f"| {panel} | Meaning | Default |", "|---|---|---|", *rows]))
+    return "\n\n".join(parts) + "\n"
+
+
+def _row(option: Any) -> str:
+    names = [*option.opts, *option.secondary_opts]
+    names = names if names[0].startswith("-") else [option.name.upper()]
+    usage = ", ".join(f"`{name}`" for name in names)
+    if names[0].startswith("-") and not option.is_flag:
+        usage += f" *{_escaped(option.metavar or 'X')}*"
+    if option.required or option.default is None or option.default is False:
+        default = "required" * option.required
+    else:
+        default = f"`{names[0] if option.default is True else option.default}`"
+    return f"| {usage} | {_escaped(_plain(option.help or ''))} | {default} |"
+
+
+def _plain(markup: str) -> str:
+    return Text.from_markup(markup, emoji=False).plain
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"([\\*_|<\[])", r"\\\1", " ".join(text.split()))
