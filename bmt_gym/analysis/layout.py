@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
@@ -25,6 +26,7 @@ class Layout(NamedTuple):
     arm: int
     block: int | None
     well: int | None
+    trials: int | None = None  # with this, a plan has a row of totals for each arm
 
     @classmethod
     def of(cls, table: "Table", arm: str, block: str | None, wells: Wells | None) -> Self:
@@ -46,12 +48,23 @@ class Layout(NamedTuple):
                 f"The table has no column named {' or '.join(lacking)}, so a saved plan has none. "
                 "Its rows go plate by plate, in the order A1, A2 and so on."
             )
+        if plan.rows and self.trials is not None:
+            yield (
+                "A saved plan has a row for each arm, with its number in the column "
+                f"{self.header[self.trials]!r}. Correct that to the number that it really gets."
+            )
 
     def save_plan(self, planned: list[Planned], wells: list[str], folder: Path) -> Path:
         suffix = "xlsx" if self.is_workbook else "csv"
         candidates = (folder / f"next-{number}.{suffix}" for number in itertools.count(1))
         path = next(itertools.filterfalse(os.path.lexists, candidates))
-        rows = [self.header, *itertools.starmap(self._row, itertools.zip_longest(planned, wells))]
+        if self.trials is None:
+            entries = [
+                (row, {self.well: well}) for row, well in itertools.zip_longest(planned, wells)
+            ]
+        else:
+            entries = [(row, {self.trials: str(size)}) for row, size in Counter(planned).items()]
+        rows = [self.header, *itertools.starmap(self._row, entries)]
         if self.is_workbook:
             from ..io.workbooks import write_sheet
 
@@ -61,6 +74,6 @@ class Layout(NamedTuple):
             write_csv(table, path, header=False, sep=self.separator, encoding=self.encoding)
         return path
 
-    def _row(self, planned: Planned, well: str | None) -> list[str]:
-        cells = {self.well: well, self.block: planned.block, self.arm: planned.arm}
+    def _row(self, planned: Planned, more: dict[int | None, str]) -> list[str]:
+        cells = more | {self.block: planned.block, self.arm: planned.arm}
         return [cells.get(position) or "" for position in range(len(self.header))]

@@ -46,7 +46,8 @@ def forest_figure(
 
 def _draw(axes: Axes, rows: DataFrame, thresholds: Sequence[float]) -> DataFrame:
     """Returns the rows in the order drawn, from the top."""
-    rows = rows.sort_values("estimate", ascending=False, kind="stable")
+    is_below = set(rows["direction"].dropna()) == {"below"}
+    rows = rows.sort_values("estimate", ascending=is_below, kind="stable")
     numbers = rows[["lower", "estimate", "upper"]].to_numpy(float).T
     known = np.append(numbers[np.abs(numbers) < 1e290], thresholds)
     margin = 0.08 * (np.ptp(known) or abs(known[0]) or 1)

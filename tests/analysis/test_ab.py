@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -213,6 +214,9 @@ def test_the_next_traffic_goes_to_open_variants_and_the_control(tmp_path):
         **dict.fromkeys(["same", "x", "y", "z"], 100),
     }
     assert [path.name for path in result.save(tmp_path)][-1] == "next-1.csv"
+    plan = pd.read_csv(tmp_path / "next-1.csv")
+    assert plan[["arm", "users"]].to_numpy().tolist() == [*map(list, Counter(result.next).items())]
+    assert plan["clicks"].isna().all()
 
 
 def invoke(command):

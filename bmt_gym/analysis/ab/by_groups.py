@@ -15,7 +15,7 @@ from ...jit import Bools, Floats, Ints
 from ..history import History
 from ..job import Job
 from ..layout import Layout
-from ..plates import Planned
+from ..plates import Plan, Planned
 from ..rows import read_rows
 from ..statistics import estimates
 from .checks import check_groups
@@ -40,7 +40,8 @@ def analyze_groups(job: Job, question: ABQuestion, online: str | None) -> ABAnal
     groups = whole_units(every) if online else every
     means = estimates(groups.records.with_units_as_one(), alone)
     notes = check_groups(table, rows, groups, means, job, question)
-    layout = Layout.of(table, columns.arm, None, None)
+    trials = table.position(columns.trials) if columns.trials else None
+    layout = Layout.of(table, columns.arm, None, None)._replace(trials=trials)
     del table  # its text is the largest thing in memory
     variants, levels = groups.variants, None
     controls, owners = groups.controls[variants], groups.experiments[variants]
@@ -81,7 +82,7 @@ def analyze_groups(job: Job, question: ABQuestion, online: str | None) -> ABAnal
         next_wells=[],
         skipped=rows.skipped,
         unpaired=int(counts[variants][counts[controls] == 0].sum()),
-        notes=[*notes, *_notes(every, groups, counts)],
+        notes=[*notes, *_notes(every, groups, counts), *layout.notes(Plan(planned, []))],
         layout=layout,
         history=functools.partial(History.of, rows, columns, question.scale, {}),
         lower=lower,
