@@ -3,14 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from bmt_gym import analyze
+from bmt_gym import Assumptions, analyze, e_values
 
-NOISES = {  # each has mean 0 and variance 1, and the two-point ones attain the promise
-    "normal": lambda rng, shape: rng.normal(size=shape),
-    "two-point": lambda rng, shape: two_points(rng, shape, 0.5),
-    "rare high": lambda rng, shape: two_points(rng, shape, 0.1),
-    "rare low": lambda rng, shape: two_points(rng, shape, 0.9),
-}
 PROMISES = {
     "sigma": {"sigma": 1},
     "moment 1.5": {"sigma": 1, "moment": 1.5},
@@ -58,3 +52,29 @@ def everything(e_values, fdr):
 
 def all_reported(table, **options):
     return analyze(table, value="value", rule=everything, **options)
+
+
+def on_the_limit(rng, promise, share, shape):
+    """Values that attain a promise, with a `share` of them on the upper point; and their truth."""
+    if "quantile" in promise:
+        return rng.standard_cauchy(shape), 0.0
+    values = (rng.random(shape) < share).astype(float)
+    if "bounds" in promise:
+        return values, share
+    p = promise.get("moment", 2)
+    return (values - share) / (share * (1 - share) ** p + (1 - share) * share**p) ** (1 / p), 0.0
+
+
+def missed_at_the_worst_stop(rng, promise, share, epsilon, outlier, shape, fdr=0.05):
+    """Each arm is stopped by one who knows the truth, as soon as its interval would miss."""
+    values, truth = on_the_limit(rng, promise, share, shape)
+    ends = promise.get("bounds", (-np.inf, np.inf))
+    values = pushed(rng, values, epsilon, np.clip(outlier, *ends))
+    above = Assumptions(threshold=truth, epsilon=epsilon, **promise)
+    below = above.replace(threshold=-truth, bounds=above.bounds and (-ends[1], -ends[0]))
+    stops = np.array(
+        [np.maximum(e_values(row, above), e_values(-row, below)) >= 2.3 / fdr for row in values]
+    )
+    table = as_table(values)[(stops.cumsum(axis=1) - stops == 0).ravel()]
+    result = all_reported(table, threshold=truth - 0.05, epsilon=epsilon, fdr=fdr, **promise)
+    return missed(result, np.full(len(values), truth))

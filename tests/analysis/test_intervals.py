@@ -14,6 +14,7 @@ from tests.analysis.coverage import (
     all_reported,
     as_table,
     missed,
+    missed_at_the_worst_stop,
     pushed,
     truths,
     two_points,
@@ -63,6 +64,11 @@ def test_intervals_hold_under_a_peeking_attack_and_not_past_the_promise(rng, pro
     assert share(0.05) <= 0.2
     if "sigma" not in promise:  # with one, the table is refused
         assert share(0.2) > 0.5
+
+
+@pytest.mark.parametrize("promise", PROMISES.values(), ids=PROMISES)
+def test_they_hold_at_the_worst_stop_with_little_to_spare(rng, promise):
+    assert 0.05 < missed_at_the_worst_stop(rng, promise, 0.5, 0, 0, (300, 300), fdr=0.3) <= 0.3
 
 
 def test_selection_is_allowed_for(rng):
