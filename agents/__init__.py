@@ -1,40 +1,8 @@
 """Sampling policies, and the e-BH wrapper that they all share."""
 
-from bmt_gym.streams.driver import StreamAgent
+import lazy_loader
 
-from .adapters.mabwiser import MABWiserPolicy
-from .adapters.smpybandits import AsSMPyBandits, SMPyBanditsPolicy
-from .ebh import EBHAgent
-from .learned import Learned, SB3Policy
-from .policies.adaptive import Adaptive
-from .policies.e_process import EProcess
-from .policies.even_split import EvenSplit
-from .policies.halving import Halving
-from .policies.informed import Informed
-from .policies.lucb import LUCB
-from .policies.mean_based import MeanBased
-from .policies.thompson import Thompson
-from .policies.ucb import UCB
-from .policies.uniform import Uniform
-from .ranks import RankAgent
+import bmt_gym  # noqa: F401 (it registers the environments)
 
-__all__ = [
-    "LUCB",
-    "UCB",
-    "Adaptive",
-    "AsSMPyBandits",
-    "EBHAgent",
-    "EProcess",
-    "EvenSplit",
-    "Halving",
-    "Informed",
-    "Learned",
-    "MABWiserPolicy",
-    "MeanBased",
-    "RankAgent",
-    "SB3Policy",
-    "SMPyBanditsPolicy",
-    "StreamAgent",
-    "Thompson",
-    "Uniform",
-]
+# Each name in `__init__.pyi` is imported when it is first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -22,7 +22,8 @@ with needs_extra("rl"):
     from torch.distributions import Categorical, Distribution, Independent, Normal
 
 from .learned.network import Scorer
-from .learned.weights import MAX_WIDTH, Choice, Weights
+from .learned.settings import MAX_WIDTH
+from .learned.weights import Choice, Weights
 
 _MASKED = -1e4
 _CRITIC_WIDTH = 64

@@ -11,7 +11,7 @@ import math
 from pathlib import Path
 
 import bmt_gym
-from bmt_gym.jit.fingerprint import digest
+from bmt_gym.fingerprint import digest
 from bmt_gym.settings import read_toml
 from bmt_gym.study.suite.selection import REFERENCES, yardsticks
 from bmt_gym.study.suite.tasks import our_tasks

@@ -1,7 +1,6 @@
 """Learned allocators. Importing this package does not load torch; `training` does."""
 
-from .policy import Learned
-from .sb3_policy import SB3Policy
-from .settings import Training
+import lazy_loader
 
-__all__ = ["Learned", "SB3Policy", "Training"]
+# Each name in `__init__.pyi` is imported when it is first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

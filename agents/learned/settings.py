@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from bmt_gym.settings import Positive, Settings
 
-from .weights import MAX_WIDTH
+MAX_WIDTH = 512
 
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 Rounds = Annotated[int, Field(ge=0, le=1_000_000)]

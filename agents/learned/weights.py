@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from bmt_gym.core.inputs import ARM_INPUTS, CONTEXT_INPUTS
 from bmt_gym.io.files import read_arrays, write_arrays
 
+from .settings import MAX_WIDTH
+
 Choice = Literal["argmax", "sample"]
 Matrix = NDArray[np.float32]
 
 FORMAT_VERSION = 2
-MAX_WIDTH = 512
 SHIPPED = Path(__file__).with_name("shipped.npz")
 _INPUTS = {1: (ARM_INPUTS[:8], CONTEXT_INPUTS[:8]), 2: (ARM_INPUTS, CONTEXT_INPUTS)}
 _MAX_BYTES = 4_000_000

@@ -1,4 +1,4 @@
-"""The `bmt-gym` command."""
+"""The `bmt-gym` command. Each subcommand imports the library as it starts, so help is quick."""
 
 from .analyze import analyze_command
 from .compare import compare_command

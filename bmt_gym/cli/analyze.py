@@ -8,9 +8,7 @@ from typing import Annotated
 
 import typer
 
-from ..analysis import analyze
 from . import options
-from .analysis_text import document, report
 from .console import given
 
 
@@ -97,6 +95,9 @@ def analyze_command(
     With a threshold and a bound on the noise, for means: --threshold X --sigma X --epsilon X
     """
     settings = given(**locals())  # named as `analyze` names them, but for the three below
+    from ..analysis import analyze
+    from .analysis_text import document, report
+
     for name in ("file", "out", "as_json"):
         settings.pop(name, None)
     options.require_columns(settings)

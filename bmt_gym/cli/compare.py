@@ -4,16 +4,16 @@ import contextlib
 import json
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..scenarios.loading import kind_of, load_any
-from ..scenarios.world import World
-from ..simulate.compare import compare
-from ..simulate.results import Results
 from . import options
 from .console import given, parse_changes, parse_value, show, table
+
+if TYPE_CHECKING:
+    from ..scenarios.world import World
+    from ..simulate.results import Results
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".gz")
 
@@ -76,6 +76,9 @@ def compare_command(
     quantile: options.Quantile = None,
 ) -> None:
     """Compare how many pulls each method needs to find the true effects."""
+    from ..scenarios.loading import kind_of, load_any
+    from ..simulate.compare import compare
+
     columns = given(arm=arm, value=value, count=count, successes=successes, trials=out_of)
     reading = columns | given(
         decimal=decimal, thousands=thousands, skip_rows=skip_rows, sheet=sheet
@@ -112,7 +115,9 @@ def compare_command(
         show(f"Saved in {out}: {names}", stderr=as_json)
 
 
-def _table_scenario(file: Path, reading: dict[str, Any], promises: dict[str, Any]) -> World:
+def _table_scenario(file: Path, reading: dict[str, Any], promises: dict[str, Any]) -> "World":
+    from ..scenarios.loading import kind_of
+
     options.require_columns(reading)
     if "successes" in reading:
         promises = {"bounds": (0, 1)} | promises
@@ -121,7 +126,7 @@ def _table_scenario(file: Path, reading: dict[str, Any], promises: dict[str, Any
     return kind_of({"replay": reading}).from_table(file, reading, promises)
 
 
-def _show_table(name: str, results: Results) -> None:
+def _show_table(name: str, results: "Results") -> None:
     rows = [{"method": summary.method} | results.cells(summary) for summary in results.summaries]
     listing, (measure, stopping) = table(*rows[0]), results.legend()
     for row in rows:

@@ -3,31 +3,32 @@
 from pathlib import Path
 from typing import Any
 
-from ..core.method import Method, installed_policies
-from ..evidence import EVIDENCE
-from ..evidence.sequences import SEQUENCES
-from ..fdr import ONLINE_RULES
-from ..fdr.rules import RULES, make_rule
-from ..scenarios import PRESETS
-from ..scenarios.attacks import ATTACKS
-from ..scenarios.loading import TASK_PRESETS, summary_of
-from ..settings import import_object
-from ..streams.method import StreamMethod
-from ..streams.problem import Stream
 from .console import show, table
 
 
 def list_command() -> None:
     """List the scenarios, policies, kinds of evidence, rules and attacks."""
+    from ..core.method import Method, installed_policies
+    from ..evidence import EVIDENCE
+    from ..evidence.sequences import SEQUENCES
+    from ..fdr import ONLINE_RULES
+    from ..fdr.rules import RULES, make_rule
+    from ..scenarios import PRESETS
+    from ..scenarios.attacks import ATTACKS
+    from ..scenarios.loading import TASK_PRESETS
+    from ..settings import import_object
+    from ..streams.method import StreamMethod
+    from ..streams.problem import Stream
+
     sections = {
         "Scenario": _summaries(PRESETS),
         "Suite task": _summaries(TASK_PRESETS),
-        "Policy": _policies(Method),
+        "Policy": _policies(installed_policies(Method.entry_points)),
         "Evidence": _headlines({name: import_object(at) for name, at in EVIDENCE.items()}),
         "Rule": {name: make_rule(name).summary for name in RULES},
         "Attack": {name: attack.summary for name, attack in ATTACKS.items()},
         "Stream": _summaries(Stream.presets),
-        "Stream policy": _policies(StreamMethod),
+        "Stream policy": _policies(installed_policies(StreamMethod.entry_points)),
         "Stream evidence": {"auto": "One of these that the assumptions justify."}
         | _headlines(SEQUENCES),
         "Online rule": _headlines(ONLINE_RULES),
@@ -40,11 +41,12 @@ def list_command() -> None:
 
 
 def _summaries(presets: dict[str, Path]) -> dict[str, str]:
+    from ..scenarios.loading import summary_of
+
     return {name: summary_of(file) for name, file in presets.items()}
 
 
-def _policies(kind: type[Method]) -> dict[str, str]:
-    points = installed_policies(kind.entry_points)
+def _policies(points: dict[str, Any]) -> dict[str, str]:
     return _headlines({name: point.load() for name, point in points.items()})
 
 

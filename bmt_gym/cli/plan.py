@@ -6,11 +6,8 @@ from typing import Annotated
 
 import typer
 
-from ..assumptions import Assumptions
-from ..evidence.planning import plan
 from . import options
 from .console import given, show
-from .plan_traffic import show_traffic
 
 
 def plan_command(
@@ -45,6 +42,10 @@ def plan_command(
 
     For the users of an A/B test, give --base-rate and --lift in place of --effect.
     """
+    from ..assumptions import Assumptions
+    from ..evidence.planning import plan
+    from .plan_traffic import show_traffic
+
     if given(base_rate=base_rate, lift=lift, power=power) or effect is None:
         if base_rate is None or lift is None:
             raise ValueError("give --effect; or, for an A/B test, --base-rate and --lift")

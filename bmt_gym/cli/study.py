@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from ..study import run_study
 from .console import show
 
 Workers = Annotated[int | None, typer.Option(help="Local processes; by default all cores.")]
@@ -24,6 +23,8 @@ def run_command(
 ) -> None:
     """Run a grid of scenarios and methods, and write its tables and report."""
     with resumable():
+        from ..study import run_study
+
         run_study(study, out, workers=workers, scheduler=scheduler, progress=True)
     show(f"Done. The tables are in {out}, and the report is {out / 'report.html'}")
 

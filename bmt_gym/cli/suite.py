@@ -4,14 +4,16 @@ import contextlib
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..study.suite import SuiteResults, run_suite
 from . import options
 from .console import show, table
 from .study import Scheduler, Workers, resumable
+
+if TYPE_CHECKING:
+    from ..study.suite import SuiteResults
 
 
 def suite_command(
@@ -35,6 +37,8 @@ def suite_command(
 ) -> None:
     """Score methods, by default adaptive, on the benchmark suite."""
     with resumable(out is not None), contextlib.redirect_stdout(sys.stderr):  # a policy may print
+        from ..study.suite import run_suite
+
         results = run_suite(
             method or "adaptive",
             quick=quick,
@@ -55,7 +59,7 @@ def suite_command(
     show(*results.notes, where, stderr=as_json)
 
 
-def _show_tables(results: SuiteResults) -> None:
+def _show_tables(results: "SuiteResults") -> None:
     order = results.scores["method"]
     by_task = table("final TPR", "reference", *order)
     for name, rows in results.tasks.groupby("task", sort=False):

@@ -1,5 +1,7 @@
 """Gymnasium environments."""
 
+from typing import Any
+
 from .reward import Reward
 from .rounds import RoundsEnv
 from .single import MultipleTestingEnv
@@ -10,4 +12,12 @@ __all__ = [
     "MultipleTestingVectorEnv",
     "Reward",
     "RoundsEnv",
+    "parallel_env",
 ]
+
+
+def parallel_env(*arguments: Any, **options: Any) -> Any:
+    """The PettingZoo environment. See `bmt_gym.envs.parallel.CollaborationEnv`."""
+    from .parallel import CollaborationEnv  # on demand, since PettingZoo is an extra
+
+    return CollaborationEnv(*arguments, **options)

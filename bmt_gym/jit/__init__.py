@@ -19,9 +19,9 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
+from ..fingerprint import digest
 from .cache import Store, fingerprint_of
 from .compiler import structs
-from .fingerprint import digest
 from .internals import INLINED, Kept, add_method, entry_point
 from .intrinsics import call_python
 from .plain import interpret

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from .fingerprint import OURS, EditedError, digest, own_source, package_of, users_sources
+from ..fingerprint import OURS, EditedError, digest, own_source, package_of, users_sources
 
 _CHECKSUM_BYTES = 32
 

@@ -14,7 +14,7 @@ from numba.core import codegen, compiler, ir, lowering, typed_passes, types, unt
 from numba.core.compiler_machinery import PassManager, register_pass
 from numba.extending import models, register_model
 
-from .fingerprint import OURS, package_of
+from ..fingerprint import OURS, package_of
 
 structs: set[Any] = set()
 

@@ -1,10 +1,11 @@
 """Scenarios by name, and from files."""
 
+import functools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-from ..settings import read_toml, unknown
+from ..settings import import_object, read_toml, unknown
 from .own_bandit import names_a_class
 from .scenario import Scenario
 from .world import World
@@ -41,14 +42,20 @@ class Kind:
         return True
 
 
-KINDS: list[Any] = []  # `bmt_gym` fills it. Of those that claim a scenario's fields, the last wins
+# Of those that claim a scenario's fields, the last wins.
+KINDS = ("bmt_gym.simulate.multiple_test:MultipleTest", "bmt_gym.streams.problem:Stream")
+
+
+@functools.cache
+def kinds() -> list[Any]:
+    return list(map(import_object, KINDS))
 
 
 def kind_of(source: World | Mapping[str, Any]) -> Any:
     """The one place that tells the kinds apart, by a scenario or by its fields."""
     if isinstance(source, World):
-        return next(kind for kind in KINDS if isinstance(source, kind.model))
-    return next(kind for kind in reversed(KINDS) if kind.claims(source))
+        return next(kind for kind in kinds() if isinstance(source, kind.model))
+    return next(kind for kind in reversed(kinds()) if kind.claims(source))
 
 
 def load_scenario(source: Source = "paper", /, **changes: Any) -> Scenario:
@@ -76,7 +83,7 @@ def load_any(source: Any, /, **changes: Any) -> Any:
         raise ValueError(
             f"a scenario is a preset's name, a TOML file, a class or a Scenario, not {source!r}"
         )
-    presets = {name: file for kind in KINDS for name, file in kind.presets.items()}
+    presets = {name: file for kind in kinds() for name, file in kind.presets.items()}
     path = presets[str(source)] if source in presets else Path(source)
     if not path.is_file():
         missing = ValueError(f"there is no file {path}")

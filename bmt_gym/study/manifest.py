@@ -12,8 +12,8 @@ from typing import Any
 from uuid import uuid4
 
 from ..core.method import Method, installed_policies
+from ..fingerprint import LIBRARIES, SOURCE, own_source, users_sources
 from ..io.files import file_digest
-from ..jit.fingerprint import LIBRARIES, SOURCE, own_source, users_sources
 from ..settings import name_and_options
 from .study_file import Cell
 

@@ -85,12 +85,6 @@ def test_list_and_plan():
     assert json.loads(invoke("plan --effect 2 --sigma 1 --epsilon 0.1 --json").stdout)["pulls"] > 1
 
 
-def test_starting_up_loads_nothing_heavy():
-    heavy = {"matplotlib", "pandas", "scipy.stats", "torch", "pyarrow", "bmt_agents", "distributed"}
-    script = f"import sys, bmt_gym.cli; print({heavy} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
-
-
 @every_command
 def test_help_is_shown_as_written(program, words, command):
     shown = CliRunner().invoke(program, [*words, "--help"], catch_exceptions=False).stdout

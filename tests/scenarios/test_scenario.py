@@ -6,7 +6,7 @@ from scipy import stats
 
 from bmt_gym import Assumptions, Scenario, compare, load_scenario
 from bmt_gym.scenarios import PRESETS, load_any
-from bmt_gym.scenarios.loading import KINDS
+from bmt_gym.scenarios.loading import kinds
 
 TOML = """
 n_arms = 50
@@ -37,7 +37,7 @@ def test_presets_survive_dumping_and_pickling(name):
     assert pickle.loads(pickle.dumps(scenario)) == scenario
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", kinds())
 def test_each_preset_is_of_its_kind_and_opens_with_a_summary(kind):
     assert kind.presets
     for name, file in kind.presets.items():

@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 
 import bmt_gym
 from bmt_gym.cli import app
-from bmt_gym.jit.fingerprint import digest
+from bmt_gym.fingerprint import digest
 from bmt_gym.settings import read_toml
 from bmt_gym.study.suite.selection import REFERENCES
 from bmt_gym.study.suite.tasks import our_tasks

@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import ndtr
+import scipy
 
 from bmt_gym.jit import Floats, Ints, bind
 
@@ -63,7 +63,7 @@ class Lookahead:
         """The chance that an arm which ends in each state is a true discovery."""
         bars = self.walks.z_of_bar(bar - _LEADS[:, None, None]).T
         widths = np.hypot(_BAR_DOUBT, 0.3 * _STEPS)[:, None]
-        return self.findable[..., None] * ndtr((Z[:, None] - bars[:, None]) / widths)
+        return self.findable[..., None] * scipy.special.ndtr((Z[:, None] - bars[:, None]) / widths)
 
     def _backward(self, won: Floats, prices: Floats, haste: float) -> list[Floats]:
         """For each round, by state and size, the value net of what later rounds charge."""

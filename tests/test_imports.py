@@ -1,0 +1,54 @@
+"""Importing is late, and nothing but the time shows it."""
+
+import ast
+import importlib
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+def printed(script):
+    return subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()[-1]
+
+
+def test_help_loads_nothing_heavy():
+    heavy = {"gymnasium", "matplotlib", "numba", "numpy", "pandas", "pyarrow", "scipy", "torch"}
+    script = f"""
+import sys, bmt_gym.cli, bmt_agents.learned.cli
+for command in bmt_gym.cli.app.registered_commands:
+    bmt_gym.cli.app([command.name, "--help"], standalone_mode=False)
+bmt_agents.learned.cli.app(["--help"], standalone_mode=False)
+print({heavy} & set(sys.modules))
+"""
+    assert printed(script) == "set()"
+
+
+def test_the_public_names_load_no_extra():
+    heavy = {"distributed", "matplotlib", "pandas", "pettingzoo", "pyarrow", "scipy.stats", "torch"}
+    script = "import sys\nfrom bmt_gym import *\nfrom bmt_agents import *\n"
+    assert printed(f"{script}print({heavy} & set(sys.modules))") == "set()"
+
+
+@pytest.mark.parametrize(
+    "imports",
+    [
+        "import gymnasium, bmt_gym",
+        "import bmt_agents, gymnasium",
+        "import bmt_gym, importlib.util as u; u.find_spec('gymnasium'); import gymnasium.spaces",
+    ],
+)
+def test_the_environments_are_registered_in_any_order(imports):
+    ours = "[name for name in gymnasium.registry if name.startswith('bmt_gym/')]"
+    found = printed(f"{imports}; print(len({ours}), type(gymnasium.__loader__).__name__)")
+    assert found == "3 SourceFileLoader"
+
+
+@pytest.mark.parametrize("name", ["bmt_gym", "bmt_agents", "bmt_agents.learned"])
+def test_type_checkers_see_the_names_that_programs_do(name):
+    package = importlib.import_module(name)
+    stub = ast.parse(Path(package.__file__).with_suffix(".pyi").read_text("utf-8"))
+    (listed,) = (node.value for node in stub.body if isinstance(node, ast.Assign))
+    assert sorted(ast.literal_eval(listed)) == package.__all__ == dir(package)
+    assert all(callable(getattr(package, public)) for public in package.__all__)
