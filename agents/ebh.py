@@ -19,8 +19,8 @@ class EBHAgent(Driver):
 
     `ask` which arm to measure, `tell` the result, and read `discoveries` at any time: under the
     assumptions their false discovery rate is at most `fdr`, whatever the policy and whenever one
-    stops. `report()` gives the answer for a stop now, which may hold more. `view` shows each arm's
-    counts and estimates. See `Driver` for the arguments.
+    stops. `directions` gives their sides, and `report()` the answer for a stop now, which may hold
+    more. `view` shows each arm's counts and estimates. See `Driver` for the arguments.
     """
 
     _watches_bounds = True
@@ -68,6 +68,11 @@ class EBHAgent(Driver):
         """
         if self.control is not None:
             raise ValueError("an agent with a control cannot resume: tell it the earlier results")
+        if self.view.assumptions.direction == "both":
+            raise ValueError(
+                "an agent for both directions cannot resume, since an e-value does not say which "
+                "side it supports: tell it the earlier results"
+            )
         if self._started:
             raise ValueError("resume comes once, before the first ask or tell")
         earlier = as_logs(in_order("e-values", e_values, range(self.n_arms)), log)

@@ -20,7 +20,8 @@ class IndexPolicy(CompiledPolicy):
     An arm's score may change only when that arm is asked for or told. An index with state of its
     own also has `clear(ledger)` and `learn(ledger, arm, value)`; `learn` returns True to have every
     arm scored again, and so does `expect(ledger, size, cap)`, if it has that too: see
-    `Policy.expect`. Ties go to the first arm.
+    `Policy.expect`. Ties go to the first arm. With both directions, each side has its own index,
+    and the highest score on either is pulled.
     """
 
     def index(self, view: View) -> Any:
@@ -76,11 +77,19 @@ class Ranking(NamedTuple):
                 self.asked[0] = stale
                 return stale
 
+    def bid(self, ledger: Ledger) -> float:
+        self.choose(ledger)
+        self.asked[0] = -1
+        return self.tournament.scores[1]
+
+    def rescore(self, ledger: Ledger, arm: int) -> None:
+        self.tournament.rescore(arm, self.score(ledger, arm))
+
     def observe(self, ledger: Ledger, arm: int, value: float) -> None:
         if self.scorer.learn(ledger, arm, value):
             self.score_all(ledger)
         else:
-            self.tournament.rescore(arm, self.score(ledger, arm))
+            self.rescore(ledger, arm)
         if arm == self.asked[0]:
             self.asked[0] = -1
 

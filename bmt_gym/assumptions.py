@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_serializer, model_validator
 
 from .settings import Positive, Settings
 
 ABOUT_MEANS = ("sigma", "moment", "bounds", "sub_gaussian")
+Direction = Literal["above", "below", "both"]
+SIGNS = {"above": (1,), "below": (-1,), "both": (1, -1)}
 
 
 class NoiseAssumptions(Settings):
@@ -46,8 +48,13 @@ class NoiseAssumptions(Settings):
 
     @model_serializer(mode="wrap")
     def _as_stored(self, dump: Any) -> dict[str, Any]:
-        """A study's manifest has `quantile` only if there is one, which keeps it to format 1."""
-        return {key: value for key, value in dump(self).items() if key != "quantile" or value}
+        """A study's manifest has these only if they are set, which keeps it to format 1."""
+        unset = {"quantile": None} | (
+            {"direction": "above"} if isinstance(self, Assumptions) else {}
+        )
+        return {
+            key: value for key, value in dump(self).items() if (key, value) not in unset.items()
+        }
 
     @model_validator(mode="after")
     def _check_spread(self) -> Self:
@@ -67,7 +74,7 @@ class NoiseAssumptions(Settings):
         return min(self.sigma or math.inf, half_range)
 
     def at(self, threshold: float, **changes: Any) -> "Assumptions":
-        """The same promises, but for any `changes`, for a test against `threshold`."""
+        """The same promises, but for any `changes`, for a test above `threshold`."""
         return Assumptions(threshold=threshold, **_promises(self) | changes)
 
 
@@ -78,19 +85,43 @@ class Assumptions(NoiseAssumptions):
         threshold: An arm is null when its clean mean is at most this. With a `quantile` q, it is
             null when a clean value lies strictly above this with chance at most 1 − q. So values
             on the threshold count against a discovery, and the lowest q-quantile is what is tested.
+        direction: Where a discovery lies. "below" mirrors all that is said of "above". With "both",
+            each discovery names its side, and one that names the wrong side counts as false.
         epsilon, sigma, moment, bounds, peeking, sub_gaussian, quantile: See `NoiseAssumptions`.
     """
 
     threshold: float
+    direction: Direction = "above"
 
     @model_validator(mode="after")
     def _check_threshold(self) -> Self:
-        if self.bounds is not None and not self.bounds[0] <= self.threshold < self.bounds[1]:
+        if self.direction == "above":  # otherwise it may be a margin, which lies outside the bounds
+            self.facing(1)
+        return self
+
+    @property
+    def signs(self) -> tuple[int, ...]:
+        """The sides that are tested: 1 for above the threshold, and −1 for below it."""
+        return SIGNS[self.direction]
+
+    def facing(self, sign: int) -> "Assumptions":
+        """One side's test, as a test for "above" of the values multiplied by `sign`."""
+        low, high = self.bounds or (-math.inf, math.inf)
+        if not low <= self.threshold <= high or self.threshold == (high if sign > 0 else low):
+            order = "low <= threshold < high" if sign > 0 else "low < threshold <= high"
             raise ValueError(
-                f"bounds {self.bounds} must be (low, high) with low <= threshold < high; "
+                f"bounds {self.bounds} must be (low, high) with {order}; "
                 f"the threshold is {self.threshold}"
             )
-        return self
+        if sign > 0:
+            return self if self.direction == "above" else self.at(self.threshold)
+        bounds, quantile = self.bounds and (-high, -low), self.quantile and 1 - self.quantile
+        return self.at(0.0 - self.threshold, bounds=bounds, quantile=quantile)
+
+    @property
+    def about_noise(self) -> NoiseAssumptions:
+        """The promises alone, with no threshold and no direction."""
+        return NoiseAssumptions(**_promises(self))
 
     @property
     def scale(self) -> float:
@@ -102,12 +133,14 @@ class Assumptions(NoiseAssumptions):
         """The same test as one of a mean: for a quantile, of 1 above the threshold and else 0."""
         if self.quantile is None:
             return self
-        return self.at(1 - self.quantile, bounds=(0, 1), quantile=None)
+        return self.at(1 - self.quantile, bounds=(0, 1), quantile=None, direction=self.direction)
 
 
 def as_noise_assumptions(source: Any) -> NoiseAssumptions:
     """From either kind of assumptions, or a table of fields."""
-    if isinstance(source, NoiseAssumptions):
+    if isinstance(source, Assumptions):
+        source = _promises(source) | {"direction": source.direction}
+    elif isinstance(source, NoiseAssumptions):
         source = _promises(source)
     if not isinstance(source, Mapping):
         raise ValueError(f"assumptions must be NoiseAssumptions or a table, not {source!r}")
@@ -115,7 +148,11 @@ def as_noise_assumptions(source: Any) -> NoiseAssumptions:
         raise ValueError("a stream has no threshold: each arm is compared with the control")
     if source.get("quantile") is not None:
         raise ValueError("a stream compares means, not quantiles: give sigma or bounds instead")
-    return NoiseAssumptions(**source)
+    if (promises := dict(source)).pop("direction", "above") != "above":
+        raise ValueError(
+            "a stream looks only for arms above the control: if lower is better, negate the values"
+        )
+    return NoiseAssumptions(**promises)
 
 
 def _promises(assumptions: NoiseAssumptions) -> dict[str, Any]:

@@ -44,6 +44,8 @@ class RewardPolicy(Policy):
                 "rewards of 0 and 1, since the assumptions have no bounds"
             )
         self._low, self._high = reward_range
+        if view.mirrored and self.reward_range is not None:
+            self._low, self._high = -self._high, -self._low
         by_side = self.reward_range is None and view.assumptions.quantile is not None
         self._cut = view.assumptions.threshold if by_side else None
         self._considered = np.ones(view.n_arms, np.bool_)

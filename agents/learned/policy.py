@@ -188,3 +188,7 @@ class _Allocator(NamedTuple):
     def observe(self, ledger: Ledger, arm: int, value: float) -> None:
         if not self.ranking.scorer.network.snapshot().is_stale(ledger):
             self.ranking.observe(ledger, arm, value)
+
+    def rescore(self, ledger: Ledger, arm: int) -> None:
+        if not self.ranking.scorer.network.snapshot().is_stale(ledger):
+            self.ranking.rescore(ledger, arm)

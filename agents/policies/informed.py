@@ -41,19 +41,20 @@ class Informed(IndexPolicy):
     It is a strong policy and not a bound, and it runs only in simulations.
     """
 
-    _census: Census | None = None
+    _censuses: dict[int, Census] | None = None  # by the sign of each side
 
     def told(self, scenario: Scenario, bench: Bench | None) -> None:
         """The simulator calls this before any trial. `bench` shows what blocks do to samples."""
-        self._census = take_census(scenario, bench)
+        signs = scenario.assumptions.signs
+        self._censuses = {sign: take_census(scenario, bench, sign) for sign in signs}
 
     def index(self, view: View) -> Planned:
-        if self._census is None:
+        if self._censuses is None:
             raise ValueError(
                 "informed must be told the true scenario, so it runs only in compare and in "
                 "studies: on real measurements, use adaptive"
             )
-        census = self._census
+        census = self._censuses[-1 if view.mirrored else 1]
         model = Model.of(census.prior, census.points, census.masses, view.assumptions)
         model = model._replace(growth=model.growth * census.non_null)
         order = np.argsort(-model.growth, kind="stable")

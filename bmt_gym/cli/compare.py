@@ -69,6 +69,7 @@ def compare_command(
     skip_rows: options.SkipRows = None,
     sheet: options.Sheet = None,
     threshold: options.Threshold = None,
+    direction: options.Direction = None,
     epsilon: options.Epsilon = None,
     sigma: options.Sigma = None,
     moment: options.Moment = None,
@@ -87,7 +88,7 @@ def compare_command(
     promises = given(
         threshold=threshold, epsilon=epsilon, sigma=sigma, moment=moment, bounds=bounds
     )
-    promises |= given(quantile=quantile)
+    promises |= given(quantile=quantile, direction=direction)
     corruption = given(
         rate=contamination, outliers=outliers and parse_value(outliers), attack=attack
     )

@@ -68,6 +68,9 @@ Replay = Annotated[
 Threshold = Annotated[
     float | None, _promise("An arm is null if its mean, or quantile, is at most this.")
 ]
+Direction = Annotated[
+    str | None, _promise("Where a discovery lies; by default above.", metavar="above|below|both")
+]
 Epsilon = Annotated[float | None, _promise("A bound on each sample's chance of corruption.")]
 Sigma = Annotated[float | None, _promise("A bound on the clean standard deviation.")]
 Moment = Annotated[float | None, _promise("p in (1, 2], if sigma^p bounds the p-th moment only.")]

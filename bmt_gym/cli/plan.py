@@ -31,6 +31,7 @@ def plan_command(
     fdr: options.Fdr = None,
     as_json: options.Json = False,
     threshold: options.Threshold = 0.0,
+    direction: options.Direction = None,
     epsilon: options.Epsilon = None,
     sigma: options.Sigma = None,
     moment: options.Moment = None,
@@ -53,10 +54,11 @@ def plan_command(
         for name in [*others, *["threshold"] * bool(threshold), *["sub-gaussian"] * sub_gaussian]:
             raise ValueError(f"--base-rate and --lift say all about the rates: leave out --{name}")
         terms = given(variants=arms, fdr=fdr, power=power, epsilon=epsilon)
-        return show_traffic(base_rate, lift, as_json, **terms)
+        return show_traffic(base_rate, lift, direction, as_json, **terms)
     promises = given(
         threshold=threshold, epsilon=epsilon, sigma=sigma, moment=moment, bounds=bounds
     )
+    promises |= given(direction=direction)
     answer = plan(
         Assumptions(**promises, quantile=quantile, sub_gaussian=sub_gaussian),
         effect,

@@ -7,17 +7,23 @@ from ..evidence.joint.power import plan_traffic
 from .console import show
 
 
-def show_traffic(base_rate: float, lift: str, as_json: bool, **terms: Any) -> None:
+def show_traffic(
+    base_rate: float, lift: str, direction: str | None, as_json: bool, **terms: Any
+) -> None:
     change = _share(lift)
+    if direction not in (None, "both", "above" if change > 0 else "below"):
+        raise ValueError(f"--direction {direction} cannot find a lift of {lift}")
+    if direction == "both":  # each variant is two hypotheses
+        terms["variants"] *= 2
     traffic = plan_traffic(base_rate, change, **terms)
     if as_json:
         print(json.dumps(traffic._asdict(), indent=2))
         return
-    users, median, fixed = traffic
+    (users, median, fixed), sides = traffic, "two" if direction == "both" else "one"
     lines = [
         f"To find a rate of {base_rate * (1 + change):.4g} against {base_rate:g} with a chance of "
         f"{terms.get('power', 0.8):g}, the users in each arm:",
-        f"Fixed horizon, a one-sided z-test with one look and no corruption: {fixed:,}.",
+        f"Fixed horizon, a {sides}-sided z-test with one look and no corruption: {fixed:,}.",
     ]
     if users is None or median is None:
         show(*lines, "Stopping at any time: no number is enough. Corruption can hide this lift.")

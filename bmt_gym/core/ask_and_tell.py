@@ -18,6 +18,7 @@ from ..checks import (
 )
 from ..jit import Floats, Ints, bind
 from ..jit.state import Exclusive, exclusive
+from .directions import ledgers_of
 from .loop import Loop
 from .policy import CompiledPolicy
 from .strays import BoundsCheck
@@ -159,7 +160,8 @@ class AskAndTell(Exclusive):
         try:
             self._ask_batch(arms)
         except BaseException:  # the caller never gets these, so they are not outstanding
-            np.subtract.at(self.loop.ledger.arms["pending"], arms[arms >= 0], 1)
+            for ledger in ledgers_of(self.loop):
+                np.subtract.at(ledger.arms["pending"], arms[arms >= 0], 1)
             raise
         return arms
 

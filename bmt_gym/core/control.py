@@ -5,15 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..assumptions import Assumptions, as_noise_assumptions
+from ..assumptions import Assumptions
 from ..evidence.auto import Auto
 from ..evidence.base import Evidence
+from ..evidence.directions import DirectedJoint, Leads
 from ..evidence.estimates import Inliers
 from ..evidence.joint import JointTest, joint_test
 from ..evidence.scaling import FAR, FINITE, standardised
 from ..fdr.ebh import log_solo_bar
 from ..fdr.rules import Freezing
-from ..jit import Floats, Ints, Records, apart, records, struct
+from ..jit import Floats, Ints, Records, apart, bind, records, struct
 from .ledger import Ledger
 from .policy import PolicyKernel, announce
 
@@ -39,6 +40,13 @@ def for_differences(assumptions: Assumptions) -> Assumptions:
     """What a policy is shown: each value less the control's estimate, against the margin."""
     if assumptions.quantile is not None:
         raise ValueError("a shared control compares means, not quantiles: give sigma or bounds")
+    if assumptions.direction == "both" and assumptions.threshold < 0:
+        raise ValueError(
+            "with a control and both directions, the threshold is a distance: at least 0"
+        )
+    low, high = assumptions.bounds or (0, math.inf)
+    if abs(assumptions.threshold) >= high - low:
+        raise ValueError(f"no two means within the bounds differ by over {assumptions.threshold:g}")
     return assumptions.replace(sigma=assumptions.scale, bounds=None)
 
 
@@ -47,7 +55,9 @@ def allocate_beside_control(
 ) -> Ledger:
     """A ledger whose bars are those for one arm fewer."""
     ledger = Ledger.allocate(1, n_arms, assumptions, fdr, freezes).row(0)
-    step_up = ledger.step_up._replace(log_bar=log_solo_bar(n_arms - 1, fdr))
+    step_up = ledger.step_up._replace(
+        log_bar=log_solo_bar(n_arms - 1, fdr / len(assumptions.signs))
+    )
     log_entry = step_up.log_bar if freezes == "alone" else ledger.log_entry
     return ledger._replace(step_up=step_up, log_entry=log_entry)
 
@@ -129,11 +139,15 @@ class SharedLedger(NamedTuple):
             self.locate(arm)
             self.renew(arm)
 
-    def current(self, log_e: Floats) -> None:
-        """Write each open arm's log e-value as of now."""
-        for arm, entry in enumerate(self.arms):
-            if not entry.rejected:
-                log_e[arm] = self.joint.log_e(arm, self.control, self.margin, -math.inf, math.inf)
+    def current(self) -> Records:
+        """For Python: a copy of `arms`, with each open one's evidence as of now."""
+        arms, joint = self.arms.copy(), self.joint
+        if isinstance(joint, DirectedJoint):
+            joint = joint._replace(
+                leads=Leads(joint.leads.logs.copy(), arms, joint.leads.keep_best)
+            )
+        bind(_renew_all, joint, arms)(self.control, self.margin)
+        return arms
 
     def differences(self) -> Floats:
         """For Python: each arm's estimate less the control's, or NaN if either has no result."""
@@ -158,6 +172,12 @@ class SharedLedger(NamedTuple):
         return self.inner.settle()
 
 
+def _renew_all(joint: JointTest, arms: Records, control: int, margin: float) -> None:
+    for arm, entry in enumerate(arms):
+        if not entry.rejected:
+            entry.log_e = joint.log_e(arm, control, margin, -math.inf, math.inf)
+
+
 @struct
 class ControlLoop(NamedTuple):
     """A `Loop` that pulls the control until its count is the root of the others' summed squares.
@@ -171,16 +191,24 @@ class ControlLoop(NamedTuple):
 
     @classmethod
     def of(
-        cls, ledger: Ledger, assumptions: Assumptions, control: int, policy: PolicyKernel
+        cls,
+        ledger: Ledger,
+        assumptions: Assumptions,
+        control: int,
+        policy: PolicyKernel,
+        leads: Leads,
     ) -> "ControlLoop":
         n_arms, shown = ledger.arms.size, for_differences(assumptions)
         low, high = np.divide(assumptions.bounds or (-math.inf, math.inf), assumptions.scale)
+        joint: Any = joint_test(assumptions.about_noise, n_arms)
+        if assumptions.direction != "above":
+            joint = DirectedJoint(joint, leads, assumptions.direction == "both")
         shared = SharedLedger(
             ledger.arms,
             ledger.tally,
             ledger.order,
             ledger,
-            joint_test(as_noise_assumptions(assumptions), n_arms),
+            joint,
             np.zeros(n_arms, _ARM),
             np.zeros(1, _STATUS),
             np.zeros(n_arms, np.int64),

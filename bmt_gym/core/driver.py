@@ -1,16 +1,19 @@
 """One multiple test: a policy, evidence and a rule run together, whatever supplies the samples."""
 
+import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..assumptions import Assumptions
 from ..checks import check_whole
 from ..evidence import valid_evidence
+from ..evidence.directions import Leads, build_directed
 from ..evidence.resumption import Resumption
 from ..fdr.rules import E_BH, make_rule
 from ..fdr.weights import as_weights
-from ..jit import Floats, bind
+from ..jit import Floats, Ints, bind
 from ..jit.state import exclusive
 from .ask_and_tell import AskAndTell
 from .control import (
@@ -19,6 +22,7 @@ from .control import (
     check_evidence_for_control,
     for_differences,
 )
+from .directions import Directed
 from .ledger import Ledger
 from .loop import Loop
 from .method import name_of
@@ -27,14 +31,16 @@ from .report import Report, directions_of, without_intervals
 from .side import Side
 from .strays import FALSE_ALARMS, BoundsCheck
 
+_WORST_READINGS = {"above": -math.inf, "below": math.inf, "both": math.nan}
+
 
 class Driver(AskAndTell):
     """Runs one multiple test. It can be copied or pickled between any two calls.
 
     Args:
         policy: Chooses the arms.
-        n_arms: The number of hypotheses, and 1 more for any control.
-        assumptions: What the FDR guarantee rests on.
+        n_arms: The number of arms tested, and 1 more for any control.
+        assumptions: What the FDR guarantee rests on, and the direction in which to look.
         fdr: The level at which the false discovery rate is held.
         evidence: A name, an `Evidence`, or a user's own e-process class.
         rule: A name, or a user's own. It says which arms count as found while the test runs.
@@ -44,6 +50,7 @@ class Driver(AskAndTell):
             they are labelled with the arms' numbers.
         control: The arm that the others are compared with, by the joint test. The threshold is then
             the margin, and estimates are differences. It is asked for and told like any other.
+            With both directions, a discovery is further from it than the margin, on either side.
         budget: The number of pulls planned. It informs the policy; `ask` does not enforce it.
         seed: Seeds the policy's randomness.
         allow_invalid: Run evidence that the assumptions do not justify, as a simulation may,
@@ -93,14 +100,17 @@ class Driver(AskAndTell):
         self._n_arms = self.view.n_arms
         self._policy, rng = as_compiled(policy), np.random.default_rng(seed)
         self._weights = None if weights is None else as_weights(weights, range(self.n_arms))
+        leads = Leads.of(ledger)
+        if assumptions.direction != "above":
+            self._policy = Directed(self._policy, self._sides(), leads, self.control)
         if self.control is None:
-            kernel = evidence.build(assumptions, fdr, self.n_arms)
+            kernel = build_directed(evidence, assumptions, fdr, leads)
             if self._weights is not None:
                 kernel = Resumption.of(kernel, self._log_weights(), "product")
             self.loop = Loop(ledger, kernel, self._policy.build(self.view, rng))
         else:
             chooser = self._policy.build(self.view, rng)
-            self.loop = ControlLoop.of(ledger, assumptions, self.control, chooser)
+            self.loop = ControlLoop.of(ledger, assumptions, self.control, chooser, leads)
             self._no_units = (
                 "an agent with a control cannot take a unit, so nothing was counted: tell one "
                 "value for each unit, such as a user's mean, or use analyze with unit="
@@ -113,7 +123,8 @@ class Driver(AskAndTell):
                 "use auto or catoni evidence, or measure each arm at most once in a unit"
             )
         if self._watches_bounds and assumptions.bounds and not allow_invalid:
-            self._check_bounds(BoundsCheck(assumptions, ledger.arms, FALSE_ALARMS, control is None))
+            worst = _WORST_READINGS[assumptions.direction] if control is None else math.nan
+            self._check_bounds(BoundsCheck(assumptions, ledger.arms, FALSE_ALARMS, worst))
         self._started, self._has_e_values = False, evidence.is_e_process
 
     @property
@@ -123,11 +134,19 @@ class Driver(AskAndTell):
         return sorted(ledger.order[: ledger.tally["n_rejected"][0]].tolist())
 
     @property
+    def directions(self) -> NDArray[np.str_]:
+        """For each arm, "above" or "below" if it is among the `discoveries`, and otherwise ""."""
+        arms = self.loop.ledger.arms
+        is_found = arms["rejected"] & (np.arange(self.n_arms) != self.control)
+        return directions_of(1 - 2 * arms["below"], is_found)
+
+    @property
     def log_e_values(self) -> Floats:
-        """Each arm's own evidence. The view's is multiplied by any weights."""
-        if self.control is not None:
-            return self._against_control()
-        return self.view.log_e_values - (self._log_weights() if self._started else 0.0)
+        """Each arm's own evidence: with both directions, half of its stronger side's.
+
+        The view's is not halved, and is multiplied by any weights.
+        """
+        return self._evidence()[0] - math.log(len(self.view.assumptions.signs))
 
     @exclusive
     def report(self, rule: Any = None) -> Report:
@@ -142,12 +161,13 @@ class Driver(AskAndTell):
         judge, view = usual if rule is None else make_rule(rule), self.view
         if (self.rule.freezes == "bh" or not self._has_e_values) and judge != self.rule:
             raise ValueError("this agent holds p-values, which no rule but its own takes")
-        log_e, counts = self.log_e_values, view.counts.copy()
+        (log_e, signs), sides = self._evidence(), len(view.assumptions.signs)
+        counts, threshold = view.counts.copy(), view.assumptions.threshold
         is_own = judge == self.rule and judge.is_live
         tested = np.arange(self.n_arms) != self.control
         rejected = view.rejected & tested
         if not is_own:
-            rejected[tested] = judge.apply(log_e[tested], view.fdr, self._weights)
+            rejected[tested] = judge.apply(log_e[tested], view.fdr, self._weights, sides)
         estimates = np.where(counts > 0, view.estimates, np.nan)
         if self.control is not None:
             estimates = self.loop.ledger.differences()
@@ -156,22 +176,34 @@ class Driver(AskAndTell):
             range(self.n_arms),
             counts,
             estimates,
-            log_e,
+            log_e - math.log(sides),
             rejected,
-            directions_of(1, rejected),
+            directions_of(signs, rejected),
             **without_intervals(self.n_arms, "an agent does not keep its samples"),
-            thresholds=(view.assumptions.threshold,),
+            thresholds=(-threshold, threshold) if self._has_distance() else (threshold,),
         )
 
     def _log_weights(self) -> Any:
         return 0.0 if self._weights is None else np.log(self._weights)
 
-    def _against_control(self) -> Floats:
-        """As of now, unlike the view's. Reading them changes nothing."""
-        log_e = self.view.log_e_values.copy()
-        if self._started:
-            bind(type(self.loop.ledger).current, self.loop.ledger)(log_e)
-        return log_e
+    def _evidence(self) -> tuple[Floats, Ints]:
+        """Each arm's unweighted log e-value on its stronger side, and the sign of that side.
+
+        Against a control they are as of now, unlike the view's. Reading them changes nothing.
+        """
+        ledger = self.loop.ledger
+        arms = ledger.current() if self._started and self.control is not None else ledger.arms
+        log_e = arms["log_e"] - (self._log_weights() if self._started else 0.0)
+        return log_e, 1 - 2 * arms["below"]
+
+    def _has_distance(self) -> bool:
+        """Whether the threshold is a distance from the control, to either side."""
+        return self.control is not None and self.view.assumptions.direction == "both"
+
+    def _sides(self) -> list[Assumptions]:
+        """What the policy is shown on each side."""
+        shown = self.view.assumptions
+        return [shown.facing(1 if self._has_distance() else sign) for sign in shown.signs]
 
     def _reserve(self, samples: int) -> None:
         if self.control is not None:

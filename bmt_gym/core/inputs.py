@@ -233,7 +233,7 @@ class Snapshot(NamedTuple):
         inputs[1] = 3 * novelty - 1
         inputs[2] = clamp(estimate, -3.0, 3.0)
         inputs[3] = soften(clamp(estimate * math.sqrt(pulls) * sharpness, -30.0, 30.0))
-        inputs[4] = math.copysign(1.0, entry.location) if abs(entry.location) > _WILD else 0.0
+        inputs[4] = math.copysign(1.0, _facing(entry)) if abs(entry.location) > _WILD else 0.0
         inputs[5] = soften(log_e)
         inputs[6] = 2 * clamp(log_e / state.bar, -2.0, 1.0)
         inputs[7] = 4 * clamp(log_e * novelty, -0.75, 0.75)
@@ -254,8 +254,14 @@ class Snapshot(NamedTuple):
 
 
 @kernel
+def _facing(entry: Any) -> float:
+    """An arm's estimate, counted towards the side that its evidence is for."""
+    return -entry.location if entry.below else entry.location
+
+
+@kernel
 def _tame(entry: Any) -> float:
-    return entry.location if abs(entry.location) <= _WILD else 0.0
+    return _facing(entry) if abs(entry.location) <= _WILD else 0.0
 
 
 @kernel
@@ -277,7 +283,7 @@ def _pool(ledger: Ledger) -> tuple[float, float]:
         if entry.pulls and not entry.rejected and abs(entry.location) <= _WILD:
             roots += math.sqrt(min(abs(entry.location) * math.sqrt(entry.pulls), 4.0))
             arms += 1
-            total += entry.location * entry.pulls
+            total += _facing(entry) * entry.pulls
             pulls += entry.pulls
     return (roots / (arms * _NORMAL_ROOT)) ** 2, total / pulls
 

@@ -25,6 +25,7 @@ _ARM = records(
     support=np.int64,  # samples that agree with `location`, less those that do not
     pending=np.int32,  # asked for and not yet told
     rejected=np.bool_,
+    below=np.bool_,  # whether `log_e` is evidence that it lies below the threshold
 )
 _TALLY = records(pulls=np.int64, n_rejected=np.int64, unsettled=np.bool_)
 
@@ -61,12 +62,15 @@ class Ledger(NamedTuple):
         freezes: Freezing = "e-bh",
     ) -> "Ledger":
         n_arms = check_whole("n_arms", n_arms, 1, MAX_ARMS)
-        size = BYTES_PER_ARM + Sketches.bytes_per_arm(assumptions)
+        sides = len(assumptions.signs)  # two share the level: see evidence/directions.py
+        size = sides * (BYTES_PER_ARM + Sketches.bytes_per_arm(assumptions))
         check_memory(f"{rows * n_arms:,} arms", rows * n_arms * size)
-        step_up = StepUp.allocate(rows, n_arms, check_level(fdr))
+        step_up = StepUp.allocate(rows, n_arms, fdr := check_level(fdr) / sides)
+        arms = np.zeros((rows, n_arms), _ARM)
+        arms["below"] = assumptions.direction == "below"
         entries = {"alone": step_up.log_bar, "never": math.inf}
         return cls(
-            np.zeros((rows, n_arms), _ARM),
+            arms,
             np.zeros((rows, 1), _TALLY),
             np.zeros((rows, n_arms), np.int32),
             step_up,

@@ -33,7 +33,8 @@ class Observation(NamedTuple):
     Attributes:
         log_e_values: Each arm's evidence, clipped to ±10⁶, as estimates are.
         counts: Each arm's pulls.
-        estimates: Robust, in `scale`s above the threshold, both of `assumptions.for_means`.
+        estimates: Robust, in `scale`s above the threshold, both of `assumptions.for_means`;
+            or below it, for an arm whose evidence is for that direction.
         rejected: Each arm's decision.
         distance: How far the best unrejected arm's log e-value is below `bar`.
         bar: The log e-value at which one more arm is rejected.
@@ -138,7 +139,7 @@ def write_arm(ledger: Ledger, flat: Any, arm: int) -> None:
     entry, start = ledger.arms[arm], PER_ARM * arm
     flat[start] = min(max(entry.log_e, -FAR), FAR)
     flat[start + 1] = entry.pulls
-    flat[start + 2] = entry.location
+    flat[start + 2] = -entry.location if entry.below else entry.location
     flat[start + 3] = entry.rejected
 
 

@@ -31,6 +31,9 @@ class View(Stateful):
         remaining: The pulls left in the budget, or None.
         rule: The name of the rejection rule.
         side: `features` and `groups` together, each as a table that may have no columns.
+        mirrored: Whether its values are the negated ones. That is how a policy looks below the
+            threshold: all that it is shown then describes a test for "above" of those.
+        sides: How many copies of the policy share the pulls: 2 if both directions are tested.
     """
 
     def __init__(
@@ -41,7 +44,10 @@ class View(Stateful):
         budget: int | None,
         rule: str = "e-bh",
         side: Side | None = None,
+        mirrored: bool = False,
+        sides: int = 1,
     ):
+        self.mirrored, self.sides = mirrored, sides
         self.ledger, self.assumptions, self.fdr, self.budget = ledger, assumptions, fdr, budget
         self.rule, self._side = rule, side or Side.blank(len(ledger.arms))
         self._arms, self.side = _read_only(ledger.arms), Side(*map(_read_only, self._side))
@@ -84,7 +90,13 @@ class View(Stateful):
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickled as they are, the arrays would come back as copies, cut off from the ledger.
         terms = self.assumptions, self.fdr, self.budget, self.rule
-        return View, (portable(self.ledger), *terms, portable(self._side))
+        return View, (
+            portable(self.ledger),
+            *terms,
+            portable(self._side),
+            self.mirrored,
+            self.sides,
+        )
 
 
 def _read_only(array: Any) -> Any:
@@ -111,7 +123,11 @@ class Policy:
 
 
 class PolicyKernel(Protocol):
-    """A policy as a `struct`, which compiled loops call directly. See also `announce`."""
+    """A policy as a `struct`, which compiled loops call directly. See also `announce`.
+
+    For both directions it may also have `rescore(ledger, arm)`, which hears that the other side has
+    asked for an arm, and `bid(ledger)`, the worth of its next choice. The higher bid chooses.
+    """
 
     def start(self, ledger: Ledger) -> None: ...
     def choose(self, ledger: Ledger) -> int: ...

@@ -39,5 +39,5 @@ class Priors(Stateful):
         is_old = pulls and not 0 <= new_pulls < max(pulls / 3, counts.size / 8)
         steps = _FRESH_STEPS if is_old else 1
         self.table[row].T[:] = self._models[row].fit(
-            arms["location"] * counts / noise, counts, steps
+            np.where(arms["below"], -1, 1) * arms["location"] * counts / noise, counts, steps
         )

@@ -34,14 +34,14 @@ class BoundsCheck(Stateful):
 
     Args:
         ledger: The table of arms that counts their `pulls`.
-        one_sided: Whether −inf is the least favourable reading, and so says nothing of the bounds.
+        worst: The least favourable reading, −inf or inf, which says nothing of the bounds; or NaN.
     """
 
     def __init__(
-        self, assumptions: NoiseAssumptions, ledger: Records, level: float, one_sided: bool
+        self, assumptions: NoiseAssumptions, ledger: Records, level: float, worst: float
     ) -> None:
         assert assumptions.bounds is not None
-        self.assumptions, self.one_sided = assumptions, one_sided
+        self.assumptions, self.worst = assumptions, worst
         n_arms, (low, high) = ledger.size, assumptions.bounds
         self.low, self.high = low - _ROUNDING * (high - low), high + _ROUNDING * (high - low)
         self.tally = _Tally(
@@ -54,9 +54,7 @@ class BoundsCheck(Stateful):
 
     def admit(self, arms: Ints, values: Floats, unit: bool) -> None:
         """Note a batch that is about to be counted, or else raise and note nothing."""
-        strays = (values < self.low) | (values > self.high)
-        if self.one_sided:
-            strays &= values > -math.inf
+        strays = ((values < self.low) | (values > self.high)) & (values != self.worst)
         if unit or strays.any():
             told, places, rows = np.unique(arms, return_inverse=True, return_counts=True)
             if not self._admit(told, rows, np.bincount(places, strays).astype(float), int(unit)):
@@ -65,7 +63,7 @@ class BoundsCheck(Stateful):
     def admit_stray(self, arm: int, value: float) -> None:
         """`admit`, for a single value that is known to be outside the bounds."""
         self._one[0][0] = arm
-        if not ((self.one_sided and value == -math.inf) or self._admit(*self._one)):
+        if not (value == self.worst or self._admit(*self._one)):
             raise self._error(arm, value)
 
     _admit = cached_property(lambda self: bind(_Tally.admit, self.tally, self.ledger))

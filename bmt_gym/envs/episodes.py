@@ -13,6 +13,7 @@ from ..core.observation import observe
 from ..core.policy import View
 from ..core.side import Side
 from ..evidence import EvidenceKernel, make_evidence
+from ..evidence.directions import Leads, build_directed
 from ..jit import Bools, Floats, Ints, Records, bind, struct
 from ..jit.intrinsics import prefetch
 from ..jit.state import Stateful
@@ -167,7 +168,8 @@ class Episodes(Seeded):
         )
         self._observations = self._screen.observations
         self._listing, self._listed = self._screen.info()
-        kernel = make_evidence(evidence).build(assumptions, scenario.fdr, rows * n_arms)
+        kind, leads = make_evidence(evidence), Leads.of(ledgers)
+        kernel = build_directed(kind, assumptions, scenario.fdr, leads)
         if reward is None and shortlist is not None:
             reward = DENSE
         reward = reward if isinstance(reward, Reward) else Reward(**reward or {})
@@ -185,13 +187,18 @@ class Episodes(Seeded):
         """The arms' features and groups, with a row for each episode. A reset rewrites it."""
         return self._instances.side
 
+    @property
+    def below(self) -> Bools:
+        """By episode and arm, whether the evidence, and so any discovery, is for "below"."""
+        return self._dynamics.ledgers.arms["below"].copy()
+
     def _view(self, row: int) -> View:
         task, ledger = self._scenario, self._dynamics.ledgers.row(row)
         return View(ledger, task.assumptions, task.fdr, task.budget)
 
     def _render(self, row: int) -> Any:
-        mode = self.render_mode
-        return mode and render(mode, observe(self._view(row)), self._scenario.fdr)
+        mode, level = self.render_mode, self._scenario.fdr / len(self._scenario.assumptions.signs)
+        return mode and render(mode, observe(self._view(row)), level)
 
     def _warn_of_batches(self) -> None:
         if self._scenario.batch_size > 1 or self._scenario.delay:

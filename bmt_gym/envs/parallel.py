@@ -78,7 +78,7 @@ class CollaborationEnv(Episodes, ParallelEnv):
         weights = None if weights is None else tuple(weights)
         team = Team(agents=kinds, samples=samples, merge=merge, weights=weights)
         super().__init__(1, scenario, team, reward, render_mode, changes)
-        scenario, pool = self.scenario, self._dynamics.evidence
+        scenario, pool = self.scenario.only_above("a collaboration"), self._dynamics.evidence
         n_arms = scenario.n_arms
         check_memory(f"the observations of {n_agents} agents", 200 * n_agents * n_arms)
         held, holds = _checked_holdings(holdings, n_agents, n_arms)

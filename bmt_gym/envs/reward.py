@@ -61,7 +61,7 @@ class Weights(NamedTuple):
         for new in found:
             if bandit.arms[new].non_null:
                 rise += _lacking(ledger, ledger.arms[new].log_e)
-                undiscovered += 1
+                undiscovered += bandit.is_true(ledger, new)
         if bandit.finished(ledger.tally[0].pulls):
             for missed in range(ledger.arms.size):
                 if bandit.arms[missed].non_null and not ledger.arms[missed].rejected:

@@ -48,7 +48,13 @@ def plan(assumptions: Assumptions, effect: float, n_arms: int = 1, fdr: float = 
 
     A quantile q has no scale, so its effect is how far the share of clean values above the
     threshold exceeds 1 − q. Normal noise with its median σ above the threshold gives 0.34.
+
+    If the direction is "below", so is the arm, whatever the sign of `effect`. With "both", a
+    negative effect lies below, and each side has half the level.
     """
+    if assumptions.direction != "above":
+        side = assumptions.facing(-1 if effect < 0 or assumptions.direction == "below" else 1)
+        return plan(side, abs(effect), n_arms, check_level(fdr) / len(assumptions.signs))
     if assumptions.quantile is not None and not effect <= assumptions.quantile:
         raise ValueError(
             "for a quantile, the effect is how far the share of values above the threshold exceeds "
@@ -77,6 +83,8 @@ def plan(assumptions: Assumptions, effect: float, n_arms: int = 1, fdr: float = 
 
 def smallest_effect(assumptions: Assumptions) -> float:
     """Up to this effect, some noise and attack make a non-null arm look exactly like a null one."""
+    if assumptions.direction != "above":
+        return max(smallest_effect(assumptions.facing(sign)) for sign in assumptions.signs)
     assumptions, smallest = assumptions.for_means, math.inf
     if assumptions.sigma is not None:
         smallest = assumptions.scale * smallest_detectable(Model.of(assumptions))

@@ -22,15 +22,20 @@ def e_values(
     """The e-value after each of one arm's samples, in the order in which they were measured.
 
     Under the null it ever reaches 1/α with chance at most α. Its running maximum is no e-value.
+    With both directions it is half the larger side's, as an agent's is.
 
     Args:
         evidence: As for `EBHAgent`.
         fdr: The level for which `hoeffding` sizes its bets. Our own evidence ignores it.
         log: Whether to give logarithms, which do not overflow.
     """
-    logs = check_values("samples", samples).copy()
-    kernel = valid_evidence(evidence, "e-bh", assumptions).build(assumptions, check_level(fdr), 1)
-    bind(_accumulate, kernel)(logs)
+    values, kind = check_values("samples", samples), valid_evidence(evidence, "e-bh", assumptions)
+    signs = assumptions.signs
+    sides = np.outer(signs, values)
+    for sign, side in zip(signs, sides, strict=True):
+        kernel = kind.build(assumptions.facing(sign), check_level(fdr) / len(signs), 1)
+        bind(_accumulate, kernel)(side)
+    logs = sides.max(axis=0) - np.log(len(signs))
     with np.errstate(over="ignore"):
         return logs if log else np.exp(logs)
 

@@ -42,8 +42,18 @@ class Rule(NamedTuple):
         """Whether the frozen arms are its whole answer."""
         return self in (E_BH, BH)
 
-    def apply(self, log_e: Floats, fdr: float, weights: Floats | None = None) -> Bools:
-        """The mask of discoveries, from the logs of the e-values."""
+    def apply(
+        self, log_e: Floats, fdr: float, weights: Floats | None = None, sides: int = 1
+    ) -> Bools:
+        """The mask of discoveries, from the logs of the e-values.
+
+        With two `sides`, each arm's is its larger one. The rule is then given 2K hypotheses, of
+        which the last K, the arms' other sides, have an e-value of 0.
+        """
+        if sides == 2:
+            padded = np.append(log_e, np.full(log_e.size, -np.inf))
+            doubled = None if weights is None else np.tile(weights, 2)
+            return self.apply(padded, fdr, doubled)[: log_e.size]
         name = getattr(self.reject, "__name__", type(self.reject).__name__)
         if weights is not None and "weights" not in inspect.signature(self.reject).parameters:
             raise ValueError(f"the rule {name} takes no weights")

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..assumptions import Assumptions
 from ..jit import Bools
 
@@ -17,6 +19,8 @@ class Attack(NamedTuple):
         null, non_null: `HIGH` or `LOW`, for the `extremes`; `MIMIC`, for a sample of the other
             class; a function of the `History`, or `package.module:function`; or None to spare it.
         peeks: Whether the lowest values of nulls and the highest of non-nulls are replaced.
+
+    For an arm that faces down (see `History.below`), high and low change places.
     """
 
     summary: str
@@ -49,6 +53,8 @@ class History:
         assumptions: What the analyst promised.
         arm: The arm being pulled.
         clean: The value that is being replaced.
+        below: Which arms face down: the non-null arms that lie below the threshold, and the nulls
+            that the named attacks push down. With both directions, each null draws its side.
         arms: The arms pulled earlier in this episode.
         values: What those pulls returned, corrupted or not.
     """
@@ -59,3 +65,4 @@ class History:
     clean: float = 0.0
     arms: list[int] = field(default_factory=list)
     values: list[float] = field(default_factory=list)
+    below: Bools = field(default_factory=lambda: np.zeros(0, np.bool_))

@@ -78,20 +78,20 @@ class Bandit(NamedTuple):
     def pull(self, arm: int) -> float:
         """One sample, possibly corrupted."""
         side = int(self.arms[arm].non_null | self.arms[arm].is_control)
-        plan = self.classes[side]
+        plan, below = self.classes[side], self.arms[arm].below
         draw = self.supply.take(_NOISE)
         value = self.clean_value(arm, draw)
         if not plan.peeks:
             corrupt = plan.rate > 0 and self.supply.take(_COIN) < plan.rate
         elif self.kind == _OWN:
-            corrupt = self.own.call((self.trial, arm, value, plan.rate, side)) > 0
+            corrupt = self.own.call((self.trial, arm, value, plan.rate, side != below)) > 0
         else:
-            corrupt = draw > plan.cut if side else draw < plan.cut
+            corrupt = draw > plan.high_cut if side != below else draw < plan.low_cut
         place = 2 * plan.contamination + side
         if corrupt and plan.mimics:
             value = self.clean_value(plan.stand_in, draw)
         elif corrupt and not plan.calls:
-            value = self.supply.take(_OUTLIERS + place)
+            value = plan.mirrored if below and plan.mirrors else self.supply.take(_OUTLIERS + place)
         if self.classes[0].calls or self.classes[1].calls:
             return self.attacks.call((self.trial, arm, value, place, corrupt and plan.calls))
         return value
@@ -115,8 +115,12 @@ class Bandit(NamedTuple):
         before, true_before = ledger.tally[0].n_rejected, self.classes[1].rejected
         found = ledger.order[before : before + ledger.settle()]
         for arm in found:
-            self.classes[int(self.arms[arm].non_null)].rejected += 1
+            self.classes[int(self.is_true(ledger, arm))].rejected += 1
         return found, self.classes[1].rejected - true_before
+
+    def is_true(self, ledger: Ledger, arm: int) -> bool:
+        """Whether an arm is non-null, on the side that its evidence is for."""
+        return self.arms[arm].non_null and self.arms[arm].below == ledger.arms[arm].below
 
     def tpr(self) -> float:
         return self.classes[1].rejected / max(self.classes[1].size, 1)
@@ -154,8 +158,8 @@ class _Attacks(Stateful):
         if trial not in histories:
             if not self.at_once:
                 histories.clear()
-            non_null = self.instances.arms["non_null"][trial].copy()
-            histories[trial] = History(non_null, self.assumptions)
+            truth = self.instances.arms[trial].copy()
+            histories[trial] = History(truth["non_null"], self.assumptions, below=truth["below"])
         history = histories[trial]
         if corrupt:
             history.arm, history.clean = arm, value

@@ -17,6 +17,7 @@ class Plan(NamedTuple):
     rate: Distribution | None
     outliers: Any  # a distribution, `MIMIC`, or a function of the `History`
     peeks: bool = False
+    mirrored: float | None = None  # for an arm that faces down, if it gets the other extreme
 
 
 class Contamination(Settings):
@@ -78,9 +79,11 @@ class Contamination(Settings):
         known = {LOW: Point(low), HIGH: Point(high), MIMIC: MIMIC}
 
         def plan(rate: Distribution | None, outliers: Any) -> Plan:
+            mirrored = None
             if isinstance(outliers, str):
+                mirrored = {LOW: high, HIGH: low}.get(outliers)
                 outliers = known.get(outliers) or import_object(outliers)
             spared = Plan(Point(0.0), Point(0.0))
-            return spared if outliers is None else Plan(rate, outliers, attack.peeks)
+            return spared if outliers is None else Plan(rate, outliers, attack.peeks, mirrored)
 
         return plan(self.null_rate, attack.null), plan(self.non_null_rate, attack.non_null)

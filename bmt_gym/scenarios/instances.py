@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.side import Side
-from ..jit import Floats, Ints, Records, records
+from ..jit import Bools, Floats, Ints, Records, records
 from .attacks import MIMIC, History
 from .distributions import Distribution, Range
 from .own_bandit import OwnBandit
@@ -13,17 +13,25 @@ from .scenario import Scenario
 from .world import World
 
 ARM = records(
-    mean=np.float64, scale=np.float64, origin=np.int32, non_null=np.bool_, is_control=np.bool_
+    mean=np.float64,
+    scale=np.float64,
+    origin=np.int32,
+    non_null=np.bool_,
+    is_control=np.bool_,
+    below=np.bool_,  # see `History.below`
 )
 _CLASS = records(
     rate=np.float64,
-    cut=np.float64,  # for a peeking attack, the draw beyond which a value is replaced
+    low_cut=np.float64,  # for a peeking attack, the draws beyond which a value is replaced
+    high_cut=np.float64,
+    mirrored=np.float64,  # the outlier for an arm that faces down, if the plan `mirrors`
     size=np.int64,
     rejected=np.int64,
     contamination=np.int32,  # which of the scenario's was drawn
     stand_in=np.int32,  # the arm of the other class that a mimic copies
     peeks=np.bool_,
     mimics=np.bool_,
+    mirrors=np.bool_,
     calls=np.bool_,  # whether the attack is a Python function
 )
 
@@ -66,8 +74,9 @@ def draw_instances(scenario: Scenario, rng: np.random.Generator, trials: int) ->
             for _ in range(trials)
         ]
         arms["mean"], arms["origin"] = [each.means for each in own], np.arange(scenario.n_arms)
-        threshold = scenario.assumptions.threshold
-        arms["non_null"] = arms["mean"] - threshold > 1e-13 * abs(threshold)  # beyond rounding
+        threshold, signs = scenario.assumptions.threshold, scenario.assumptions.signs
+        gaps, rounding = arms["mean"] - threshold, 1e-13 * abs(threshold)
+        _take_sides(scenario, rng, arms, {sign: sign * gaps > rounding for sign in signs})
         side = Side.blank(*arms.shape, widths=scenario.side_widths)
         for trial, bandit in enumerate(own):
             side.put(trial, bandit.side(side.widths))
@@ -85,10 +94,29 @@ def draw_instances(scenario: Scenario, rng: np.random.Generator, trials: int) ->
         _draw_means(scenario, rng, arms, origin)
     else:
         arms["mean"] = scenario.replay.means[origin]
-        threshold = scenario.assumptions.threshold
-        arms["non_null"] = scenario.replay.non_null(threshold, scenario.quantile)[origin]
+        sides = scenario.replay.non_null_by_side(scenario.assumptions)
+        _take_sides(scenario, rng, arms, {sign: sides[sign][origin] for sign in sides})
         side = side if side.is_empty else scenario.replay.side.take(origin)
     return Instances.of(scenario, rng, arms)._replace(side=side)
+
+
+def _take_sides(
+    scenario: Scenario, rng: np.random.Generator, arms: Records, non_null: dict[int, Bools]
+) -> None:
+    """Mark the arms, given which are `non_null` on the side of each sign that is tested."""
+    _face(scenario, rng, arms)
+    for sign, chosen in non_null.items():
+        arms["non_null"][chosen], arms["below"][chosen] = True, sign < 0
+
+
+def _face(scenario: Scenario, rng: np.random.Generator, arms: Records) -> None:
+    """Turn each arm to a side that is tested."""
+    direction = scenario.assumptions.direction
+    if direction == "both":
+        shares = np.where(arms["non_null"], scenario.chance_below, 0.5)
+        arms["below"] = rng.random(arms.shape) < shares
+    elif direction == "below":
+        arms["below"] = True
 
 
 def _draw_means(scenario: Scenario, rng: np.random.Generator, arms: Records, origin: Ints) -> None:
@@ -101,6 +129,11 @@ def _draw_means(scenario: Scenario, rng: np.random.Generator, arms: Records, ori
     effects = scenario.null_effects.sample(rng, arms.size).reshape(arms.shape)
     effects[non_null] = _listed_or_drawn(scenario.effects, origin[non_null], rng)
     arms["mean"] = scenario.null_level + effects
+    if scenario.assumptions.direction != "above":
+        _face(scenario, rng, arms)
+        arms["below"] |= non_null & (effects < 0)
+        beyond = np.where(non_null, 1, -1) * np.abs(effects)
+        arms["mean"] = np.where(arms["below"], *(scenario.mean_at(s, beyond) for s in (-1, 1)))
     if scenario.control is not None:
         arms["mean"][:, 0], arms["is_control"][:, 0] = scenario.control, True
     positions = np.broadcast_to(np.arange(scenario.n_arms), arms.shape)
@@ -127,8 +160,12 @@ def _draw_contamination(scenario: World, rng: np.random.Generator, classes: Reco
                 rate = rate * (classes["size"][rows, 1 - non_null] > 0)
                 classes["mimics"][rows, non_null] = True
             if plan.peeks:
-                share, noise = 1 - rate if non_null else rate, scenario.additive_noise
-                classes["cut"][rows, non_null] = noise.quantile(share) if noise else share
+                noise = scenario.additive_noise
+                for cut, share in ("low_cut", rate), ("high_cut", 1 - rate):
+                    classes[cut][rows, non_null] = noise.quantile(share) if noise else share
                 classes["peeks"][rows, non_null] = True
+            if plan.mirrored is not None:
+                classes["mirrored"][rows, non_null] = plan.mirrored
+                classes["mirrors"][rows, non_null] = True
             classes["rate"][rows, non_null] = rate
             classes["calls"][rows, non_null] = callable(plan.outliers)

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from pydantic import model_serializer
 
+from ..assumptions import Assumptions
 from ..core.side import Side
 from ..io.measurements import Measurements, read_cells
 from ..io.side_columns import named_columns, read_side
 from ..io.sources import Columns, TableFile
-from ..jit import Floats, Ints, struct
+from ..jit import Bools, Floats, Ints, struct
 
 if TYPE_CHECKING:
     from ..io.tables import Table
@@ -93,18 +94,26 @@ class Replay(TableFile, Columns):
     def means(self) -> Floats:
         return self._derived.means
 
-    def effects(self, threshold: float, quantile: float | None = None) -> Floats:
-        """How far each mean is above `threshold`, or the share above it exceeds 1 − `quantile`."""
-        if quantile is None:
-            return self.means - threshold
-        table = self.measurements
-        above = np.bincount(table.arms, table.counts * (table.values > threshold))
-        return above / table.totals() - (1 - quantile)
+    def effects(self, threshold: float, quantile: float | None = None, sign: int = 1) -> Floats:
+        """How far each mean is above `threshold`, or the share above it exceeds 1 − `quantile`.
 
-    def non_null(self, threshold: float, quantile: float | None = None) -> np.ndarray:
+        With a `sign` of −1: how far below, or how far the share below exceeds `quantile`.
+        """
+        if quantile is None:
+            return sign * (self.means - threshold)
+        table = self.measurements
+        beyond = np.bincount(table.arms, table.counts * (sign * table.values > sign * threshold))
+        return beyond / table.totals() - (1 - quantile if sign > 0 else quantile)
+
+    def non_null(self, threshold: float, quantile: float | None = None, sign: int = 1) -> Bools:
         """Which `effects` are above 0 by more than rounding error."""
         sizes = self._derived.sizes if quantile is None else 1.0
-        return self.effects(threshold, quantile) > 1e-13 * sizes
+        return self.effects(threshold, quantile, sign) > 1e-13 * sizes
+
+    def non_null_by_side(self, promised: Assumptions) -> dict[int, Bools]:
+        """For each sign that is tested."""
+        null = promised.threshold, promised.quantile
+        return {sign: self.non_null(*null, sign) for sign in promised.signs}
 
 
 class _Derived:

@@ -18,7 +18,8 @@ from .replay import Replay
 from .structure import Structure
 from .world import World
 
-_SYNTHETIC = ("non_nulls", "effects", "null_effects", "noise", "scales", "structure", "control")
+_ADDED = ("structure", "control", "share_below")  # since format 1
+_SYNTHETIC = ("non_nulls", "effects", "null_effects", "noise", "scales", *_ADDED)
 
 
 class Scenario(World):
@@ -27,12 +28,17 @@ class Scenario(World):
     If the assumptions have a `quantile` q, read "q-quantile" for "mean" throughout. A Bernoulli
     sample is then 1 with chance 1 − q plus its effect, and a `bandit` needs `quantiles(q)`.
 
+    If their `direction` is "below", the arms and the named attacks are mirrored about the
+    threshold. With "both", each arm is mirrored or not, and a negative effect always lies below.
+
     Attributes:
         assumptions: What the analyst promises. The rest is the truth, and may break the promise.
         n_arms: K. A replay takes it from its table, and a `bandit` from its means.
         non_nulls: How many arms are above the threshold, or a distribution of that number.
             By default, one for each listed effect.
         effects: How far above: a number, a list with one for each, or a distribution.
+        share_below: With both directions and no negative effects, each non-null arm's chance of
+            lying below the threshold; by default a half.
         null_effects: The nulls' means less the threshold: at most 0, or a distribution of that.
         noise: A distribution, which is centred and added to the mean; or "bernoulli".
         scales: Multiplies the noise: a number, a list with one for each arm, or a distribution.
@@ -57,6 +63,7 @@ class Scenario(World):
     n_arms: Annotated[int, Field(ge=1, le=MAX_ARMS)] = 0
     non_nulls: Law | None = None
     effects: LawOrList = Point(1.0)
+    share_below: Annotated[float, Field(ge=0, le=1)] | None = None
     null_effects: Law = Point(0.0)
     scales: LawOrList = Point(1.0)
     structure: Structure | None = None
@@ -70,6 +77,8 @@ class Scenario(World):
 
     @model_validator(mode="after")
     def _check_arms(self) -> Self:
+        for sign in self.assumptions.signs if self.control is None else ():
+            self.assumptions.facing(sign)
         if self.bandit is not None:
             self._refuse_beside_replay(*_SYNTHETIC, "replay", source="the bandit's class")
             vars(self)["n_arms"] = try_out(self.bandit, self.n_arms, self.quantile)
@@ -91,6 +100,11 @@ class Scenario(World):
             return self
         if self.replay is not None or self.bandit is not None:
             raise ValueError("blocks cannot be added to a replay or to your own bandit")
+        if self.assumptions.direction != "above":
+            raise ValueError(
+                "blocks are simulated only for the direction 'above', which mirrors a screen for "
+                "'below'. To analyse a real screen, analyze --ranks takes any direction"
+            )
         if "batch_size" not in self.model_fields_set:
             vars(self)["batch_size"] = self.blocks.size
         Layout.of(self.blocks, self.batch_size, self.budget)
@@ -99,7 +113,7 @@ class Scenario(World):
     @model_serializer(mode="wrap")
     def _as_stored(self, dump: Any) -> dict[str, Any]:
         """A study's manifest has these only if they are set, which keeps it to format 1."""
-        optional, fields = ("bandit", "structure", "blocks", "control"), dump(self).items()
+        optional, fields = ("bandit", "blocks", *_ADDED), dump(self).items()
         return {key: value for key, value in fields if key not in optional or value is not None}
 
     def _check_replay(self, replay: Replay) -> None:
@@ -125,6 +139,7 @@ class Scenario(World):
     def _check_control(self, mean: float) -> None:
         if self.structure or self.blocks or self.quantile:
             raise ValueError("a scenario with a control takes no structure, blocks or quantile")
+        for_differences(self.assumptions)
         if self.noise == "bernoulli" and not 0 <= mean <= 1:
             raise ValueError("control is its mean, so with Bernoulli noise it lies from 0 to 1")
         if self.n_arms < 2 or self.non_null_count.support()[1] >= self.n_arms:
@@ -148,29 +163,81 @@ class Scenario(World):
         return self.replace(control=None, **changes)
 
     def _check_means(self) -> None:
-        (weakest, strongest), (lowest, highest) = support(self.effects), support(self.null_effects)
-        law = self.effects
-        drawn = isinstance(law, Distribution) and weakest < strongest and not law.has_mass_at(0)
-        if not (weakest > 0 or (drawn and weakest == 0)) or self.effects == Point(math.inf):
-            raise ValueError("effects must be finite and above 0; null_effects are for the rest")
-        if not -math.inf < highest <= 0:
-            raise ValueError("null_effects must be finite and at most 0")
+        self._check_effects()
+        self._check_null_effects()
         if not 0 <= support(self.scales)[0] < math.inf:
             raise ValueError("scales must be finite and at least 0")
         if self.noise == "bernoulli":
             base = "threshold" if self.quantile is None else "1 − quantile"
-            if self.null_level + lowest < 0 or self.null_level + max(strongest, 0) > 1:
+            if np.min(self.mean_ranges()) < 0 or np.max(self.mean_ranges()) > 1:
                 raise ValueError(f"with Bernoulli noise, {base} + effects must lie from 0 to 1")
-            if self.quantile is not None and not 0 <= self.assumptions.threshold < 1:
+            threshold, looks_below = self.assumptions.threshold, -1 in self.assumptions.signs
+            if self.quantile and not (0 <= threshold < 1 and (threshold or not looks_below)):
                 raise ValueError("Bernoulli quantiles are 0 or 1, so give a threshold such as 0.5")
             if self.scales != Point(1.0):
                 raise ValueError("scales cannot be set for Bernoulli noise")
+
+    def _check_effects(self) -> None:
+        law, (low, high) = self.effects, support(self.effects)
+        direction = self.assumptions.direction
+        if isinstance(law, tuple):
+            has_zero = 0 in law
+        else:
+            has_zero = low <= 0 <= high and (low == high or law.has_mass_at(0))
+        if has_zero or law in (Point(math.inf), Point(-math.inf)):
+            raise ValueError("effects must be finite and above 0; null_effects are for the rest")
+        if low < 0 and (direction == "above" or (direction == "below" and high > 0)):
+            raise ValueError(
+                f"effects must be finite and {direction} 0; null_effects are for the rest. To look "
+                "on each side, give the assumptions the direction 'both'"
+            )
+        if self.share_below is not None and (direction != "both" or low < 0):
+            raise ValueError("share_below needs the direction 'both', and effects above 0")
+
+    def _check_null_effects(self) -> None:
+        (low, high), direction = support(self.null_effects), self.assumptions.direction
+        if direction == "below" and low >= 0:
+            low, high = -high, -low
+        if not -math.inf < high <= 0:
+            raise ValueError("null_effects must be finite and at most 0")
+        if direction == "both" and low < -self._null_width:
+            raise ValueError(
+                f"with both directions, null_effects must be at least {0.0 - self._null_width:g}: "
+                "a lower arm is non-null. Give it in effects, which may be negative"
+            )
+
+    @property
+    def _null_width(self) -> float:
+        """Of the means that are null on both sides. Only a control's margin makes room for any."""
+        is_distance = self.control is not None and self.assumptions.direction == "both"
+        return 2 * self.assumptions.threshold * is_distance
+
+    @property
+    def chance_below(self) -> float:
+        """With both directions, that of a positive effect being put below the threshold."""
+        usual = 0.0 if support(self.effects)[0] < 0 else 0.5
+        return usual if self.share_below is None else self.share_below
+
+    def mean_at(self, sign: int, beyond: Any) -> Any:
+        """The mean that lies so far `beyond` the nulls' upper limit or, for −1, their lower one."""
+        return self.null_level + sign * beyond - self._null_width * (sign < 0)
+
+    def mean_ranges(self, with_effects: bool = True) -> list[Any]:
+        """Ranges that cover the means of the nulls, and of the non-null arms."""
+        signs, effects = self.assumptions.signs, np.array(support(self.effects))
+        nulls = [self.mean_at(sign, -np.abs(support(self.null_effects))) for sign in signs]
+        if effects[0] < 0:
+            found = [np.where(effects < 0, self.mean_at(-1, -effects), self.mean_at(1, effects))]
+        else:
+            chances = {1: 1 - self.chance_below, -1: self.chance_below}
+            found = [self.mean_at(sign, effects) for sign in signs if chances[sign]]
+        return [np.sort(ends) for ends in nulls + found * with_effects]
 
     @property
     def anchored(self) -> Assumptions:
         if self.control is None or self.assumptions.bounds is not None:
             return self.assumptions
-        return self.assumptions.at(self.null_level)
+        return self.assumptions.at(self.null_level, direction=self.assumptions.direction)
 
     @property
     def quantile(self) -> float | None:
@@ -208,6 +275,12 @@ class Scenario(World):
                 f"{user} cannot measure in blocks: use compare, a study or the suite, or set "
                 "blocks=None"
             )
+        return self
+
+    def only_above(self, user: str) -> Self:
+        """Itself, for a `user` that cannot look below the threshold."""
+        if self.assumptions.direction != "above":
+            raise ValueError(f"{user} takes only scenarios whose direction is 'above'")
         return self
 
     @property

@@ -14,6 +14,7 @@ from .spot_check import spot_check
 from .tails import sub_gaussian_scale
 
 SLACK = 1 + 1e-6
+_SIDES = {"above": "above", "below": "below", "both": "beyond"}
 
 
 def doubts(scenario: Scenario) -> list[str]:
@@ -22,18 +23,18 @@ def doubts(scenario: Scenario) -> list[str]:
         broken, weakest, note = spot_check(scenario)
         notes = [*as_sentences([*_broken_by_contamination(scenario), *broken]), note]
     else:
-        laws: list[Any] = [scenario.null_effects]
-        if scenario.replay is None and scenario.non_null_count.support()[1]:
-            laws.append(scenario.effects)
-        origin = scenario.assumptions.threshold + (scenario.control or 0.0)
-        spans = [np.add(origin, support(law)) for law in laws]
+        has_effects = scenario.replay is None and scenario.non_null_count.support()[1] > 0
+        spans = scenario.mean_ranges(has_effects)
         notes = broken_promises(scenario, spans, support(scenario.scales)[1])
         weakest = _weakest_effect(scenario)
-    smallest = smallest_effect(scenario.assumptions)
+    promised = scenario.assumptions
+    if scenario.control is not None and promised.direction != "above":  # a margin has no side
+        promised = promised.at(promised.bounds[0] if promised.bounds else 0.0)
+    smallest = smallest_effect(promised)
     if weakest * SLACK < smallest:
         effects = "Effects" if smallest == math.inf else f"Effects below {smallest:.3g}"
         if scenario.quantile is not None:
-            effects += ", in the share of values above the threshold,"
+            effects += f", in the share of values {_SIDES[promised.direction]} the threshold,"
         notes.append(
             f"{effects} are undetectable under the worst noise and attack that the assumptions "
             f"allow, and here they start at {weakest:.3g}."
@@ -55,15 +56,19 @@ def _weakest_effect(scenario: Scenario) -> float:
     """In the terms of `plan`."""
     null, replay = (scenario.assumptions.threshold, scenario.quantile), scenario.replay
     if replay is not None:
-        return float(replay.effects(*null)[replay.non_null(*null)].min(initial=math.inf))
+        sides = replay.non_null_by_side(scenario.assumptions).items()
+        return min(replay.effects(*null, sign)[own].min(initial=math.inf) for sign, own in sides)
     if not scenario.non_null_count.support()[1]:
         return math.inf
-    weakest, noise = support(scenario.effects)[0], scenario.additive_noise
+    effects, noise = scenario.effects, scenario.additive_noise
+    nearest = effects if isinstance(effects, tuple) else np.clip(0, *support(effects))
+    weakest = float(np.abs(nearest).min())
     if scenario.quantile is None or noise is None:
         return weakest
     widest = support(scenario.scales)[1]
-    cut = scenario.noise_centre - (weakest / widest if widest else math.inf)
-    return scenario.quantile - float(noise.scipy.cdf(cut))
+    signs = np.array(scenario.assumptions.signs)
+    cuts = scenario.noise_centre - signs * (weakest / widest if widest else math.inf)
+    return float((signs * (scenario.quantile - noise.scipy.cdf(cuts))).min())
 
 
 def _broken_by_contamination(scenario: World) -> Iterator[str]:

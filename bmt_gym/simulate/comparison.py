@@ -50,11 +50,16 @@ class Comparison(Results):
 
     @cached_property
     def rejections(self) -> "DataFrame":
-        """One row a rejection. `truth` is whether the arm is non-null; a replay adds `name`."""
+        """One row a rejection. `truth` is whether the arm is non-null, on the side claimed.
+
+        A replay adds `name`, and any direction but "above" adds each claim's `direction`.
+        """
         replay = self.scenario.replay
 
         def columns(outcome: Outcome) -> dict[str, Any]:
             found = {name: outcome.rejections[name] for name in ("trial", "pull", "arm", "truth")}
+            if self.scenario.assumptions.direction != "above":
+                found["direction"] = np.where(outcome.rejections["below"], "below", "above")
             if replay is not None:
                 names = np.array(replay.measurements.names, dtype=object)
                 found["name"] = names[outcome.rejections["origin"]]
@@ -150,7 +155,8 @@ class Comparison(Results):
         return [target_gap(*run, *runs[best]) for run in runs]
 
     def _size(self) -> str:
-        return f"{self.scenario.n_arms:,} arms"
+        sides = {"above": "", "below": " tested below", "both": " tested on both sides"}
+        return f"{self.scenario.n_arms:,} arms{sides[self.scenario.assumptions.direction]}"
 
     def _doubts(self) -> list[str]:
         if self.scenario.blocks is None:

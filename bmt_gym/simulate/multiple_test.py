@@ -1,4 +1,4 @@
-"""The first kind of problem: which of these arms are above the threshold?"""
+"""The first kind of problem: which of these arms are beyond the threshold?"""
 
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from ..scenarios.loading import TASK_PRESETS
 from .blocks.loop import Bench
 from .blocks.readers import reader_of
 from .comparison import Comparison
-from .play import REJECTION, TRIAL, prepare
+from .play import REJECTION, STOP, TRIAL, prepare
 from .problem import Play, Problem
 from .stops import rescore
 
@@ -70,8 +70,8 @@ class MultipleTest(Problem):
     def trial_bytes(self) -> float:
         scenario = self.scenario
         if scenario.replay is not None:
-            threshold = scenario.assumptions.threshold
-            non_nulls = float(scenario.replay.non_null(threshold, scenario.quantile).sum())
+            sides = scenario.replay.non_null_by_side(scenario.assumptions)
+            non_nulls = float(np.sum([*sides.values()]))
         else:
             non_nulls = min(scenario.non_null_count.support()[1], scenario.n_arms, scenario.budget)
         return TRIAL.itemsize + 4 * REJECTION.itemsize * non_nulls
@@ -100,7 +100,7 @@ class MultipleTest(Problem):
         batches = np.zeros(in_flight * size, np.int64)
         rejections = np.zeros(totals.size * self.scenario.n_arms, REJECTION)
         rule = make_rule(method.rule)
-        stops = np.zeros((totals.size, 0 if rule.is_live else self.scenario.n_arms))
+        stops = np.zeros((totals.size, 0 if rule.is_live else self.scenario.n_arms), STOP)
         compiled = prepare(
             scenario, method, seed, bandits, self._sides, totals, rejections, history, stops, bench
         )
@@ -108,7 +108,7 @@ class MultipleTest(Problem):
         def play() -> tuple[Records, Records]:
             found = rejections[: compiled(batches, size)].copy()
             if stops.size:
-                found = rescore(rule, self.scenario.fdr, stops, bandits.arms, totals, found)
+                found = rescore(rule, scenario, stops, bandits.arms, totals, found)
             if bench:
                 totals["pulls"] = bench.layout.wells(totals["pulls"])
                 found["pull"] = bench.layout.wells(found["pull"])

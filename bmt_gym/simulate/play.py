@@ -8,13 +8,16 @@ import numpy as np
 from ..core.driver import Driver, Loop
 from ..core.method import Method
 from ..core.side import Side
-from ..jit import Callback, Floats, Ints, Records, bind, records
+from ..jit import Callback, Ints, Records, bind, records
 from ..scenarios import Scenario
 from ..scenarios.bandit import Bandit
 from .blocks.loop import Bench
 
 TRIAL = records(pulls=np.int64, non_nulls=np.int64, true=np.int64, false=np.int64)
-REJECTION = records(pull=np.int64, trial=np.int32, arm=np.int32, origin=np.int32, truth=np.bool_)
+REJECTION = records(
+    pull=np.int64, trial=np.int32, arm=np.int32, origin=np.int32, truth=np.bool_, below=np.bool_
+)
+STOP = records(log_e=np.float64, below=np.bool_)
 PULL = records(arm=np.int64, value=np.float64, log_e=np.float64)
 
 
@@ -27,7 +30,7 @@ def prepare(
     trials: Records,
     rejections: Records,
     history: Records,
-    stops: Floats,
+    stops: Records,
     bench: Bench | None,
 ) -> Callable[..., int]:
     side = Side(*(part[0].copy() for part in sides))
@@ -74,7 +77,7 @@ def _play(
     trials: Records,
     rejections: Records,
     history: Records,
-    stops: Floats,
+    stops: Records,
     batches: Ints,
     size: int,
 ) -> int:
@@ -101,14 +104,19 @@ def _play(
                     pull.arm, pull.value, pull.log_e = arm, value, ledger.arms[arm].log_e
             new, _ = bandit.settle(ledger)
             for arm in new:
-                rejection, truth = rejections[found], bandit.arms[arm]
+                rejection = rejections[found]
                 rejection.trial, rejection.pull = row, tally.pulls
-                rejection.arm, rejection.origin, rejection.truth = arm, truth.origin, truth.non_null
+                rejection.arm, rejection.origin = arm, bandit.arms[arm].origin
+                rejection.truth, rejection.below = (
+                    bandit.is_true(ledger, arm),
+                    ledger.arms[arm].below,
+                )
                 found += 1
         if stops.size:
             loop.catch_up()
         for arm in range(stops.shape[1]):
-            stops[row, arm] = ledger.arms[arm].log_e
+            stop, entry = stops[row, arm], ledger.arms[arm]
+            stop.log_e, stop.below = entry.log_e, entry.below
         trial = trials[row]
         trial.pulls, trial.non_nulls = tally.pulls, bandit.classes[1].size
         trial.true, trial.false = bandit.classes[1].rejected, bandit.classes[0].rejected

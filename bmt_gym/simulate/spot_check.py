@@ -32,7 +32,7 @@ def spot_check(scenario: Scenario) -> SpotCheck:
             values = np.array([bandit.sample(arm, rng) for _ in range(_SAMPLES)])
             for promise, seen in _breaches(values, bandit.means[arm], assumptions):
                 broken.setdefault(promise, f"{_SAMPLES} samples of arm {arm} {seen}")
-    effects = instances.arms["mean"][instances.arms["non_null"]] - assumptions.threshold
+    effects = np.abs(instances.arms["mean"][instances.arms["non_null"]] - assumptions.threshold)
     note = (
         f"{bandit.name} was checked on only {_INSTANCES * size * _SAMPLES:,} samples, which cannot "
         "show that it keeps the assumptions: they must hold at every pull, given all earlier ones."

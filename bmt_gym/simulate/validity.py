@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 
 from ..assumptions import Assumptions
-from ..checks import check_whole
+from ..checks import check_level, check_whole
 from ..core.method import Method
 from ..evidence import make_evidence
 from ..jit import Floats
@@ -59,7 +59,7 @@ class EvidenceCheck:
 
     def __str__(self) -> str:
         lines = [
-            f"{name:<32} FDR {fdr:.3f} ± {error:.3f}{'' if passed else '  LOST'}"
+            f"{name:<38} FDR {fdr:.3f} ± {error:.3f}{'' if passed else '  LOST'}"
             for name, fdr, error, passed in self.cases
         ]
         return "\n".join([*lines, *self._findings(), self._verdict()])
@@ -100,14 +100,33 @@ def check_evidence(
     that chases large e-values and a rule that stops at the first false rejection. Valid evidence
     fails less than once in a thousand runs.
 
+    Evidence only ever looks above: for "below" it gets negated values and mirrored assumptions.
+    So each side of the `direction` is checked as that test, and a `history` is in its terms.
+
     Args:
         evidence: A name, or a class as in docs/policies.md.
         trials: The number of trials in each case.
         pulls: The budget of each trial, over five arms. Histories are up to 2.5 times as long.
     """
+    trials, pulls = check_whole("trials", trials, 1, 10**9), check_whole("pulls", pulls, 1, 10**9)
+    terms = check_level(fdr) / len(assumptions.signs), trials, pulls, seed
+    checks = [_check(evidence, assumptions.facing(sign), *terms) for sign in assumptions.signs]
+    if len(checks) == 1:
+        return checks[0]
+    cases = [
+        case._replace(name=f"{side}: {case.name}")
+        for side, check in zip(("above", "below"), checks, strict=True)
+        for case in check.cases
+    ]
+    growth = checks[0].growth or checks[1].growth
+    return EvidenceCheck(max(check.first_factor for check in checks), tuple(cases), growth)
+
+
+def _check(
+    evidence: Any, assumptions: Assumptions, fdr: float, trials: int, pulls: int, seed: int
+) -> EvidenceCheck:
     method = Method(policy="e-process", evidence=evidence, label="checked")
     truths = dict(_truths(assumptions))
-    trials, pulls = check_whole("trials", trials, 1, 10**9), check_whole("pulls", pulls, 1, 10**9)
     prober = Prober(make_evidence(evidence), assumptions, fdr, seed)
     worst = prober.worst_next(np.empty(0))
     seen = _discrete(assumptions.threshold + assumptions.scale * worst.points, worst.seen)

@@ -142,7 +142,7 @@ class StreamAgent(AskAndTell):
             number = len(self.decisions) + 1
             level = FALSE_ALARMS / (number * (number + 1))  # these add up to `FALSE_ALARMS`
             assumptions, arms = self.view.assumptions, self.view.ledger.arms
-            self._check_bounds(BoundsCheck(assumptions, arms, level, one_sided=False))
+            self._check_bounds(BoundsCheck(assumptions, arms, level, worst=math.nan))
         self._n_arms, self._room, self._capacity, self._halt = n_arms, 0, 0, ""
 
     @property

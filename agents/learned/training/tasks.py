@@ -21,7 +21,7 @@ _AMPLE = 8.0  # times the pulls that a good policy needs
 
 def draw_tasks(settings: Training, rng: np.random.Generator) -> list[Scenario]:
     if settings.scenarios:
-        loaded = map(load_scenario, settings.scenarios)
+        loaded = (load_scenario(each).only_above("training") for each in settings.scenarios)
         return [each.without_blocks("training").without_control("training") for each in loaded]
     rounds = np.resize(_ROUNDS, settings.tasks)
     return [_random_task(count, settings.max_arms, rng) for count in rounds]

@@ -29,11 +29,14 @@ class Census(NamedTuple):
     masses: Floats
 
 
-def take_census(scenario: Scenario, bench: Bench | None = None) -> Census:
+def take_census(scenario: Scenario, bench: Bench | None = None, sign: int = 1) -> Census:
     """It draws trials of its own, so it learns nothing of those that are played."""
-    rng, promised = np.random.default_rng(0), (bench or scenario).assumptions
+    rng, promised = np.random.default_rng(0), (bench or scenario).assumptions.facing(sign)
     instances = draw_instances(scenario, rng, max(_ARMS // scenario.n_arms, 2))
-    kinds = _sort_into_kinds(instances.arms.ravel())
+    arms = instances.arms.flatten()  # as the side of this `sign` sees them
+    arms["mean"] *= sign
+    arms["non_null"] &= arms["below"] == (sign < 0)
+    kinds = _sort_into_kinds(arms)
     z = np.zeros((kinds.max() + 1, _PULLS))
     for kind, values in enumerate(z):
         members = np.sort(rng.choice(np.flatnonzero(kinds == kind), _PULLS))
@@ -42,13 +45,13 @@ def take_census(scenario: Scenario, bench: Bench | None = None) -> Census:
         bind(_sample, bandits)(members, values)
         if bench:
             bench.preview(bandits, values)
-    z = np.sort(Scaling.of(promised).standardise(z, FAR), axis=1)
+    z = np.sort(Scaling.of(promised).standardise(sign * z, FAR), axis=1)
     edges = np.quantile(z[:, ::10], _BIN_CUTS, method="lower")
     edges = np.unique(np.append(edges, reach_of(promised) * np.array([-1, 1])))
     ends = np.array([[0, *row.searchsorted(edges, side="right"), _PULLS] for row in z])
     running = np.pad(z.cumsum(axis=1), ((0, 0), (1, 0)))
     counts, totals = np.diff(ends), np.diff(np.take_along_axis(running, ends, axis=1))
-    non_null = np.bincount(kinds, instances.arms["non_null"].ravel()) > 0
+    non_null = np.bincount(kinds, arms["non_null"]) > 0
     prior = np.bincount(kinds) / kinds.size
     return Census(prior, non_null, edges, totals / counts.clip(1), counts / _PULLS)
 

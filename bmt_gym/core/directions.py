@@ -1,0 +1,227 @@
+"""Runs a policy that looks above the threshold in a test that looks below it, or on both sides.
+
+Each side gets a copy of the policy and a view of its own, which is that of a plain test for
+"above": of the values for one side, and of the negated values for the other. Both hear every
+result, and an arm that is found is closed to both. Nothing here reaches the evidence.
+"""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import overload
+
+from ..assumptions import Assumptions
+from ..evidence.directions import ABOVE, BELOW, Leads
+from ..jit import Ints, apart, struct
+from ..jit.internals import INLINED
+from .ledger import Ledger
+from .policy import CompiledPolicy, PolicyKernel, View, announce
+
+
+class Directed(CompiledPolicy):
+    """`policy`, on each side that is tested.
+
+    Args:
+        sides: The assumptions that each side is shown.
+        leads: Where the evidence keeps each side's e-values.
+        control: The arm that is pulled without the policy's hearing of it, if any.
+    """
+
+    def __init__(
+        self,
+        policy: CompiledPolicy,
+        sides: Sequence[Assumptions],
+        leads: Leads,
+        control: int | None,
+    ) -> None:
+        self.policies = [policy, *map(_copied, [policy] * (len(sides) - 1))]
+        self.sides, self.leads, self.control = sides, leads, -1 if control is None else control
+
+    def build(self, view: View, rng: np.random.Generator) -> PolicyKernel:
+        shared, facings = view.ledger, []
+        terms = view.fdr / len(self.sides), view.budget, view.rule, view._side
+        for policy, shown, sign in zip(
+            self.policies, self.sides, view.assumptions.signs, strict=True
+        ):
+            ledger = Ledger.allocate(1, view.n_arms, shown, view.fdr).row(0)
+            ledger = ledger._replace(**{name: getattr(shared, name) for name in _SHARED})
+            kernel = policy.build(View(ledger, shown, *terms, sign < 0, len(self.sides)), rng)
+            closed = np.zeros(1, np.int64)
+            facings.append(_Facing(ledger, kernel, self.leads, sign, self.control, closed))
+        if len(facings) == 1:
+            return facings[0]
+        return _Both(facings[0], facings[1], np.zeros(1, np.int64), hasattr(kernel, "bid"))
+
+    def reserve(self, kernel: Any, samples: int) -> PolicyKernel:
+        old = _facings(kernel)
+        new = [
+            facing._replace(policy=policy.reserve(facing.policy, samples))
+            for policy, facing in zip(self.policies, old, strict=True)
+        ]
+        if all(one.policy is other.policy for one, other in zip(old, new, strict=True)):
+            return kernel
+        return new[0] if len(new) == 1 else kernel._replace(above=new[0], below=new[1])
+
+
+_SHARED = "tally", "order", "step_up", "log_entry"  # a side reads these, and never writes them
+
+
+def _copied(policy: CompiledPolicy) -> CompiledPolicy:
+    try:
+        return copy.deepcopy(policy)
+    except TypeError as error:
+        raise ValueError(
+            f"with both directions, each side runs a copy of the policy, and this one cannot be "
+            f"copied ({error}): make that part in its reset method"
+        ) from error
+
+
+def ledgers_of(loop: Any) -> list[Ledger]:
+    """A loop's own, and any that its policy keeps for a side. Python must change all or none."""
+    return [loop.ledger, *(facing.ledger for facing in _facings(loop.policy))]
+
+
+def _facings(kernel: Any) -> tuple["_Facing", ...]:
+    if isinstance(kernel, _Both):
+        return kernel.above, kernel.below
+    return (kernel,) if isinstance(kernel, _Facing) else ()
+
+
+@struct
+class _Facing(NamedTuple):
+    """A policy with one side's `ledger`, which it keeps in step with the `real` one."""
+
+    ledger: Ledger
+    policy: Any
+    leads: Leads
+    sign: int
+    control: int  # or −1
+    closed: Ints  # how many of the rejections it has marked
+
+    @apart
+    def start(self, real: Ledger) -> None:
+        for arm, entry in enumerate(self.ledger.arms):
+            entry.location, entry.support = 0.0, 0
+            self.follow(real, arm)
+            entry.log_e = real.arms[arm].log_e
+        self.closed[0] = 0
+        self.policy.start(self.ledger)
+
+    @apart
+    def expect(self, real: Ledger, size: int, cap: int) -> None:
+        self.catch_up(real)
+        announce(self.policy, self.ledger, size, cap)
+
+    @apart
+    def choose(self, real: Ledger) -> int:
+        self.catch_up(real)
+        arm = self.policy.choose(self.ledger)
+        if not 0 <= arm < real.arms.size:
+            raise ValueError("the policy chose an arm that is out of range")
+        self.ledger.arms[arm].pending += 1
+        return arm
+
+    @apart
+    def bid(self, real: Ledger) -> float:
+        self.catch_up(real)
+        return _bid(self.policy, self.ledger)
+
+    @apart
+    def concede(self, arm: int) -> None:
+        """Hear that the other side has asked for `arm`."""
+        self.ledger.arms[arm].pending += 1
+        _rescore(self.policy, self.ledger, arm)
+
+    def observe(self, real: Ledger, arm: int, value: float) -> None:
+        self.record(real, arm, value)
+        self.pass_on(arm, value)
+
+    def record(self, real: Ledger, arm: int, value: float) -> None:
+        ledger, entry = self.ledger, self.ledger.arms[arm]
+        ledger.locate(arm, ledger.standardise(self.sign * value))
+        if ledger.sketches.quantile:
+            ledger.sketches.add(arm, entry.pulls, self.sign * value)
+        entry.log_e = real.arms[arm].log_e - self.leads.lag(arm, ABOVE if self.sign > 0 else BELOW)
+        self.follow(real, arm)
+        self.catch_up(real)
+
+    @apart
+    def pass_on(self, arm: int, value: float) -> None:
+        self.policy.observe(self.ledger, arm, self.sign * value)
+
+    def follow(self, real: Ledger, arm: int) -> None:
+        entry, source = self.ledger.arms[arm], real.arms[arm]
+        entry.pulls, entry.pending, entry.rejected = source.pulls, source.pending, source.rejected
+
+    def catch_up(self, real: Ledger) -> None:
+        for arm in real.order[self.closed[0] : real.tally[0].n_rejected]:
+            self.ledger.arms[arm].rejected = True
+        self.closed[0] = real.tally[0].n_rejected
+        if self.control >= 0:
+            self.follow(real, self.control)
+
+
+@struct
+class _Both(NamedTuple):
+    """The side whose policy bids more chooses. If they tie, or make no bids, they take turns."""
+
+    above: _Facing
+    below: _Facing
+    turns: Ints
+    bids: bool
+
+    def start(self, real: Ledger) -> None:
+        self.turns[0] = 0
+        self.above.start(real)
+        self.below.start(real)
+
+    def expect(self, real: Ledger, size: int, cap: int) -> None:
+        """A bidder may win the whole batch. The others know their part of it."""
+        self.below.catch_up(real)  # the sides may plan together
+        first = (size + 1 - self.turns[0] % 2) // 2
+        if self.bids or first:
+            self.above.expect(real, size if self.bids else first, cap)
+        if self.bids or first < size:
+            self.below.expect(real, size if self.bids else size - first, cap)
+
+    def choose(self, real: Ledger) -> int:
+        above, below = self.above.bid(real), self.below.bid(real)
+        if above > below or (above == below and self.turns[0] % 2 == 0):
+            arm = self.above.choose(real)
+            self.below.concede(arm)
+        else:
+            arm = self.below.choose(real)
+            self.above.concede(arm)
+        self.turns[0] += 1
+        return arm
+
+    def observe(self, real: Ledger, arm: int, value: float) -> None:
+        self.above.record(real, arm, value)  # both first, in case a policy raises an error
+        self.below.record(real, arm, value)
+        self.above.pass_on(arm, value)
+        self.below.pass_on(arm, value)
+
+
+def _bid(policy: Any, ledger: Ledger) -> float:
+    return policy.bid(ledger) if hasattr(policy, "bid") else 0.0
+
+
+@overload(_bid, jit_options=INLINED, strict=False)
+def _compile_bid(policy: Any, *_: Any) -> Any:
+    if hasattr(policy.instance_class, "bid"):
+        return lambda policy, ledger: policy.bid(ledger)
+    return lambda policy, ledger: 0.0
+
+
+def _rescore(policy: Any, ledger: Ledger, arm: int) -> None:
+    if hasattr(policy, "rescore"):
+        policy.rescore(ledger, arm)
+
+
+@overload(_rescore, jit_options=INLINED, strict=False)
+def _compile_rescore(policy: Any, *_: Any) -> Any:
+    if hasattr(policy.instance_class, "rescore"):
+        return lambda policy, ledger, arm: policy.rescore(ledger, arm)
+    return lambda policy, ledger, arm: None

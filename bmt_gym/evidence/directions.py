@@ -1,0 +1,142 @@
+"""Evidence for "below" and for "both", made of evidence for "above".
+
+An arm is below the threshold when its negated values are above the negated threshold, so any kind
+of evidence serves, built from the mirrored promises of `Assumptions.facing`.
+
+With both directions there are 2K hypotheses, "arm i is not above" and "arm i is not below". Each
+has its own e-process, and all of an arm's samples count for both. An arm is claimed only on the
+side with the larger e-value, so it is found once, and a claim on the wrong side rejects a true
+hypothesis: it is a false discovery like any other.
+
+Validity: an arm's two e-processes stop together when it is found, so at any stop they are e-values
+for their hypotheses. They still are once the smaller is lowered to 0, however that is chosen. A
+rule that allows any dependence then holds its level on the 2K (see `Rule.apply`). e-BH rejects k of
+them when k are at least 2K/(δk), and so is e-BH at level δ/2 on the K larger ones, which is what a
+ledger runs. The larger is no e-value by itself; half of it is, being at most the mean of the two.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..assumptions import Assumptions
+from ..jit import Floats, Records, apart, struct
+from .base import Evidence, EvidenceKernel
+
+ABOVE, BELOW, _PEAK = range(3)
+
+
+@struct
+class Leads(NamedTuple):
+    """Each slot's log e-value on either side. It tells a ledger's arms which side leads."""
+
+    logs: Floats  # by slot: `ABOVE`, `BELOW`, and the most that either has been
+    arms: Records  # the ledger's, with or without a trial axis
+    keep_best: bool  # the rule goes by the largest e-value so far, so the claim is on its side
+
+    @classmethod
+    def of(cls, ledger: Any) -> "Leads":
+        return cls(np.zeros((ledger.arms.size, 3)), ledger.arms, ledger.keep_best)
+
+    def clear(self, slot: int) -> None:
+        self.logs[slot, ABOVE] = self.logs[slot, BELOW] = self.logs[slot, _PEAK] = 0.0
+
+    def note(self, slot: int, above: float, below: float) -> float:
+        """Returns the larger."""
+        logs, larger = self.logs[slot], max(above, below)
+        if larger > logs[_PEAK] or not self.keep_best:
+            self.arms.flat[slot].below = below > above
+        logs[ABOVE], logs[BELOW], logs[_PEAK] = above, below, max(larger, logs[_PEAK])
+        return larger
+
+    def lag(self, slot: int, side: int) -> float:
+        """How far one side's log e-value is behind the larger."""
+        own, other = self.logs[slot, side], self.logs[slot, 1 - side]
+        return other - own if own < other else 0.0
+
+
+def build_directed(
+    evidence: Evidence, assumptions: Assumptions, fdr: float, leads: Leads
+) -> EvidenceKernel:
+    """`evidence` for the direction of the assumptions, with a slot for each of `leads`."""
+    signs = assumptions.signs
+    sides = [
+        evidence.build(assumptions.facing(s), fdr / len(signs), len(leads.logs)) for s in signs
+    ]
+    if assumptions.direction == "both":
+        return Larger(sides[0], Mirrored(sides[1]), leads)
+    return sides[0] if assumptions.direction == "above" else Mirrored(sides[0])
+
+
+@struct
+class Mirrored(NamedTuple):
+    """Evidence on the negated values."""
+
+    evidence: Any
+
+    def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
+        return self.evidence.update(slot, seen, log_e, -value)
+
+    def update_unit(self, slot: int, seen: int, log_e: float, values: Floats) -> float:
+        self.negate(values)  # in place, since kernels allocate nothing
+        log_e = self.evidence.update_unit(slot, seen, log_e, values)
+        self.negate(values)
+        return log_e
+
+    def negate(self, values: Floats) -> None:
+        for place in range(values.size):
+            values[place] = -values[place]
+
+
+@struct
+class Larger(NamedTuple):
+    """The larger of the e-values for above and for below."""
+
+    above: Any
+    below: Any
+    leads: Leads
+
+    def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
+        if seen == 0:
+            self.leads.clear(slot)
+        logs = self.leads.logs[slot]
+        above = self.above.update(slot, seen, logs[ABOVE], value)
+        return self.leads.note(slot, above, self.below.update(slot, seen, logs[BELOW], value))
+
+    def update_unit(self, slot: int, seen: int, log_e: float, values: Floats) -> float:
+        if seen == 0:
+            self.leads.clear(slot)
+        logs = self.leads.logs[slot]
+        above = self.above.update_unit(slot, seen, logs[ABOVE], values)
+        return self.leads.note(slot, above, self.below.update_unit(slot, seen, logs[BELOW], values))
+
+
+@struct
+class DirectedJoint(NamedTuple):
+    """A `JointTest` for below, or both: an arm is below its control if the control is above it."""
+
+    joint: Any
+    leads: Leads
+    both: bool  # the margin is then a distance from the control, to either side
+
+    def with_room(self, samples: int) -> "DirectedJoint":
+        joint = self.joint.with_room(samples)
+        return self if joint is self.joint else self._replace(joint=joint)
+
+    def clear(self) -> None:
+        self.joint.clear()
+        for slot in range(len(self.leads.logs)):
+            self.leads.clear(slot)
+
+    def add(self, slot: int, value: float, weight: float) -> None:
+        self.joint.add(slot, value, weight)
+
+    def log_e(self, slot: int, control: int, margin: float, bar: float, enough: float) -> float:
+        above = self.exceeds(slot, control, margin, bar, enough) if self.both else -math.inf
+        below = self.exceeds(control, slot, margin if self.both else -margin, bar, enough)
+        return self.leads.note(slot, above, below)
+
+    @apart
+    def exceeds(self, high: int, low: int, margin: float, bar: float, enough: float) -> float:
+        return self.joint.log_e(high, low, margin, bar, enough)
