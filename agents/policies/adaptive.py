@@ -11,8 +11,8 @@ from .likeliest import Likeliest
 from .rounds import Planned
 from .rounds.learning import Learner
 from .rounds.tallies import Tallies
-from .side.beliefs import WithSide
 from .side.guided import Guided, GuidedLikeliest
+from .side.in_rounds import JointFit
 from .side.tuning import TUNED
 
 # Pulls an arm. A larger budget is taken for a limit, and not for a plan. Features shorten a search.
@@ -33,13 +33,13 @@ class Adaptive(IndexPolicy):
 
     def index(self, view: View) -> Planned:
         tallies = Tallies.of(view)
-        learner, tuning = Learner(view, tallies), self._side_tuning
+        tuning = self._side_tuning
         pulls_an_arm = (view.budget or math.inf) / view.n_arms
         index: Any
         if view.side.is_empty:
             index = (Likeliest if pulls_an_arm <= _TIGHT else LargestEffect).of(view)
-            return Planned.of(view, index, tallies, learner)
+            return Planned.of(view, index, tallies, Learner(view, tallies))
         index = Guided.of(view, tuning)
         if pulls_an_arm <= _TIGHT_WITH_SIDE:
             index = GuidedLikeliest(Likeliest.of(view), index)
-        return Planned.of(view, index, tallies, WithSide(view, learner, tuning))
+        return Planned.of(view, index, tallies, Learner(view, tallies, JointFit(view, tuning)))

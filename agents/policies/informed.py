@@ -16,7 +16,6 @@ from .rounds import Planned
 from .rounds.census import Census, take_census
 from .rounds.model import Beliefs, Model, normalised
 from .side.beliefs import Steered, WithSide
-from .side.tuning import TUNED
 
 # Their tuner is scripts/tune_policies.py.
 _DISMISSAL = 2.0  # nats of bad news, after which an arm is set aside
@@ -68,7 +67,7 @@ class Informed(IndexPolicy):
         if view.side.is_empty:
             return Planned.of(view, index, seen, posterior)
         steered = Steered.of(view, index, priors, posterior)
-        return Planned.of(view, steered, seen, WithSide(view, posterior, TUNED))
+        return Planned.of(view, steered, seen, WithSide(view, posterior))
 
 
 def _kinds(prior: Floats, growth: Floats, log_masses: Floats) -> Records:

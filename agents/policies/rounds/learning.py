@@ -1,6 +1,7 @@
 """Learns the kinds of arm from the samples so far, by empirical Bayes."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from .tallies import Tallies
 # Their tuner is scripts/tune_policies.py.
 _RATE_PULLS = 30.0  # the weight of the pooled rate of outliers in each kind's
 
+_LONE_HOPE = 0.2  # that a lone far reading is real, though ε could explain it; set by hand
 _ABOVE, _BELOW = 14, 7
 
 
@@ -29,10 +31,16 @@ class _Outliers(NamedTuple):
 
 
 class Learner(Stateful):
-    """Fits a prior on a grid of effects, and each effect's rate of outliers on either side."""
+    """Fits a prior on a grid of effects, and each effect's rate of outliers on either side.
 
-    def __init__(self, view: View, tallies: Tallies) -> None:
-        self.view, self.tallies = view, tallies
+    Args:
+        guide: Revises the beliefs by side information, given them and the budget for each arm.
+    """
+
+    def __init__(
+        self, view: View, tallies: Tallies, guide: Callable[[Beliefs, float], Beliefs] | None = None
+    ) -> None:
+        self.view, self.tallies, self.guide = view, tallies, guide
 
     def __call__(self, horizon: float) -> Beliefs:
         """`horizon` is the number of pulls that will have been made in the end."""
@@ -56,8 +64,15 @@ class Learner(Stateful):
         likelihoods = normalised(logs)
         on_threshold = int(np.abs(effects).argmin())
         prior = fit_prior(likelihoods[view.counts > 0], model, on_threshold, even_share)
-        chances = likelihoods * prior
-        return Beliefs(model._replace(prior=prior), chances / chances.sum(axis=1, keepdims=True))
+        beliefs = Beliefs.of(model._replace(prior=prior), likelihoods)
+        if self.guide:
+            beliefs = self.guide(beliefs, even_share)
+        lone = (view.counts == 1) & (arms["high"] == 1)
+        if lone.any():  # the hope fades as others are measured again
+            hope = _LONE_HOPE * lone.sum() / np.count_nonzero(arms["high"])
+            beliefs.chances[lone] *= 1 - hope
+            beliefs.chances[lone, -1] += hope
+        return beliefs
 
     def _outliers(self, z: Floats) -> _Outliers:
         arms, reach = self.tallies.arms, self.tallies.reach
@@ -71,11 +86,17 @@ class Learner(Stateful):
         """Gives each kind its outliers, and adds two kinds that lie wholly out of reach.
 
         An attack may treat nulls and the rest differently, so each kind has rates of its own.
+        An arm's only reading cannot tell an outlier from a huge effect. As many as ε explains are
+        taken for outliers, or they would pass for all the effects that there are.
         """
         counts, most = outliers.counts, max(self.view.assumptions.epsilon, 0.002)
         tallied = np.column_stack([counts, sums.counts])
         mostly_near = tallied[sums.counts >= counts.sum(axis=1)].sum(axis=0)
-        pooled = (mostly_near[:2] + 0.2) / (mostly_near.sum() + 1)
+        lone = counts[(sums.counts == 0) & (counts.sum(axis=1) == 1)].sum(axis=0)
+        allowed = self.view.assumptions.epsilon * tallied.sum()
+        spare = max(allowed + 2 * math.sqrt(allowed) - mostly_near[:2].sum(), 0.0)
+        lone *= min(spare / max(lone.sum(), 1.0), 1.0)
+        pooled = (mostly_near[:2] + lone + 0.2) / (mostly_near.sum() + lone.sum() + 1)
         pooled = np.minimum(pooled, 2 * most)
         far = np.array([[1 - most, most / 2], [most / 2, 1 - most]])
         far_logs = tallied @ np.log(np.column_stack([far, [most / 2] * 2])).T

@@ -82,6 +82,11 @@ class Beliefs(NamedTuple):
     model: Model
     chances: Floats  # by arm and kind
 
+    @classmethod
+    def of(cls, model: Model, likelihoods: Floats) -> "Beliefs":
+        chances = likelihoods * model.prior
+        return cls(model, chances / chances.sum(axis=1, keepdims=True))
+
 
 def normalised(logs: Floats) -> Floats:
     """Chances along the last axis, from their logarithms up to a constant."""

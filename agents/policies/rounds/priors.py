@@ -37,7 +37,8 @@ def fit_prior(likelihoods: Floats, model: Model, on_threshold: int, even_share: 
     nulls[1] /= nulls[1].sum()
     odds = np.geomspace(1 / max(weights.sum(), 100), 8, 12)
     shares = odds / (1 + odds)
-    effects, logs = _accounts(model, shares, even_share)  # by share, law of nulls, law of effects
+    effects, logs = effect_laws(model, shares, even_share)
+    logs = logs[:, None] + np.log([[1.0], [_SCATTERED_ODDS]])  # by share, nulls and effects
     as_null, as_found = ((part @ likelihoods.T).astype(np.float32) for part in (nulls, effects))
     mixed = as_null[:, None] + odds.astype(np.float32)[:, None, None, None] * as_found
     shares = shares[:, None, None]
@@ -63,23 +64,26 @@ def _refit(likelihoods: Floats, weights: Floats, guess: Floats, guess_arms: floa
     return prior
 
 
-def _accounts(model: Model, shares: Floats, even_share: float) -> tuple[Floats, Floats]:
-    """Laws of the effects, and each account's log chance before any data.
+def effect_laws(
+    model: Model, shares: Floats, even_share: float, saving: float = 1.0
+) -> tuple[Floats, Floats]:
+    """Laws of the effects and, by share and law, their log chances before any data.
 
     A budget is most often chosen to suit the effects: enough to search the arms, and to confirm
-    those that are found. A discovery also counts for more when there are few to make.
+    those that are found. A discovery also counts for more when there are few to make. Side
+    information is expected to make the search `saving` times shorter.
     """
     found = np.flatnonzero(model.growth > 0)
     found = found[model.growth[found].argsort()]
     steps = np.arange(found.size)
     laws = np.zeros((_WIDTHS.size, found.size, model.growth.size))
     laws[..., found] = normalised(-(((steps[:, None] - steps) / _WIDTHS[:, None, None]) ** 2) / 2)
-    needs = _SEARCH_NATS + _CONFIRM_FACTOR * shares * np.log(150 / shares)
+    needs = _SEARCH_NATS / saving + _CONFIRM_FACTOR * shares * np.log(150 / shares)
     plenty = np.log(model.growth[found] * even_share / needs[:, None]) / _PLENTY_SPREAD
     below = 1 / (1 + np.exp(-(plenty[:, 1:] + plenty[:, :-1]) / 2))
     beyond = 0.5 + below.max(axis=1, keepdims=True, initial=0) / 2
     chances = (np.diff(below, prepend=0, append=beyond) + 0.001) / shares[:, None] ** _SPARSITY
-    chances = np.hstack([chances, _GRADED_ODDS * chances])[:, None] * [[1], [_SCATTERED_ODDS]]
+    chances = np.hstack([chances, _GRADED_ODDS * chances])
     return laws.reshape(-1, model.growth.size), np.log(chances)
 
 

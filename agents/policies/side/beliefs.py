@@ -1,4 +1,4 @@
-"""Adds side information to beliefs about each arm's kind, such as the planner of rounds takes."""
+"""Adds side information to beliefs whose prior is known, as those of `informed` are."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -13,7 +13,6 @@ from bmt_gym.jit.state import Stateful
 from ..rounds.model import Beliefs
 from .model import FeatureModel
 from .refits import Refits
-from .tuning import Tuning
 
 _STEPS = 12  # for a model fitted from scratch
 
@@ -21,12 +20,12 @@ _STEPS = 12  # for a model fitted from scratch
 class WithSide(Stateful):
     """Beliefs in which each arm's odds of being of a kind that can be found follow the forecast."""
 
-    def __init__(self, view: View, believe: Callable[[float], Beliefs], tuning: Tuning) -> None:
-        self.view, self.believe, self.tuning = view, believe, tuning
+    def __init__(self, view: View, believe: Callable[[float], Beliefs]) -> None:
+        self.view, self.believe = view, believe
 
     def __call__(self, horizon: float) -> Beliefs:
-        beliefs = self.believe(horizon * self.tuning.saving)
-        model = FeatureModel(self.view.side, np.random.default_rng(0), self.tuning)
+        beliefs = self.believe(horizon)
+        model = FeatureModel(self.view.side, np.random.default_rng(0))
         log_odds = model.update(_log_ratios(beliefs, self.view), _STEPS).log_odds
         chances = beliefs.chances * np.exp(log_odds[:, None] * (beliefs.model.growth > 0))
         return beliefs._replace(chances=chances / chances.sum(axis=1, keepdims=True))

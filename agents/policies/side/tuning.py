@@ -26,7 +26,7 @@ class Tuning(NamedTuple):
     hunch: float = 1.0  # nats, which may be noise and so count only once; set by hand
     optimism: float = 0.21  # nats for each unit of doubt
     # Rounds
-    saving: float = 3.0  # a budget is taken to suit effects that would need so many times more
+    saving: float = 16.0  # a budget is taken to allow for a search so many times shorter
 
 
 TUNED = Tuning()

@@ -53,6 +53,12 @@ def test_planned_rounds_beat_a_greedy_fill(scenario, gain):
     assert planned.tpr > greedy.tpr + gain
 
 
+@pytest.mark.parametrize("rate", [0, 0.02])
+def test_huge_effects_that_could_pass_for_outliers_are_confirmed_in_the_last_round(rate):
+    scenario = task(2, 600, ROBUST, n_arms=300, effects=20, contamination={"rate": rate})
+    assert compare(scenario, Adaptive, trials=10).summaries[0].tpr > 0.9
+
+
 def screened(budget, n_arms=60):
     """An agent after an even first round, in which the first five arms stand out."""
     rng, means = np.random.default_rng(0), np.where(np.arange(n_arms) < 5, 0.7, -0.7)

@@ -127,6 +127,12 @@ def test_features_help_in_rounds(policy):
     assert with_side > without + 0.1
 
 
+def test_outliers_in_a_thin_first_round_do_not_hide_the_features():
+    changes = {"n_arms": 500, "non_nulls": 15, "budget": 1600, "batch_size": 400, "stop": "budget"}
+    ours, informed = compare("linear", ["adaptive", "informed"], trials=25, **changes).summaries
+    assert ours.tpr > 0.8 * informed.tpr
+
+
 def test_misleading_features_shut_no_arm_out_and_a_copy_carries_on_alike():
     means = 1.5 * (X[:200, 0] > 1.3)
     means[X[:200, 0].argmin()] = 1.5
