@@ -58,6 +58,10 @@ class Ranking(NamedTuple):
     def of(cls, scorer: Any, n_arms: int) -> "Ranking":
         return cls(scorer, Tournament.of(n_arms), np.full(1, -1))
 
+    def join(self, other: "Ranking") -> None:
+        if hasattr(self.scorer, "join"):
+            self.scorer.join(other.scorer)
+
     def start(self, ledger: Ledger) -> None:
         self.scorer.clear(ledger)
         self.asked[0] = -1

@@ -1,4 +1,4 @@
-"""Prints the figures for both directions in docs/policies.md: `python scripts/direction_figures.py`"""
+"""Prints docs/policies.md's figures for both sides: `python scripts/direction_figures.py`"""
 
 import numpy as np
 

@@ -47,12 +47,15 @@ class Directed(CompiledPolicy):
         ):
             ledger = Ledger.allocate(1, view.n_arms, shown, view.fdr).row(0)
             ledger = ledger._replace(**{name: getattr(shared, name) for name in _SHARED})
-            kernel = policy.build(View(ledger, shown, *terms, sign < 0, len(self.sides)), rng)
+            kernel = policy.build(View(ledger, shown, *terms, sign < 0), rng)
             closed = np.zeros(1, np.int64)
             facings.append(_Facing(ledger, kernel, self.leads, sign, self.control, closed))
         if len(facings) == 1:
             return facings[0]
-        return _Both(facings[0], facings[1], np.zeros(1, np.int64), hasattr(kernel, "bid"))
+        above, below = facings
+        if hasattr(kernel, "join"):
+            above.policy.join(below.policy)
+        return _Both(above, below, np.zeros(1, np.int64), hasattr(kernel, "bid"))
 
     def reserve(self, kernel: Any, samples: int) -> PolicyKernel:
         old = _facings(kernel)

@@ -33,7 +33,6 @@ class View(Stateful):
         side: `features` and `groups` together, each as a table that may have no columns.
         mirrored: Whether its values are the negated ones. That is how a policy looks below the
             threshold: all that it is shown then describes a test for "above" of those.
-        sides: How many copies of the policy share the pulls: 2 if both directions are tested.
     """
 
     def __init__(
@@ -45,9 +44,8 @@ class View(Stateful):
         rule: str = "e-bh",
         side: Side | None = None,
         mirrored: bool = False,
-        sides: int = 1,
     ):
-        self.mirrored, self.sides = mirrored, sides
+        self.mirrored = mirrored
         self.ledger, self.assumptions, self.fdr, self.budget = ledger, assumptions, fdr, budget
         self.rule, self._side = rule, side or Side.blank(len(ledger.arms))
         self._arms, self.side = _read_only(ledger.arms), Side(*map(_read_only, self._side))
@@ -90,13 +88,7 @@ class View(Stateful):
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickled as they are, the arrays would come back as copies, cut off from the ledger.
         terms = self.assumptions, self.fdr, self.budget, self.rule
-        return View, (
-            portable(self.ledger),
-            *terms,
-            portable(self._side),
-            self.mirrored,
-            self.sides,
-        )
+        return View, (portable(self.ledger), *terms, portable(self._side), self.mirrored)
 
 
 def _read_only(array: Any) -> Any:
@@ -127,6 +119,7 @@ class PolicyKernel(Protocol):
 
     For both directions it may also have `rescore(ledger, arm)`, which hears that the other side has
     asked for an arm, and `bid(ledger)`, the worth of its next choice. The higher bid chooses.
+    If it has `join(other)`, Python calls that once, on the kernel for above, with that for below.
     """
 
     def start(self, ledger: Ledger) -> None: ...

@@ -140,6 +140,25 @@ def test_the_fdr_holds_under_attack_with_effects_too_small_to_place(attack):
     assert result.summaries[0].tpr == pytest.approx(0.5, abs=0.03)
 
 
+@pytest.mark.parametrize(
+    "policy",
+    ["adaptive", "learned", "e-process", "mean-based", "ucb", "thompson", "halving", "informed"],
+)
+@pytest.mark.parametrize("batch_size", [1, 100])
+def test_every_policy_finds_effects_on_both_sides(policy, batch_size):
+    terms = {"n_arms": 20, "non_nulls": 4, "effects": [2, -2] * 2, "contamination": None}
+    result = compare("two-sided", policy, trials=10, budget=1000, batch_size=batch_size, **terms)
+    assert result.summaries[0].tpr > 0.9
+
+
+def test_rounds_go_to_the_side_that_has_the_effects():
+    terms = {"non_nulls": 10, "effects": 1.2, "budget": 1000, "batch_size": 500, "trials": 40}
+    terms |= {"contamination": None}
+    both = compare("two-sided", "adaptive", share_below=1, **terms).summaries[0]
+    known = compare("two-sided", "adaptive", assumptions=BELOW, fdr=0.025, **terms).summaries[0]
+    assert both.tpr > known.tpr - 0.08 > 0.5
+
+
 @pytest.mark.parametrize("quantile", [None, 0.5])
 @pytest.mark.parametrize(("direction", "names"), [("below", "c"), ("both", "ac")])
 def test_a_replay_knows_each_arms_side(tmp_path, direction, names, quantile):

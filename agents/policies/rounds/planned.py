@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -42,6 +42,11 @@ class Planned(NamedTuple):
         planner = Callback.to(_Planner(view, believe, goals))
         return cls(index, witness, goals, planner, float(view.budget or math.inf))
 
+    def join(self, other: "Planned") -> None:
+        """For Python: plan the other direction's rounds together with these."""
+        mine, theirs = (cast(Any, each.planner.address).function for each in (self, other))
+        mine.sides, theirs.sides = mine.sides + theirs.sides, ()
+
     def clear(self, ledger: Ledger) -> None:
         self.witness.clear()
         self.index.clear(ledger)
@@ -74,8 +79,9 @@ class Planned(NamedTuple):
 
 class _Planner(Stateful):
     def __init__(self, view: View, believe: Callable[..., Beliefs], goals: Ints) -> None:
-        self.view, self.believe, self.goals = view, believe, goals
+        self.sides: tuple[Any, ...] = ((view, believe, goals),)
 
     def __call__(self, size: int, cap: int) -> None:
-        view = self.view
-        self.goals[:] = view.counts + view.pending + plan_round(view, self.believe, size, cap)
+        plans = plan_round([side[:2] for side in self.sides], size, cap) if self.sides else []
+        for (view, _, goals), plan in zip(self.sides, plans, strict=True):
+            goals[:] = view.counts + view.pending + plan

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -25,18 +25,46 @@ _BAR_PASSES = 3
 _COARSE, _FINE = 9, 32  # sample sizes considered in later rounds, and in this one
 
 
-def plan_round(view: View, believe: Callable[[float], Beliefs], size: int, cap: int) -> Ints:
-    """Each arm's samples, at most `cap`. They add up to `size`, or less if no more would help."""
+def plan_round(
+    sides: Sequence[tuple[View, Callable[[float], Beliefs]]], size: int, cap: int
+) -> list[Ints]:
+    """Each arm's samples, at most `cap`, for each direction's view and way to form beliefs.
+
+    They add up to `size`, or less if no more would help. Two directions share this round and the
+    later ones in proportion to the discoveries that each hopes for.
+    """
+    view = sides[0][0]
     if size >= view.n_arms and not (view.pulls or view.log_e_values.any()):
         # With nothing known, an even round is safe, and teaches most about the effects.
-        return np.minimum((size + np.arange(view.n_arms)) // view.n_arms, cap)
-    plan, schedule = np.zeros(view.n_arms, np.int64), Schedule.of(view, size)
-    supply, is_last = schedule.supplies.sum(), schedule.supplies.size == 1
-    model, chances = believe(view.pulls + supply)
-    arms = np.flatnonzero(~view.rejected)
+        return [np.minimum((size + np.arange(view.n_arms)) // view.n_arms, cap)] * len(sides)
+    schedule = Schedule.of(view, size)
+    supply = schedule.supplies.sum()
+    informed = [(view, believe(view.pulls + supply)) for view, believe in sides]
+    hopes = [_hope(*side, supply / 2) for side in informed] if len(sides) > 1 else [1.0]
+    return [
+        _plan_share(*side, schedule, size, cap, hope / sum(hopes))
+        for side, hope in zip(informed, hopes, strict=True)
+    ]
+
+
+def _hope(view: View, beliefs: Beliefs, supply: float) -> float:
+    (model, chances), arms = beliefs, np.flatnonzero(~view.rejected)
     if not (arms.size and model.growth.any()):
+        return 1e-9
+    bar_for = functools.partial(_bar, view, view.n_arms - arms.size, 1.0)
+    return _prospects(Beliefs(model, chances[arms]), view.log_e_values[arms], supply, bar_for)[0]
+
+
+def _plan_share(
+    view: View, beliefs: Beliefs, schedule: Schedule, size: int, cap: int, share: float
+) -> Ints:
+    size, schedule = round(share * size), schedule._replace(supplies=share * schedule.supplies)
+    supply, is_last = schedule.supplies.sum(), schedule.supplies.size == 1
+    (model, chances), arms = beliefs, np.flatnonzero(~view.rejected)
+    plan = np.zeros(view.n_arms, np.int64)
+    if not (size and arms.size and model.growth.any()):
         return plan
-    bar_for = functools.partial(_bar, view, view.n_arms - arms.size)
+    bar_for = functools.partial(_bar, view, view.n_arms - arms.size, share)
     hope, most = _prospects(Beliefs(model, chances[arms]), view.log_e_values[arms], supply, bar_for)
     if is_last and arms.size > (shortlist := round(_SHORTLIST * (hope + 100))):
         promise = (chances @ np.sqrt(model.growth))[arms]
@@ -63,8 +91,9 @@ def plan_round(view: View, believe: Callable[[float], Beliefs], size: int, cap: 
     return plan
 
 
-def _bar(view: View, found: int, more: float) -> float:
-    """The log e-value that an arm needs, if about `more` further arms reach it."""
+def _bar(view: View, found: int, share: float, own: float) -> float:
+    """The log e-value that an arm needs, if this side's `own` are a `share` of those to come."""
+    more = own / share
     total = min(found + more + math.exp(-more / 2), view.n_arms)
     rivals: float = view.n_arms
     if view.rule == "e-holm":
