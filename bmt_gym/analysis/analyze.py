@@ -18,6 +18,7 @@ from .ab.question import IN_ORDER, ABQuestion
 from .job import Job
 from .next_batch import MAX_PLAN, Request
 from .plates import SHAPES
+from .provenance import Provenance, Test
 from .question import Question
 from .results import Analysis
 from .rows import Roles
@@ -136,6 +137,7 @@ def analyze(
     Raises:
         ImplausibleAssumptionsError: If the data plainly contradict the assumptions.
     """
+    arguments = dict(locals())
     values = None if value is None else _listed(value)
     columns = Columns(arm=str(arm), value=values, count=count, successes=successes, trials=trials)
     roles = Roles(
@@ -195,9 +197,14 @@ def analyze(
         *described.values(),
     )
     read = functools.partial(_open, data, reading, [*columns.used(), *roles.columns()])
-    job = Job(
-        read, columns, roles, check_level(fdr), make_rule("e-bh" if online else rule), request
+    test: Test = "ranks" if ranks else "groups" if unpaired else "threshold"
+    provenance, judge = (
+        Provenance.of(test, analyze, arguments),
+        make_rule("e-bh" if online else rule),
     )
+    if roles.ids:  # reading the rows checks them
+        provenance.ran("records", roles.ids)
+    job = Job(read, columns, roles, check_level(fdr), judge, request, provenance)
     # These are imported on demand, since Arrow and pandas are slow to load.
     if ranks:
         from .screens.by_ranks import analyze_screen

@@ -27,10 +27,10 @@ from .statistics import bounds_from, estimates, log_e_values
 
 
 def analyze_means(job: Job, question: Question) -> Analysis:
-    _, columns, roles, fdr, rule, request = job
+    _, columns, roles, fdr, rule, request, provenance = job
     assumptions, table = question.assumptions(), job.open_table()
     read = read_records(table, columns, question, roles)
-    notes = check_table(table, read, columns, question, roles)
+    notes = check_table(table, read, columns, question, roles, provenance)
     block, used, wells = roles.pair, read.pair_names, None
     if request.layout:
         unused = unused_columns(table, columns)
@@ -82,6 +82,7 @@ def analyze_means(job: Job, question: Question) -> Analysis:
             *layout.notes(planned),
         ],
         layout=layout,
+        provenance=provenance,
         history=functools.partial(History.of, read.rows, columns, question.promised_scale, {}),
     )
 

@@ -7,6 +7,7 @@ import numpy as np
 from ..io.sources import Columns
 from ..io.tables import Table
 from .plausibility import ImplausibleAssumptionsError, contradiction
+from .provenance import Provenance
 from .question import Question
 from .records import Reading
 from .rows import Roles, unused_columns
@@ -22,15 +23,24 @@ def check_table(
     columns: Columns,
     question: Question,
     roles: Roles,
+    provenance: Provenance,
     harmless: Sequence[int] = (),
 ) -> list[str]:
     """Refuse a table that contradicts the promises. Returns what a reader should know of it."""
     if columns.successes and not roles.units:
         check_running_totals(reading.records)
+        provenance.ran("running totals")
     others = unused_columns(table, columns)
     settled = {*harmless, *map(table.position, [*roles.units, *roles.ignored])}
-    check_shared_errors(table, reading, columns, others, [c for c in others if c not in settled])
+    suspects = [column for column in others if column not in settled]
+    check_shared_errors(table, reading, columns, others, suspects)
     notes = _check_scatter(table, reading, question, others)
+    if suspects and reading.records.arms.size:
+        provenance.ran("shared errors", map(table.title, suspects))
+    if len(columns.value_columns) > 1 and not roles.units and reading.records.arms.size:
+        provenance.ran("rows")
+    if question.quantile is None and reading.records.exact.any():
+        provenance.ran("scatter", finding="".join(notes))
     if reading.rows.skipped:
         notes.append(f"Rows skipped for an empty cell: {reading.rows.skipped:,}.")
     if reading.unpaired:

@@ -73,13 +73,13 @@ class History(NamedTuple):
             counts=table.counts.astype(np.min_scalar_type(int(table.counts.max(initial=0)))),
         )
 
-    def check_follows(self, last: Self) -> None:
-        """Raise an error that says what changed, unless rows were only added."""
+    def check_follows(self, last: Self) -> bool:
+        """Whether `last` is of this study. If so, any change but added rows is an error."""
         old, new = last.table, self.table
         lost, added = (_not_in(*pair) for pair in ((old.names, new.names), (new.names, old.names)))
         other_study = len(lost) == len(old.names) or _not_in(last.columns[1:], self.columns)
         if other_study or not old.arms.size:
-            return
+            return False
         if lost:
             problem = (
                 f"{len(lost):,} of its {len(old.names):,} arms are gone, such as {lost[0]!r}. "
@@ -109,7 +109,7 @@ class History(NamedTuple):
                 "controls of its own, named in the --block column"
             )
         else:
-            return
+            return True
         raise ValueError(
             f"the table is not the last run's with rows added: {problem}. {_NEW_STUDY}"
         )

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..fdr.rules import Rule
 from ..io.sources import Columns
 from .next_batch import Request
+from .provenance import Provenance
 from .rows import Roles
 
 if TYPE_CHECKING:
@@ -19,3 +20,4 @@ class Job(NamedTuple):
     fdr: float
     rule: Rule
     request: Request
+    provenance: Provenance

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..core.report import Report
-from ..io.files import own_files, write_csv, write_png
+from ..io.files import atomically, own_files, write_csv, write_png
 from .history import LAST_RUN, History
 from .layout import Layout
 from .plates import Planned
+from .provenance import Check, Provenance
 from .question import Question
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ class Analysis(Report):
     unpaired: int
     notes: list[str]
     layout: Layout
+    provenance: Provenance
     history: Callable[[], History]
 
     def __repr__(self) -> str:
@@ -65,28 +67,43 @@ class Analysis(Report):
             "forest.png": self.forest,
         }
 
-    def save(self, folder: str | Path) -> list[Path]:
-        """Write analysis.csv, the pictures and any plan. Returns the paths.
+    def to_html(self) -> str:
+        """The report: one self-contained page. See docs/reports.md."""
+        from .page.content import analysis_page, is_shown  # on demand, since Jinja is slow to load
 
-        A plan has the input's columns and format. Results may have been typed into an earlier
-        one, so each takes a new name: next-1.csv, next-2.csv and so on.
+        shown = {name: draw() for name, draw in self.figures().items() if is_shown(self, name)}
+        return analysis_page(self, self.provenance, shown)
+
+    def save(self, folder: str | Path) -> list[Path]:
+        """Write analysis.csv, the pictures, the report analysis.html, and any plan.
+
+        Returns the paths. A plan has the input's columns and format. Results may have been typed
+        into an earlier one, so each takes a new name: next-1.csv, next-2.csv and so on.
 
         The folder remembers this table. If the last one saved there had rows or arms that this one
         lacks, or this one has new arms or the same rows twice, an error says so.
         """
+        from .page.content import analysis_page, is_shown
+
         folder, source = Path(folder).expanduser(), self.layout.file
         figures, now = self.figures(), self.history()
-        names = ["analysis.csv", *figures]
+        names = ["analysis.csv", *figures, "analysis.html"]
         for path in (folder / name for name in names):
             if source and source.exists() and path.exists() and path.samefile(source):
                 raise ValueError(f"saving would overwrite the data, {path}: choose another folder")
-        if (folder / LAST_RUN).exists():
-            now.check_follows(History.load(folder / LAST_RUN))
-        paths = own_files(folder, names)
+        checks = dict(self.provenance.checks)
+        if (folder / LAST_RUN).exists() and now.check_follows(History.load(folder / LAST_RUN)):
+            checks["last run"] = Check()
+        paths, shown = own_files(folder, names), {}
         write_csv(self.table, paths[0], encoding=self.layout.encoding)
-        for draw, path in zip(figures.values(), paths[1:], strict=True):
-            write_png(draw(), path)
+        for name, draw in figures.items():
+            write_png(figure := draw(), folder / name)
+            if is_shown(self, name):
+                shown[name] = figure
         now.save(folder / LAST_RUN)
         if self.planned:
             paths.append(self.layout.save_plan(self.planned, self.next_wells, folder))
+        with atomically(folder / "analysis.html") as partial:
+            terms = self.provenance._replace(checks=checks), shown, [path.name for path in paths]
+            partial.write_text(analysis_page(self, *terms), encoding="utf-8")
         return paths

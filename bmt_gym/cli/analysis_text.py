@@ -1,14 +1,13 @@
 """What `bmt-gym analyze` prints, as text or as JSON."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..analysis import Analysis
 from ..analysis.ab.results import ABAnalysis
 from ..analysis.screens.results import ScreenAnalysis
-from .arm_rows import arm_rows
+from ..analysis.text_tables import arm_rows, plan_rows, replay_rows, replay_summary
 
 
 def document(analysis: Analysis) -> dict[str, Any]:
@@ -48,33 +47,12 @@ def report(analysis: Analysis) -> Iterator[str]:
     yield f"This rests on {promises}, and on the file holding every measurement made."
     yield analysis.interval_note
     if isinstance(analysis, ScreenAnalysis) and analysis.replay:
-        yield from _replay(analysis)
+        yield "\nReplayed a block at a time, with found and unpromising arms left out:"
+        yield from _aligned(replay_rows(analysis))
+        yield replay_summary(analysis)
     if analysis.planned:
         yield f"\nThe next {len(analysis.planned):,} measurements:"
-        yield from _aligned(_plan(analysis))
-
-
-def _plan(analysis: Analysis) -> list[tuple[str, ...]]:
-    rows = [(arm, str(block)) for arm, block in analysis.planned]
-    if wells := analysis.next_wells:
-        placed = ((*row, well) for row, well in zip(rows, wells, strict=True))
-        return [("arm", "plate", "well"), *placed]
-    if _has_pairs(analysis):
-        return [("arm", "pair"), *rows]
-    return [("arm", "times"), *((arm, f"{n:,}") for arm, n in Counter(analysis.next).items())]
-
-
-def _replay(analysis: ScreenAnalysis) -> Iterator[str]:
-    rounds, last = enumerate(analysis.replay, start=1), analysis.replay[-1]
-    yield "\nReplayed a block at a time, with found and unpromising arms left out:"
-    header = "round", "arms", "measurements", "controls", "discoveries", "of those above"
-    yield from _aligned([header, *([f"{n:,}" for n in (at, *state)] for at, state in rounds)])
-    total = analysis.counts.sum()
-    yield (
-        f"That finds {last.shared:,} of the {analysis.rejected.sum():,} arms from "
-        f"{last.measurements:,} of the {total:,} measurements ({last.measurements / total:.0%}), "
-        "controls aside."
-    )
+        yield from _aligned(plan_rows(analysis))
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:

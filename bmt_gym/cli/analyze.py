@@ -55,7 +55,8 @@ def analyze_command(
     ] = None,
     policy: Annotated[str, typer.Option(help="The policy that plans them.")] = "adaptive",
     out: Annotated[
-        Path | None, typer.Option(help="A folder for the table, the pictures and the plan.")
+        Path | None,
+        typer.Option(help="A folder for the report, the table, the pictures and the plan."),
     ] = None,
     as_json: options.Json = False,
     arm: options.Arm = None,

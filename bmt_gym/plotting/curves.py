@@ -45,14 +45,17 @@ def comparison_figure(curves: DataFrame, target: float, level: float) -> Figure:
 
 def draw_curves(axes: Axes, curves: DataFrame, rate: str, level: float) -> None:
     """Each method's "tpr" or "fdr", with its 95% band at each pull, and the line to meet."""
-    for curve, colour in draw_lines(axes, curves, "pull", rate):
+    lines = draw_lines(axes, curves, "pull", rate)
+    for curve, colour in lines:
         band = curve[f"{rate}_low"], curve[f"{rate}_high"]
-        axes.fill_between(curve["pull"], *band, color=colour, alpha=0.2, lw=0)
+        axes.fill_between(
+            curve["pull"], *band, color=colour, alpha=min(0.2, 0.4 / len(lines)), lw=0
+        )
     if rate == "tpr":
         name, note, top = "true positive rate", "target", 1.04
     else:
         name, note = "false discovery rate", "level"
-        top = 1.2 * max(level, curves["fdr"].max())
+        top = 1.2 * max(level, curves["fdr"].max(), curves["fdr_high"].max())
     mark_level(axes, level, note)
     active = curves["pull"][curves["tpr"] + curves["fdr"] > 0.002]
     start = max(active.min() / 2, 1) if len(active) else 1

@@ -11,6 +11,8 @@ from .figure import Figure
 
 def radar_figure(by_tag: DataFrame, scores: list[float]) -> Figure:
     """A spoke for each row, and a line for each column, which is labelled with its score."""
+    if len(by_tag) < 3:
+        return _bars(by_tag, scores)
     figure = Figure(figsize=(9.6, 5))
     clockwise: dict[str, Any] = {
         "projection": "polar",
@@ -25,7 +27,7 @@ def radar_figure(by_tag: DataFrame, scores: list[float]) -> Figure:
         look = {"linewidth": 1.3 if place else 2.6, "zorder": 3 if place else 4, **style}
         label = plain_text(f"{score:.2f}  {method}")
         axes.plot(angles[around], values.to_numpy()[around], marker=".", label=label, **look)
-    axes.set_xticks(angles, by_tag.index)
+    axes.set_xticks(angles, [plain_text(str(tag)).strip() for tag in by_tag.index])
     for text, side in zip(axes.get_xticklabels(), np.sin(angles).round(6), strict=True):
         text.set_horizontalalignment("left" if side > 0 else "right" if side < 0 else "center")
     axes.set_yticks([0.25, 0.5, 0.75, 1], ["0.25", "0.5", "0.75", "1"], color="grey", size=8)
@@ -34,4 +36,19 @@ def radar_figure(by_tag: DataFrame, scores: list[float]) -> Figure:
     axes.grid(color="#ddd")
     axes.spines["polar"].set_visible(False)
     figure.legend(loc="center right", frameon=False, title="score", alignment="left")
+    return figure
+
+
+def _bars(by_tag: DataFrame, scores: list[float]) -> Figure:
+    """One or two spokes enclose nothing."""
+    figure = Figure(figsize=(9.6, 1.2 + 0.3 * by_tag.size), layout="constrained")
+    axes, rows, height = figure.subplots(), np.arange(len(by_tag)), 0.8 / len(scores)
+    methods = zip(by_tag.items(), scores, line_styles(), strict=False)
+    for place, ((method, values), score, style) in enumerate(methods):
+        label = plain_text(f"{score:.2f}  {method}")
+        axes.barh(rows + (place + 0.5) * height, values, height, color=style["color"], label=label)
+    axes.set_yticks(rows + 0.4, [plain_text(str(tag)) for tag in by_tag.index])
+    axes.set(xlim=(0, 1), ylim=(len(by_tag) - 0.1, -0.1), xlabel="score")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside right center", frameon=False, title="score", alignment="left")
     return figure

@@ -33,7 +33,7 @@ def commands_page() -> str:
         for option in command.params:
             panels.setdefault(option.rich_help_panel or "Options", []).append(_row(option))
         for panel, rows in panels.items():
-            parts.append("\n".join([f"| {panel} | Meaning | Default |", "|---|---|---|", *rows]))
+            parts.append("\n".join([f"| {panel} | Meaning |", "|---|---|", *rows]))
     return "\n\n".join(parts) + "\n"
 
 
@@ -42,12 +42,12 @@ def _row(option: Any) -> str:
     names = names if names[0].startswith("-") else [option.name.upper()]
     usage = ", ".join(f"`{name}`" for name in names)
     if names[0].startswith("-") and not option.is_flag:
-        usage += f" *{_escaped(option.metavar or 'X')}*"
+        usage += f"&nbsp;*{_escaped(option.metavar or 'X')}*"
     if option.required or option.default is None or option.default is False:
-        default = "required" * option.required
+        default = " Required." * option.required
     else:
-        default = f"`{names[0] if option.default is True else option.default}`"
-    return f"| {usage} | {_escaped(_plain(option.help or ''))} | {default} |"
+        default = f" Default: `{names[0] if option.default is True else option.default}`."
+    return f"| {usage} | {_escaped(_plain(option.help or ''))}{default} |"
 
 
 def _plain(markup: str) -> str:

@@ -21,6 +21,7 @@ toc_object_entries_show_parents = "hide"
 html_theme, html_title = "furo", f"bmt-gym {release}"
 html_static_path, html_css_files = ["style.css"], ["style.css"]
 html_copy_source = html_show_copyright = html_show_sphinx = html_domain_indices = False
+html_show_search_summary = False  # it fetches pages, which browsers refuse to do from a disk
 
 _TITLED = re.compile(r"^```(\w+) title=(\S+)$", re.MULTILINE)
 _PATH = re.compile(r"bmt_(gym|agents)(\.\w+)+")

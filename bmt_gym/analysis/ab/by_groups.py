@@ -31,7 +31,7 @@ def analyze_groups(job: Job, question: ABQuestion, online: str | None) -> ABAnal
     The variants share their control, so their e-values depend on each other. Every rule here
     allows that.
     """
-    _, columns, roles, fdr, rule, request = job
+    _, columns, roles, fdr, rule, request, provenance = job
     table, alone = job.open_table(), question.of_one_arm.assumptions()
     rows = read_rows(table, columns, (question.control,), roles)
     if rows.cells.are_shares:
@@ -84,6 +84,7 @@ def analyze_groups(job: Job, question: ABQuestion, online: str | None) -> ABAnal
         unpaired=int(counts[variants][counts[controls] == 0].sum()),
         notes=[*notes, *_notes(every, groups, counts), *layout.notes(Plan(planned, []))],
         layout=layout,
+        provenance=provenance,
         history=functools.partial(History.of, rows, columns, question.scale, {}),
         lower=lower,
         upper=upper,

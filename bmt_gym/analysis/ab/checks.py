@@ -34,18 +34,23 @@ def check_groups(
     for position in unused_columns(table, job.columns):
         if not (position in ignored or job.columns.has_counts or roles.experiment):
             pairs += [*check_pairs(table, position, groups)]
+            job.provenance.ran("pairs", [table.title(position)], "".join(pairs[:1]))
         if position in named:
             harmless.append(position)
         elif (periods := periods_of(table, position)) is not None:
             check_drift(groups, estimates, periods, signs, table.title(position))
+            job.provenance.ran("drift", [table.title(position)])
             harmless += [position] * _run_side_by_side(groups, periods)
         else:
             harmless += [position] * _ties_nothing(table, position, groups)
             if (stages := stages_of(table, position, bool(job.columns.successes))) is not None:
                 check_drift(groups, estimates, stages, signs, table.title(position))
+                job.provenance.ran("drift", [table.title(position)])
     reading = Reading(groups.records, rows, [], 0)
     try:
-        notes = check_table(table, reading, job.columns, question.of_one_arm, roles, harmless)
+        notes = check_table(
+            table, reading, job.columns, question.of_one_arm, roles, job.provenance, harmless
+        )
     except ImplausibleAssumptionsError as error:
         raise ImplausibleAssumptionsError(". ".join([str(error), *pairs[:1]])) from None
     return [*misspelt_controls(rows.tested, [question.control]), *pairs[:1], *notes]

@@ -23,7 +23,7 @@ from .tally import Judge, Tally
 
 
 def analyze_screen(job: Job, question: RankQuestion, replays: bool) -> ScreenAnalysis:
-    _, columns, roles, fdr, rule, request = job
+    _, columns, roles, fdr, rule, request, provenance = job
     _check_options(job, question, replays)
     table = job.open_table()
     read = read_rows(table, columns, question.control, roles)
@@ -31,7 +31,7 @@ def analyze_screen(job: Job, question: RankQuestion, replays: bool) -> ScreenAna
     roleless = [at for at in unused if at not in map(table.position, question.block)]
     wells = Wells.find(table, roles.well, roleless)
     screen = Screen.of(table, read, columns, question, roles, wells)
-    cautions = list(check_screen(table, screen, question, roles, unused, wells))
+    cautions = list(check_screen(table, screen, question, roles, unused, wells, provenance))
     tally, judge = Tally(screen, question.signs), Judge(rule, fdr, read.weights)
     if replays and screen.spans_blocks:
         raise ValueError("a replay reads a block at a time, which units that span blocks rule out")
@@ -68,6 +68,7 @@ def analyze_screen(job: Job, question: RankQuestion, replays: bool) -> ScreenAna
         unpaired=unpaired,
         notes=[*cautions, *_notes(job, question, screen, read, unpaired), *planning],
         layout=layout,
+        provenance=provenance,
         history=functools.partial(_history, job, read, screen),
         signs=verdict.signs,
         replay=replay(screen, question.signs, judge, verdict.rejected) if replays else [],

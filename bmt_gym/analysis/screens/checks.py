@@ -11,6 +11,7 @@ from ...io.tables import Table, encode
 from ...jit import Floats, Ints
 from ..plates import Wells
 from ..plausibility import ImplausibleAssumptionsError
+from ..provenance import Provenance
 from ..records import Records
 from ..rows import Roles, combined
 from ..shared_errors import Pull, is_derived, mid_ranks, pull_of, sample_of, shared_error
@@ -31,6 +32,7 @@ def check_screen(
     roles: Roles,
     unused: Sequence[int],
     wells: Wells | None,
+    provenance: Provenance,
 ) -> Iterator[str]:
     """Refuse a screen that is plainly not exchangeable. Yields what a reader should know of it."""
     if not screen.is_compared.any():
@@ -47,6 +49,7 @@ def check_screen(
         advice = f"Remove any copies, or give --unit {table.title(wells.position)}"
         advice = AS_SHARES if screen.has_trials else advice
         groups[problem := f"the readings of one well move together. {advice}"] = repeats
+        provenance.ran("wells")
         if _are_copies(repeats, screen.shown):
             raise _forgery(problem)
     check_names(screen, controls, question.control)
@@ -55,9 +58,18 @@ def check_screen(
         raise _forgery(f"the trials of one row move together, as its controls show. {AS_SHARES}")
     if wells and len(question.block) > 1:
         _check_rereading(table, screen, controls, question.block, wells)
+        provenance.ran("wells")
     _check_arms(table, screen, suspects, groups)
     if note := position_note(table, screen, controls, places, wells):
         yield note
+    if places:
+        provenance.ran("position", map(table.title, places), note or "")
+    for check in ("controls", "shared errors") if suspects else ():
+        provenance.ran(check, map(table.title, suspects))
+    if len(question.control) > 1:
+        provenance.ran("pooled controls")
+    if question.independent or screen.has_trials:
+        provenance.ran("rows")
     for at in suspects if not question.block else ():
         if _BLOCK_COLUMN.search(table.header[at]) and len(table.labels(table.header[at])[0]) > 1:
             yield (

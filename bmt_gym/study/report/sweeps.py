@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from ...plotting.curves import add_legend, draw_lines, plain_text, use_log_scale
+from ...plotting.figure import Figure
 from ..study_file import cell_name, value_text
 
 _LABELS = {"tpr": "final TPR", "bdr": "BDR", "fdr": "FDR", "mfdr": "mFDR", "n_arms": "arms"}
@@ -58,6 +58,7 @@ def draw_sweep(axes: Axes, table: pd.DataFrame, field: str, measure: str) -> Non
         if f"{measure}_low" in rows:
             ends = rows[[f"{measure}_low", f"{measure}_high"]].astype(float).to_numpy().T
             axes.vlines(rows["x"], ends[0], ends[1], color=colour)
+            axes.update_datalim(np.column_stack([rows["x"], np.fmin(ends[0], y)])[y.notna()])
             unbounded = np.isnan(ends[1]) & y.notna().to_numpy()
             for x, low in zip(rows["x"][unbounded], ends[0][unbounded], strict=True):
                 top: dict[str, Any] = {"xy": (x, 1), "xycoords": ("data", "axes fraction")}
@@ -65,6 +66,7 @@ def draw_sweep(axes: Axes, table: pd.DataFrame, field: str, measure: str) -> Non
                 axes.annotate("", xytext=(x, low), textcoords="data", arrowprops=arrow, **top)
         lost = rows["fdr_exceeded"].to_numpy()
         axes.plot(rows["x"][lost], y[lost], "kx", markersize=11)
+    axes.autoscale_view()
     if table["fdr_exceeded"].any():
         axes.plot([], [], "kx", label="FDR above its level")
     if not numeric:

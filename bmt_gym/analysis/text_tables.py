@@ -1,18 +1,20 @@
-"""The table of arms that `bmt-gym analyze` prints."""
+"""An analysis's tables as rows of text, header first, for the terminal and for the page."""
 
 import math
+from collections import Counter
+from typing import Any
 
 import numpy as np
 
-from ..analysis import Analysis
-from ..analysis.ab.results import ABAnalysis
 from ..core.report import LARGEST_E_VALUE
 from ..jit import Floats
 
+Analysis = Any  # of any kind; they import this module
+
 
 def arm_rows(analysis: Analysis) -> list[tuple[str, ...]]:
-    """The header, then the arms. An A/B/n test's lone control has a row of its own."""
-    order, ab = analysis.ranking, analysis if isinstance(analysis, ABAnalysis) else None
+    """The arms, in their order. An A/B/n test's lone control has a row of its own."""
+    order, ab = analysis.ranking, analysis if analysis.provenance.test == "groups" else None
     sign, digits = "+" if ab else "", _digits(analysis, 3 if ab else 4)
     forms = [f"{sign}.{count}g" for count in digits[order]]
     estimates, lower, upper = (
@@ -42,6 +44,31 @@ def arm_rows(analysis: Analysis) -> list[tuple[str, ...]]:
         }
         rows.append(tuple(control.get(name, "") for name in columns))
     return rows
+
+
+def plan_rows(analysis: Analysis) -> list[tuple[str, ...]]:
+    rows = [(arm, str(block)) for arm, block in analysis.planned]
+    if wells := analysis.next_wells:
+        placed = ((*row, well) for row, well in zip(rows, wells, strict=True))
+        return [("arm", "plate", "well"), *placed]
+    if analysis.provenance.names("pair"):
+        return [("arm", "pair"), *rows]
+    return [("arm", "times"), *((arm, f"{n:,}") for arm, n in Counter(analysis.next).items())]
+
+
+def replay_rows(analysis: Analysis) -> list[tuple[str, ...]]:
+    header = "round", "arms", "measurements", "controls", "discoveries", "of those above"
+    rounds = enumerate(analysis.replay, start=1)
+    return [header, *(tuple(f"{n:,}" for n in (at, *state)) for at, state in rounds)]
+
+
+def replay_summary(analysis: Analysis) -> str:
+    last, total = analysis.replay[-1], analysis.counts.sum()
+    return (
+        f"That finds {last.shared:,} of the {analysis.rejected.sum():,} arms from "
+        f"{last.measurements:,} of the {total:,} measurements ({last.measurements / total:.0%}), "
+        "controls aside."
+    )
 
 
 def _digits(analysis: Analysis, least: int) -> np.ndarray:
