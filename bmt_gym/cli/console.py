@@ -1,12 +1,10 @@
 """What every command shares: plain output, and errors without tracebacks."""
 
-import _thread
 import gc
 import io
 import itertools
 import os
 import sys
-import threading
 import tomllib
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -19,7 +17,7 @@ from rich.markup import escape
 from rich.table import Table
 from typer.core import TyperCommand
 
-from .. import __version__
+from .. import __version__, interrupts, progress
 from ..extras import MissingExtraError
 
 
@@ -69,24 +67,19 @@ Version = Annotated[
 def run(app: Callable[[], Any]) -> None:
     """Run a command line, turning bad input into a message and exit status 2."""
     sys.path.append(os.getcwd())  # finds a user's own modules; last, so that they shadow nothing
-    sys.unraisablehook = _repeat_swallowed_interrupt
+    progress.is_command = True
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack σ, or an arm's name
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Imports make half a million objects that last, and each search for garbage visits them all.
+    gc.set_threshold(100_000)
     try:
-        app()
+        with interrupts.exit_quietly():
+            app()
     except (ValueError, OSError, MemoryError, MissingExtraError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
     finally:
         gc.freeze()  # spares the exit a third of a second of collecting Numba's objects
-
-
-def _repeat_swallowed_interrupt(unraisable: Any) -> None:
-    """Ctrl-C is lost if it lands in one of the compiler's callbacks, so it is sent again."""
-    if unraisable.exc_type is KeyboardInterrupt:
-        threading.Timer(0.001, _thread.interrupt_main).start()
-    else:
-        sys.__unraisablehook__(unraisable)
 
 
 def show(*parts: Any, stderr: bool = False) -> None:

@@ -7,11 +7,13 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
+from .. import interrupts
 from ..checks import check_whole
 from ..extras import needs_extra
+from ..progress import with_progress
 
 Result = TypeVar("Result")
 
@@ -36,14 +38,17 @@ def run_all(
     progress: bool = False,
 ) -> Iterator[tuple[int, Result]]:
     """Each piece's position and result, as they finish. Few results are held at a time."""
+    at_first = "Starting workers, which compile on the first run"
     if scheduler is not None and pieces:
         results = _on_cluster(function, pieces, scheduler)
     elif min(workers, len(pieces)) > 1:
         results = _in_processes(function, pieces, min(workers, len(pieces)))
     else:
+        at_first = "Simulating"
         results = ((position, function(piece)) for position, piece in enumerate(pieces))
     with contextlib.closing(results):  # type: ignore[type-var]
-        yield from with_progress(results, "Simulating", len(pieces)) if progress else results
+        shown = with_progress(results, "Simulating", len(pieces), at_first)
+        yield from shown if progress else results
 
 
 def _in_processes(function: Any, pieces: Sequence[Any], workers: int) -> Iterator[tuple[int, Any]]:
@@ -95,14 +100,11 @@ def _few_at_a_time(
 @contextlib.contextmanager
 def _deaf_to_interrupts() -> Iterator[None]:
     """Ctrl-C reaches every process of a terminal, and only the parent should answer it."""
-    if threading.current_thread() is not threading.main_thread():
+    with interrupts.held(), contextlib.ExitStack() as stack:
+        if os.name == "posix":
+            before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
         yield
-        return
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
 
 
 def _die_with(parent: int) -> None:
@@ -113,13 +115,3 @@ def _die_with(parent: int) -> None:
 
     if os.name == "posix":
         threading.Thread(target=watch, daemon=True).start()
-
-
-def with_progress(steps: Iterable[Result], doing: str, total: int) -> Iterable[Result]:
-    """`steps`, with a progress bar if standard error is a terminal."""
-    from rich.console import Console
-    from rich.progress import track
-
-    console = Console(stderr=True)
-    hidden = not console.is_terminal
-    return track(steps, doing, total, console=console, transient=True, disable=hidden)

@@ -14,7 +14,7 @@ from bmt_gym.extras import needs_extra
 from bmt_gym.io.files import atomically, own_files
 from bmt_gym.io.folder import claim_folder
 from bmt_gym.pages.notebook import view
-from bmt_gym.simulate.workers import with_progress
+from bmt_gym.progress import with_progress
 from bmt_gym.study.manifest import describe_setting
 
 with needs_extra("rl"):
