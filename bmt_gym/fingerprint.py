@@ -111,22 +111,24 @@ def _imports(file: Path, package: str, _version: str) -> list[str]:
     return names
 
 
-def _digest_file(file: Path) -> str:
+def _digest_file(file: str | Path) -> str:
     """The same for either kind of line ending, as a cluster's machines may have both."""
-    return hashlib.sha256(file.read_bytes().replace(b"\r\n", b"\n")).hexdigest()[:16]
+    with open(file, "rb", buffering=0) as source:
+        return hashlib.sha256(source.read().replace(b"\r\n", b"\n")).hexdigest()[:16]
 
 
-def _own_files() -> Iterator[Path]:
+def _own_files() -> Iterator[str]:
+    """As strings, since `pathlib` would take longer than reading them."""
     for package in OURS:
         for root in getattr(_find(package), "submodule_search_locations", ()):
             for folder, inner, names in os.walk(root):
                 inner[:] = sorted(name for name in inner if name.isidentifier() and name[0] != "_")
                 code = (n for n in sorted(names) if n.endswith((".py", ".npz")) and n[0] != ".")
-                yield from (Path(folder, name) for name in code)
+                yield from (os.path.join(folder, name) for name in code)
 
 
 def _digest_own_files() -> str:
-    return digest(*((file.name, _digest_file(file)) for file in _own_files()))
+    return digest(*((os.path.basename(file), _digest_file(file)) for file in _own_files()))
 
 
 class _ImportClock:

@@ -22,6 +22,7 @@ import numpy as np
 
 from ..checks import check_memory
 from ..jit import Floats, Ints, Records, bind, kernel, records, struct
+from ..jit.search import count_below
 from .rank_bets import BETS, MOST_BANDS, cut_bands, fill_ratios, stake
 
 _SIZES = records(controls=np.int64, bands=np.int64, values=np.int64)
@@ -108,7 +109,7 @@ class Ranks(NamedTuple):
     def place(self, value: float) -> tuple[int, int]:
         """How many controls are below a value, and how many are not above it."""
         controls = self.controls[: self.sizes[0].controls]
-        return _count_below(controls, value, False), _count_below(controls, value, True)
+        return count_below(controls, value, False), count_below(controls, value, True)
 
     def settle_ties(self, slot: int, value: float, times: int) -> None:
         """Settle every bet on `times` equal values, which may also equal some controls."""
@@ -143,7 +144,7 @@ class Ranks(NamedTuple):
         return log_mean
 
     def band_of(self, rank: int) -> int:
-        return _count_below(self.edges[: self.sizes[0].bands], rank, True) - 1
+        return count_below(self.edges[: self.sizes[0].bands], rank, True) - 1
 
     def total(self, slot: int) -> float:
         top, total = -math.inf, 0.0
@@ -192,19 +193,6 @@ def _add_runs(
         else:
             log_e[arm] = ranks.update_unit(arm, counts[arm], log_e[arm], members)
             counts[arm] += members.size
-
-
-@kernel
-def _count_below(ascending: Floats | Ints, value: float, or_equal: bool) -> int:
-    """`np.searchsorted`, which is slow to compile."""
-    low, high = 0, ascending.size
-    while low < high:
-        middle = (low + high) // 2
-        if ascending[middle] < value or (or_equal and ascending[middle] == value):
-            low = middle + 1
-        else:
-            high = middle
-    return low
 
 
 @kernel

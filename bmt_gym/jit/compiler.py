@@ -5,18 +5,25 @@ kernel five calls deep is compiled six times. Here only an entry point is optimi
 `tests/jit/test_compiler.py` has a test for each thing assumed.
 """
 
+import contextlib
+import gc
 import inspect
 from collections import Counter
-from types import CodeType, SimpleNamespace
+from collections.abc import Collection, Iterator
+from types import BuiltinFunctionType, CodeType, SimpleNamespace
 from typing import Any
 
-from numba.core import codegen, compiler, ir, lowering, typed_passes, types, untyped_passes
+from llvmlite import binding
+from numba.core import codegen, compiler, config, ir, lowering, typed_passes, types, untyped_passes
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import PassManager, register_pass
 from numba.extending import models, register_model
 
+from .. import interrupts
 from ..fingerprint import OURS, package_of
 
 structs: set[Any] = set()
+_pipelines: dict[bool, Any] = {}
 
 # These serve closures, `with`, array expressions, reference counts, and the names below.
 _RARELY_NEEDED = {
@@ -35,7 +42,6 @@ _RARELY_NEEDED = {
     typed_passes.DumpParforDiagnostics,
 }
 _SPECIAL_NAMES = {"hasattr", "isinstance", "literal_unroll", "literally", "objmode"}
-_LARGE = types.BaseNamedTuple, types.BoundFunction, types.Array
 
 
 class Compiler(compiler.CompilerBase):
@@ -45,15 +51,53 @@ class Compiler(compiler.CompilerBase):
         state = self.state
         state.library = _Library(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
-        skipped = _RARELY_NEEDED if _is_simple(state.func_id.func) else ()
-        pipeline = PassManager("nopython")
-        for step, purpose in compiler.DefaultPassBuilder.define_nopython_pipeline(state).passes:
+        is_simple = _is_simple(state.func_id.func)
+        if is_simple not in _pipelines:  # they depend on no option that differs between kernels
+            usual = compiler.DefaultPassBuilder.define_nopython_pipeline(state)
+            _pipelines[is_simple] = _Pipeline(usual, _RARELY_NEEDED if is_simple else ())
+        return [_pipelines[is_simple]]
+
+
+class _Pipeline(PassManager):
+    def __init__(self, usual: Any, skipped: Collection[type]) -> None:
+        super().__init__(usual.pipeline_name)
+        for step, purpose in usual.passes:
             if step not in skipped:
-                pipeline.add_pass(
-                    _Lowering if step is typed_passes.NativeLowering else step, purpose
-                )
-        pipeline.finalize()
-        return [pipeline]
+                self.add_pass(_Lowering if step is typed_passes.NativeLowering else step, purpose)
+        self.finalize()
+
+    def _runPass(self, index: int, step: Any, state: Any) -> None:
+        """Without the timing and logging, which take longer than most of the passes."""
+        step.analysis = self._analysis
+        step.run_pass(state)
+
+
+@contextlib.contextmanager
+def hurried(typing_context: Any) -> Iterator[None]:
+    """While it lasts, each operation is typed once, and nothing searches for garbage.
+
+    Numba would work out the type of each `a + b` several times over, and each search would visit
+    the compiler's millions of objects. Each costs a tenth of the time.
+    """
+    resolve = typing_context.resolve_function_type
+    known: dict[Any, Any] = {}
+
+    def resolve_once(function: Any, arguments: Any, keywords: Any) -> Any:
+        if keywords or not isinstance(function, BuiltinFunctionType | types.Function):
+            return resolve(function, arguments, keywords)
+        key = function, *arguments
+        if known.get(key) is None:
+            known[key] = resolve(function, arguments, keywords)
+        return known[key]
+
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(global_compiler_lock)
+        if gc.isenabled():
+            stack.callback(gc.enable)
+            gc.disable()
+        stack.callback(setattr, typing_context, "resolve_function_type", resolve)
+        typing_context.resolve_function_type = resolve_once
+        yield
 
 
 def _is_simple(function: Any) -> bool:
@@ -86,7 +130,7 @@ class _Library(codegen.JITCodeLibrary):
     def finalize(self) -> None:
         # Only code with an environment, which every wrapper has, needs an address of its own.
         module = self._final_module
-        self._needs_address = any("NumbaEnv" in item.name for item in module.global_variables)
+        self._needs_address = bool(_environments(module))
         if not self._needs_address:
             for function in _defined(module):
                 if function.linkage.name == "external":
@@ -94,9 +138,13 @@ class _Library(codegen.JITCodeLibrary):
             self._finalized = True
             return
         self._link_callees(module)
-        passes, builder = self._codegen._module_pass_manager()
-        passes.run(module, builder)
-        self._finalize_final_module()
+        options = binding.create_pipeline_tuning_options(int(config.OPT))
+        options.loop_vectorization, options.slp_vectorization = config.LOOP_VECTORIZE, False
+        options.loop_unrolling = False  # it takes a fifth of LLVM's time, and no kernel gains
+        builder = binding.create_pass_builder(self._codegen._tm, options)
+        builder.getModulePassManager().run(module, builder)
+        with interrupts.held():  # LLVM calls Python back, and would drop the exception
+            self._finalize_final_module()
 
     def _get_module_for_linking(self) -> Any:
         """What Numba's own compiler links to, if a function that it compiles calls a kernel."""
@@ -108,7 +156,7 @@ class _Library(codegen.JITCodeLibrary):
 
     def _link_callees(self, module: Any) -> None:
         """Give `module` a private copy of all that it calls."""
-        own = {function.name for function in _defined(module)}
+        own = {item.name for item in (*_defined(module), *_environments(module))}
         raw: dict[Any, None] = {}
         built: dict[Any, None] = {}
         waiting = list(self._linking_libraries)
@@ -126,6 +174,13 @@ class _Library(codegen.JITCodeLibrary):
         for function in _defined(module):
             if function.name not in own:
                 function.linkage = "internal"
+        for item in _environments(module):
+            if item.name not in own:
+                item.linkage = "linkonce_odr"  # dropped if unused, or loading imports its module
+
+
+def _environments(module: Any) -> list[Any]:
+    return [item for item in module.global_variables if "NumbaEnv" in item.name]
 
 
 def _defined(module: Any) -> list[Any]:
@@ -133,17 +188,13 @@ def _defined(module: Any) -> list[Any]:
 
 
 class _Lower(lowering.Lower):
-    """Keeps a function's structs as values, where Numba copies each through the stack."""
+    """Keeps arguments and other constants as values, where Numba copies each through the stack."""
 
     def init(self) -> None:
         super().init()
         assigned = Counter(name for block in self.blocks.values() for name in _targets(block))
         first = () if self.generator_info else _targets(self.blocks[self.firstblk])
-        self.values = {
-            name: None
-            for name in first
-            if assigned[name] == 1 and isinstance(self.typeof(name), _LARGE)
-        }
+        self.values = {name: None for name in first if assigned[name] == 1}
 
     def emit_environment_object(self) -> None:
         """Code that uses its environment declares it then."""

@@ -6,16 +6,18 @@ first. The costs were measured with Numba 0.68, on the `paper` scenario.
 
 import contextlib
 import functools
-import gc
 import pickle
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils
 from numba.core.caching import FunctionCache
+from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.serialize import dumps
 from numba.core.typeconv import Conversion
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
@@ -30,7 +32,8 @@ from numba.extending import (
     unbox,
 )
 
-from .compiler import Compiler
+from .. import interrupts, progress
+from .compiler import Compiler, hurried
 
 # With reference counting, which `_nrt` turns off, `compare` takes eight times as long.
 _OPTIONS = {
@@ -41,6 +44,7 @@ _OPTIONS = {
 }
 # Wrappers that nothing calls would add half again to the time to compile.
 INLINED = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
+_RUNTIME = re.compile(rb"NRT_|_numba_hashsecret")  # symbols that only a ready compiler defines
 _CACHE_LINE = 64
 _methods: dict[Any, type] = {}
 
@@ -53,25 +57,33 @@ def entry_point(function: Any, signature: tuple[Any, ...], store: Any) -> Callab
     arguments = zip(function.__code__.co_varnames, signature, strict=False)
     contents = {name: kind.content for name, kind in arguments if isinstance(kind, Kept)}
     dispatcher = numba.njit(locals=contents, **_OPTIONS)(function)
-    if store is not None:
-        with contextlib.suppress(RuntimeError, OSError):
-            cache = FunctionCache(function)
-            cache._cache_file = _Index(Path(cache.cache_path), store)
-            dispatcher._cache = cache
-    with _no_collections():
-        return dispatcher.compile(signature)
+    context, folder = dispatcher.targetctx, store and _cache_folder(function)
+    processor = context.codegen().magic_tuple()
+    if folder and (code := store.read(folder, processor)):
+        return _load(code, context)
+    with progress.compiling(), hurried(dispatcher.typingctx):
+        dispatcher.compile(signature)
+    compiled = dispatcher.overloads[signature]
+    if folder and not compiled.library.has_dynamic_globals:  # addresses that only this process has
+        store.write(folder, processor, dumps(compiled._reduce()))
+    return compiled.entry_point
 
 
-@contextlib.contextmanager
-def _no_collections() -> Iterator[None]:
-    """Searching the compiler's millions of objects for garbage would take a tenth longer."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+def _cache_folder(function: Any) -> Path | None:
+    """Where `cache=True` would keep its code, whose index would load stale or damaged code."""
+    with contextlib.suppress(RuntimeError, OSError):
+        return Path(FunctionCache(function).cache_path)
+    return None
+
+
+def _load(code: bytes, context: Any) -> Any:
+    """Numba's own loading begins by readying its compiler, which takes a third of a second."""
+    with global_compiler_lock:
+        if _RUNTIME.search(code):
+            context.refresh()
+        parts = pickle.loads(code)
+        with interrupts.held():  # LLVM calls Python back for the code, and would go on without it
+            return CompileResult._rebuild(context, *parts).entry_point
 
 
 class Kept(numba.types.Type):
@@ -99,43 +111,41 @@ register_model(Kept)(models.OpaqueModel)
 @unbox(Kept)
 def _unbox_once(kind: Kept, holder: Any, boxing: Any) -> NativeValue:
     context, builder, python = boxing.context, boxing.builder, boxing.pyapi
-    first, second = (context.get_constant(numba.intp, place) for place in range(2))
+    second = context.get_constant(numba.intp, 1)
     address = cgutils.alloca_once_value(builder, cgutils.voidptr_t(None))
     with cgutils.if_unlikely(builder, builder.icmp_signed("==", python.list_size(holder), second)):
-        native = boxing.unbox(kind.content, python.list_getitem(holder, first))
-        with builder.if_then(builder.not_(native.is_error)):
-            start = builder.bitcast(
-                cgutils.alloca_once_value(builder, native.value), python.cstring
-            )
-            size = context.get_constant(numba.intp, context.get_abi_sizeof(native.value.type))
-            kept = python.bytes_from_string_and_size(start, size)
-            python.list_append(holder, kept)
-            python.decref(kept)
+        builder.call(_keeper(kind.content, boxing), [holder])
     is_kept = builder.icmp_signed(">", python.list_size(holder), second)
     with builder.if_then(is_kept, likely=True):
         builder.store(python.bytes_as_string(python.list_getitem(holder, second)), address)
     return NativeValue(builder.load(address), is_error=builder.not_(is_kept))
 
 
+def _keeper(content: Any, boxing: Any) -> Any:
+    """A function that does the first call's work. It is long, and is not worth optimising."""
+    context, module = boxing.context, boxing.builder.module
+    signature = ir.FunctionType(ir.VoidType(), [boxing.pyapi.pyobj])
+    function = ir.Function(module, signature, module.get_unique_name("keep"))
+    function.linkage = "internal"
+    function.attributes.add("noinline")
+    function.attributes.add("optnone")
+    builder, (holder,) = ir.IRBuilder(function.append_basic_block()), function.args
+    python = context.get_python_api(builder)
+    value = python.list_getitem(holder, context.get_constant(numba.intp, 0))
+    native = python.to_native_value(content, value)
+    with builder.if_then(builder.not_(native.is_error)):
+        start = builder.bitcast(cgutils.alloca_once_value(builder, native.value), python.cstring)
+        size = context.get_constant(numba.intp, context.get_abi_sizeof(native.value.type))
+        kept = python.bytes_from_string_and_size(start, size)
+        python.list_append(holder, kept)
+        python.decref(kept)
+    builder.ret_void()
+    return function
+
+
 @lower_cast(Kept, numba.types.BaseTuple)
 def _read_kept(context: Any, builder: Any, kind: Kept, content: Any, address: Any) -> Any:
     return builder.load(builder.bitcast(address, context.get_value_type(content).as_pointer()))
-
-
-class _Index(NamedTuple):
-    """Stands in for the index of `cache=True`, which would load stale or damaged code."""
-
-    folder: Path
-    store: Any
-
-    def load(self, key: tuple[Any, Any, Any]) -> Any:
-        _, processor, _ = key
-        code = self.store.read(self.folder, processor)
-        return code and pickle.loads(code)
-
-    def save(self, key: tuple[Any, Any, Any], compiled: Any) -> None:
-        _, processor, _ = key
-        self.store.write(self.folder, processor, dumps(compiled))
 
 
 def add_method(method: Any) -> None:

@@ -12,6 +12,7 @@ from ..io.measurements import Measurements, read_cells
 from ..io.side_columns import named_columns, read_side
 from ..io.sources import Columns, TableFile
 from ..jit import Bools, Floats, Ints, struct
+from ..jit.search import count_below
 
 if TYPE_CHECKING:
     from ..io.tables import Table
@@ -32,7 +33,7 @@ class Urns(NamedTuple):
     def quantile(self, urn: int, share: float) -> float:
         low, high = self.starts[urn], self.starts[urn + 1]
         wanted = self.cumulative[low] + share * (self.cumulative[high] - self.cumulative[low])
-        return self.values[low + np.searchsorted(self.cumulative[low + 1 : high], wanted, "right")]
+        return self.values[low + count_below(self.cumulative[low + 1 : high], wanted, True)]
 
 
 class Replay(TableFile, Columns):

@@ -65,6 +65,8 @@ def exceeds(fdr: Any, error: Any, n: int, level: float, chance: float = FDR_FALS
     `fdr` and `error` are one estimate, or a series of them that ends with the final one. Valid
     methods are marked with at most this `chance`: half for the final FDR, and half for the rest.
     """
+    if np.max(fdr) <= level:  # and so are the limits, without loading SciPy
+        return False
     tails = np.full(np.size(fdr), chance / 2 / max(np.size(fdr) - 1, 1))
     tails[-1] = chance / 2
     return bool((lower_limit(fdr, error, n, tails) > level).any())

@@ -1,6 +1,8 @@
 """One test for each thing that `jit/internals.py` assumes about Numba's private parts."""
 
+import os
 import re
+import subprocess
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -94,6 +96,36 @@ def test_the_cache_goes_through_our_store_alone(tmp_path, monkeypatch):
         compiled.append(bool(compilations.buffer))
     assert compiled == [True, False, True]
     assert [file.name[:5] for file in tmp_path.rglob("*.nb?")] == ["name-"]
+
+
+@numba.njit(_nrt=True)
+def allocate(size):
+    return np.ones(size).sum()
+
+
+def allocating(size):
+    return allocate(size)
+
+
+def test_cached_code_loads_without_the_compiler_unless_it_needs_its_runtime(tmp_path):
+    script = """
+import sys, numba
+from bmt_gym.jit import cache, internals
+from tests.jit import test_internals as here
+for function in here.increment, here.allocating:
+    call = internals.entry_point(function, (numba.int64,), cache.Store(function.__name__, "same"))
+    print(call(2), "numba.np.arraymath" in sys.modules)
+"""
+    command, environment = (
+        [sys.executable, "-c", script],
+        os.environ | {"NUMBA_CACHE_DIR": tmp_path},
+    )
+    root = Path(__file__).parents[2]
+    outputs = [subprocess.check_output(command, env=environment, cwd=root) for _ in range(2)]
+    assert [output.split() for output in outputs] == [
+        [b"3", b"True", b"2.0", b"True"],
+        [b"3", b"False", b"2.0", b"True"],
+    ]
 
 
 def test_the_caches_key_names_the_processor(tmp_path, monkeypatch):
