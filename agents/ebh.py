@@ -81,6 +81,7 @@ class EBHAgent(Driver):
         evidence = Resumption.of(self.loop.evidence, earlier, merge, weights)
         evidence.logs[:, 1] = self._log_weights()
         self.loop = self.loop._replace(evidence=evidence)
+        self._intervals.by_own_bets = False
         self._start()
 
     def play(

@@ -19,6 +19,7 @@ from ..checks import (
 from ..jit import Floats, Ints, bind
 from ..jit.state import Exclusive, exclusive
 from .directions import ledgers_of
+from .kept import Kept
 from .loop import Loop
 from .policy import CompiledPolicy
 from .strays import BoundsCheck
@@ -69,6 +70,7 @@ class AskAndTell(Exclusive):
         self._room = self._capacity = 0  # the pulls that there is room for: still, and in all
         self._shuffler: np.random.Generator | None = None
         self._no_units = ""  # why it cannot take a unit
+        self._kept: Kept | None = None
         self._ask: Any = None  # these two are not cached properties, which are slower to read
         self._tell: Any = None
         self._check_bounds(None)
@@ -131,6 +133,8 @@ class AskAndTell(Exclusive):
                 self._bounds.admit_stray(arm, value)
             if self._tell is None:
                 self._tell = self._entry(Loop.tell)
+            if self._kept is not None:
+                self._kept.put(self._capacity - self._room, arm, value)
             self._tell(arm, value)
             self._room -= 1
         except BaseException:
@@ -200,6 +204,8 @@ class AskAndTell(Exclusive):
         """The ledger's own count of pulls says how far an interrupted batch got."""
         tell = self._tell_unit if batch.unit else self._tell_batch
         try:
+            if self._kept is not None:
+                self._kept.put_all(batch.start, batch.arms, batch.values, batch.unit)
             tell(batch.arms, batch.values, self.view.pulls - batch.start if done is None else done)
             self._room = self._capacity - batch.start - batch.arms.size
             self._unfinished, self._halt = None, ""

@@ -23,6 +23,7 @@ from .control import (
     for_differences,
 )
 from .directions import Directed
+from .intervals import Intervals
 from .ledger import Ledger
 from .loop import Loop
 from .method import name_of
@@ -126,6 +127,8 @@ class Driver(AskAndTell):
             worst = _WORST_READINGS[assumptions.direction] if control is None else math.nan
             self._check_bounds(BoundsCheck(assumptions, ledger.arms, FALSE_ALARMS, worst))
         self._started, self._has_e_values = False, evidence.is_e_process
+        self._intervals = Intervals(assumptions, evidence, self.rule, self.control, allow_invalid)
+        self._kept = self._intervals.kept
 
     @property
     def discoveries(self) -> list[int]:
@@ -153,7 +156,8 @@ class Driver(AskAndTell):
         """The answer if one stops now: by default closed e-BH's, or that of the agent's own rule.
 
         Closed e-BH names all of `discoveries`, and maybe more. Those may be missing from a later
-        report, so take the last report alone as the answer, and never pool several.
+        report, so take the last report alone as the answer, and never pool several. Its intervals
+        use all of an arm's results, so measuring a discovery again narrows them.
         """
         if self._halt:
             raise ValueError(self._halt)
@@ -171,7 +175,7 @@ class Driver(AskAndTell):
         estimates = np.where(counts > 0, view.estimates, np.nan)
         if self.control is not None:
             estimates = self.loop.ledger.differences()
-        return Report(
+        report = Report(
             view.fdr,
             range(self.n_arms),
             counts,
@@ -179,9 +183,10 @@ class Driver(AskAndTell):
             log_e - math.log(sides),
             rejected,
             directions_of(signs, rejected),
-            **without_intervals(self.n_arms, "an agent does not keep its samples"),
+            **without_intervals(self.n_arms, ""),
             thresholds=(-threshold, threshold) if self._has_distance() else (threshold,),
         )
+        return self._intervals.add_to(report, self.loop.ledger, self._weights)
 
     def _log_weights(self) -> Any:
         return 0.0 if self._weights is None else np.log(self._weights)

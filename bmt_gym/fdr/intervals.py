@@ -24,6 +24,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..assumptions import SIGNS
 from ..jit import Bools, Floats, Ints
 from .ebh import log_solo_bar
 
@@ -47,6 +48,15 @@ class Claims(NamedTuple):
     signs: Ints
     log_e: Floats
     frozen: Bools | None = None
+
+
+def margins_of(direction: str, threshold: float, has_control: bool) -> dict[int, float]:
+    """As in `Claims`. Against a control, a threshold for both directions is a distance from it."""
+    if not (has_control and direction == "both"):
+        return {sign: sign * threshold for sign in SIGNS[direction]}
+    if threshold < 0:
+        raise ValueError("with --direction both, the threshold is a distance: at least 0")
+    return {1: threshold, -1: threshold}
 
 
 def selection_bars(selected: Bools, fdr: float, weights: Floats | None = None) -> Floats:

@@ -1,0 +1,83 @@
+"""The intervals of an agent's report. `fdr.intervals` has their argument."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from ..assumptions import Assumptions
+from ..evidence import EVIDENCE, Evidence
+from ..evidence.auto import Auto
+from ..evidence.bounds import lower_bounds
+from ..evidence.joint import tables
+from ..fdr.intervals import Claims, LowerBounds, intervals, margins_of, selection_bars
+from ..fdr.rules import Rule
+from ..jit import Floats, Ints
+from .kept import MOST_KEPT, Kept
+from .report import Report
+
+
+class Intervals:
+    """Inverts the bets of `auto` evidence on an agent's results, or the joint test.
+
+    Attributes:
+        kept: The results, if they are needed.
+        by_own_bets: Whether the agent's e-values come from those bets alone. If not, as with other
+            evidence or after `resume`, the intervals rest on the results and ignore the e-values.
+    """
+
+    def __init__(
+        self,
+        assumptions: Assumptions,
+        evidence: Evidence,
+        rule: Rule,
+        control: int | None,
+        allow_invalid: bool,
+    ) -> None:
+        self.assumptions, self.control, self.why_none = assumptions, control, ""
+        if f"{type(evidence).__module__}:{type(evidence).__name__}" not in EVIDENCE.values():
+            self.why_none = "your own e-process tests one threshold, and cannot be moved to others"
+        if allow_invalid:
+            self.why_none = "allow_invalid lets the evidence and the values break the assumptions"
+        self.kept = Kept() if control is None and not self.why_none else None
+        self.by_own_bets = isinstance(evidence, Auto) and rule.freezes != "bh"
+
+    def add_to(self, report: Report, ledger: Any, weights: Floats | None) -> Report:
+        why_none, found = self.why_none, report.rejected
+        if self.kept and ledger.tally["pulls"][0] > MOST_KEPT:
+            why_none = f"an agent keeps {MOST_KEPT:,} results at most, so analyze your own records"
+        if why_none or not found.any():
+            return dataclasses.replace(report, why_no_intervals=why_none)
+        tested, bars = np.arange(found.size) != self.control, np.zeros(found.size)
+        bars[tested] = selection_bars(found[tested], report.fdr, weights)
+        promised = self.assumptions
+        margins = margins_of(promised.direction, promised.threshold, self.control is not None)
+        signs = np.where(report.directions == "below", -1, 1)
+        claims = Claims(margins, signs, report.log_e_values, ledger.arms["rejected"])
+        bounds = self._alone(report) if self.control is None else self._jointly(report, ledger)
+        lower, upper = intervals(bounds, found, bars, claims if self.by_own_bets else None)
+        return dataclasses.replace(report, lower=lower, upper=upper)
+
+    def _alone(self, report: Report) -> LowerBounds:
+        assert self.kept
+        entries = self.kept.entries(int(report.counts.sum()), report.rejected)
+
+        def lower(sign: int, arms: Ints, bars: Floats) -> Floats:
+            mirrored, values = sign not in self.assumptions.signs, sign * entries.values
+            if mirrored:  # a reading that failed is told as the worst, and could be the best
+                values[values == np.inf] = -np.inf
+            facing = self.assumptions.facing(-sign if mirrored else sign)
+            terms = entries._replace(values=values), arms, sign * report.estimates[arms], bars
+            return lower_bounds(facing, *terms, mirrored)
+
+        return lower
+
+    def _jointly(self, report: Report, ledger: Any) -> LowerBounds:
+        joint = ledger.joint if self.assumptions.direction == "above" else ledger.joint.joint
+
+        def lower(sign: int, arms: Ints, bars: Floats) -> Floats:
+            pairs = np.array([arms, np.full(arms.size, self.control)][::sign])
+            terms = report.counts.astype(float), pairs, sign * report.estimates[arms], bars
+            return tables.lower_bounds(joint, self.assumptions, *terms)
+
+        return lower
