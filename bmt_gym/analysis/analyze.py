@@ -4,11 +4,11 @@ import functools
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..assumptions import ABOUT_MEANS
+from ..assumptions import ABOUT_MEANS, Direction
 from ..checks import check_level, check_whole
 from ..fdr.online import ONLINE_RULES
 from ..fdr.rules import make_rule
@@ -63,7 +63,7 @@ def analyze(
     peeking: bool = True,
     sub_gaussian: bool = False,
     quantile: float | None = None,
-    direction: Literal["above", "below", "both"] = "above",
+    direction: Direction = "above",
     control: Names | None = None,
     ranks: bool = False,
     block: Names = (),
@@ -106,8 +106,9 @@ def analyze(
             1 − q, and for "below" if it is strictly below with chance at most q. Values on the
             threshold thus count against it, as does a censored one that could be. Against a
             control, it is the quantile of the paired differences.
-        direction: The side of the threshold on which a discovery lies; maybe "both", by ranks
-            or in an A/B/n test.
+        direction: The side of the threshold on which a discovery lies; or "both". Each discovery
+            then has its direction, and a wrong one counts as false. Against a control, the
+            threshold for both is a distance from it.
         control: An arm to subtract from the others. The threshold then applies to differences.
             With no `pair` it is an A/B/n test, whose threshold is 0 by default. By ranks, the arm
             or arms that the others are ranked against.
@@ -224,8 +225,6 @@ def _question(
 ) -> Question | ABQuestion:
     if len(controls) > 1:
         raise ValueError("more than one --control needs --ranks")
-    if fields["direction"] == "both" and not unpaired:
-        raise ValueError("--direction both needs --ranks, or a --control with no --pair")
     if fields["quantile"] is not None:
         unused = {name: fields[name] for name in ABOUT_MEANS}
         _refuse_unused(unused, "--quantile needs no promise about the noise, so leave out {}")

@@ -1,5 +1,6 @@
 """`analyze` against a threshold."""
 
+import dataclasses
 import functools
 import math
 from collections import Counter
@@ -7,11 +8,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..assumptions import Assumptions
 from ..core.method import name_of
 from ..core.report import directions_of
-from ..fdr import ebh
 from ..fdr.intervals import Claims, intervals, selection_bars
 from ..io.sources import Columns
+from ..jit import Floats
 from .checks import check_table
 from .described import side_of
 from .history import History
@@ -19,16 +21,17 @@ from .job import Job
 from .layout import Layout
 from .next_batch import Request, plan
 from .plates import Plan, Planned, Wells, deal, lay_out, new_names, pair_up
-from .question import Question
-from .records import read_records
+from .question import Question, thresholds_of
+from .records import Records, read_records
 from .results import Analysis
 from .rows import Roles, unused_columns
 from .statistics import bounds_from, estimates, log_e_values
+from .verdict import Judge
 
 
 def analyze_means(job: Job, question: Question) -> Analysis:
     _, columns, roles, fdr, rule, request, provenance = job
-    assumptions, table = question.assumptions(), job.open_table()
+    table = job.open_table()
     read = read_records(table, columns, question, roles)
     notes = check_table(table, read, columns, question, roles, provenance)
     block, used, wells = roles.pair, read.pair_names, None
@@ -42,21 +45,19 @@ def analyze_means(job: Job, question: Question) -> Analysis:
     layout, records = Layout.of(table, columns.arm, block, wells), read.records
     side = side_of(table, read.rows, request.features, request.groups, columns.used())
     del table  # its text is the largest thing in memory
-    log_e, weights = log_e_values(records, assumptions), read.rows.weights
-    rejected, counts = rule.apply(log_e, fdr, weights), records.by_arm.totals().astype(int)
-    weighted = log_e if weights is None else log_e + np.log(weights)
-    settled = rejected & ebh(weighted, fdr, log=True)  # the rest could drop out of a later report
-    centres, signs = (
-        question.sign * estimates(records, assumptions),
-        np.full(log_e.size, question.sign),
-    )
-    claims = Claims({question.sign: assumptions.threshold}, signs, log_e)
-    bars = selection_bars(rejected, fdr, weights)
-    lower, upper = intervals(bounds_from(records, question, centres), rejected, bars, claims)
-    chosen = (
-        plan(records, weighted, settled, assumptions, fdr, request, side) if request.size else []
-    )
-    urgent = [records.names[place] for place in chosen]
+    weights, counts = read.rows.weights, records.by_arm.totals().astype(int)
+    verdict = Judge(rule, fdr, weights).verdict(log_e_values(records, question))
+    _, signs, log_e, rejected, settled = verdict
+    facing = records.facing(signs * question.sign)
+    centres = question.sign * estimates(facing, question.assumptions())
+    bounds, bars = bounds_from(records, question, centres), selection_bars(rejected, fdr, weights)
+    lower, upper = intervals(bounds, rejected, bars, Claims(question.margins, signs, log_e))
+    urgent = []
+    if request.size:
+        shown, assumptions = _for_the_policy(facing, question, centres)
+        weighted = verdict.stronger + (0.0 if weights is None else np.log(weights))
+        chosen = plan(shown, weighted, settled, assumptions, fdr, request, side)
+        urgent = [records.names[place] for place in chosen]
     planned = _arranged(urgent, question.control, request, used, wells, int(counts.sum()))
     return Analysis(
         question=question,
@@ -67,11 +68,11 @@ def analyze_means(job: Job, question: Question) -> Analysis:
         estimates=centres,
         log_e_values=log_e,
         rejected=rejected,
-        directions=directions_of(question.sign, rejected),
+        directions=directions_of(signs, rejected),
         lower=lower,
         upper=upper,
         why_no_intervals="",
-        thresholds=(question.threshold,),
+        thresholds=thresholds_of(question.margins),
         planned=planned.rows,
         next_wells=planned.wells,
         skipped=read.rows.skipped,
@@ -85,6 +86,19 @@ def analyze_means(job: Job, question: Question) -> Analysis:
         provenance=provenance,
         history=functools.partial(History.of, read.rows, columns, question.promised_scale, {}),
     )
+
+
+def _for_the_policy(
+    records: Records, question: Question, estimates: Floats
+) -> tuple[Records, Assumptions]:
+    """A policy knows one threshold. If there are two, it sees each arm less the nearest null."""
+    if question.direction != "both":
+        return records, question.assumptions()
+    both, ends = question.assumptions().replace(direction="both"), thresholds_of(question.margins)
+    if len(ends) == 1:
+        return records, both
+    nearest = np.clip(np.nan_to_num(estimates), ends[0], ends[1])[records.arms]
+    return dataclasses.replace(records, values=records.values - nearest), both.replace(threshold=0)
 
 
 def _arranged(

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..assumptions import Assumptions
+from ..core.directions import ledgers_of
 from ..core.driver import Driver
 from ..core.loop import Loop
 from ..core.method import Method
@@ -66,14 +67,17 @@ def plan(
     np.random.default_rng(0).shuffle(entries)
     driver.tell(told.arms[entries], told.values[entries])
     # Policies pass over rejected arms, so an arm that has had its share is shown as one.
-    closed, pending = driver.loop.ledger.arms["rejected"], driver.view.pending
-    closed |= found
+    masks = [ledger.arms["rejected"] for ledger in ledgers_of(driver.loop)]
+    closed, pending = found | driver.view.rejected, driver.view.pending
+    for mask in masks:
+        mask |= closed
     chosen, size = [], min(request.size, request.repeats * int((~closed).sum()))
     bind(Loop.expect, driver.loop)(size, min(request.repeats, size))
     for _ in range(size):
         if not closed[arm := driver.ask()]:
             chosen.append(arm)
-            closed[arm] = pending[arm] >= request.repeats
+            for mask in closed, *masks:
+                mask[arm] = pending[arm] >= request.repeats
     return chosen
 
 

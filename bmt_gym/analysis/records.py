@@ -11,7 +11,7 @@ from ..evidence.bounds import Entries
 from ..io.measurements import Cells, Measurements, check_shares
 from ..io.sources import Columns
 from ..jit import Bools, Floats, Ints
-from .question import Question
+from .question import Question, thresholds_of
 from .rows import Roles, Rows, combined, first_repeat, read_rows, unit_codes
 
 if TYPE_CHECKING:
@@ -54,16 +54,16 @@ class Records:
         parts: list[Any] = [None if part is None else part[chosen] for part in entries]
         return type(self)(self.names, *parts)
 
-    def mirrored(self) -> Self:
-        """The negated measurements, each again at the least that it could be."""
-        if self.highs is None:
-            return replace(self, values=-self.values)
-        return replace(self, values=-self.highs, highs=-self.values)
+    def facing(self, signs: Ints) -> Self:
+        """With the readings of each arm whose sign is −1 at the most that they could be."""
+        if self.highs is None or np.all(signs > 0):
+            return self
+        return replace(self, values=np.where(signs[self.arms] > 0, self.values, self.highs))
 
     def entries(self, sign: int = 1) -> Entries:
-        """For evidence: the measurements or, if `sign` is −1, those that are `mirrored`."""
+        """For evidence: the measurements times `sign`, each at the least that it could be."""
         if sign < 0 and self.highs is not None:
-            return self.mirrored().entries()
+            return replace(self, values=-self.highs, highs=None).entries()
         if self.units is None:
             return Entries(self.by_arm.arms, sign * self.by_arm.values, self.by_arm.counts)
         table = self.by_unit
@@ -141,10 +141,8 @@ def read_records(table: "Table", columns: Columns, question: Question, roles: Ro
         least, most = _less(least, most[:, partners]), highs
         exact, counted = exact & exact[:, partners], counted & has_control & ~is_control
     if slack is not None:  # a quantile's bets jump at the threshold, and 1.1 − 1.0 > 0.1 in floats
-        threshold = question.sign * question.threshold
-        least, most = (
-            np.where(np.abs(x - threshold) <= slack, threshold, x) for x in (least, most)
-        )
+        for end in question.sign * np.array(thresholds_of(question.margins)):
+            least, most = (np.where(np.abs(x - end) <= slack, end, x) for x in (least, most))
     all_rows = np.broadcast_to(np.arange(arms.size, dtype=np.uint32), counted.shape)
     entries = np.broadcast_to(arms, counted.shape), least, cells.counts, exact, all_rows
     parts: list[Any] = [part.reshape(-1) if counted.all() else part[counted] for part in entries]

@@ -61,7 +61,7 @@ class Analysis(Report):
         """For each picture's file name, a function that draws it."""
         from ..plotting.analysis import analysis_figure
 
-        terms = self.fdr, self.question.threshold, self.question.promised_scale
+        terms = self.fdr, self.thresholds, self.question.promised_scale
         return {
             "analysis.png": lambda: analysis_figure(self.table, self.headline, *terms),
             "forest.png": self.forest,

@@ -14,30 +14,47 @@ from ..io.measurements import Measurements
 from ..jit import Floats, Ints
 from .question import Question
 from .records import Records
+from .verdict import Sides
 
 _BLOCK = 2**16
 _UNKNOWN = 1e299  # a value this large stands for a reading that is censored on that side
 
 
-def log_e_values(records: Records, assumptions: Assumptions) -> Floats:
+def log_e_values(records: Records, question: Question) -> Sides:
     """What `auto` evidence reaches on these records, in whatever order it is told their units."""
-    return auto.log_e_values(assumptions, len(records.names), *records.entries())
+    return {
+        sign: auto.log_e_values(
+            question.assumptions(sign), len(records.names), *records.entries(sign * question.sign)
+        )
+        for sign in question.margins
+    }
 
 
 def bounds_from(records: Records, question: Question, estimates: Floats) -> LowerBounds:
     """The bounds that `intervals` asks for, on the user's own means or quantiles."""
 
     def lower(sign: int, arms: Ints, bars: Floats) -> Floats:
-        turn, centres = sign * question.sign, sign * estimates[arms]
-        terms = records.entries(turn), arms, centres, bars, turn < 0
-        bounds = lower_bounds(question.assumptions(), *terms)
+        mirrored, entries = sign not in question.margins, records.entries(sign * question.sign)
+        facing = question.assumptions(-sign if mirrored else sign)
+        bounds = lower_bounds(facing, entries, arms, sign * estimates[arms], bars, mirrored)
         return np.where(bounds > -_UNKNOWN, bounds, -np.inf)
 
     return lower
 
 
 def evidence_of(table: Measurements, assumptions: Assumptions) -> Floats:
-    return auto.log_e_values(assumptions, len(table.names), table.arms, table.values, table.counts)
+    """On the stronger of the sides that are tested."""
+    sides = [
+        auto.log_e_values(
+            assumptions.facing(sign),
+            len(table.names),
+            table.arms,
+            sign * table.values,
+            table.counts,
+        )
+        for sign in assumptions.signs
+    ]
+    return np.max(sides, axis=0)
 
 
 def estimates(records: Records, assumptions: Assumptions) -> Floats:

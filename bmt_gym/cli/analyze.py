@@ -20,7 +20,7 @@ def analyze_command(
         ),
     ],
     direction: Annotated[
-        str, typer.Option(help="Look 'above' or 'below'; by ranks or in an A/B test, 'both'.")
+        str, typer.Option(help="Look 'above', 'below' or on 'both' sides.")
     ] = "above",
     control: Annotated[
         list[str] | None,

@@ -2,21 +2,23 @@
 
 import math
 import textwrap
+from collections.abc import Sequence
 
 import numpy as np
 from pandas import DataFrame
 
 from ..fdr.ebh import log_solo_bar
 from ..jit import Floats
-from .curves import COLOURS, add_legend, plain_text
+from .curves import add_legend, plain_text
 from .figure import Figure
+from .forest import SIDE_COLOURS
 
 _ARMS_SHOWN = 30
 _NAME_WIDTH = 30
 
 
 def analysis_figure(
-    table: DataFrame, headline: str, fdr: float, threshold: float, scale: float
+    table: DataFrame, headline: str, fdr: float, thresholds: Sequence[float], scale: float
 ) -> Figure:
     """The leading arms' evidence against the e-BH line, beside every arm's estimate and count."""
     figure = Figure(figsize=(10, 5.5), layout="constrained")
@@ -25,9 +27,14 @@ def analysis_figure(
     ranks = np.arange(1, len(leaders) + 1)
     line = (log_solo_bar(len(table), fdr) - np.log(ranks)) / math.log(10)
     digits = leaders["log_e_value"].to_numpy() / math.log(10)
-    estimates = _without_strays(table, threshold, scale)
-    for found, label, colour in ((False, "not found", COLOURS[0]), (True, "discovery", COLOURS[3])):
-        group = table["discovery"].to_numpy() == found
+    estimates = _without_strays(
+        table, float(np.mean(thresholds)), scale and scale + np.ptp(thresholds)
+    )
+    sides = table["direction"].fillna("").to_numpy()
+    for side, colour in SIDE_COLOURS.items():
+        if not (group := sides == side).any():
+            continue
+        label = f"found {side}" if side else "not found"
         evidence_axes.barh(ranks, digits * group[:_ARMS_SHOWN], color=colour, label=label)
         estimate_axes.scatter(
             estimates[group], table["count"][group], 14, color=colour, alpha=0.7, lw=0
@@ -40,7 +47,8 @@ def analysis_figure(
         xlim=(max(min(digits.min(), 0), -line[0]), min(max(digits[0], line[0]), 4 * line[0]) + 0.3),
         ylim=(len(leaders) + 0.6, 0.4),
     )
-    estimate_axes.axvline(threshold, color="grey", linestyle=":")
+    for threshold in thresholds:
+        estimate_axes.axvline(threshold, color="grey", linestyle=":")
     estimate_axes.set(
         xlabel="robust estimate (strays at the edge; threshold dotted)", ylabel="measurements"
     )

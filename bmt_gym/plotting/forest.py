@@ -12,7 +12,7 @@ from .figure import Figure
 
 _MOST_NAMED = 40
 _NAME_WIDTH = 36
-_GREY = "#808080"
+SIDE_COLOURS = {"": "#999999", "above": COLOURS[3], "below": COLOURS[0]}
 
 
 def forest_figure(
@@ -53,8 +53,7 @@ def _draw(axes: Axes, rows: DataFrame, thresholds: Sequence[float]) -> DataFrame
     margin = 0.08 * (np.ptp(known) or abs(known[0]) or 1)
     edges = known.min() - margin, known.max() + margin
     (lower, estimates, upper), places = np.clip(numbers, *edges), np.arange(len(rows))
-    colours = np.where(rows["direction"] == "below", COLOURS[0], COLOURS[3])
-    colours = np.where(rows["discovery"], colours, _GREY)
+    colours = np.array([SIDE_COLOURS[side] for side in rows["direction"].fillna("")], str)
     is_crowded = len(rows) > _MOST_NAMED
     thickness = float(np.clip(300 / max(len(rows), 1), 0.3, 1.5))
     axes.hlines(

@@ -8,7 +8,6 @@ import numpy as np
 
 from ...core.method import name_of
 from ...core.report import directions_of
-from ...fdr import ebh
 from ...fdr.intervals import Claims, intervals, selection_bars
 from ...io.measurements import check_shares
 from ...jit import Bools, Floats, Ints
@@ -16,8 +15,10 @@ from ..history import History
 from ..job import Job
 from ..layout import Layout
 from ..plates import Plan, Planned
+from ..question import thresholds_of
 from ..rows import read_rows
 from ..statistics import estimates
+from ..verdict import Judge
 from .checks import check_groups
 from .groups import Groups
 from .in_order import judge_in_order, whole_units
@@ -48,8 +49,8 @@ def analyze_groups(job: Job, question: ABQuestion, online: str | None) -> ABAnal
     if online:
         log_e, signs, rejected, levels = judge_in_order(groups, question.margins, online, fdr)
     else:
-        log_e, signs = groups.log_e(variants, question.margins)
-        rejected = rule.apply(log_e, fdr, rows.weights)
+        judge = Judge(rule, fdr, rows.weights)
+        _, signs, log_e, rejected, settled = judge.verdict(groups.log_e(variants, question.margins))
     differences, bars = (
         means[variants] - means[controls],
         selection_bars(rejected, fdr, rows.weights),
@@ -63,9 +64,8 @@ def analyze_groups(job: Job, question: ABQuestion, online: str | None) -> ABAnal
     )
     counts, planned = groups.records.by_arm.totals().astype(int), []
     if request.size:
-        weighted = log_e if rows.weights is None else log_e + np.log(rows.weights)
-        settled = (rejected & ebh(weighted, fdr, log=True)) | _hopeless(lower, upper, question)
-        planned = _next_traffic(rows.names, ~settled, request.size)
+        is_open = ~settled & ~_hopeless(lower, upper, question)
+        planned = _next_traffic(rows.names, is_open, request.size)
         notes += ["Every variant is found or ruled out, so nothing is planned."] * (not planned)
     if roles.experiment is not None:  # new experiments bring new arms, so only values are followed
         rows = rows._replace(names=[question.control], arms=np.minimum(rows.arms, 0))
@@ -89,7 +89,7 @@ def analyze_groups(job: Job, question: ABQuestion, online: str | None) -> ABAnal
         lower=lower,
         upper=upper,
         why_no_intervals="",
-        thresholds=tuple({sign * margin for sign, margin in question.margins.items()}),
+        thresholds=thresholds_of(question.margins),
         control_counts=counts[controls],
         control_estimates=means[controls],
         directions=directions_of(signs, rejected),

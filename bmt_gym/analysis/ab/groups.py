@@ -16,6 +16,7 @@ from ...io.sources import EMPTY
 from ...jit import Bools, Floats, Ints
 from ..records import Records
 from ..rows import Roles, Rows, unit_codes
+from ..verdict import Sides
 
 if TYPE_CHECKING:
     from ...io.tables import Table
@@ -87,19 +88,11 @@ class Groups:
             return self
         return replace(self, records=self.records.select(entries))
 
-    def log_e(self, variants: Ints, margins: dict[int, float]) -> tuple[Floats, Ints]:
-        """Each variant's log e-value, and its sign.
-
-        With two signs it is half the larger e-value. If that sign is wrong, this is at most half
-        the sum over the wrong signs, and so a discovery on the wrong side counts as false.
-        """
-        sides = np.array(
-            [
-                log_e_values(*self._facing(variants, sign), margin)
-                for sign, margin in margins.items()
-            ]
-        )
-        return sides.max(axis=0) - np.log(len(margins)), np.array([*margins])[sides.argmax(axis=0)]
+    def log_e(self, variants: Ints, margins: dict[int, float]) -> Sides:
+        return {
+            sign: log_e_values(*self._facing(variants, sign), margin)
+            for sign, margin in margins.items()
+        }
 
     def bounds(self, differences: Floats) -> LowerBounds:
         """The bounds that `intervals` asks for, on each variant's mean less its control's."""

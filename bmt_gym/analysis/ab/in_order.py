@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 from ...fdr import online_rule
 from ...jit import Bools, Floats, Ints
 from ..rows import combined
+from ..verdict import leading
 from .groups import Groups
 
 _GROWTH = 1.05  # an experiment is looked at again once its rows have grown by this factor
@@ -52,7 +53,7 @@ def judge_in_order(groups: Groups, margins: dict[int, float], rule: str, fdr: fl
     variants, n_experiments = groups.variants, len(groups.experiment_names)
     owners = groups.experiments[variants]
     looks = _looks(groups, margins)
-    log_e, signs = groups.log_e(variants, margins)
+    _, signs, log_e = leading(groups.log_e(variants, margins))
     rejected, levels = np.zeros(variants.size, np.bool_), np.zeros(n_experiments)
     online, found = online_rule(rule, fdr), 0
     for era in range(n_experiments):
@@ -95,7 +96,8 @@ def _looks(groups: Groups, margins: dict[int, float]) -> dict[int, list[tuple[In
         until = np.full(last + 1, -1)
         until[list(due)] = list(due.values())
         places = np.flatnonzero(listed[variants] <= until[groups.experiments[variants]])
-        log_e, signs = groups.select(eras <= until[owners]).log_e(variants[places], margins)
+        seen = groups.select(eras <= until[owners])
+        _, signs, log_e = leading(seen.log_e(variants[places], margins))
         cuts = np.flatnonzero(np.diff(groups.experiments[variants[places]])) + 1
         for own in np.split(np.arange(places.size), cuts) if places.size else ():
             era = until[groups.experiments[variants[places[own[0]]]]]

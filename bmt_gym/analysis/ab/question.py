@@ -1,10 +1,11 @@
 """What is asked of an A/B/n table."""
 
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from pydantic import model_validator
 
-from ...assumptions import NoiseAssumptions, as_noise_assumptions, require_promises
+from ...assumptions import Direction, NoiseAssumptions, as_noise_assumptions, require_promises
+from ...fdr.intervals import margins_of
 from ..question import OTHER_TESTS, Question
 
 IN_ORDER = ("lond", "bonferroni")  # the online rules that hold when experiments overlap
@@ -15,7 +16,7 @@ class ABQuestion(NoiseAssumptions):
 
     control: str
     threshold: float = 0.0
-    direction: Literal["above", "below", "both"] = "above"
+    direction: Direction = "above"
 
     @model_validator(mode="before")
     @classmethod
@@ -30,21 +31,18 @@ class ABQuestion(NoiseAssumptions):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.direction == "both" and self.threshold < 0:
-            raise ValueError("with --direction both, the threshold is a distance: at least 0")
-        if self.bounds and abs(self.threshold) >= self.bounds[1] - self.bounds[0]:
+        margin = max(map(abs, self.margins.values()))
+        if self.bounds and margin >= self.bounds[1] - self.bounds[0]:
             raise ValueError(
                 f"against a control the threshold is a margin, and no two means within the bounds "
-                f"{self.bounds} differ by more than {abs(self.threshold):g}"
+                f"{self.bounds} differ by more than {margin:g}"
             )
         return self
 
     @property
     def margins(self) -> dict[int, float]:
         """For each sign that is tested, the margin by which a variant must lead on that side."""
-        if self.direction == "both":
-            return {1: self.threshold, -1: self.threshold}
-        return {1: self.threshold} if self.direction == "above" else {-1: -self.threshold}
+        return margins_of(self.direction, self.threshold, has_control=True)
 
     @property
     def claim(self) -> str:

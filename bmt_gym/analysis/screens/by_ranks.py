@@ -13,13 +13,14 @@ from ..job import Job
 from ..layout import Layout
 from ..plates import Plan, Wells, lay_out, new_names
 from ..rows import Rows, misspelt_controls, read_rows, unused_columns
+from ..verdict import Judge
 from .checks import check_screen
 from .next_plates import next_plates, usual_plate
 from .question import RankQuestion
 from .replay import replay
 from .results import ScreenAnalysis
 from .screen import Screen
-from .tally import Judge, Tally
+from .tally import Tally
 
 
 def analyze_screen(job: Job, question: RankQuestion, replays: bool) -> ScreenAnalysis:

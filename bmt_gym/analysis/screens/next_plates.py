@@ -9,8 +9,8 @@ import numpy as np
 from ...evidence.prospects import USUAL_BLOCKS_LEFT, by_promise, promising_level
 from ..next_batch import Request
 from ..plates import Wells, deal
+from ..verdict import Verdict
 from .screen import Screen
-from .tally import Verdict
 
 
 def usual_plate(screen: Screen, wells: Wells | None, wanted: int) -> int:
@@ -33,9 +33,9 @@ def next_plates(
     n_controls = request.control_wells or min(round(1.25 * math.sqrt(wells)), wells // 2)
     if n_controls >= wells:
         raise ValueError(f"{n_controls:,} control wells leave no room on a plate of {wells:,}")
-    room, queue = wells - n_controls, by_promise(verdict.log_e, verdict.settled)
+    room, queue = wells - n_controls, by_promise(verdict.stronger, verdict.settled)
     left = math.ceil((request.remaining or 0) / request.size) or USUAL_BLOCKS_LEFT
-    promising = by_promise(verdict.log_e, verdict.settled, promising_level(left)).size
+    promising = by_promise(verdict.stronger, verdict.settled, promising_level(left)).size
     n_plates = min(max(math.ceil(promising * request.repeats / room), 1), most_plates)
     turns = np.arange(min(n_plates * room, queue.size * request.repeats)) // request.repeats
     plates = deal([names[arm] for arm in queue[turns]], n_plates) if queue.size else []

@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
+from ...assumptions import SIGNS, Direction
 from ...settings import Settings
 
 
@@ -13,7 +14,7 @@ class RankQuestion(Settings):
     ranks: Literal[True] = True
     control: tuple[str, ...]
     block: tuple[str, ...] = ()
-    direction: Literal["above", "below", "both"] = "above"
+    direction: Direction = "above"
     independent: bool = False
 
     @model_validator(mode="after")
@@ -28,7 +29,7 @@ class RankQuestion(Settings):
     @property
     def signs(self) -> tuple[int, ...]:
         """Values are multiplied by each of these, so that every side is tested as "above"."""
-        return {"above": (1,), "below": (-1,), "both": (1, -1)}[self.direction]
+        return SIGNS[self.direction]
 
     @property
     def claim(self) -> str:

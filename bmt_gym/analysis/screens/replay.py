@@ -7,8 +7,9 @@ import numpy as np
 from ...evidence.prospects import by_promise, promising_level
 from ...jit import Bools, Ints
 from ..rows import combined
+from ..verdict import Judge
 from .screen import Screen, dense
-from .tally import Judge, Tally
+from .tally import Tally
 
 
 class Round(NamedTuple):
@@ -50,7 +51,7 @@ def replay(screen: Screen, signs: tuple[int, ...], judge: Judge, found: Bools) -
             continue
         beside = units[screen.is_control[units] & np.isin(blocks[units], blocks[chosen])]
         tally.add(np.append(chosen, beside))
-        log_e, _, rejected, _ = tally.verdict(judge)
+        log_e, _, _, rejected, _ = tally.verdict(judge)
         wanted[:] = False
         wanted[by_promise(log_e, rejected, promising_level(left))] = True
         spent += int(screen.sizes[chosen].sum())
