@@ -130,7 +130,7 @@ def test_a_paired_plan_gives_every_repeat_a_fresh_control():
         ({"epsilon": 0.25}, "below 0.25"),
         ({"control": None}, "--pair goes with --control"),
         ({"control": "Blank"}, "did you mean 'blank'"),
-        ({"direction": "up"}, "'above' or 'below'"),
+        ({"direction": "up"}, "'above', 'below' or 'both'"),
         ({"value": "arm"}, "must all differ"),
         ({"next": 9, "remaining": 8}, "remaining must be from 9"),
         ({"next": -1}, "next must be"),
