@@ -86,14 +86,16 @@ class Ranking(NamedTuple):
         self.asked[0] = -1
         return self.tournament.scores[1]
 
-    def rescore(self, ledger: Ledger, arm: int) -> None:
-        self.tournament.rescore(arm, self.score(ledger, arm))
+    def concede(self, ledger: Ledger, arm: int) -> None:
+        if self.asked[0] >= 0:
+            self.tournament.rescore(self.asked[0], self.score(ledger, self.asked[0]))
+        self.asked[0] = arm
 
     def observe(self, ledger: Ledger, arm: int, value: float) -> None:
         if self.scorer.learn(ledger, arm, value):
             self.score_all(ledger)
         else:
-            self.rescore(ledger, arm)
+            self.tournament.rescore(arm, self.score(ledger, arm))
         if arm == self.asked[0]:
             self.asked[0] = -1
 

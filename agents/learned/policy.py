@@ -189,6 +189,6 @@ class _Allocator(NamedTuple):
         if not self.ranking.scorer.network.snapshot().is_stale(ledger):
             self.ranking.observe(ledger, arm, value)
 
-    def rescore(self, ledger: Ledger, arm: int) -> None:
+    def concede(self, ledger: Ledger, arm: int) -> None:
         if not self.ranking.scorer.network.snapshot().is_stale(ledger):
-            self.ranking.rescore(ledger, arm)
+            self.ranking.concede(ledger, arm)

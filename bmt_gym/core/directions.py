@@ -14,7 +14,7 @@ from numba.extending import overload
 
 from ..assumptions import Assumptions
 from ..evidence.directions import ABOVE, BELOW, Leads
-from ..jit import Ints, apart, struct
+from ..jit import Ints, struct
 from ..jit.internals import INLINED
 from .ledger import Ledger
 from .policy import CompiledPolicy, PolicyKernel, View, announce
@@ -103,7 +103,6 @@ class _Facing(NamedTuple):
     control: int  # or −1
     closed: Ints  # how many of the rejections it has marked
 
-    @apart
     def start(self, real: Ledger) -> None:
         for arm, entry in enumerate(self.ledger.arms):
             entry.location, entry.support = 0.0, 0
@@ -112,12 +111,10 @@ class _Facing(NamedTuple):
         self.closed[0] = 0
         self.policy.start(self.ledger)
 
-    @apart
     def expect(self, real: Ledger, size: int, cap: int) -> None:
         self.catch_up(real)
         announce(self.policy, self.ledger, size, cap)
 
-    @apart
     def choose(self, real: Ledger) -> int:
         self.catch_up(real)
         arm = self.policy.choose(self.ledger)
@@ -126,16 +123,14 @@ class _Facing(NamedTuple):
         self.ledger.arms[arm].pending += 1
         return arm
 
-    @apart
     def bid(self, real: Ledger) -> float:
         self.catch_up(real)
         return _bid(self.policy, self.ledger)
 
-    @apart
     def concede(self, arm: int) -> None:
         """Hear that the other side has asked for `arm`."""
         self.ledger.arms[arm].pending += 1
-        _rescore(self.policy, self.ledger, arm)
+        _concede(self.policy, self.ledger, arm)
 
     def observe(self, real: Ledger, arm: int, value: float) -> None:
         self.record(real, arm, value)
@@ -150,7 +145,6 @@ class _Facing(NamedTuple):
         self.follow(real, arm)
         self.catch_up(real)
 
-    @apart
     def pass_on(self, arm: int, value: float) -> None:
         self.policy.observe(self.ledger, arm, self.sign * value)
 
@@ -218,13 +212,13 @@ def _compile_bid(policy: Any, *_: Any) -> Any:
     return lambda policy, ledger: 0.0
 
 
-def _rescore(policy: Any, ledger: Ledger, arm: int) -> None:
-    if hasattr(policy, "rescore"):
-        policy.rescore(ledger, arm)
+def _concede(policy: Any, ledger: Ledger, arm: int) -> None:
+    if hasattr(policy, "concede"):
+        policy.concede(ledger, arm)
 
 
-@overload(_rescore, jit_options=INLINED, strict=False)
-def _compile_rescore(policy: Any, *_: Any) -> Any:
-    if hasattr(policy.instance_class, "rescore"):
-        return lambda policy, ledger, arm: policy.rescore(ledger, arm)
+@overload(_concede, jit_options=INLINED, strict=False)
+def _compile_concede(policy: Any, *_: Any) -> Any:
+    if hasattr(policy.instance_class, "concede"):
+        return lambda policy, ledger, arm: policy.concede(ledger, arm)
     return lambda policy, ledger, arm: None

@@ -18,7 +18,6 @@ from ..jit.state import exclusive
 from .ask_and_tell import AskAndTell
 from .control import (
     ControlLoop,
-    allocate_beside_control,
     check_evidence_for_control,
     for_differences,
 )
@@ -27,8 +26,10 @@ from .intervals import Intervals
 from .ledger import Ledger
 from .loop import Loop
 from .method import name_of
-from .policy import Policy, View, as_compiled
+from .policy import Policy, View
+from .python_policy import as_compiled
 from .report import Report, directions_of, without_intervals
+from .shared_ledger import SharedLedger, allocate_beside_control
 from .side import Side
 from .strays import FALSE_ALARMS, BoundsCheck
 
@@ -110,8 +111,8 @@ class Driver(AskAndTell):
                 kernel = Resumption.of(kernel, self._log_weights(), "product")
             self.loop = Loop(ledger, kernel, self._policy.build(self.view, rng))
         else:
-            chooser = self._policy.build(self.view, rng)
-            self.loop = ControlLoop.of(ledger, assumptions, self.control, chooser, leads)
+            shared = SharedLedger.of(ledger, assumptions, self.control, leads)
+            self.loop = ControlLoop(shared, self._policy.build(self.view, rng))
             self._no_units = (
                 "an agent with a control cannot take a unit, so nothing was counted: tell one "
                 "value for each unit, such as a user's mean, or use analyze with unit="

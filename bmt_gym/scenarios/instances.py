@@ -113,7 +113,7 @@ def _face(scenario: Scenario, rng: np.random.Generator, arms: Records) -> None:
     """Turn each arm to a side that is tested."""
     direction = scenario.assumptions.direction
     if direction == "both":
-        shares = np.where(arms["non_null"], scenario.chance_below, 0.5)
+        shares = np.where(arms["non_null"], scenario.placement.chance_below, 0.5)
         arms["below"] = rng.random(arms.shape) < shares
     elif direction == "below":
         arms["below"] = True
@@ -128,12 +128,13 @@ def _draw_means(scenario: Scenario, rng: np.random.Generator, arms: Records, ori
     arms["non_null"] = non_null = origin < counts[:, None]
     effects = scenario.null_effects.sample(rng, arms.size).reshape(arms.shape)
     effects[non_null] = _listed_or_drawn(scenario.effects, origin[non_null], rng)
-    arms["mean"] = scenario.null_level + effects
-    if scenario.assumptions.direction != "above":
+    if scenario.assumptions.direction == "above":
+        arms["mean"] = scenario.null_level + effects
+    else:
         _face(scenario, rng, arms)
         arms["below"] |= non_null & (effects < 0)
         beyond = np.where(non_null, 1, -1) * np.abs(effects)
-        arms["mean"] = np.where(arms["below"], *(scenario.mean_at(s, beyond) for s in (-1, 1)))
+        arms["mean"] = scenario.placement.means(arms["below"], beyond)
     if scenario.control is not None:
         arms["mean"][:, 0], arms["is_control"][:, 0] = scenario.control, True
     positions = np.broadcast_to(np.arange(scenario.n_arms), arms.shape)

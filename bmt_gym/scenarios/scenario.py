@@ -14,6 +14,7 @@ from ..settings import Level
 from .blocks import Blocks, Layout
 from .distributions import Distribution, Law, LawOrList, Point, Range, support
 from .own_bandit import OwnBandit, as_bandit, try_out
+from .placement import Placement
 from .replay import Replay
 from .structure import Structure
 from .world import World
@@ -163,13 +164,12 @@ class Scenario(World):
         return self.replace(control=None, **changes)
 
     def _check_means(self) -> None:
-        self._check_effects()
-        self._check_null_effects()
+        self.placement.check()
         if not 0 <= support(self.scales)[0] < math.inf:
             raise ValueError("scales must be finite and at least 0")
         if self.noise == "bernoulli":
             base = "threshold" if self.quantile is None else "1 − quantile"
-            if np.min(self.mean_ranges()) < 0 or np.max(self.mean_ranges()) > 1:
+            if np.min(ranges := self.placement.ranges()) < 0 or np.max(ranges) > 1:
                 raise ValueError(f"with Bernoulli noise, {base} + effects must lie from 0 to 1")
             threshold, looks_below = self.assumptions.threshold, -1 in self.assumptions.signs
             if self.quantile and not (0 <= threshold < 1 and (threshold or not looks_below)):
@@ -177,61 +177,13 @@ class Scenario(World):
             if self.scales != Point(1.0):
                 raise ValueError("scales cannot be set for Bernoulli noise")
 
-    def _check_effects(self) -> None:
-        law, (low, high) = self.effects, support(self.effects)
-        direction = self.assumptions.direction
-        if isinstance(law, tuple):
-            has_zero = 0 in law
-        else:
-            has_zero = low <= 0 <= high and (low == high or law.has_mass_at(0))
-        if has_zero or law in (Point(math.inf), Point(-math.inf)):
-            raise ValueError("effects must be finite and above 0; null_effects are for the rest")
-        if low < 0 and (direction == "above" or (direction == "below" and high > 0)):
-            raise ValueError(
-                f"effects must be finite and {direction} 0; null_effects are for the rest. To look "
-                "on each side, give the assumptions the direction 'both'"
-            )
-        if self.share_below is not None and (direction != "both" or low < 0):
-            raise ValueError("share_below needs the direction 'both', and effects above 0")
-
-    def _check_null_effects(self) -> None:
-        (low, high), direction = support(self.null_effects), self.assumptions.direction
-        if direction == "below" and low >= 0:
-            low, high = -high, -low
-        if not -math.inf < high <= 0:
-            raise ValueError("null_effects must be finite and at most 0")
-        if direction == "both" and low < -self._null_width:
-            raise ValueError(
-                f"with both directions, null_effects must be at least {0.0 - self._null_width:g}: "
-                "a lower arm is non-null. Give it in effects, which may be negative"
-            )
-
     @property
-    def _null_width(self) -> float:
-        """Of the means that are null on both sides. Only a control's margin makes room for any."""
-        is_distance = self.control is not None and self.assumptions.direction == "both"
-        return 2 * self.assumptions.threshold * is_distance
-
-    @property
-    def chance_below(self) -> float:
-        """With both directions, that of a positive effect being put below the threshold."""
-        usual = 0.0 if support(self.effects)[0] < 0 else 0.5
-        return usual if self.share_below is None else self.share_below
-
-    def mean_at(self, sign: int, beyond: Any) -> Any:
-        """The mean that lies so far `beyond` the nulls' upper limit or, for −1, their lower one."""
-        return self.null_level + sign * beyond - self._null_width * (sign < 0)
-
-    def mean_ranges(self, with_effects: bool = True) -> list[Any]:
-        """Ranges that cover the means of the nulls, and of the non-null arms."""
-        signs, effects = self.assumptions.signs, np.array(support(self.effects))
-        nulls = [self.mean_at(sign, -np.abs(support(self.null_effects))) for sign in signs]
-        if effects[0] < 0:
-            found = [np.where(effects < 0, self.mean_at(-1, -effects), self.mean_at(1, effects))]
-        else:
-            chances = {1: 1 - self.chance_below, -1: self.chance_below}
-            found = [self.mean_at(sign, effects) for sign in signs if chances[sign]]
-        return [np.sort(ends) for ends in nulls + found * with_effects]
+    def placement(self) -> Placement:
+        """Where the effects put the arms' means."""
+        promised, laws = self.assumptions, (self.effects, self.null_effects, self.share_below)
+        is_distance = self.control is not None and promised.direction == "both"
+        lowest = self.null_level - 2 * promised.threshold * is_distance
+        return Placement(*laws, promised.direction, self.null_level, lowest)
 
     @property
     def anchored(self) -> Assumptions:

@@ -24,7 +24,7 @@ def doubts(scenario: Scenario) -> list[str]:
         notes = [*as_sentences([*_broken_by_contamination(scenario), *broken]), note]
     else:
         has_effects = scenario.replay is None and scenario.non_null_count.support()[1] > 0
-        spans = scenario.mean_ranges(has_effects)
+        spans = scenario.placement.ranges(has_effects)
         notes = broken_promises(scenario, spans, support(scenario.scales)[1])
         weakest = _weakest_effect(scenario)
     promised = scenario.assumptions

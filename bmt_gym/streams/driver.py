@@ -9,7 +9,8 @@ import numpy as np
 from ..assumptions import as_noise_assumptions
 from ..checks import MAX_BUDGET, MAX_STREAM_ARMS, check_whole
 from ..core.ask_and_tell import AskAndTell
-from ..core.policy import Policy, announce, as_compiled
+from ..core.policy import Policy, announce
+from ..core.python_policy import as_compiled
 from ..core.strays import FALSE_ALARMS, BoundsCheck
 from ..evidence.sequences import make_sequence
 from ..fdr import online_rule
