@@ -131,6 +131,20 @@ def test_each_copy_of_a_policy_sees_a_plain_test_for_above():
         assert (view.fdr, view.groups.size) == (0.025, 8)
 
 
+def test_a_batch_that_a_policy_spoils_is_outstanding_on_neither_side():
+    views = []
+
+    class Fragile(Greedy):
+        def choose(self, view):
+            views.append(view)
+            return super().choose(view) if len(views) < 4 else -1
+
+    with pytest.raises(ValueError, match="chosen by Fragile"):
+        EBHAgent(Fragile(), 8, BOTH).ask(5)
+    assert [view.mirrored for view in views] == [False, True] * 2
+    assert not any(view.pending.any() for view in views)
+
+
 def test_a_best_p_value_keeps_its_side():
     promised = BOTH.replace(epsilon=0)
     agent = EBHAgent(Uniform(), 8, promised, evidence=OneBet, rule="bh")

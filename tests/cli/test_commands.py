@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import typer
 from typer.testing import CliRunner
@@ -128,3 +129,19 @@ def test_text_that_the_terminal_cannot_show_is_escaped(tmp_path, monkeypatch):
     assert analysis.returncode == 0
     assert "TNF-\\u03b1" in analysis.stdout
     assert installed("plan --help", tmp_path).returncode == 0
+
+
+def test_a_direction_reaches_tables_presets_and_plans(tmp_path):
+    (table := tmp_path / "t.csv").write_text("arm,y\na,2\na,3\nb,-3\nb,-2\nc,1\nc,-1\n")
+    promises = "--threshold 0 --sigma 1 --epsilon 0 --direction both"
+    runs = "--method uniform --trials 5 --budget 200"
+    invoke(f"compare {table} --value y {promises} {runs} --out {tmp_path / 'out'}")
+    found = pd.read_csv(tmp_path / "out" / "rejections.csv").query("truth")
+    assert found.value_counts(["name", "direction"]).to_dict() == {
+        ("a", "above"): 5,
+        ("b", "below"): 5,
+    }
+    assert "both sides" in invoke(f"compare paper --set assumptions.direction=both {runs}").stdout
+    for question in "--effect 1 --sigma 1 --epsilon 0", "--base-rate 0.1 --lift 0.5":
+        both = invoke(f"plan {question} --direction both --json").stdout
+        assert json.loads(both) == json.loads(invoke(f"plan {question} --arms 2 --json").stdout)

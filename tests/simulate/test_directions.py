@@ -193,6 +193,23 @@ def test_an_environment_rewards_and_shows_what_an_agent_finds(direction, found):
     assert shown.estimates[found] == pytest.approx(np.abs(agent.view.estimates[found]))
 
 
+def test_a_study_sweeps_the_direction(tmp_path):
+    (file := tmp_path / "study.toml").write_text(
+        """
+        methods = ["uniform"]
+        trials = 5
+        [[scenarios]]
+        base = "two-sided"
+        set = { effects = 3 }
+        sweep = { "assumptions.direction" = ["above", "below", "both"] }
+        """
+    )
+    study = bmt_gym.run_study(file, tmp_path / "out")
+    assert study.summary["tpr"].tolist() == [1, 1, 1]
+    sides = study.rejections.groupby("scenario", sort=False, observed=True)["direction"].nunique()
+    assert sides.tolist() == [0, 1, 2]
+
+
 def test_check_evidence_looks_at_each_side():
     class Careless(OneBet):
         def __init__(self, assumptions):

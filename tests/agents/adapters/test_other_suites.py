@@ -52,6 +52,15 @@ def test_batches_work_before_any_result_and_after_the_last_rejection(name):
     assert (agent.discoveries, agent.ask(2).size) == ([0, 1, 2], 2)
 
 
+def test_a_reward_range_is_mirrored_with_the_values():
+    below, rng = ASSUMPTIONS.replace(threshold=10, direction="below"), np.random.default_rng(0)
+    agent = EBHAgent(MABWiserPolicy("EpsilonGreedy", (7, 12)), 5, below, seed=1)
+    while not agent.discoveries:
+        agent.tell(arm := agent.ask(), rng.normal(7 if arm == 3 else 10, 0.2))
+    assert agent.discoveries == [3]
+    assert agent.view.counts[3] > agent.view.counts[[0, 1, 2, 4]].max()
+
+
 def test_the_global_generators_are_left_alone():
     policy = FOREIGN["EpsilonGreedy"]()
     before = random.getstate(), str(np.random.get_state())  # noqa: NPY002
