@@ -128,7 +128,13 @@ def _own_files() -> Iterator[str]:
 
 
 def _digest_own_files() -> str:
-    return digest(*((os.path.basename(file), _digest_file(file)) for file in _own_files()))
+    stamps = ((file, os.stat(file)) for file in _own_files())
+    return _digest_files(*((f, at.st_size, at.st_mtime_ns, at.st_ctime_ns) for f, at in stamps))
+
+
+@functools.lru_cache(maxsize=1)
+def _digest_files(*stamps: tuple[str, int, int, int]) -> str:
+    return digest(*((os.path.basename(file), _digest_file(file)) for file, *_ in stamps))
 
 
 class _ImportClock:

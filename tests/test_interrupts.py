@@ -84,6 +84,16 @@ bmt_commands.{program}()
     assert outcome(script, *arguments.split()) == (130, "", "")
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no signal masks")
+def test_workers_are_deaf_from_their_start_and_their_parent_is_not():
+    script = """
+from bmt_gym.simulate.workers import run_all
+is_deaf = lambda _: signal.SIGINT in signal.pthread_sigmask(signal.SIG_BLOCK, [])
+print(*(deaf for _, deaf in run_all(is_deaf, range(2), workers=2)), is_deaf(0))
+"""
+    assert outcome(script) == (0, "True True False\n", "")
+
+
 def test_a_held_interrupt_comes_after_its_block():
     order, before = [], signal.signal(signal.SIGINT, lambda *_: order.append("heard"))
     with interrupts.held():

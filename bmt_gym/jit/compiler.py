@@ -154,6 +154,15 @@ class _Library(codegen.JITCodeLibrary):
             self._link_callees(self._shared_module)
         return super()._get_module_for_linking()
 
+    def serialize_using_object_code(self) -> tuple[str, str, tuple[bytes, bytes]]:
+        """Nothing links to an entry point, so its names will do in place of all its LLVM code."""
+        functions = (f for f in _defined(self._final_module) if f.linkage.name == "external")
+        names = "".join(
+            f'define void @"{function.name}"() {{ ret void }}' for function in functions
+        )
+        bitcode = binding.parse_assembly(names).as_bitcode()
+        return self.name, "object", (self._get_compiled_object(), bitcode)
+
     def _link_callees(self, module: Any) -> None:
         """Give `module` a private copy of all that it calls."""
         own = {item.name for item in (*_defined(module), *_environments(module))}

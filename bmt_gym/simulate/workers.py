@@ -100,8 +100,11 @@ def _few_at_a_time(
 @contextlib.contextmanager
 def _deaf_to_interrupts() -> Iterator[None]:
     """Ctrl-C reaches every process of a terminal, and only the parent should answer it."""
+    from multiprocessing import resource_tracker
+
     with interrupts.held(), contextlib.ExitStack() as stack:
         if os.name == "posix":
+            resource_tracker.ensure_running()  # starting it would unblock the signal
             before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
             stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
         yield
