@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..provenance import Provenance
 from .wording import quoted
 
-_NO_COLUMN = "the table has no other column to judge by"
+_NO_COLUMN = "no unused column could have shown it"
 _EVERY_TEST = ("threshold", "ranks", "groups")
 # For each check: what it looks for, the tests that always list it, and why it may not have run.
 _CHECKS = {

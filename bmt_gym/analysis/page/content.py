@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _MOST_HITS, _RUNNERS_UP, _MOST_PLANNED, _MOST_ROUNDS, _LONGEST_NOTE = 2000, 10, 768, 50, 1000
 _CAPTIONS = {
-    "analysis.png": "The leading arms, and all of them.",
+    "analysis.png": "The arms with the strongest evidence, beside all the arms.",
     "forest.png": "The estimates and their intervals.",
     "plates-1.png": "Each plate's readings, against its controls.",
 }
@@ -57,6 +57,8 @@ def analysis_page(
         figures=[_picture(name, figure) for name, figure in figures.items()],
         promises=list(promises(analysis.question, provenance)),
         checks=checks,
+        can_plan="experiment" not in provenance.options,
+        asked="next" in provenance.options,
         planned=len(analysis.planned),
         plan=_grid(plan_rows(analysis), _MOST_PLANNED) if analysis.planned else None,
         plan_file=next((name for name in saved if name.startswith("next-")), None),
@@ -77,11 +79,14 @@ def _arms(analysis: Any) -> dict[str, Any]:
     others = np.flatnonzero(~found)
     others = others[np.argsort(-np.round(strength[others], 9), kind="stable")[:_RUNNERS_UP]]
     hits = [header, *(rows[place] for place in np.flatnonzero(found))]
+    rest = [header, *(rows[place] for place in others), *rows[found.size :]]
     if analysis.question.direction != "both":
         hits = [row[:-1] for row in hits]  # the decision would say the same in every row
+    if {row[-1] for row in rest[1:]} == {"not found"}:
+        rest = [row[:-1] for row in rest]
     return {
         "hits": _grid(hits, _MOST_HITS),
-        "others": _grid([header, *(rows[at] for at in others), *rows[found.size :]], len(rows)),
+        "others": _grid(rest, len(rest)),
         "not_found": int((~found).sum()),
         "runners_up": others.size,
     }

@@ -83,7 +83,8 @@ def _by_groups(analysis: Any) -> Iterator[str]:
         f"For each of {variants}, we tested whether its mean less that of the control "
         f"{quoted(question.control)} {_lies(analysis)}, with no pairing."
     )
-    yield _assumed(question, "no mean drifts while the split of traffic changes")
+    in_order = ["the rows' order is unrelated to their values"] * (analysis.levels is not None)
+    yield _assumed(question, "no mean drifts while the split of traffic changes", *in_order)
     yield (
         "The evidence was an e-process (Ramdas et al. 2023): the joint wealth of a fixed mixture "
         "of bets on the variant and on the control, at the least favourable common mean."
