@@ -5,13 +5,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ..core.report import Report
 from ..io.files import atomically, own_files, write_csv, write_png
+from ..pages.notebook import view
 from .history import LAST_RUN, History
 from .layout import Layout
 from .plates import Planned
 from .provenance import Check, Provenance
 from .question import Question
+from .text_tables import arm_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -44,6 +48,17 @@ class Analysis(Report):
 
     def __repr__(self) -> str:
         return "\n".join([self.headline, repr(self.table), self.interval_note, *self.notes])
+
+    def _repr_html_(self) -> str:
+        """The discoveries come first, even where the table keeps its experiments in order."""
+        header, *rows = arm_rows(self)
+        marked = np.append(self.rejected[self.ranking], np.zeros(len(rows) - len(self.names), bool))
+        order = np.argsort(~marked, kind="stable")
+        columns = dict(
+            zip(header, np.array(rows, object).reshape(-1, len(header))[order].T, strict=True)
+        )
+        notes, more = [self.interval_note, *self.notes], "discoveries table next save(folder)"
+        return view(self.headline, columns, notes, marked=marked[order], more=more)
 
     @property
     def headline(self) -> str:

@@ -63,10 +63,9 @@ class Report:
         return f"{self.headline}\n{self.table!r}\n{self.interval_note}"
 
     def _repr_html_(self) -> str:
-        table, notes = self.table.drop(columns="log_e_value"), getattr(self, "notes", [])
-        more = "discoveries table forest()" + " next save(folder)" * hasattr(self, "save")
-        notes = [self.interval_note, *notes]
-        return view(self.headline, table, notes, marked=table["discovery"].to_numpy(), more=more)
+        table, more = self.table.drop(columns="log_e_value"), "discoveries table forest()"
+        found = table["discovery"].to_numpy()
+        return view(self.headline, table, [self.interval_note], marked=found, more=more)
 
     @property
     def headline(self) -> str:

@@ -11,7 +11,7 @@ from ..checks import printable
 
 _MOST_COLUMNS, _LONGEST_CELL = 16, 120
 _ACRONYMS = re.compile(r"\b(tpr|fdr|bdr)\b")
-_FIGURE = re.compile(r"[-+−>]?\d[\d,.]*(e[-+]\d+)?%?( ± .*| to .*| or more)?|never|")
+_FIGURE = re.compile(r"[-+−>]?(inf|\d[\d,.]*(e[-+]\d+)?%?)( ± .*| to .*| or more)?|never|")
 
 
 class Grid(NamedTuple):

@@ -11,11 +11,10 @@ import bmt_gym
 
 project, release = "bmt-gym", bmt_gym.__version__
 extensions = ["myst_parser"]
-myst_enable_extensions = ["colon_fence", "deflist"]
+myst_enable_extensions = ["colon_fence"]
 myst_heading_anchors = 4
 smartquotes = False  # it would turn --out into a dash
 highlight_language = "text"
-maximum_signature_line_length = 160
 toc_object_entries_show_parents = "hide"
 
 html_theme, html_title = "furo", f"bmt-gym {release}"

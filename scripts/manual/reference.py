@@ -5,6 +5,7 @@ Autodoc would read the docstrings as reStructuredText, and cannot take one entry
 
 import importlib
 import inspect
+import itertools
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -32,18 +33,26 @@ def reference_pages() -> Iterator[tuple[str, str]]:
 def _directive(entry: Entry, *options: str) -> str:
     body = [_markdown(entry.doc)]
     if entry.kind == "class":
-        body += [_directive(member) for member in members(entry.thing)]
+        for _, alike in itertools.groupby(members(entry.thing), _shared_entry):
+            *others, last = alike
+            stacked = [member._replace(doc=Docstring("", {})) for member in others]
+            body += [_directive(member, ":no-contents-entry:") for member in [*stacked, last]]
     fence = ":" * (5 if entry.kind == "class" else 4)
     head = "\n".join([f"{fence}{{py:{entry.kind}}} {entry.name}{_signature(entry)}", *options])
     return "\n\n".join([head, *body, fence])
+
+
+def _shared_entry(member: Entry) -> str:
+    """Attributes that one line of a docstring describes stay together."""
+    return member.doc.prose if member.kind == "attribute" else member.name
 
 
 def _markdown(doc: Docstring) -> str:
     parts = [doc.prose]
     for heading, items in doc.sections.items():
         if heading != "Attributes":  # those are members
-            terms = (f"`{names}`\n: {said}" if names else said for names, said in items.items())
-            parts += [f"**{_HEADINGS.get(heading, heading)}**", *terms]
+            terms = (f"- `{names}`: {said}" if names else said for names, said in items.items())
+            parts += [f"**{_HEADINGS.get(heading, heading)}**", "\n".join(terms)]
     return re.sub(r"(?<![\w/(])docs/([\w-]+)\.md", r"[](../docs/\1.md)", "\n\n".join(parts))
 
 

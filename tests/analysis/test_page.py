@@ -37,6 +37,7 @@ def outcome(page, subject):
     return row[1:]
 
 
+@pytest.mark.filterwarnings("ignore:Glyph")  # the PNG files have only Matplotlib's fonts
 def test_saving_writes_a_page_in_which_names_stay_text(tmp_path):
     names = [*HOSTILE, "bell\a", "薬"]
     data = table(names).drop(columns=["again", "run"]).assign(value=lambda t: t["value"] % 1 + 4)
@@ -80,6 +81,7 @@ def test_the_page_stays_small_with_many_arms():
         (MEANS | {"value": ["value", "again"]}, ["“value” and “again”) counted as sep"], []),
         (MEANS | {"unit": "run"}, ["same “run” counted once"], []),
         (MEANS | {"control": "c", "pair": "run"}, ["control “c”", "80 differences"], ["joint"]),
+        (MEANS | {"direction": "both"}, ["is above or below 0", "wrong side"], []),
         (MEDIANS, ["the median is above 0", "side of the threshold"], ["deviation"]),
         (MEDIANS | {"quantile": 0.25}, ["0.25-quantile"], ["median"]),
         (RANKS, ["ranks above", "same “run”, or reads lower"], ["Huber", "e-BY", "corrupted"]),

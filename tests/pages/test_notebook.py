@@ -34,6 +34,16 @@ def test_an_analysis_shows_its_leaders_as_text_however_many_arms_it_has():
     assert len(str(page)) < 20_000
 
 
+def test_a_history_shows_its_discoveries_first_and_narrow_intervals_keep_their_digits():
+    table = pd.DataFrame({"test": np.arange(60) // 2, "arm": ["c", "v"] * 30, "n": 10**9})
+    table["won"] = [10**8] * 59 + [9 * 10**8]
+    options = {"successes": "won", "trials": "n", "control": "c", "epsilon": 0}
+    header, first, *_ = rows(shown(bmt_gym.analyze(table, experiment="test", **options)))
+    low, high = map(float, first[header.index("interval")].split(" to "))
+    assert first[0] == "29: v"
+    assert low < 0.8 < high
+
+
 def test_an_agents_report_says_why_it_has_no_intervals():
     page = shown(RankAgent(3).report())
     assert rows(page)[0] == ["arm", "count", "e-value", "discovery"]
