@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from pandas import DataFrame
 
+from ..checks import printable
 from ..fdr.ebh import log_solo_bar
 from ..jit import Floats
 from .curves import add_legend, plain_text
@@ -21,9 +22,11 @@ def analysis_figure(
     table: DataFrame, headline: str, fdr: float, thresholds: Sequence[float], scale: float
 ) -> Figure:
     """The leading arms' evidence against the e-BH line, beside every arm's estimate and count."""
-    figure = Figure(figsize=(10, 5.5), layout="constrained")
-    evidence_axes, estimate_axes = figure.subplots(1, 2)
     leaders = table[:_ARMS_SHOWN]
+    figure = Figure(figsize=(10, 2.8 + 0.09 * len(leaders)), layout="constrained")
+    evidence_axes, estimate_axes = figure.subplots(1, 2)
+    is_even = table["count"].nunique() == 1  # then the counts would put every arm on one line
+    heights = table["log_e_value"] / math.log(10) if is_even else table["count"]
     ranks = np.arange(1, len(leaders) + 1)
     line = (log_solo_bar(len(table), fdr) - np.log(ranks)) / math.log(10)
     digits = leaders["log_e_value"].to_numpy() / math.log(10)
@@ -36,11 +39,9 @@ def analysis_figure(
             continue
         label = f"found {side}" if side else "not found"
         evidence_axes.barh(ranks, digits * group[:_ARMS_SHOWN], color=colour, label=label)
-        estimate_axes.scatter(
-            estimates[group], table["count"][group], 14, color=colour, alpha=0.7, lw=0
-        )
+        estimate_axes.scatter(estimates[group], heights[group], 14, color=colour, alpha=0.7, lw=0)
     evidence_axes.step(line, ranks, where="mid", color="black", marker=".", label="e-BH line")
-    names = [plain_text(name[:_NAME_WIDTH]) for name in leaders["arm"]]
+    names = [plain_text(printable(name, _NAME_WIDTH)) for name in leaders["arm"]]
     evidence_axes.set_yticks(ranks, names, fontsize=8)
     evidence_axes.set(
         xlabel="log₁₀ e-value",
@@ -50,9 +51,11 @@ def analysis_figure(
     for threshold in thresholds:
         estimate_axes.axvline(threshold, color="grey", linestyle=":")
     estimate_axes.set(
-        xlabel="robust estimate (strays at the edge; threshold dotted)", ylabel="measurements"
+        xlabel="robust estimate (strays at the edge; threshold dotted)",
+        ylabel="log₁₀ e-value" if is_even else "measurements",
     )
-    estimate_axes.set_ylim(bottom=0, top=1.05 * max(table["count"].max(), 1))
+    if not is_even:
+        estimate_axes.set_ylim(bottom=0, top=1.05 * heights.max())
     for axes in (evidence_axes, estimate_axes):
         axes.spines[["top", "right"]].set_visible(False)
     figure.suptitle(plain_text(textwrap.fill(headline, 100)))

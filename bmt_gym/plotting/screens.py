@@ -10,6 +10,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from pandas import DataFrame
 
+from ..checks import printable
 from ..jit import Bools, Floats
 from .curves import COLOURS, add_legend, plain_text
 from .figure import Figure
@@ -72,7 +73,9 @@ def _draw_leaders(axes: Axes, table: DataFrame, leaders: Sequence[Floats]) -> No
         axes.scatter(dots, np.full(dots.size, place), 16, _GROUPS[found][2], alpha=0.6, lw=0)
     places = np.arange(len(table))
     axes.scatter(table["estimate"], places, 60, "black", marker="|")
-    axes.set_yticks(places, [plain_text(name[:_NAME_WIDTH]) for name in table["arm"]], fontsize=8)
+    axes.set_yticks(
+        places, [plain_text(printable(name, _NAME_WIDTH)) for name in table["arm"]], fontsize=8
+    )
     axes.set(xlabel=_DIFFERENCE, ylim=(len(table) - 0.4, -0.6))
     axes.set_title("The leaders' values and medians")
 
@@ -108,4 +111,4 @@ def _mark_plate(axes: Axes, plate: Plate, size: float) -> None:
     axes.set_yticks(rows, [chr(65 + row) for row in rows])
     axes.set_xticks(columns, [str(column + 1) for column in columns])
     axes.tick_params(length=0, labelsize=7)
-    axes.set_title(plain_text(plate.name[:_NAME_WIDTH]), fontsize=9, y=1)
+    axes.set_title(plain_text(printable(plate.name, _NAME_WIDTH)), fontsize=9, y=1)

@@ -119,6 +119,7 @@ def test_a_history_names_its_rule(rule, said):
     assert "2 variants in 2 experiments" in page.text
     assert said in page.find(id="methods").p.text
     assert ("order of the rows" in page.find(id="promises").text) == (rule != "e-bh")
+    assert ("chance of its level" in page.text) == (rule != "e-bh")
     assert outcome(page, "running totals")[0] == "Passed"
 
 

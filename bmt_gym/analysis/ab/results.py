@@ -23,7 +23,8 @@ class ABAnalysis(Analysis):
         names: The variants; with experiments, as "experiment: arm".
         lower, upper: As in any report, for the discoveries. A test that finds nothing should still
             say how large an effect could be, so each other variant has an interval too, at the
-            level of a lone discovery. The chance that any of those misses is at most `fdr`.
+            level of a lone discovery. The chance that any of those misses is at most `fdr`;
+            under an online rule, at most its level in each experiment.
         control_counts, control_estimates: Those of each variant's control.
         experiments: Each variant's experiment, if the table has any.
         levels: Under an online rule, the level of each variant's experiment.
@@ -47,10 +48,10 @@ class ABAnalysis(Analysis):
     def interval_note(self) -> str:
         notes = [super().interval_note] * bool(self.rejected.any())
         if (~self.rejected).any():
-            share = f"{100 * self.fdr:g}%"
-            notes += [
-                f"Variants not found have intervals that all hold but for a chance of {share}."
-            ]
+            terms = f"all hold but for a chance of {100 * self.fdr:g}%"
+            if self.levels is not None:  # LOND's levels can add up to more than `fdr`
+                terms = "in any one experiment all hold but for a chance of its level"
+            notes += [f"Variants not found have intervals that {terms}."]
         return " ".join(notes)
 
     @property
