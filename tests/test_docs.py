@@ -4,7 +4,7 @@ Python blocks share a namespace. In shell blocks, the project's own commands are
 `title=NAME` is saved under that name.
 """
 
-import importlib.metadata
+import importlib
 import re
 import shlex
 import sys
@@ -14,19 +14,18 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+from scripts.manual.commands import PROGRAMS
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^```(\w+)(?: title=(\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def run_commands(script):
-    commands = importlib.metadata.distribution("bmt-gym").entry_points.select(
-        group="console_scripts"
-    )
     for line in script.replace("\\\n", " ").splitlines():
         program, *arguments = shlex.split(line, comments=True) or [""]
-        if program in commands.names:
-            app = importlib.import_module(commands[program].module).app
+        if program in PROGRAMS:
+            app = importlib.import_module(PROGRAMS[program]).app
             result = CliRunner().invoke(app, arguments, catch_exceptions=False)
             assert result.exit_code == 0, result.output
 

@@ -9,10 +9,11 @@ import yaml
 
 import bmt_agents
 import bmt_gym
-from scripts.manual.commands import commands, commands_page
+from scripts.manual.commands import PROGRAMS, commands, commands_page
 from scripts.manual.names import PAGES, Docstring, members, public_names
 
 ROOT = Path(__file__).parents[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +54,7 @@ def test_results_list_their_inherited_members(entries):
 
 def test_every_option_of_every_command_is_described():
     page, options = commands_page(), [one for _, each in commands() for one in each.params]
-    assert "## bmt-train" in page
+    assert set(PROGRAMS) == set(PROJECT["scripts"])
     assert [option.name for option in options if not option.help] == []
     flags = {flag for option in options for flag in option.opts if flag.startswith("-")}
     assert [flag for flag in flags if f"`{flag}`" not in page] == []
@@ -66,6 +67,5 @@ def test_a_docstring_may_describe_several_names_at_once():
 
 def test_the_citation_agrees_with_the_package():
     citation = yaml.safe_load((ROOT / "CITATION.cff").read_text(encoding="utf-8"))
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     assert citation["version"] == bmt_gym.__version__
-    assert (citation["title"], citation["license"]) == (project["name"], project["license"])
+    assert (citation["title"], citation["license"]) == (PROJECT["name"], PROJECT["license"])

@@ -12,11 +12,11 @@ from pandas import DataFrame
 
 from ..checks import printable
 from ..jit import Bools, Floats
-from .curves import COLOURS, add_legend, plain_text
+from .curves import add_legend, plain_text
 from .figure import Figure
+from .forest import SIDE_COLOURS
 
 ARMS_SHOWN, _DOTS_SHOWN, _NAME_WIDTH = 30, 200, 30
-_GROUPS = ((False, "not found", COLOURS[0]), (True, "discovery", COLOURS[3]))
 _DIFFERENCE = "difference from the controls' median"
 _COLOUR_REACH = 6  # in the controls' standard deviations
 
@@ -41,7 +41,7 @@ def hits_figure(
     shade: dict[str, Any] = {"color": "0.88", "lw": 0, "zorder": 0}
     all_axes.axhspan(*band, label="middle 95% of the controls", **shade)
     leader_axes.axvspan(*band, **shade)
-    table = table.assign(estimate=table["estimate"].clip(*ends))
+    table = table.assign(estimate=table["estimate"].clip(*ends), side=table["direction"].fillna(""))
     _draw_all(all_axes, table.sort_values("estimate", ascending=sign < 0))
     _draw_leaders(leader_axes, table[: len(leaders)], [np.clip(arm, *ends) for arm in leaders])
     for axes in (all_axes, leader_axes):
@@ -60,17 +60,18 @@ def _ends(table: DataFrame, band: Floats) -> tuple[float, float]:
 
 def _draw_all(axes: Axes, table: DataFrame) -> None:
     places, size = np.arange(1, len(table) + 1), 24 if len(table) < 500 else 8
-    for found, label, colour in _GROUPS:
-        group = table["discovery"].to_numpy() == found
-        axes.scatter(places[group], table["estimate"][group], size, colour, lw=0, label=label)
+    for side, colour in SIDE_COLOURS.items():
+        if (group := table["side"].to_numpy() == side).any():
+            label = f"found {side}" if side else "not found"
+            axes.scatter(places[group], table["estimate"][group], size, colour, lw=0, label=label)
     axes.locator_params("x", integer=True)
     axes.set(xlabel="arms, in order of their estimate", ylabel=_DIFFERENCE, title="Every arm")
 
 
 def _draw_leaders(axes: Axes, table: DataFrame, leaders: Sequence[Floats]) -> None:
-    for place, (values, found) in enumerate(zip(leaders, table["discovery"], strict=True)):
+    for place, (values, side) in enumerate(zip(leaders, table["side"], strict=True)):
         dots = np.sort(values)[:: max(values.size // _DOTS_SHOWN, 1)]
-        axes.scatter(dots, np.full(dots.size, place), 16, _GROUPS[found][2], alpha=0.6, lw=0)
+        axes.scatter(dots, np.full(dots.size, place), 16, SIDE_COLOURS[side], alpha=0.6, lw=0)
     places = np.arange(len(table))
     axes.scatter(table["estimate"], places, 60, "black", marker="|")
     axes.set_yticks(

@@ -3,22 +3,19 @@
 import importlib
 import inspect
 import re
-import tomllib
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import typer
 from rich.text import Text
 
-_PROJECT = Path(__file__).parents[2] / "pyproject.toml"
+PROGRAMS = {"bmt-gym": "bmt_gym.cli", "bmt-train": "bmt_agents.learned.cli"}
 
 
 def commands() -> Iterator[tuple[str, Any]]:
     """Each command of each program, under the words that run it."""
-    scripts = tomllib.loads(_PROJECT.read_text(encoding="utf-8"))["project"]["scripts"]
-    for program, entry in scripts.items():
-        command = typer.main.get_command(importlib.import_module(entry.partition(":")[0]).app)
+    for program, module in PROGRAMS.items():
+        command = typer.main.get_command(importlib.import_module(module).app)
         inner = getattr(command, "commands", None) or {"": command}
         yield from ((f"{program} {name}".strip(), each) for name, each in inner.items())
 
