@@ -19,7 +19,7 @@ from ..checks import (
 from ..jit import Floats, Ints, bind
 from ..jit.state import Exclusive, exclusive
 from .directions import ledgers_of
-from .kept import Kept
+from .kept import Kept, keep_and_tell
 from .loop import Loop
 from .policy import CompiledPolicy
 from .strays import BoundsCheck
@@ -132,9 +132,8 @@ class AskAndTell(Exclusive):
                     raise ValueError(f"the value for arm {arm} is NaN. {MISSING_ADVICE}")
                 self._bounds.admit_stray(arm, value)
             if self._tell is None:
-                self._tell = self._entry(Loop.tell)
-            if self._kept is not None:
-                self._kept.put(self._capacity - self._room, arm, value)
+                kept = self._kept
+                self._tell = self._entry(keep_and_tell, kept) if kept else self._entry(Loop.tell)
             self._tell(arm, value)
             self._room -= 1
         except BaseException:
@@ -204,8 +203,8 @@ class AskAndTell(Exclusive):
         """The ledger's own count of pulls says how far an interrupted batch got."""
         tell = self._tell_unit if batch.unit else self._tell_batch
         try:
-            if self._kept is not None:
-                self._kept.put_all(batch.start, batch.arms, batch.values, batch.unit)
+            if self._kept:
+                self._kept.put(batch.start, batch.arms, batch.values, batch.unit)
             tell(batch.arms, batch.values, self.view.pulls - batch.start if done is None else done)
             self._room = self._capacity - batch.start - batch.arms.size
             self._unfinished, self._halt = None, ""
@@ -233,6 +232,8 @@ class AskAndTell(Exclusive):
         policy = self._policy.reserve(self.loop.policy, self.view.pulls + room)
         if policy is not self.loop.policy:
             self._use(self.loop._replace(policy=policy))
+        if self._kept:
+            self._kept, self._tell = self._kept.with_room(self.view.pulls + room), None
         self._room, self._capacity = room, self.view.pulls + room
 
     def _use(self, loop: Any) -> None:
@@ -243,8 +244,8 @@ class AskAndTell(Exclusive):
                 delattr(self, name)
         self.loop = loop
 
-    def _entry(self, method: Any) -> Any:
-        return bind(method, self.loop)
+    def _entry(self, method: Any, *more: Any) -> Any:
+        return bind(method, self.loop, *more)
 
     _ask_batch = cached_property(lambda self: self._entry(Loop.ask_batch))
     _tell_batch = cached_property(lambda self: self._entry(Loop.tell_batch))

@@ -23,6 +23,7 @@ from .control import (
 )
 from .directions import Directed
 from .intervals import Intervals
+from .kept import Kept
 from .ledger import Ledger
 from .loop import Loop
 from .method import name_of
@@ -129,7 +130,7 @@ class Driver(AskAndTell):
             self._check_bounds(BoundsCheck(assumptions, ledger.arms, FALSE_ALARMS, worst))
         self._started, self._has_e_values = False, evidence.is_e_process
         self._intervals = Intervals(assumptions, evidence, self.rule, self.control, allow_invalid)
-        self._kept = self._intervals.kept
+        self._kept = Kept.empty() if self._intervals.need_results else None
 
     @property
     def discoveries(self) -> list[int]:
@@ -187,7 +188,7 @@ class Driver(AskAndTell):
             **without_intervals(self.n_arms, ""),
             thresholds=(-threshold, threshold) if self._has_distance() else (threshold,),
         )
-        return self._intervals.add_to(report, self.loop.ledger, self._weights)
+        return self._intervals.add_to(report, self.loop.ledger, self._kept, self._weights)
 
     def _log_weights(self) -> Any:
         return 0.0 if self._weights is None else np.log(self._weights)
@@ -221,11 +222,11 @@ class Driver(AskAndTell):
         bind(_start_merged if merges else type(self.loop).restart, self.loop)()
         self._started = True
 
-    def _entry(self, method: Any) -> Any:
+    def _entry(self, method: Any, *more: Any) -> Any:
         """Kernels are compiled on first use, since most callers need only some of them."""
         if not self._started:
             self._start()
-        return super()._entry(method)
+        return super()._entry(method, *more)
 
 
 def _start_merged(loop: Any) -> None:

@@ -21,7 +21,7 @@ class Intervals:
     """Inverts the bets of `auto` evidence on an agent's results, or the joint test.
 
     Attributes:
-        kept: The results, if they are needed.
+        need_results: Whether the agent must keep its results for them.
         by_own_bets: Whether the agent's e-values come from those bets alone. If not, as with other
             evidence or after `resume`, the intervals rest on the results and ignore the e-values.
     """
@@ -39,12 +39,14 @@ class Intervals:
             self.why_none = "your own e-process tests one threshold, and cannot be moved to others"
         if allow_invalid:
             self.why_none = "allow_invalid lets the evidence and the values break the assumptions"
-        self.kept = Kept() if control is None and not self.why_none else None
+        self.need_results = control is None and not self.why_none
         self.by_own_bets = isinstance(evidence, Auto) and rule.freezes != "bh"
 
-    def add_to(self, report: Report, ledger: Any, weights: Floats | None) -> Report:
+    def add_to(
+        self, report: Report, ledger: Any, kept: Kept | None, weights: Floats | None
+    ) -> Report:
         why_none, found = self.why_none, report.rejected
-        if self.kept and ledger.tally["pulls"][0] > MOST_KEPT:
+        if kept and ledger.tally["pulls"][0] > MOST_KEPT:
             why_none = f"an agent keeps {MOST_KEPT:,} results at most, so analyze your own records"
         if why_none or not found.any():
             return dataclasses.replace(report, why_no_intervals=why_none)
@@ -54,13 +56,12 @@ class Intervals:
         margins = margins_of(promised.direction, promised.threshold, self.control is not None)
         signs = np.where(report.directions == "below", -1, 1)
         claims = Claims(margins, signs, report.log_e_values, ledger.arms["rejected"])
-        bounds = self._alone(report) if self.control is None else self._jointly(report, ledger)
+        bounds = self._alone(report, kept) if kept else self._jointly(report, ledger)
         lower, upper = intervals(bounds, found, bars, claims if self.by_own_bets else None)
         return dataclasses.replace(report, lower=lower, upper=upper)
 
-    def _alone(self, report: Report) -> LowerBounds:
-        assert self.kept
-        entries = self.kept.entries(int(report.counts.sum()), report.rejected)
+    def _alone(self, report: Report, kept: Kept) -> LowerBounds:
+        entries = kept.entries(int(report.counts.sum()), report.rejected)
 
         def lower(sign: int, arms: Ints, bars: Floats) -> Floats:
             mirrored, values = sign not in self.assumptions.signs, sign * entries.values

@@ -1,10 +1,11 @@
+import contextlib
 import pickle
 
 import numpy as np
 import pytest
 
 from bmt_agents import EBHAgent, RankAgent, Uniform
-from bmt_gym import Assumptions, analyze
+from bmt_gym import Assumptions, Policy, analyze
 from bmt_gym.core import intervals, kept
 from tests.analysis.coverage import all_reported, as_table, everything
 
@@ -38,7 +39,9 @@ def test_they_are_those_of_analyze_and_use_the_results_after_an_arm_froze(rng, p
         for arm, value in enumerate(column):
             agent.tell(arm, value)
     agent = pickle.loads(pickle.dumps(agent))
-    agent.tell(np.repeat(range(4), 50), values[:, 100:].ravel())
+    agent.tell(np.repeat(range(4), 10), values[:, 100:110].ravel())
+    for arm, column in np.ndindex(4, 40):
+        agent.tell(arm, values[arm, 110 + column])
     table = as_table(values, prior=np.repeat(weights, 150))
     whole = analyze(table, value="value", weights="prior", **promised)
     assert agent.report().directions.tolist() == whole.directions.tolist()
@@ -132,3 +135,24 @@ def test_a_report_says_why_it_has_none(rng, monkeypatch):
         assert report.discoveries == [0, 1]
         assert np.isnan(ends(report)).all()
         assert reason in repr(report)
+
+
+class Flaky(Policy):
+    heard = 0
+
+    def choose(self, view):
+        return 0
+
+    def observe(self, arm, value):
+        self.heard += 1
+        if self.heard % 700 == 0:
+            raise OSError
+
+
+def test_interrupted_tells_keep_each_result_once(rng):
+    values, agent = rng.normal(3, 1, (1, 4000)), EBHAgent(Flaky(), 1, MEANS)
+    for part in [*values[0, :3000], *np.split(values[0, 3000:], 10)]:
+        with contextlib.suppress(OSError):
+            agent.tell(0, part)
+        agent.finish()
+    assert ends(agent.report()) == pytest.approx(ends(told(values).report()), abs=1e-9)
