@@ -230,3 +230,17 @@ def call_python(typing_context: Any, address: Any, numbers: Any) -> Any:
         return builder.load(number)
 
     return numba.float64(numba.intp, numbers), generate
+
+
+@intrinsic
+def check_signals(typing_context: Any) -> Any:
+    """Run Python's signal handlers, and pass on any exception."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(cgutils.int32_t, [])
+        check = cgutils.get_or_insert_function(builder.module, kind, "PyErr_CheckSignals")
+        with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, builder.call(check, []))):
+            context.call_conv.return_exc(builder)
+        return context.get_dummy_value()
+
+    return numba.void(), generate

@@ -1,4 +1,4 @@
-"""Three small operations that kernels need, and that Numba lacks."""
+"""Small operations that kernels need, and that Numba lacks."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from . import internals, plain
 
 prefetch: Any = (lambda array, lines: None) if numba.config.DISABLE_JIT else internals.prefetch
 call_python: Any = plain.call_python if numba.config.DISABLE_JIT else internals.call_python
+check_signals: Any = (lambda: None) if numba.config.DISABLE_JIT else internals.check_signals
 
 
 def clamp(value: Any, low: Any, high: Any) -> Any:

@@ -9,6 +9,7 @@ from ..core.driver import Driver, Loop
 from ..core.method import Method
 from ..core.side import Side
 from ..jit import Callback, Ints, Records, bind, records
+from ..jit.intrinsics import check_signals
 from ..scenarios import Scenario
 from ..scenarios.bandit import Bandit
 from .blocks.loop import Bench
@@ -99,6 +100,8 @@ def _play(
             for arm in batches[start : start + min(size, bandit.budget - tally.pulls)]:
                 value = bandit.pull(arm)
                 loop.receive(arm, value)
+                if tally.pulls % 256 == 0:  # or Ctrl-C would wait for thousands of pulls
+                    check_signals()
                 if 0 < tally.pulls <= history.size:
                     pull = history[tally.pulls - 1]
                     pull.arm, pull.value, pull.log_e = arm, value, ledger.arms[arm].log_e

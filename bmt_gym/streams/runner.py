@@ -7,6 +7,7 @@ import numpy as np
 from ..core.method import Method
 from ..fdr import online_rule
 from ..jit import Records, bind, records
+from ..jit.intrinsics import check_signals
 from ..scenarios.bandit import Bandit
 from .driver import StreamAgent, StreamLoop
 from .experiment import CONTROL
@@ -97,6 +98,8 @@ def _play(
             return _OUT_OF_ROOM
         arm = loop.ask()
         loop.receive(arm, bandit.pull(arm))
+        if status.pulls % 256 == 0:  # or Ctrl-C would wait for thousands of pulls
+            check_signals()
         loop.ledger.settle()
     arm, record.p_value, rejected, record.pulls = loop.ledger.decide()
     record.level, record.rejected, record.truth = level, rejected, not bandit.arms[CONTROL].non_null

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -190,3 +191,22 @@ def test_callbacks_pass_on_interrupts_and_leak_nothing():
     assert sys.getrefcount(marker) == before
     with pytest.raises(KeyboardInterrupt):
         call(-1.0)
+
+
+def wait_for_a_signal(finished):
+    for _ in range(10**10):
+        internals.check_signals()
+    finished[0] = 1
+
+
+def test_a_loop_that_checks_for_signals_can_be_interrupted():
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    finished = np.zeros(1)
+    call, before = bind(wait_for_a_signal, finished), signal.signal(signal.SIGVTALRM, interrupt)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
+    with pytest.raises(KeyboardInterrupt):
+        call()
+    signal.signal(signal.SIGVTALRM, before)
+    assert not finished.any()
