@@ -1,12 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Without bytecode, each of the tests' processes would parse the library again.
+unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 EVERYTHING := ".[dev,docs,rl,cluster,multi-agent]"
 OLDEST := .venv-oldest
 # Quick enough to run as plain Python, which checks every index.
 UNCOMPILED := tests/test_interfaces_agree.py tests/streams/test_env.py tests/analysis/test_censoring.py
 
-.PHONY: demo docs test test-oldest benchmark
+.PHONY: demo docs lint test test-oldest benchmark
 
 demo: .venv/core-installed
 	$(BIN)/bmt-gym compare paper --out results/demo
@@ -14,12 +16,15 @@ demo: .venv/core-installed
 docs: .venv/docs-installed
 	$(BIN)/python -m scripts.manual build/docs
 
-test: .venv/dev-installed docs
+lint: .venv/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q -n auto
+
+test: .venv/dev-installed
+	$(MAKE) --jobs=2 lint docs
+	$(BIN)/pytest -q -n auto --dist worksteal
 	NUMBA_DISABLE_JIT=1 $(BIN)/pytest -q -n auto $(UNCOMPILED)
 
 test-oldest: $(OLDEST)/installed
@@ -39,8 +44,9 @@ $(BIN)/python:
 	$(INSTALL) --editable ".[docs]"
 	touch $@ .venv/core-installed
 
+# Most of torch is never imported, so its bytecode is left for Python to write on demand.
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable $(EVERYTHING)
+	$(INSTALL) --no-compile --editable $(EVERYTHING)
 	touch $@ .venv/core-installed .venv/docs-installed
 
 $(OLDEST)/installed: pyproject.toml constraints.txt scripts/oldest.py
