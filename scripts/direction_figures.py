@@ -7,7 +7,7 @@ import bmt_gym
 SEED, TRIALS = 2028, 300
 TASKS = {  # arms, non-null arms, their effect, the budget, and the batch
     "a pull at a time, tight": (100, 6, 1.0, 1200, 1),
-    "a pull at a time, ample": (50, 4, 0.6, 8000, 1),
+    "a pull at a time, ample": (50, 4, 0.45, 8000, 1),
     "two rounds": (200, 20, 1.0, 2400, 1200),
     "four rounds": (200, 10, 1.0, 2400, 600),
 }
@@ -24,7 +24,7 @@ class Signed:
         return self.means[arm] + rng.standard_normal()
 
 
-def found(task, below, policy, direction, part=1.0, trials=TRIALS, seed=SEED):
+def found(task, below, policy, direction, part=1.0, seed=SEED):
     """The TPR over all non-null arms and its error, on a `part` of the pulls and of the level."""
     n_arms, non_nulls, effect, budget, batch = task
     arms = {"n_arms": n_arms, "above": non_nulls - below, "below": below, "effect": effect}
@@ -36,8 +36,8 @@ def found(task, below, policy, direction, part=1.0, trials=TRIALS, seed=SEED):
         batch_size=max(round(part * batch), 1),
         fdr=0.05 * part,
     )
-    shares = bmt_gym.compare(scenario, policy, trials=trials, seed=seed).trials["true"] / non_nulls
-    return np.array([shares.mean(), shares.sem()])
+    counts = bmt_gym.compare(scenario, policy, trials=TRIALS, seed=seed).trials["true_discoveries"]
+    return np.array([counts.mean(), counts.sem()]) / non_nulls
 
 
 def main():

@@ -11,6 +11,7 @@ from ..checks import check_whole
 from ..evidence import valid_evidence
 from ..evidence.directions import Leads, build_directed
 from ..evidence.resumption import Resumption
+from ..fdr.intervals import margins_of
 from ..fdr.rules import E_BH, make_rule
 from ..fdr.weights import as_weights
 from ..jit import Floats, Ints, bind
@@ -105,7 +106,8 @@ class Driver(AskAndTell):
         self._weights = None if weights is None else as_weights(weights, range(self.n_arms))
         leads = Leads.of(ledger)
         if assumptions.direction != "above":
-            self._policy = Directed(self._policy, self._sides(), leads, self.control)
+            sides = [shown.facing(sign).at(margin) for sign, margin in self._margins().items()]
+            self._policy = Directed(self._policy, sides, leads, self.control)
         if self.control is None:
             kernel = build_directed(evidence, assumptions, fdr, leads)
             if self._weights is not None:
@@ -168,7 +170,7 @@ class Driver(AskAndTell):
         if (self.rule.freezes == "bh" or not self._has_e_values) and judge != self.rule:
             raise ValueError("this agent holds p-values, which no rule but its own takes")
         (log_e, signs), sides = self._evidence(), len(view.assumptions.signs)
-        counts, threshold = view.counts.copy(), view.assumptions.threshold
+        counts = view.counts.copy()
         is_own = judge == self.rule and judge.is_live
         tested = np.arange(self.n_arms) != self.control
         rejected = view.rejected & tested
@@ -186,7 +188,7 @@ class Driver(AskAndTell):
             rejected,
             directions_of(signs, rejected),
             **without_intervals(self.n_arms, ""),
-            thresholds=(-threshold, threshold) if self._has_distance() else (threshold,),
+            thresholds=tuple(sorted({sign * margin for sign, margin in self._margins().items()})),
         )
         return self._intervals.add_to(report, self.loop.ledger, self._kept, self._weights)
 
@@ -203,14 +205,9 @@ class Driver(AskAndTell):
         log_e = arms["log_e"] - (self._log_weights() if self._started else 0.0)
         return log_e, 1 - 2 * arms["below"]
 
-    def _has_distance(self) -> bool:
-        """Whether the threshold is a distance from the control, to either side."""
-        return self.control is not None and self.view.assumptions.direction == "both"
-
-    def _sides(self) -> list[Assumptions]:
-        """What the policy is shown on each side."""
+    def _margins(self) -> dict[int, float]:
         shown = self.view.assumptions
-        return [shown.facing(1 if self._has_distance() else sign) for sign in shown.signs]
+        return margins_of(shown.direction, shown.threshold, self.control is not None)
 
     def _reserve(self, samples: int) -> None:
         if self.control is not None:

@@ -161,6 +161,8 @@ class Scenario(World):
         if self.noise == "bernoulli":
             spread = math.sqrt(self.null_level * (1 - self.null_level))
             changes |= {"noise": "norm", "scales": spread}
+        if self.assumptions.direction == "both":  # with no control, no margin has room for any
+            changes["null_effects"] = 0
         return self.replace(control=None, **changes)
 
     def _check_means(self) -> None:
