@@ -151,6 +151,24 @@ def test_every_policy_finds_effects_on_both_sides(policy, batch_size):
     assert result.summaries[0].tpr > 0.9
 
 
+def test_a_control_has_effects_beyond_its_margin_on_each_side():
+    clicks = {"threshold": 0.05, "sigma": None, "bounds": (0, 1), "epsilon": 0}
+    arms = {"n_arms": 5, "non_nulls": 2, "effects": [0.3, -0.3], "null_effects": -0.05}
+    terms = {"noise": "bernoulli", "control": 0.5, "contamination": None, "budget": 2000}
+    result = compare("two-sided", "informed", trials=10, assumptions=clicks, **arms, **terms)
+    assert result.summaries[0].tpr == 1
+    assert result.rejections.query("truth")["direction"].value_counts().tolist() == [10, 10]
+
+
+def test_below_takes_as_many_pulls_as_above_under_a_mirrored_attack():
+    attack = {"contamination": {"attack": "peeking"}, "n_arms": 20, "non_nulls": 2, "trials": 1000}
+    above, below = (
+        compare("two-sided", "adaptive", assumptions={"direction": side}, **attack).trials["pulls"]
+        for side in ("above", "below")
+    )
+    assert below.mean() == pytest.approx(above.mean(), abs=4 * np.hypot(above.sem(), below.sem()))
+
+
 def test_rounds_go_to_the_side_that_has_the_effects():
     terms = {"non_nulls": 10, "effects": 1.2, "budget": 1000, "batch_size": 500, "trials": 40}
     terms |= {"contamination": None}
