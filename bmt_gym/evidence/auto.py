@@ -1,23 +1,25 @@
 """Our evidence: a weighted mixture of bets, designed from the assumptions alone."""
 
+import functools
 import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..assumptions import Assumptions
 from ..checks import check_arms, check_values
-from ..jit import Floats, Ints, bind, struct
-from ..jit.intrinsics import clamp
+from ..jit import Floats, Ints, Records, bind, kernel, struct
+from ..jit.lanes import WIDTH, Lanes, any_of, larger, load, spread, store, sum_of, where
+from ..jit.logarithms import exp, log
+from ..jit.pages import scattered_zeros
 from .base import Evidence
-from .bets import LOWEST_RATE, Bets, factor
+from .bets import LOWEST_RATE, bets_in, factor, moment_power
 from .design import design
 from .scaling import FINITE, standardised
 
 _SMALL, _LARGE = 1e-100, 1e100
 _DORMANT = 1e-150
-_GAINS, _POOLED = len(Bets._fields), len(Bets._fields) + 1  # a value's factors, and a unit's mean
+_LOG_DORMANT = math.log(_DORMANT)
 
 
 class Auto(Evidence):
@@ -37,7 +39,7 @@ class Auto(Evidence):
         return True
 
     def build(self, assumptions: Assumptions, fdr: float, slots: int) -> "Mixture":
-        return Mixture.of(*design(assumptions), assumptions, slots)
+        return Mixture.of(assumptions, slots)
 
 
 @struct
@@ -45,48 +47,38 @@ class Mixture(NamedTuple):
     """Each bet's wealth, for each slot, followed by the log of the scale that they are counted in.
 
     Wealth is kept as a plain number, which costs one logarithm a sample in all. A bet that falls
-    too far behind for that is dormant: its wealth, known by a negative sign, is counted in
-    `_DORMANT` to the power of its depth, and can still come back.
+    too far behind for that is dormant: it holds the log of its wealth, known by its negative sign,
+    and can still come back.
     """
 
-    bets: Floats  # a row for each field of `Bets`, and then `_GAINS` and `_POOLED`
+    blocks: Records  # from `Bets.blocks`
     weights: Floats
+    gains: Floats  # each bet's factor for the latest value
+    pooled: Floats  # and their mean over the current unit
     state: Floats
-    depths: NDArray[np.int32]  # by slot and bet; read only while the bet is dormant
     threshold: float
     scale: float
     moment: float
     has_rates: bool
 
     @classmethod
-    def of(cls, bets: Bets, weights: Floats, assumptions: Assumptions, slots: int) -> "Mixture":
+    def of(cls, assumptions: Assumptions, slots: int) -> "Mixture":
+        blocks, weights = _in_blocks(assumptions)
         return cls(
-            np.vstack([bets, np.zeros((2, weights.size))]),
+            blocks.copy(),
             weights.copy(),
-            np.zeros((slots, weights.size + 1)),
-            np.zeros((slots, weights.size), np.int32),
+            np.zeros(weights.size),
+            np.zeros(weights.size),
+            scattered_zeros((slots, weights.size + 1)),
             assumptions.threshold,
             assumptions.scale,
             assumptions.moment,
-            bool(bets.rate.any()),
+            bool(np.count_nonzero(blocks["rate"])),
         )
 
     def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
         self.weigh(value)
-        gains, wealth, n_bets = self.bets[_GAINS], self.state[slot], self.weights.size
-        if seen == 0:
-            self.open(slot)
-        total, done = 0.0, 0
-        while done < n_bets:  # the usual case, with no call in it to slow it down
-            held = wealth[np.uint64(done)] * gains[np.uint64(done)]
-            if abs(held) <= _DORMANT or held < -1:
-                break
-            wealth[np.uint64(done)] = held
-            total += clamp(held, 0.0, math.inf)
-            done += 1
-        for bet in range(done, n_bets):
-            total += self.multiply(slot, bet, gains[bet])
-        return self.close(slot, total)
+        return self.stake(slot, seen, self.gains)
 
     def update_unit(self, slot: int, seen: int, log_e: float, values: Floats) -> float:
         for value in values:
@@ -96,63 +88,81 @@ class Mixture(NamedTuple):
     def pool(self, value: float, share: float) -> None:
         """Add a value's factors to the mean of the current unit."""
         self.weigh(value)
-        for bet, gain in enumerate(self.bets[_GAINS]):
-            self.bets[_POOLED, bet] += share * gain
+        for first in range(0, self.gains.size, WIDTH):
+            store(self.pooled, first, load(self.pooled, first) + share * load(self.gains, first))
 
     def stake_pool(self, slot: int, seen: int) -> float:
         """Multiply each bet by its mean factor, and end the unit. Returns the log e-value."""
-        if seen == 0:
-            self.open(slot)
-        total = 0.0
-        for bet in range(self.weights.size):
-            total += self.multiply(slot, bet, self.bets[_POOLED, bet])
-            self.bets[_POOLED, bet] = 0.0
-        return self.close(slot, total)
-
-    def open(self, slot: int) -> None:
-        for bet in range(self.weights.size):
-            self.state[slot, bet] = self.weights[bet]
-        self.state[slot, self.weights.size] = 0.0
-
-    def close(self, slot: int, total: float) -> float:
-        """The log e-value, given the total wealth, which is rescaled if it is far from 1."""
-        n_bets = self.weights.size
-        log_e = self.state[slot, n_bets] + math.log(total)
-        if not _SMALL < total < _LARGE:
-            for bet in range(n_bets):
-                self.multiply(slot, bet, 1 / total)
-            self.state[slot, n_bets] = log_e
+        log_e = self.stake(slot, seen, self.pooled)
+        for first in range(0, self.pooled.size, WIDTH):
+            store(self.pooled, first, spread(0.0))
         return log_e
 
     def weigh(self, value: float) -> None:
-        """Put every bet's factor in `_GAINS`. The loop is kept simple enough to vectorise."""
-        z, t = standardised(value, self.threshold, self.scale, FINITE), self.bets
-        plain = z * z if self.moment == 2 else abs(z) ** self.moment
+        """Put every bet's factor in `gains`."""
+        z = standardised(value, self.threshold, self.scale, FINITE)
+        plain = moment_power(z, self.moment)
         low = math.exp(LOWEST_RATE * z) if self.has_rates else 0.0
         middle = low * low
-        high = middle * middle
-        for b in range(t.shape[1]):
-            bet = Bets(t[0, b], t[1, b], t[2, b], t[3, b], t[4, b], t[5, b], t[6, b])
-            power = low if bet.rate > 0 else plain
-            power = middle if bet.rate > LOWEST_RATE else power
-            power = high if bet.rate > 2 * LOWEST_RATE else power
-            t[_GAINS, b] = factor(bet, z, power)
+        for block in range(self.blocks.size):
+            bets, power = bets_in(self.blocks[block]), spread(plain)
+            if self.has_rates:
+                power = where(bets.rate > 0.0, low, power)
+                power = where(bets.rate > LOWEST_RATE, middle, power)
+                power = where(bets.rate > 2 * LOWEST_RATE, middle * middle, power)
+            store(self.gains, WIDTH * block, factor(bets, z, power))
 
-    def multiply(self, slot: int, bet: int, gain: float) -> float:
-        """Multiply a bet's wealth, dormant or not. Returns the wealth, or 0 if now dormant."""
-        held = self.state[slot, bet] * gain
-        if abs(held) <= _DORMANT:
-            self.depths[slot, bet] = 1 + (self.depths[slot, bet] if held < 0 else 0)
-            held = -abs(held) / _DORMANT
-        elif held < -1:
-            self.depths[slot, bet] -= 1
-            held *= _DORMANT if self.depths[slot, bet] else -_DORMANT
-        self.state[slot, bet] = held
-        return max(held, 0.0)
+    def stake(self, slot: int, seen: int, gains: Floats) -> float:
+        """Multiply each bet's wealth by its gain. Returns the log e-value."""
+        wealth, totals = self.state[slot], spread(0.0)
+        if seen == 0:
+            self.open(slot)
+        for block in range(self.blocks.size):
+            old, gain = load(wealth, WIDTH * block), load(gains, WIDTH * block)
+            held = old * gain
+            if any_of(held < _DORMANT):
+                held = _with_dormant(old, gain)
+            store(wealth, WIDTH * block, held)
+            totals += larger(held, 0.0)
+        total = sum_of(totals)
+        log_total = math.log(total)
+        log_e = self.state[slot, gains.size] + log_total
+        if not _SMALL < total < _LARGE:
+            for bet in range(gains.size):
+                log_share = self.log_wealth(slot, bet) - log_total
+                wealth[bet] = math.exp(log_share) if log_share > _LOG_DORMANT else log_share
+            wealth[gains.size] = log_e
+        return log_e
+
+    def open(self, slot: int) -> None:
+        for block in range(self.blocks.size):
+            store(self.state[slot], WIDTH * block, load(self.weights, WIDTH * block))
+        self.state[slot, self.weights.size] = 0.0
 
     def log_wealth(self, slot: int, bet: int) -> float:
         held = self.state[slot, bet]
-        return math.log(abs(held)) + (held < 0) * self.depths[slot, bet] * math.log(_DORMANT)
+        return held if held < 0 else math.log(held)
+
+
+@functools.lru_cache(maxsize=256)
+def _in_blocks(assumptions: Assumptions) -> tuple[Records, Floats]:
+    """The design. The copies of the last bet that fill its block share its weight."""
+    bets, weights = design(assumptions)
+    blocks = bets.blocks()
+    copies = WIDTH * blocks.size - weights.size + 1
+    return blocks, np.append(weights[:-1], [weights[-1] / copies] * copies)
+
+
+@kernel
+def _with_dormant(old: Lanes, gain: Lanes) -> Lanes:
+    """The new wealth of bets that may be dormant, become so, or wake."""
+    dormant = old < 0.0
+    plain = where(dormant, 0.0, old * gain)
+    logs = where(dormant, old, 0.0) + log(where(dormant, gain, plain))
+    wakes = dormant * (logs > _LOG_DORMANT)
+    if any_of(wakes):
+        logs = where(wakes, exp(logs), logs)
+    return where(plain < _DORMANT, logs, plain)
 
 
 def log_e_values(
@@ -172,7 +182,7 @@ def log_e_values(
     counts, log_e = check_values("counts", counts), np.zeros(n_arms)
     if not arms.size == values.size == counts.size == (arms if units is None else units).size:
         raise ValueError("every entry needs an arm, a value, a count and, if any has one, a unit")
-    mixture = Mixture.of(*design(assumptions), assumptions, 1)
+    mixture = Mixture.of(assumptions, 1)
     if units is None:
         bind(_by_row, mixture)(arms, values, counts, np.zeros(mixture.weights.size), log_e)
     else:
@@ -191,7 +201,7 @@ def _by_row(
             seen += 1
         elif counts[entry] > 0:
             mixture.weigh(values[entry])
-            for bet, gain in enumerate(mixture.bets[_GAINS]):
+            for bet, gain in enumerate(mixture.gains):
                 logs[bet] += counts[entry] * math.log(gain)
             repeated = True
         if entry + 1 < arms.size and arms[entry + 1] == arm:

@@ -36,10 +36,12 @@ _Decorated = TypeVar("_Decorated", bound=Callable[..., Any])
 _ARGUMENT_TYPES = {
     int: numba.int64,
     float: numba.float64,
+    NDArray[np.float32]: numba.float32[::1],
     Ints: numba.int64[::1],
     Floats: numba.float64[::1],
     Bools: numba.boolean[::1],
 }
+_TYPED_FLAGS = 0x1 | 0x2 | 0x400  # C-contiguous, Fortran-contiguous, writeable
 _compiled_modules = {__name__}
 _entry_points: dict[Any, Any] = {}
 
@@ -96,12 +98,19 @@ def _is_kept(part: Any) -> bool:
     return isinstance(part, tuple) and not numba.config.DISABLE_JIT
 
 
-def _type_key(value: Any) -> Any:
-    """What `numba.typeof` depends on, in a fiftieth of its time."""
-    if isinstance(value, np.ndarray):
-        flags = value.flags
-        return value.dtype, value.ndim, flags.c_contiguous, flags.f_contiguous, flags.writeable
-    return (type(value), *map(_type_key, value)) if isinstance(value, tuple) else type(value)
+def _type_key(state: tuple[Any, ...]) -> Any:
+    """What `numba.typeof` depends on, in a hundredth of its time."""
+    parts: list[Any] = [state]
+    key: list[Any] = []
+    for part in parts:  # which grows
+        if isinstance(part, np.ndarray):
+            key += part.dtype, part.ndim, part.flags.num & _TYPED_FLAGS
+        elif isinstance(part, tuple):
+            key += type(part), len(part)
+            parts += part
+        else:
+            key.append(type(part))
+    return tuple(key)
 
 
 def _compile(function: Any, state: tuple[Any, ...]) -> Any:

@@ -184,23 +184,45 @@ class _StructMethods(AttributeTemplate):
 
 
 @intrinsic
-def prefetch(typing_context: Any, array: Any, lines: Any) -> Any:
-    """Start loading the first few cache lines of `array`. It reads nothing, so it cannot fault.
+def prefetch(typing_context: Any, array: Any, first: Any, lines: Any) -> Any:
+    """Start loading a few cache lines, from a flat index on. It reads nothing, so it cannot fault.
 
     Without it, a vector environment of 1,024 copies is a sixth slower.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(array)(context, builder, arguments[0]).data
-        start, word = builder.bitcast(data, cgutils.voidptr_t), cgutils.int32_t
+        start = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        word = cgutils.int32_t
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         hint = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
-        with cgutils.for_range(builder, arguments[1]) as loop:
+        with cgutils.for_range(builder, arguments[2]) as loop:
             offset = builder.mul(loop.index, loop.index.type(_CACHE_LINE))
             builder.call(hint, [builder.gep(start, [offset]), word(1), word(3), word(1)])
         return context.get_dummy_value()
 
-    return numba.void(array, numba.intp), generate
+    return numba.void(array, numba.intp, numba.intp), generate
+
+
+@intrinsic
+def move(typing_context: Any, target: Any, to: Any, source: Any, first: Any, count: Any) -> Any:
+    """`target.flat[to : to + count] = source.flat[first : first + count]`, which may overlap.
+
+    Numba's own assignment of a slice allocates.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        ends = (
+            builder.gep(context.make_array(kind)(context, builder, array).data, [index])
+            for kind, array, index in ((target, *arguments[:2]), (source, *arguments[2:4]))
+        )
+        size = context.get_abi_sizeof(context.get_data_type(target.dtype))
+        cgutils.raw_memmove(builder, *ends, arguments[4], size)
+        return context.get_dummy_value()
+
+    if target.dtype != source.dtype or not target.layout == source.layout == "C":
+        return None
+    return numba.void(target, numba.intp, source, numba.intp, numba.intp), generate
 
 
 @intrinsic

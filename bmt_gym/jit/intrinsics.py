@@ -8,7 +8,8 @@ from numba.extending import overload
 
 from . import internals, plain
 
-prefetch: Any = (lambda array, lines: None) if numba.config.DISABLE_JIT else internals.prefetch
+prefetch: Any = (lambda *_: None) if numba.config.DISABLE_JIT else internals.prefetch
+move: Any = plain.move if numba.config.DISABLE_JIT else internals.move
 call_python: Any = plain.call_python if numba.config.DISABLE_JIT else internals.call_python
 check_signals: Any = (lambda: None) if numba.config.DISABLE_JIT else internals.check_signals
 

@@ -36,6 +36,10 @@ def call_python(address: Any, numbers: tuple[Any, ...]) -> float:
     return np.float64(0.0 if result is None else result + 0.0)
 
 
+def move(target: Any, to: int, source: Any, first: int, count: int) -> None:
+    target.flat[to + np.arange(count)] = source.flat[first + np.arange(count)]
+
+
 class _Record(np.void):  # type: ignore[misc]
     """Unlike `np.record`, it lets a field have any name, such as `mean` or `size`."""
 

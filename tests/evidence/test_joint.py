@@ -39,7 +39,13 @@ def joint(promises, arm, control, margin=0.0):
 
 
 def bets_of(test):
-    return Bets(*(test.bets[name] for name in Bets._fields))
+    return Bets(*(column(test, name) for name in Bets._fields))
+
+
+def column(test, name):
+    """For each of the mixer's bets. Those beyond the blocks are idle."""
+    idle = float(name in ("constant", "floor", "cap"))
+    return np.append(test.products.blocks[name], idle)[: test.mixer.n_bets]
 
 
 def log_wealth(test, promises, values, means):
@@ -60,7 +66,7 @@ def log_wealth(test, promises, values, means):
 def by_definition(promises, arm, control, margin, means):
     """The log of the mixture at each of `means`."""
     test = load(promises, arm, control)
-    weights, bets = test.mixer.weights, np.arange(test.mixer.weights.size)
+    weights, bets = test.mixer.weights[: test.mixer.n_bets], np.arange(test.mixer.n_bets)
     pairs = (1 - PRIOR.matched - PRIOR.adjacent) * np.outer(weights, weights)
     for shift, share in ((0, PRIOR.matched), (-1, PRIOR.adjacent / 2), (1, PRIOR.adjacent / 2)):
         pairs[bets, np.clip(bets + shift, 0, bets[-1])] += share * weights
@@ -113,10 +119,11 @@ def test_so_it_is_for_spread_values_and_outliers(name, size):
 @pytest.mark.parametrize("name", ["variance", "corrupt", "heavy"])
 def test_no_chord_is_further_above_a_bet_than_its_sag(name):
     test, z = load(PROMISES[name], [0]), np.linspace(-12, 12, 4001)
-    low, high = (np.log(bets_of(test).factors(z + end, test.moment)) for end in (0, test.cell))
+    moment = PROMISES[name].moment
+    low, high = (np.log(bets_of(test).factors(z + end, moment)) for end in (0, test.cell))
     for share in (0.2, 0.5, 0.8):
-        inside = np.log(bets_of(test).factors(z + share * test.cell, test.moment))
-        assert np.all(low + share * (high - low) - inside <= test.bets["sag"] + 1e-12)
+        inside = np.log(bets_of(test).factors(z + share * test.cell, moment))
+        assert np.all(low + share * (high - low) - inside <= column(test, "sag") + 1e-12)
 
 
 def totals(promises, sizes):
@@ -189,7 +196,8 @@ def test_gathering_values_on_the_lattice_never_raises_a_bets_wealth():
     promises, rng = NoiseAssumptions(sigma=1, epsilon=0), np.random.default_rng(0)
     values, arms = rng.uniform(0.03, 0.032, 1500), np.zeros(1500, int)
     gathered = loaded(Measurements.of(["a"], arms, values, np.ones(1500)), promises)
-    bets, found = Bets(*(gathered.bets[name] for name in Bets._fields)), gathered.ends[0, 0]
+    bets, found = bets_of(gathered), gathered.mixer.logs[0]
     for mean in (0.0, 0.125, 0.25):
         bind(type(gathered).log_wealth, gathered)(0, 0, mean, found)
-        assert (found <= np.log(bets.factors(values - mean, 2)).sum(axis=0) + 1e-9).all()
+        exact = np.log(bets.factors(values - mean, 2)).sum(axis=0)
+        assert (found[: exact.size] <= exact + 1e-9).all()

@@ -48,7 +48,7 @@ def test_no_other_module_uses_them():
     folders = (Path(package.__file__).parent for package in (bmt_gym, bmt_agents))
     files = (file for folder in folders for file in folder.rglob("*.py"))
     users = {file.name for file in files if private.search(file.read_text("utf-8"))}
-    assert users == {"compiler.py", "internals.py"}
+    assert users == {"compiler.py", "internals.py", "lanes.py"}
 
 
 def test_kernels_count_no_references_and_so_cannot_allocate():
@@ -159,10 +159,21 @@ def test_constants_do_not_compile_a_method_again():
 
 
 def test_a_prefetch_is_issued_and_is_safe_past_the_end():
-    fetch = numba.njit(lambda values: internals.prefetch(values, 100_000))
+    fetch = numba.njit(lambda values: internals.prefetch(values, 5, 100_000))
     fetch(np.zeros(0))
     (code,) = fetch.inspect_llvm().values()
     assert "call void @llvm.prefetch" in code
+
+
+def shift(values, to: int, first: int):
+    internals.move(values, to, values, first, 3)
+
+
+@pytest.mark.parametrize(("to", "first", "moved"), [(1, 0, [0, 0, 1, 2]), (0, 1, [1, 2, 3, 3])])
+def test_a_move_may_overlap(to, first, moved):
+    values = np.arange(4, dtype=np.float32).reshape(2, 2)
+    bind(shift, values)(to, first)
+    assert values.ravel().tolist() == moved
 
 
 def call_with(callback, value: float):

@@ -1,15 +1,16 @@
 """The joint test for a promised moment, with or without corruption."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from ...assumptions import NoiseAssumptions
 from ...jit import Floats, Records, apart, records, struct
+from ...jit.lanes import WIDTH, load, padded, spread, store
 from ..bets import Bets, Model, capped_bets, factor
 from ..design import design_capped
 from ..estimates import Inliers
+from ..products import Products
 from ..scaling import FINITE, standardised
 from ..sequences.samples import Samples
 from .lattice import Lattice
@@ -17,8 +18,7 @@ from .mixing import ARM, STAKES, Mixer, Prior
 
 _IDLE = Bets(*np.array([[0.0], [1], [0], [0], [1], [1], [0]]))
 _FLOOR, _CAP = 0.05, 1e15  # of the bets for clean data
-_BLOCK = 16  # so many factors can be multiplied with no fear of overflow
-_ROWS_A_SLOT, _MOST_ROWS = 64, 2**15
+_ROWS_A_SLOT, _MOST_ROWS = 64, 2**15  # powers of two, as the number of rows must be
 
 _SLOT = records(
     entries=np.int64,
@@ -46,12 +46,11 @@ class Capped(NamedTuple):
     slots: Records
     tags: Records  # a memo of log wealths, so that only new samples cost anything
     memo: Floats
-    bets: Records
+    products: Products
     ends: Floats  # see `Lattice`
     mixer: Mixer
     inliers: Inliers
     scale: float
-    moment: float
     cell: float  # the width of one on the lattice
 
     @classmethod
@@ -59,23 +58,25 @@ class Capped(NamedTuple):
         moment, epsilon = assumptions.moment, assumptions.epsilon
         bets, weights = _design(Model(moment, epsilon, assumptions.peeking), prior)
         cell = 1 / 16 if moment == 2 else 1 / 128  # |z|ᵖ bends sharply at 0
-        table = bets.table("sag", "product", "log_floor", "log_cap")
-        table["log_floor"], table["log_cap"] = np.log(bets.floor), np.log(bets.cap)
-        table["sag"] = _sags(bets, moment, cell)
-        state, rows = np.zeros(slots, _SLOT), min(_ROWS_A_SLOT * slots + 256, _MOST_ROWS)
+        limits = {"log_floor": np.log(bets.floor), "log_cap": np.log(bets.cap)}
+        blocks = bets.blocks(sag=_sags(bets, moment, cell), **limits)
+        blocks = blocks[: padded(weights.size - 1) // WIDTH]  # the idle bet's log wealth stays 0
+        state, rows = (
+            np.zeros(slots, _SLOT),
+            min(_ROWS_A_SLOT << (slots + 3).bit_length(), _MOST_ROWS),
+        )
         state["serial"] = 1 + np.arange(slots)
         return cls(
             Samples.of(slots),
             Samples.of(slots),
             state,
             np.zeros(rows, _TAG),
-            np.zeros((rows, weights.size)),
-            table,
-            np.zeros((2, 2, weights.size)),
+            np.zeros((rows, WIDTH * blocks.size)),
+            Products.of(blocks, moment),
+            np.zeros((2, 2, WIDTH * blocks.size)),
             Mixer.of(weights, prior),
             Inliers.of(assumptions.at(0.0, bounds=None, sigma=assumptions.scale)),
             assumptions.scale,
-            moment,
             cell,
         )
 
@@ -110,36 +111,30 @@ class Capped(NamedTuple):
         floor = Lattice(self, slot, control, gap).floor(start, abs(lead) / 8, bar, enough)
         return max(floor, self.mixer.least)
 
-    @apart
     def log_wealth(self, slot: int, side: int, mean: float, into: Floats) -> None:
         """Each bet's, against this mean."""
         entry = self.slots[slot]
         serial = 2 * entry.serial + side
-        row = (int(mean / self.cell) + 89 * serial) % self.tags.size
+        row = (int(mean / self.cell) + 89 * serial) & (self.tags.size - 1)
         tag, logs = self.tags[row], self.memo[row]
         if tag.serial != serial or tag.mean != mean:
             tag.serial, tag.mean, tag.entries = serial, mean, 0
-            for bet in range(logs.size):
-                logs[bet] = 0.0
+            for first in range(0, logs.size, WIDTH):
+                store(logs, first, spread(0.0))
         values = self.values.pool[self.values.first(slot, entry.entries)]
         weights = self.weights.pool[self.weights.first(slot, entry.entries)]
-        for first in range(tag.entries, entry.entries, _BLOCK):
-            for record in self.bets:
-                record.product = 1.0
-            for place in range(first, min(first + _BLOCK, entry.entries)):
-                z = values[place] - mean if side == ARM else mean - values[place]
-                power = z * z if self.moment == 2 else abs(z) ** self.moment
-                for bet in range(logs.size):
-                    gain = factor(self.bets[bet], z, power)
-                    if weights[place] == 1:
-                        self.bets[bet].product *= gain
-                    else:
-                        logs[bet] += weights[place] * math.log(gain)
-            for bet in range(logs.size):
-                logs[bet] += math.log(self.bets[bet].product)
-        tag.entries = entry.entries
-        for bet in range(logs.size):
-            into[bet] = logs[bet] - entry.gathered * self.bets[bet].sag
+        blocks, line = self.products.blocks, (1.0 if side == ARM else -1.0, mean, 0.0)
+        while tag.entries < entry.entries:
+            first, end = tag.entries, tag.entries + 1
+            while end < entry.entries and weights[end] == weights[first]:
+                end += 1
+            self.products.add_logs(
+                logs, range(blocks.size), values[first:end], line, weights[first]
+            )
+            tag.entries = end
+        for place, block in enumerate(blocks):
+            first = WIDTH * place
+            store(into, first, load(logs, first) - entry.gathered * load(block.sag, 0))
 
 
 def _sags(bets: Bets, p: float, h: float) -> Floats:

@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from ...jit import apart, struct
+from ...jit.lanes import WIDTH, load, store
 from .mixing import ARM, CONTROL, TOLERANCE, convex_floor
 
 _EDGE = 2.0**48  # the lattice's last point
@@ -34,12 +35,12 @@ class Lattice(NamedTuple):
             return -math.inf
         point = min(max(start / self.test.cell, -_EDGE), _EDGE) // 1
         stride = max(min(step / self.test.cell, _EDGE) // 1, 1.0)
-        least = self.between(point, point)
+        least = self.at(point)
         for _ in range(_MOST_STEPS):
             if stride < 1 or least < bar or least > enough + _AMPLE:
                 break
             for tried in (point + stride, point - stride):
-                height = self.between(tried, tried)
+                height = self.at(tried)
                 if height < least - TOLERANCE and abs(tried) < _EDGE:
                     point, least = tried, height
                     break
@@ -54,44 +55,44 @@ class Lattice(NamedTuple):
     ) -> float:
         """The lower of `least` and a bound on all that lies to one side of `point`."""
         stride, aim = 1.0 if least < enough else 4.0, least
+        near, far = (CONTROL, ARM) if direction > 0 else (ARM, CONTROL)
+        mixer, beyond, moved = self.test.mixer, -math.inf, True
         for _ in range(_MOST_STEPS):
             if least < bar:
                 return -math.inf
+            if moved:
+                self.read(near, point, mixer.logs[near])
+                beyond = mixer.alone(near)
             wanted = min(aim - TOLERANCE - _SLACK * abs(aim), enough)
-            if abs(point) > _EDGE or (stride > 1 and self.beyond(point, direction) >= wanted):
-                break
+            if abs(point) > _EDGE or (stride > 1 and beyond >= wanted):
+                return min(least, beyond)
             other = point + direction * stride
-            low, high = min(point, other), max(point, other)
-            bound = self.between(low, high)
+            self.read(far, other, mixer.logs[far])
+            bound = mixer.height()
+            moved = bound >= wanted or stride == 1
             if bound >= wanted:
                 point, stride, least = other, 2 * stride, min(least, bound)
             elif stride > 1:
                 stride //= 2
             else:
-                bound = max(bound, self.within(low))
+                bound = max(bound, self.within(min(point, other)))
                 point, stride, least, aim = other, 2.0, min(least, bound), min(aim, bound)
-        return min(least, self.beyond(point, direction))
+        return min(least, beyond)
 
     def at_infinity(self) -> float:
         """The limit where the side with fewer samples wins every bet, and the other loses all."""
         test, logs = self.test, self.test.mixer.logs
         counts = test.slots[self.slot].chords, test.slots[self.control].chords
         fewer = ARM if counts[ARM] < counts[CONTROL] else CONTROL
-        for bet in range(test.bets.size):
-            logs[fewer, bet] = counts[fewer] * test.bets[bet].log_cap
-            logs[1 - fewer, bet] = counts[1 - fewer] * test.bets[bet].log_floor
-        return test.mixer.mix()[0]
+        for place, block in enumerate(test.products.blocks):
+            store(logs[fewer], WIDTH * place, counts[fewer] * load(block.log_cap, 0))
+            store(logs[1 - fewer], WIDTH * place, counts[1 - fewer] * load(block.log_floor, 0))
+        return test.mixer.height()
 
-    def between(self, low: float, high: float) -> float:
-        logs = self.test.mixer.logs
-        self.read(ARM, high, logs[ARM])
-        self.read(CONTROL, low, logs[CONTROL])
-        return self.test.mixer.mix()[0]
-
-    def beyond(self, point: float, direction: float) -> float:
-        side = CONTROL if direction > 0 else ARM
-        self.read(side, point, self.test.mixer.logs[side])
-        return self.test.mixer.alone(side)
+    def at(self, point: float) -> float:
+        for side in (ARM, CONTROL):
+            self.read(side, point, self.test.mixer.logs[side])
+        return self.test.mixer.height()
 
     @apart
     def within(self, low: float) -> float:
@@ -105,12 +106,13 @@ class Lattice(NamedTuple):
         test, mixer = self.test, self.test.mixer
         for side in (ARM, CONTROL):
             chords = test.slots[self.slot if side == ARM else self.control].chords
-            for bet in range(test.bets.size):
-                first, rise = test.ends[side, 0, bet], test.ends[side, 1, bet]
-                rise -= first
-                mixer.logs[side, bet] = first + share * rise - chords * test.bets[bet].sag
-                mixer.slopes[side, bet] = rise
-        return mixer.mix()
+            for place, block in enumerate(test.products.blocks):
+                first = WIDTH * place
+                start = load(test.ends[side, 0], first)
+                rise = load(test.ends[side, 1], first) - start
+                store(mixer.logs[side], first, start + share * rise - chords * load(block.sag, 0))
+                store(mixer.slopes[side], first, rise)
+        return mixer.tangent()
 
     def read(self, side: int, point: float, into: Any) -> None:
         slot, gap = (self.slot, self.gap) if side == ARM else (self.control, 0.0)

@@ -6,11 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...jit import Floats, apart, kernel, struct
+from ...jit.lanes import WIDTH, larger, largest_of, load, padded, spread, store, sum_of, where
+from ...jit.logarithms import exp
 
 ARM, CONTROL = 0, 1
 STAKES = np.append(6 * 0.5 ** np.arange(14), 0.0)  # the least suits about 10⁸ samples
 TOLERANCE = 0.002  # on the log e-value
 
+_RISING = 2  # in `Mixer.shares`, the row of a side's derivatives is this far below its own
 _MOST_STEPS = 200
 _NEGLIGIBLE = 18  # a bet this far behind in log wealth is left out, which can only lower E
 
@@ -42,12 +45,17 @@ PRIOR = Prior(0.3, 0.3, 0.02, 0.1, 0.1)  # chosen by scripts/tune_joint.py
 
 @struct
 class Mixer(NamedTuple):
-    """Σ wⱼₖ·Aⱼ·Cₖ, in time linear in the bets. They are boldest first, and the last is no bet."""
+    """Σ wⱼₖ·Aⱼ·Cₖ, in time linear in the bets. They are boldest first, and the last is no bet.
+
+    The arrays are padded to whole lanes, with more of that last, at no weight.
+    """
 
     weights: Floats
     log_shares: Floats  # of each bet, paired with no bet on the other side
     logs: Floats  # for `ARM` and `CONTROL`, each bet's log wealth
     slopes: Floats  # and its derivative in θ
+    shares: Floats  # wealth over the side's largest; the first and last bets are repeated outside
+    n_bets: int
     matched: float
     adjacent: float
     least: float  # the log weight of the pair that does not bet, below which log E never falls
@@ -56,57 +64,73 @@ class Mixer(NamedTuple):
     def of(cls, weights: Floats, prior: Prior) -> "Mixer":
         idle, rest = weights[-1], 1 - prior.matched - prior.adjacent
         least = math.log(idle * (prior.matched + prior.adjacent / 2 + rest * idle))
-        logs, slopes = np.zeros((2, 2, weights.size))
+        size = padded(weights.size)
+        logs, slopes = np.zeros((2, 2, size))
         return cls(
-            weights,
-            np.log(rest * idle * weights),
+            np.append(weights, np.zeros(size - weights.size)),
+            np.append(np.log(rest * idle * weights), np.full(size - weights.size, -math.inf)),
             logs,
             slopes,
+            np.zeros((2 + _RISING, size + 2)),
+            weights.size,
             prior.matched,
             prior.adjacent,
             least,
         )
 
+    def height(self) -> float:
+        """The log of the sum."""
+        shift, total = self.add_up()
+        return shift + math.log(total)
+
+    def tangent(self) -> tuple[float, float]:
+        """The log of the sum, and its derivative."""
+        shift, total = self.add_up()
+        return shift + math.log(total), self.rise() / total
+
     @apart
-    def mix(self) -> tuple[float, float]:
-        """The log of the sum, and its derivative. It uses up `logs`."""
-        wealth, slopes, last = self.logs, self.slopes, self.weights.size - 1
-        shift = self.exponentiate(ARM) + self.exponentiate(CONTROL)
-        near = near_slope = arm = arm_slope = control = control_slope = 0.0
-        for bet in range(last + 1):
-            weight, bolder, meeker = self.weights[bet], max(bet - 1, 0), min(bet + 1, last)
-            own, same = weight * wealth[ARM, bet], wealth[CONTROL, bet]
-            above, below = wealth[CONTROL, bolder], wealth[CONTROL, meeker]
-            partners = self.matched * same + self.adjacent / 2 * (above + below)
-            partners_slope = self.matched * same * slopes[CONTROL, bet] + self.adjacent / 2 * (
-                above * slopes[CONTROL, bolder] + below * slopes[CONTROL, meeker]
-            )
-            near += own * partners
-            near_slope += own * (slopes[ARM, bet] * partners + partners_slope)
-            arm += own
-            arm_slope += own * slopes[ARM, bet]
-            control += weight * same
-            control_slope += weight * same * slopes[CONTROL, bet]
-        rest = 1 - self.matched - self.adjacent
-        total = near + rest * arm * control
-        slope = near_slope + rest * (arm_slope * control + arm * control_slope)
-        return shift + math.log(total), slope / total
+    def add_up(self) -> tuple[float, float]:
+        """Fill `shares`. Returns the log of the unit that they make, and the sum in that unit."""
+        shift = 0.0
+        for side in (ARM, CONTROL):
+            logs, tops = self.logs[side], spread(0.0)
+            for first in range(0, logs.size, WIDTH):
+                tops = larger(load(logs, first), tops)
+            top = largest_of(tops)
+            for first in range(0, logs.size, WIDTH):
+                behind = load(logs, first) - top
+                store(self.shares[side], 1 + first, where(behind > -_NEGLIGIBLE, exp(behind), 0.0))
+            shift += top
+        return shift, self.pair(ARM, CONTROL)
+
+    @apart
+    def rise(self) -> float:
+        """The derivative of the sum that `add_up` last gave."""
+        for side in (ARM, CONTROL):
+            for first in range(0, self.weights.size, WIDTH):
+                rising = load(self.shares[side], 1 + first) * load(self.slopes[side], first)
+                store(self.shares[side + _RISING], 1 + first, rising)
+        return self.pair(ARM + _RISING, CONTROL) + self.pair(ARM, CONTROL + _RISING)
+
+    def pair(self, arm_row: int, control_row: int) -> float:
+        """Σ wⱼₖ·aⱼ·cₖ, for two rows of `shares`."""
+        arm, control = self.shares[arm_row], self.shares[control_row]
+        control[0], control[self.n_bets + 1] = control[1], control[self.n_bets]
+        near = arms = controls = spread(0.0)
+        for first in range(0, self.weights.size, WIDTH):
+            weight, same = load(self.weights, first), load(control, 1 + first)
+            own = weight * load(arm, 1 + first)
+            beside = load(control, first) + load(control, 2 + first)
+            near = near + own * (self.matched * same + self.adjacent / 2 * beside)
+            arms, controls = arms + own, controls + weight * same
+        return sum_of(near) + (1 - self.matched - self.adjacent) * sum_of(arms) * sum_of(controls)
 
     def alone(self, side: int) -> float:
         """The largest term in which only this side bets."""
-        top = -math.inf
-        for bet in range(self.weights.size):
-            top = max(top, self.log_shares[bet] + self.logs[side, bet])
-        return top
-
-    def exponentiate(self, side: int) -> float:
-        """Turn a side's logs into shares of the largest wealth, whose log is returned."""
-        logs, top = self.logs[side], 0.0
-        for log in logs:
-            top = max(top, log)
-        for bet in range(logs.size):
-            logs[bet] = math.exp(logs[bet] - top) if logs[bet] > top - _NEGLIGIBLE else 0.0
-        return top
+        tops = spread(-math.inf)
+        for first in range(0, self.weights.size, WIDTH):
+            tops = larger(load(self.log_shares, first) + load(self.logs[side], first), tops)
+        return largest_of(tops)
 
 
 @kernel

@@ -108,7 +108,7 @@ class _LinearCurve(NamedTuple):
     def tangent(self, mean: float) -> tuple[float, float]:
         self.test.fill(ARM, self.arm_count, mean + self.gap)
         self.test.fill(CONTROL, self.control_count, 1 - mean)
-        return self.test.mixer.mix()
+        return self.test.mixer.tangent()
 
 
 @struct
@@ -175,4 +175,4 @@ class _TiltedCurve(NamedTuple):
     def tangent(self, mean: float) -> tuple[float, float]:
         self.test.fill(ARM, self.arm_count, self.lead - mean)
         self.test.fill(CONTROL, self.control_count, mean)
-        return self.test.mixer.mix()
+        return self.test.mixer.tangent()

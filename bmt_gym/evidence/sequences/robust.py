@@ -5,21 +5,30 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import Records, records, struct
+from ...jit import Floats, Records, records, struct
+from ...jit.lanes import WIDTH, load, store
 from ...jit.roots import find_root
-from ..bets import factor
+from ..bets import Bets
 from ..design import design
+from ..estimates import Inliers
+from ..products import Products
 from ..scaling import FINITE, standardised
 from .base import LOWER, UPPER, ConfidenceSequence
-from .samples import Samples, median
+from .samples import Samples
 
 _REFRESH_SHARE = 10  # an arm is refreshed when its count has grown by one part in this many
 _FURTHEST = 64.0  # sigmas from the estimate; a bound that would be further is infinite
+_FIRST_TRY = 8.0  # sigmas; like `_WIDENING`, it decides only how long a search takes
+_WIDENING = 2.0
 _TOLERANCE = 0.05  # a search ends when the log wealth is no more than this above its aim
 _MOST_STEPS = 20
-_BLOCK = 16  # so many factors can be multiplied with no fear of overflow
 
-_ARM = records(count=np.int64, centre=np.float64)
+_ARM = records(
+    count=np.int64,  # these two are as of its last refresh
+    centre=np.float64,
+    location=np.float64,  # these two are for `Inliers`
+    support=np.int64,
+)
 _SIDE = records(bet=np.int64, distance=np.float64)  # where the last search ended
 
 
@@ -35,25 +44,27 @@ class Robust(ConfidenceSequence):
     and every factor falls as m rises, so the true mean is above any m at which one term reaches
     1/δ. The search may thus pick its bet from the data and stop early: it only returns such an m.
 
-    The estimate is the mean of the samples near the median, in a window that widens as far as ε
-    allows. It ranks the arms, and validity does not depend on it.
+    The estimate is that of `Inliers`. It ranks the arms, and validity does not depend on it.
     """
 
     def build(self, n_arms: int) -> "_Inverted":
         assumptions = self.assumptions
         if assumptions.sigma is None:
             assumptions = assumptions.replace(sigma=assumptions.scale, moment=2)
-        bets, weights = design(assumptions.replace(bounds=None, sub_gaussian=False))
-        table = bets.table("log_weight", "log_cap")
-        table["log_weight"], table["log_cap"] = np.log(weights), np.log(bets.cap)
+        assumptions = assumptions.replace(bounds=None, sub_gaussian=False)
+        bets, weights = design(assumptions)
+        order = np.argsort(-bets.cap)
+        blocks = Bets(*np.array(bets)[:, order]).blocks(log_weight=np.log(weights[order]))
         return _Inverted(
             Samples.of(n_arms),
             np.zeros(n_arms, _ARM),
             np.zeros((n_arms, 2), _SIDE),
-            table[np.argsort(-bets.cap)],
+            Products.of(blocks, assumptions.moment),
+            np.log(weights[order]),
+            np.log(bets.cap[order]),
+            np.zeros(WIDTH * blocks.size),
+            Inliers.of(assumptions),
             assumptions.scale,
-            assumptions.moment,
-            assumptions.epsilon,
         )
 
     def reserve(self, kernel: Any, samples: int) -> "_Inverted":
@@ -68,33 +79,30 @@ class _Inverted(NamedTuple):
     samples: Samples
     arms: Records
     sides: Records
-    bets: Records  # boldest first
+    products: Products  # boldest first
+    log_weights: Floats
+    log_caps: Floats
+    logs: Floats  # each bet's weighted log wealth, where its block was last tried
+    inliers: Inliers
     scale: float
-    moment: float
-    epsilon: float
 
     def clear(self) -> None:
         self.samples.clear()
 
     def add(self, arm: int, seen: int, value: float) -> None:
         if seen == 0:
-            self.arms[arm].count = 0
+            self.arms[arm].count = self.arms[arm].support = 0
             for search in self.sides[arm]:
-                search.bet, search.distance = 0, _FURTHEST
-        self.samples.append(arm, seen, standardised(value, 0.0, self.scale, FINITE))
+                search.bet, search.distance = 0, _FIRST_TRY
+        z = standardised(value, 0.0, self.scale, FINITE)
+        self.samples.append(arm, seen, z)
+        self.inliers.update(self.arms[arm], z)
 
     def refresh(self, arm: int, count: int) -> bool:
         entry = self.arms[arm]
         if count <= entry.count + entry.count // _REFRESH_SHARE:
             return False
-        values = self.samples.pool[self.samples.first(arm, count)]
-        middle, window = median(values), 2 * (self.epsilon + 1 / count) ** (-1 / self.moment)
-        total, near = 0.0, 0
-        for value in values:
-            inside = abs(value - middle) <= window
-            total += (value - middle) * inside
-            near += inside
-        entry.count, entry.centre = count, middle + total / near
+        entry.count, entry.centre = count, entry.location
         return True
 
     def estimate(self, arm: int) -> float:
@@ -103,31 +111,28 @@ class _Inverted(NamedTuple):
     def bound(self, arm: int, side: int, surprise: float) -> float:
         """The last search's bet goes first. Any other that gets there too then takes over."""
         search, count = self.sides[arm, side], self.arms[arm].count
-        first, distance = search.bet, math.inf
-        for turn in range(len(self.bets)):
-            bet = (first + turn) % len(self.bets)
-            if self.bets[bet].log_weight + count * self.bets[bet].log_cap < surprise:
+        first, distance, n_bets = search.bet, math.inf, self.log_caps.size
+        known = -1, 0.0  # the block and the distance that `logs` is for
+        for turn in range(first, first + n_bets):
+            bet = turn if turn < n_bets else turn - n_bets
+            if self.log_weights[bet] + count * self.log_caps[bet] < surprise:
                 continue
-            tried = min(distance, 1.5 * search.distance + 0.01, _FURTHEST)
-            surplus = self.log_wealth(arm, side, bet, tried) - surprise
-            if surplus < 0 and distance == math.inf and tried < _FURTHEST:
-                tried = _FURTHEST
+            tried = min(distance, 1.1 * search.distance + 0.01, _FURTHEST)
+            if known != (bet // WIDTH, tried):
+                self.log_wealth(arm, side, bet, tried)
+            known, surplus = (bet // WIDTH, tried), self.logs[bet] - surprise
+            below = 0.0, self.log_weights[bet] - surprise  # a guess: it has won nothing there
+            while surplus <= 0 and distance == math.inf and tried < _FURTHEST:
+                below, known = (tried, surplus), (-1, 0.0)
+                tried = min(_WIDENING * tried + 1, _FURTHEST)
                 surplus = self.log_wealth(arm, side, bet, tried) - surprise
             if surplus > (0 if distance == math.inf else _TOLERANCE):
-                distance = self.approach(arm, side, bet, surprise, tried, surplus)
-                search.bet, search.distance = bet, distance
+                excess = _Excess(self, arm, side, bet, surprise)
+                distance, _ = find_root(
+                    excess, below, (tried, surplus), _TOLERANCE / 2, _MOST_STEPS
+                )
+                search.bet, search.distance, known = bet, distance, (-1, 0.0)
         return self.scale * (self.arms[arm].centre + (distance if side == UPPER else -distance))
-
-    def approach(
-        self, arm: int, side: int, bet: int, surprise: float, distance: float, surplus: float
-    ) -> float:
-        """The least distance at which `bet` reaches `surprise`, given one at which it does."""
-        shortfall = self.log_wealth(arm, side, bet, 0.0) - surprise
-        if shortfall >= 0:
-            return 0.0
-        excess = _Excess(self, arm, side, bet, surprise)
-        below, above = (0.0, shortfall), (distance, surplus)
-        return find_root(excess, below, above, _TOLERANCE / 2, _MOST_STEPS)[0]
 
     def surprise(self, arm: int, side: int, mean: float) -> float:
         gap = self.arms[arm].centre - mean / self.scale
@@ -136,18 +141,12 @@ class _Inverted(NamedTuple):
 
     def log_wealth(self, arm: int, side: int, bet: int, distance: float) -> float:
         """A bet's weighted wealth against a mean this far to one side of the estimate."""
-        entry, row = self.arms[arm], self.bets[bet]
-        sign = 1.0 if side == LOWER else -1.0
+        entry, block = self.arms[arm], bet // WIDTH
         values = self.samples.pool[self.samples.first(arm, entry.count)]
-        log_wealth, wealth = row.log_weight, 1.0
-        for first in range(0, values.size, _BLOCK):
-            if not 1e-50 < wealth < 1e50:
-                log_wealth, wealth = log_wealth + math.log(wealth), 1.0
-            for value in values[first : first + _BLOCK]:
-                z = sign * (value - entry.centre) + distance
-                power = z * z if self.moment == 2 else abs(z) ** self.moment
-                wealth *= factor(row, z, power)
-        return log_wealth + math.log(wealth)
+        line = 1.0 if side == LOWER else -1.0, entry.centre, distance
+        store(self.logs, WIDTH * block, load(self.products.blocks[block].log_weight, 0))
+        self.products.add_logs(self.logs, range(block, block + 1), values, line, 1.0)
+        return self.logs[bet]
 
 
 @struct

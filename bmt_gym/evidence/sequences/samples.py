@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...checks import check_memory
-from ...jit import Floats, Ints, kernel, struct
+from ...jit import Floats, Ints, struct
 
 _FIRST_ROOM = 8
 
@@ -48,24 +48,3 @@ class Samples(NamedTuple):
     def first(self, arm: int, count: int) -> slice:
         """Where in `pool` an arm's first `count` samples are."""
         return slice(self.starts[arm], self.starts[arm] + count)
-
-
-@kernel
-def median(values: Floats) -> float:
-    """The lower median, by Hoare's selection, which reorders `values`."""
-    middle, left, right = (values.size - 1) // 2, 0, values.size - 1
-    while left < right:
-        pivot, rising, falling = values[middle], left, right
-        while rising <= falling:
-            while values[rising] < pivot:
-                rising += 1
-            while values[falling] > pivot:
-                falling -= 1
-            if rising <= falling:
-                values[rising], values[falling] = values[falling], values[rising]
-                rising, falling = rising + 1, falling - 1
-        if falling < middle:
-            left = rising
-        if middle < rising:
-            right = falling
-    return values[middle]
