@@ -86,7 +86,10 @@ class Bandit(NamedTuple):
         elif self.kind == _OWN:
             corrupt = self.own.call((self.trial, arm, value, plan.rate, side != below)) > 0
         else:
-            corrupt = draw > plan.high_cut if side != below else draw < plan.low_cut
+            high = side != below
+            corrupt = draw > plan.high_cut if high else draw < plan.low_cut
+            if draw == (plan.high_cut if high else plan.low_cut):
+                corrupt = self.supply.take(_COIN) < (plan.high_tie if high else plan.low_tie)
         place = 2 * plan.contamination + side
         if corrupt and plan.mimics:
             value = self.clean_value(plan.stand_in, draw)

@@ -46,6 +46,13 @@ class Distribution:
     def quantile(self, share: Floats) -> Floats:
         return (self.scipy.ppf if hasattr(self.scipy, "ppf") else self.scipy.icdf)(share)
 
+    def cut(self, share: Floats) -> tuple[Floats, Floats]:
+        """The quantiles, and the part of any mass on each that belongs to the lowest `share`."""
+        cuts = self.quantile(share)
+        near = np.where(np.isfinite(cuts), 1e-12 * (1 + np.abs(cuts)), 0.0)
+        below, up_to = self.scipy.cdf(np.array([cuts - near, cuts + near]))
+        return cuts, np.divide(share - below, up_to - below, out=0 * below, where=up_to > below)
+
     def has_mass_at(self, value: float) -> bool:
         law = self.scipy if isinstance(self, Named | Given) else None
         return hasattr(getattr(law, "dist", law), "pmf") and bool(self.scipy.pmf(value) > 0)
@@ -143,9 +150,10 @@ class PaperOutliers(Distribution):
         tilt = math.atan(self.SKEWNESS * math.tan(math.pi * alpha / 2))
         angle = rng.uniform(-math.pi / 2, math.pi / 2, size)
         turned = alpha * angle + tilt
-        radius = (np.cos(angle - turned) / rng.standard_exponential(size)) ** (1 / alpha - 1)
-        spread = (math.cos(tilt) * np.cos(angle)) ** (1 / alpha)
-        return self.LOCATION + np.sin(turned) * radius / spread
+        cosine = np.cos(angle)
+        ratio = np.cos(angle - turned) / (cosine * rng.standard_exponential(size))
+        radius = ratio ** (1 / alpha - 1) / (cosine * math.cos(tilt) ** (1 / alpha))
+        return self.LOCATION + np.sin(turned) * radius
 
     @property
     def scipy(self) -> Any:

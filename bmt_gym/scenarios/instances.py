@@ -6,6 +6,7 @@ import numpy as np
 
 from ..core.side import Side
 from ..jit import Bools, Floats, Ints, Records, records
+from ..jit.pages import scattered_zeros
 from .attacks import MIMIC, History
 from .distributions import Distribution, Range
 from .own_bandit import OwnBandit
@@ -24,6 +25,8 @@ _CLASS = records(
     rate=np.float64,
     low_cut=np.float64,  # for a peeking attack, the draws beyond which a value is replaced
     high_cut=np.float64,
+    low_tie=np.float64,  # and the chance that it is, for a draw on the cut
+    high_tie=np.float64,
     mirrored=np.float64,  # the outlier for an arm that faces down, if the plan `mirrors`
     size=np.int64,
     rejected=np.int64,
@@ -61,7 +64,8 @@ class Instances(NamedTuple):
 
     @classmethod
     def blank(cls, scenario: Scenario, trials: int) -> "Instances":
-        arms, classes = np.zeros((trials, scenario.n_arms), ARM), np.zeros((trials, 2), _CLASS)
+        arms = scattered_zeros((trials, scenario.n_arms), ARM)
+        classes = np.zeros((trials, 2), _CLASS)
         side = Side.blank(*arms.shape, widths=scenario.side_widths)
         return cls(arms, classes, {}, [None] * trials if scenario.bandit else [], side)
 
@@ -161,9 +165,11 @@ def _draw_contamination(scenario: World, rng: np.random.Generator, classes: Reco
                 rate = rate * (classes["size"][rows, 1 - non_null] > 0)
                 classes["mimics"][rows, non_null] = True
             if plan.peeks:
-                noise = scenario.additive_noise
-                for cut, share in ("low_cut", rate), ("high_cut", 1 - rate):
-                    classes[cut][rows, non_null] = noise.quantile(share) if noise else share
+                noise, shares = scenario.additive_noise, np.array([rate, 1 - rate])
+                cuts, lower = noise.cut(shares) if noise else (shares, 0 * shares)
+                own = classes[:, non_null]
+                own["low_cut"][rows], own["high_cut"][rows] = cuts
+                own["low_tie"][rows], own["high_tie"][rows] = lower[0], 1 - lower[1]
                 classes["peeks"][rows, non_null] = True
             if plan.mirrored is not None:
                 classes["mirrored"][rows, non_null] = plan.mirrored

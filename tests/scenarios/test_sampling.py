@@ -95,6 +95,14 @@ def test_peeking_replaces_the_most_telling_values():
     assert (nulls == 1000).mean() == pytest.approx(0.1, abs=0.01)
 
 
+@pytest.mark.parametrize("rate", [0.02, 0.3])
+@pytest.mark.parametrize("noise", [{"name": "binom", "n": 3, "p": 0.4, "loc": 0.1}, 0.0])
+def test_peeking_keeps_its_rate_under_discrete_noise(noise, rate):
+    for arms in (ALL_NULL, ALL_NON_NULL):
+        values = draw(noise=noise, contamination={"rate": rate, "attack": "peeking"}, **arms)
+        assert (abs(values) == 1000).mean() == pytest.approx(rate, rel=0.1)
+
+
 @pytest.mark.parametrize("attack", [count_the_past, "tests.plain:count_the_past"])
 def test_a_users_attack_sees_only_its_own_episode(attack):
     values = draw(envs=100, steps=21, budget=10, contamination={"rate": 0.3, "attack": attack})
