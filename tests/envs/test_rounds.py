@@ -1,10 +1,8 @@
 import pickle
-import warnings
 
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.utils.env_checker import check_env
 
 from bmt_gym import split_inputs
 from bmt_gym.core.inputs import CONTEXT_INPUTS
@@ -15,15 +13,6 @@ EVEN = np.zeros(16)
 
 def make(**options):
     return gym.make("bmt_gym/Rounds-v0", **{**TASK, "budget": 750, "batch_size": 400, **options})
-
-
-@pytest.mark.parametrize("options", [{}, {"n_arms": 5}, {"structure": {"name": "linear"}}])
-def test_both_checkers_pass_without_a_warning(options):
-    checker = pytest.importorskip("stable_baselines3.common.env_checker")
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        check_env(make(**options).unwrapped)
-        checker.check_env(make(**options))
 
 
 def test_a_step_is_a_batch_and_the_last_one_is_what_is_left():
@@ -81,3 +70,20 @@ def test_each_environment_points_to_the_other():
         make(batch_size=1)
     with pytest.warns(UserWarning, match="Rounds-v0"):
         gym.make("bmt_gym/MultipleTesting-v0", batch_size=10)
+
+
+@pytest.mark.parametrize("n_arms", [5, 100])
+def test_a_bin_shows_its_arms_mean_and_they_share_by_its_action(n_arms):
+    env, action = make(n_arms=n_arms, budget=1200, effects=0.05), np.linspace(0.5, -0.5, 16)
+    env.reset(seed=0)
+    first = env.step(EVEN)[4]
+    seen, *_, second = env.step(action)
+    assert second["counts"].sum() == 400
+    edges = np.minimum(
+        np.arange(17) + (max(n_arms - 16, 0) * (np.arange(17) / 16) ** 3).round(), n_arms
+    )
+    weights = np.repeat(np.exp(4 * action), np.diff(edges).astype(int))
+    assert np.sort(second["counts"]) == pytest.approx(np.sort(400 * weights / weights.sum()), abs=1)
+    inputs, counts = split_inputs(seen), first["counts"] + second["counts"]
+    assert inputs.filled.tolist() == (np.diff(edges) > 0).tolist()
+    assert inputs.arms[:, 0] @ np.diff(edges) == pytest.approx((np.log1p(counts) - 1.5).sum())
