@@ -15,6 +15,7 @@ from ..evidence.scaling import FAR, Scaling
 from ..fdr.rules import Freezing
 from ..fdr.step_up import NOBODY, StepUp
 from ..jit import Records, records, struct
+from ..jit.pages import scattered_zeros
 
 BYTES_PER_ARM = 420
 
@@ -66,7 +67,7 @@ class Ledger(NamedTuple):
         size = sides * (BYTES_PER_ARM + Sketches.bytes_per_arm(assumptions))
         check_memory(f"{rows * n_arms:,} arms", rows * n_arms * size)
         step_up = StepUp.allocate(rows, n_arms, fdr := check_level(fdr) / sides)
-        arms = np.zeros((rows, n_arms), _ARM)
+        arms = scattered_zeros((rows, n_arms), _ARM)
         arms["below"] = assumptions.direction == "below"
         entries = {"alone": step_up.log_bar, "never": math.inf}
         return cls(

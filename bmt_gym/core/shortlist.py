@@ -7,6 +7,7 @@ import numpy as np
 
 from ..checks import check_whole
 from ..jit import Bools, Ints, struct
+from ..jit.intrinsics import move
 from ..jit.top import EMPTY, Top
 from .inputs import PER_CONTEXT, PER_SLOT, Snapshot
 from .ledger import Ledger
@@ -75,22 +76,19 @@ class Shortlist(NamedTuple):
         self.explorers.fill()
         self.dropped[0] = ledger.tally[0].n_rejected
 
-    def update(self, ledger: Ledger, flat: Any, arm: int) -> None:
+    def update(self, ledger: Ledger, flat: Any, arm: Any) -> None:
         """Bring `flat` up to date, after `arm` was asked for or told."""
-        self.file(ledger, arm)
-        while self.dropped[0] < ledger.tally[0].n_rejected:
-            self.file(ledger, np.int64(ledger.order[self.dropped[0]]))
+        while True:
+            self.file(ledger, flat, arm)
+            if self.dropped[0] == ledger.tally[0].n_rejected:
+                break
+            arm = np.int64(ledger.order[self.dropped[0]])
             self.dropped[0] += 1
         if self.snapshot.is_stale(ledger):
             self.snapshot.take(ledger, 1)
             if self.snapshot.priors.size:
                 self.fill(ledger)
             self.write_all(ledger, flat)
-            return
-        for slot in range(self.candidates.size):
-            listed = self.listed(slot)
-            if listed == arm or listed != self.candidates[slot]:
-                self.write(ledger, flat, slot)
 
     def lead(self, ledger: Ledger, arm: int) -> float:
         entry = ledger.arms[arm]
@@ -100,12 +98,25 @@ class Shortlist(NamedTuple):
         entry = ledger.arms[arm]
         return -math.inf if entry.rejected else -float(entry.pulls + entry.pending)
 
-    def file(self, ledger: Ledger, arm: Any) -> None:
-        displaced = self.leaders.rescore(arm, self.lead(ledger, arm))
-        for moved in (arm, displaced):
-            if moved != EMPTY:
-                leads = self.leaders.find(moved) != EMPTY
-                self.explorers.rescore(moved, -math.inf if leads else self.neglect(ledger, moved))
+    def file(self, ledger: Ledger, flat: Any, arm: Any) -> None:
+        other, vacated, filled = self.leaders.rescore(arm, self.lead(ledger, arm))
+        self.shift(ledger, flat, 0, vacated, filled)
+        leader = EMPTY if filled == EMPTY else self.leaders.arms[filled]
+        for turn in range(1 + (other != EMPTY)):
+            moved = other if turn else arm
+            score = -math.inf if moved == leader else self.neglect(ledger, moved)
+            _, vacated, filled = self.explorers.rescore(moved, score)
+            self.shift(ledger, flat, self.leaders.arms.size, vacated, filled)
+
+    def shift(self, ledger: Ledger, flat: Any, first: int, vacated: int, filled: int) -> None:
+        """Follow a change in the list that begins at slot `first`. One arm is described anew."""
+        if filled == EMPTY:
+            return
+        low, rises, count = first + min(vacated, filled), filled < vacated, abs(filled - vacated)
+        to, start = low + rises, low + 1 - rises
+        move(self.candidates, to, self.candidates, start, count)
+        move(flat, PER_SLOT * to, flat, PER_SLOT * start, PER_SLOT * count)
+        self.write(ledger, flat, first + filled)
 
     def listed(self, slot: int) -> int:
         leaders = self.leaders.arms

@@ -9,13 +9,13 @@ from gymnasium.utils import seeding
 
 from ..checks import check_memory
 from ..core.ledger import BYTES_PER_ARM, Ledger
-from ..core.observation import observe
+from ..core.observation import Flat, observe
 from ..core.policy import View
 from ..core.side import Side
 from ..evidence import EvidenceKernel, make_evidence
 from ..evidence.directions import Leads, build_directed
 from ..jit import Bools, Floats, Ints, Records, bind, struct
-from ..jit.intrinsics import prefetch
+from ..jit.intrinsics import move, prefetch
 from ..jit.state import Stateful
 from ..scenarios import load_scenario
 from ..scenarios.bandit import Bandit
@@ -67,7 +67,7 @@ class Dynamics(NamedTuple):
     def step(self, row: int, action: int) -> tuple[float, float, float, float, bool]:
         """Pull an arm. Returns the sample, the reward, the TPR, the FDP and whether it is over."""
         bandit, ledger = self.bandits.row(row), self.ledgers.row(row)
-        arm = self.screen.arm(row, action)
+        arm = max(self.screen.arm(row, action), 0)  # spares each index its test for a negative
         old_log_e = ledger.arms[arm].log_e
         value, reward, found = self.pull(bandit, ledger, arm, True)
         self.screen.update(row, ledger, arm, old_log_e, found)
@@ -76,10 +76,11 @@ class Dynamics(NamedTuple):
     def expect(self, row: int, action: int) -> None:
         """Fetch what a step will touch: many episodes do not fit in the processor's cache."""
         arm = self.screen.arm(row, action)
-        prefetch(self.bandits.arms[row, arm:], 2)
-        prefetch(self.ledgers.arms[row, arm:], 2)
-        self.screen.expect(row, action)
-        prefetch(self.evidence_state[row * self.ledgers.arms.shape[1] + arm], 3)
+        slot = row * self.ledgers.arms.shape[1] + arm
+        prefetch(self.bandits.arms, slot, 2)
+        prefetch(self.ledgers.arms, slot, 2)
+        prefetch(self.evidence_state, slot * self.evidence_state.shape[1], 3)
+        self.screen.expect(row, arm, row + _LOOK_AHEAD)
 
     def step_all(
         self,
@@ -90,9 +91,13 @@ class Dynamics(NamedTuple):
         tprs: Floats,
         fdps: Floats,
         over: Bools,
+        seen: Flat,
     ) -> int:
-        """Step every row that is not skipped. Returns the number of episodes that ended."""
-        ended = 0
+        """Step every row that is not skipped. Returns the number of episodes that ended.
+
+        Unless `seen` is empty, each observation is copied to it while still in the cache.
+        """
+        ended, width = 0, seen.size // actions.size
         for row in range(actions.size):
             if row + _LOOK_AHEAD < actions.size:
                 self.expect(row + _LOOK_AHEAD, actions[row + _LOOK_AHEAD])
@@ -101,6 +106,7 @@ class Dynamics(NamedTuple):
                     row, actions[row]
                 )
                 ended += over[row]
+            move(seen, row * width, self.screen.observations, row * width, width)
         return ended
 
 

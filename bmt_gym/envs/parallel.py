@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-import gymnasium
 import numpy as np
 from gymnasium import spaces
 
@@ -19,6 +18,7 @@ from ..scenarios.loading import Source
 from .episodes import Dealer, Episodes
 from .render import new_metadata
 from .reward import Reward
+from .seeded import reset_needed
 
 with needs_extra("multi-agent"):
     from pettingzoo import ParallelEnv
@@ -141,7 +141,7 @@ class CollaborationEnv(Episodes, ParallelEnv):
 
     def _checked_arms(self, actions: ByAgent) -> Ints:
         if not self.agents:
-            raise gymnasium.error.ResetNeeded("no episode is running: call reset() first")
+            raise reset_needed()
         arms = np.full(len(self._numbers), _IDLE)
         for agent in self.agents:
             if agent not in actions:

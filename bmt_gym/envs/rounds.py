@@ -15,6 +15,7 @@ from ..scenarios.loading import Source
 from .episodes import Dealer, Dynamics, Episodes
 from .reward import Reward
 from .screens import inputs_space
+from .seeded import reset_needed
 
 
 class RoundsEnv(Episodes, gymnasium.Env[Flat, Any]):
@@ -73,7 +74,7 @@ class RoundsEnv(Episodes, gymnasium.Env[Flat, Any]):
     @exclusive
     def step(self, action: Any) -> tuple[Flat, float, bool, bool, dict[str, Any]]:
         if not self._running:
-            raise gymnasium.error.ResetNeeded("no episode is running: call reset() first")
+            raise reset_needed()
         arms = self._bins.share(action, self._batch())
         self._running = False  # an error in mid-round ends the episode
         reward, tpr, fdp, over = self._dealer.step(arms)
@@ -84,10 +85,11 @@ class RoundsEnv(Episodes, gymnasium.Env[Flat, Any]):
         return self._render(0)
 
     def _batch(self) -> int:
-        return min(self._scenario.batch_size, self._view(0).remaining or 1)
+        pulls = self._dynamics.ledgers.tally["pulls"].item()
+        return min(self._scenario.batch_size, self._scenario.budget - pulls or 1)
 
     def _info(self, arms: Ints, tpr: float, fdp: float) -> dict[str, Any]:
-        rejected = self._view(0).rejected.copy()
+        rejected = self._dynamics.ledgers.arms["rejected"][0].copy()
         counts = np.bincount(arms, minlength=rejected.size)
         return {"counts": counts, "rejected": rejected, "tpr": tpr, "fdp": fdp}
 

@@ -32,7 +32,7 @@ class MultipleTestingVecEnv(Stateful, VecEnv):
 
     def __init__(self, num_envs: int = 1, scenario: Any = "paper", **options: Any) -> None:
         self.envs = envs = MultipleTestingVectorEnv(
-            num_envs, scenario, autoreset_mode=AutoresetMode.SAME_STEP, **options
+            num_envs, scenario, autoreset_mode=AutoresetMode.SAME_STEP, copy=True, **options
         )
         self.batch_info: dict[str, Any] = {}
         super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from ..core.inputs import LIMIT, PER_SLOT, Snapshot, inputs_size
+from ..core.inputs import LIMIT, Snapshot, inputs_size
 from ..core.ledger import Ledger
 from ..core.observation import (
     PER_ARM,
@@ -27,6 +27,7 @@ from ..core.shortlist import Shortlist
 from ..core.side import Side
 from ..jit import Bools, Floats, Ints, struct
 from ..jit.intrinsics import prefetch
+from ..jit.pages import scattered_zeros
 from ..scenarios import Scenario
 
 
@@ -53,7 +54,7 @@ class EveryArm(NamedTuple):
     def of(cls, rows: int, scenario: Scenario) -> "EveryArm":
         width = sum(scenario.side_widths)
         return cls(
-            np.zeros((rows, observation_size(scenario.n_arms, width)), np.float32),
+            scattered_zeros((rows, observation_size(scenario.n_arms, width)), np.float32),
             np.zeros((rows, scenario.n_arms), np.bool_),
             np.zeros(rows),
             scenario.budget,
@@ -95,9 +96,8 @@ class EveryArm(NamedTuple):
     def arm(self, row: int, action: int) -> int:
         return action
 
-    def expect(self, row: int, action: int) -> None:
-        prefetch(self.observations[row, PER_ARM * action :], 1)
-        prefetch(self.observations[row, -2:], 1)
+    def expect(self, row: int, arm: int, later_row: int) -> None:
+        prefetch(self.observations, row * self.observations.shape[1] + PER_ARM * arm, 1)
 
 
 @struct
@@ -109,7 +109,7 @@ class Candidates(NamedTuple):
     def of(cls, ledgers: Ledger, sides: Side, scenario: Scenario, slots: int) -> "Candidates":
         snapshots = Snapshot.allocate(ledgers, sides, scenario.assumptions.epsilon, scenario.budget)
         shortlists = Shortlist.allocate(slots, scenario.n_arms, snapshots)
-        return cls(np.zeros((len(ledgers.arms), inputs_size(slots)), np.float32), shortlists)
+        return cls(scattered_zeros((len(ledgers.arms), inputs_size(slots)), np.float32), shortlists)
 
     def spaces(self, n_arms: int) -> tuple[Any, Any]:
         slots = self.shortlists.candidates.shape[1]
@@ -133,5 +133,9 @@ class Candidates(NamedTuple):
     def arm(self, row: int, action: int) -> int:
         return self.shortlists.row(row).arm(action)
 
-    def expect(self, row: int, action: int) -> None:
-        prefetch(self.observations[row, PER_SLOT * action :], 2)
+    def expect(self, row: int, arm: int, later_row: int) -> None:
+        """The candidates of `later_row` are wanted first, to tell which arm to expect there."""
+        candidates = self.shortlists.candidates
+        prefetch(candidates, later_row * candidates.shape[1], 3)
+        self.shortlists.leaders.expect(row, arm)
+        self.shortlists.explorers.expect(row, arm)

@@ -6,8 +6,16 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from ..checks import check_whole
+from ..core.observation import Flat
 from ..jit.state import Exclusive, exclusive
 from ..settings import unknown
+
+Step = tuple[Flat, float, bool, bool, dict[str, Any]]
+
+
+def reset_needed() -> Exception:
+    return gymnasium.error.ResetNeeded("no episode is running: call reset() first")
 
 
 class Seeded(Exclusive):
@@ -30,4 +38,30 @@ class Seeded(Exclusive):
 
     def _follow_generator(self) -> None:
         """Draw from `np_random` from now on, keeping any running episode."""
+        raise NotImplementedError
+
+
+class OneChoice(Seeded):
+    """An environment whose action is a whole number from 0 to `_last_action`."""
+
+    _last_action: int
+    _running: bool
+
+    def step(self, action: Any) -> Step:
+        """Returns the observation, the reward, whether the episode is over, False, and the info."""
+        if type(action) is not int or not 0 <= action <= self._last_action:
+            action = check_whole("the action", action, 0, self._last_action)
+        if self._busy:
+            self._refuse_overlap()
+        if not self._running:
+            raise reset_needed()
+        self._busy, self._running = True, False  # an error in mid-step ends the episode
+        try:
+            result = self._step(action)
+            self._running = not result[2]
+            return result
+        finally:
+            self._busy = False
+
+    def _step(self, action: int) -> Step:
         raise NotImplementedError

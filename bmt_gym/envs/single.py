@@ -6,18 +6,18 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from ..checks import check_whole
 from ..core.observation import Flat
 from ..jit import Bools
 from ..jit.state import exclusive
 from ..scenarios.loading import Source
 from .episodes import Dealer, Dynamics, Episodes
 from .reward import Reward
+from .seeded import OneChoice, Step
 
 _ONLY_ROW = np.zeros(1, np.int64)
 
 
-class MultipleTestingEnv(Episodes, gymnasium.Env[Flat, Any]):
+class MultipleTestingEnv(Episodes, OneChoice, gymnasium.Env[Flat, Any]):
     """Choose which arm to measure, so that e-BH finds the non-null arms in few pulls.
 
     Action: an arm. Pulling a rejected arm costs a pull and changes no evidence.
@@ -73,27 +73,17 @@ class MultipleTestingEnv(Episodes, gymnasium.Env[Flat, Any]):
         info = {"sample": 0.0, self._listing: self._list.copy(), "tpr": 0.0, "fdp": 0.0}
         return self._observation.copy(), info
 
-    def step(self, action: Any) -> tuple[Flat, float, bool, bool, dict[str, Any]]:
-        action = check_whole("the action", action, 0, self._last_action)
-        if self._busy:
-            self._refuse_overlap()
-        if not self._running:
-            raise gymnasium.error.ResetNeeded("no episode is running: call reset() first")
-        self._busy, self._running = True, False  # an error in mid-step ends the episode
-        try:
-            sample, reward, tpr, fdp, terminated = self._dealer.step(action)
-            self._running = not terminated
-            info = {"sample": sample, self._listing: self._list.copy(), "tpr": tpr, "fdp": fdp}
-            return self._observation.copy(), reward, terminated, False, info
-        finally:
-            self._busy = False
-
     def action_masks(self) -> Bools:
         """The actions that pull an unrejected arm, or all of them if none is left."""
         return self._screen.masks()[0]
 
     def render(self) -> Any:
         return self._render(0)
+
+    def _step(self, action: int) -> Step:
+        sample, reward, tpr, fdp, terminated = self._dealer.step(action)
+        info = {"sample": sample, self._listing: self._list.copy(), "tpr": tpr, "fdp": fdp}
+        return self._observation.copy(), reward, terminated, False, info
 
     def _follow_generator(self) -> None:
         self._dealer = Dealer(self, self.np_random, Dynamics.step, 0)

@@ -18,12 +18,15 @@ from .episodes import Dealer, Dynamics, Episodes
 from .render import new_metadata
 from .reward import Reward
 
+_NOTHING = np.zeros(0, np.float32)
+
 
 class MultipleTestingVectorEnv(Episodes, VectorEnv):
     """`num_envs` independent copies of `MultipleTestingEnv`, stepped in one compiled call.
 
     It takes that class's arguments, any of Gymnasium's three `autoreset_mode`s, and
-    `max_episode_steps`, after which an episode is truncated.
+    `max_episode_steps`, after which an episode is truncated. With `copy=False`, the observations
+    are one read-only array, which the next `step` or `reset` rewrites.
     `reset(options={"reset_mask": mask})` restarts only some copies.
 
     One seed serves all the copies. With a list of seeds, each copy is exactly the single
@@ -42,13 +45,14 @@ class MultipleTestingVectorEnv(Episodes, VectorEnv):
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         max_episode_steps: int | None = None,
         shortlist: int | None = None,
+        copy: bool = True,
         **changes: Any,
     ) -> None:
         self.num_envs = check_whole("num_envs", num_envs, 1)
         super().__init__(self.num_envs, scenario, evidence, reward, render_mode, changes, shortlist)
         self._warn_of_batches()
         self.autoreset_mode = self.metadata["autoreset_mode"] = AutoresetMode(autoreset_mode)
-        self.max_episode_steps = max_episode_steps
+        self.max_episode_steps, self.copy = max_episode_steps, copy
         if max_episode_steps is not None:
             check_whole("max_episode_steps", max_episode_steps, 1)
         spaces = self._screen.spaces(self.scenario.n_arms)
@@ -81,7 +85,7 @@ class MultipleTestingVectorEnv(Episodes, VectorEnv):
         self._over &= ~mask
         self._n_over, self._running = int(self._over.sum()), True
         samples, tprs, fdps = np.zeros((3, size))
-        return self._observations.copy(), self._info(samples, tprs, fdps, mask)
+        return self._shown(), self._info(samples, tprs, fdps, mask)
 
     @exclusive
     def step(self, actions: Any) -> tuple[Flat, Floats, Bools, Bools, dict[str, Any]]:
@@ -97,13 +101,15 @@ class MultipleTestingVectorEnv(Episodes, VectorEnv):
         samples, rewards = np.zeros(size), np.zeros(size)
         tprs, fdps = np.zeros(size), np.zeros(size)
         terminated, truncated = np.zeros(size, np.bool_), np.zeros(size, np.bool_)
+        seen = np.empty_like(self._observations) if self.copy and not self._by_row else _NOTHING
         if self._by_row:
             for row in np.flatnonzero(~self._over):
                 result = self._by_row[row].step(arms[row])
                 samples[row], rewards[row], tprs[row], fdps[row], terminated[row] = result
             ended = int(terminated.sum())
         else:
-            ended = self._dealer.step(arms, self._over, samples, rewards, tprs, fdps, terminated)
+            results = samples, rewards, tprs, fdps, terminated, seen.ravel()
+            ended = self._dealer.step(arms, self._over, *results)
         over, final = terminated.copy(), {}
         if self.max_episode_steps is not None:
             truncated = self._dynamics.ledgers.tally["pulls"][:, 0] >= self.max_episode_steps
@@ -113,12 +119,14 @@ class MultipleTestingVectorEnv(Episodes, VectorEnv):
             self._over, self._n_over = over, ended
         elif ended:
             final = self._final_info(samples, tprs, fdps, over)
-            self._restart(over.nonzero()[0])
-            samples[over] = tprs[over] = fdps[over] = 0.0
+            self._restart(rows := over.nonzero()[0])
+            samples[rows] = tprs[rows] = fdps[rows] = 0.0
+            if seen.size:
+                seen[rows] = self._observations[rows]
         info = self._info(samples, tprs, fdps, self._everyone)
         info.update(final)
         self._running = True
-        return self._observations.copy(), rewards, terminated, truncated, info
+        return seen if seen.size else self._shown(), rewards, terminated, truncated, info
 
     def action_masks(self) -> Bools:
         """For each environment, the actions that pull an unrejected arm, or all if none is left."""
@@ -128,6 +136,13 @@ class MultipleTestingVectorEnv(Episodes, VectorEnv):
         if self.render_mode is None:
             return None
         return tuple(map(self._render, range(self._everyone.size)))
+
+    def _shown(self) -> Flat:
+        if self.copy:
+            return self._observations.copy()
+        view = self._observations.view()
+        view.flags.writeable = False  # a step writes only what has changed
+        return view
 
     def _follow_generator(self) -> None:
         self._dealer, self._by_row = Dealer(self, self.np_random, Dynamics.step_all), []

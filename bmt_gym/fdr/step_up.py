@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..jit import Records, records, struct
+from ..jit.pages import scattered_zeros
 from .ebh import company_needed, log_solo_bar
 
 NOBODY = -1
@@ -32,9 +33,9 @@ class StepUp(NamedTuple):
     def allocate(cls, rows: int, n_arms: int, fdr: float) -> "StepUp":
         leaves = 1 << (n_arms - 1).bit_length()
         return cls(
-            np.zeros((rows, n_arms), _ENTRY),
+            scattered_zeros((rows, n_arms), _ENTRY),
             np.zeros((rows, n_arms + 1), np.int32),
-            np.zeros((rows, 2 * leaves), _NODE),
+            scattered_zeros((rows, 2 * leaves), _NODE),
             log_solo_bar(n_arms, fdr),
         )
 

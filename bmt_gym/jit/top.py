@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import Floats, Ints, struct
+from .intrinsics import prefetch
+from .pages import scattered_zeros
 from .tournament import Tournament
 
 EMPTY = -1
@@ -24,12 +26,23 @@ class Top(NamedTuple):
 
     @classmethod
     def allocate(cls, rows: int, size: int, n_arms: int) -> "Top":
-        rest = Tournament(np.zeros((rows, 2 * n_arms)), np.zeros((rows, 2 * n_arms), np.int32))
+        nodes = rows, 2 * n_arms
+        rest = Tournament(scattered_zeros(nodes), scattered_zeros(nodes, np.int32))
         return cls(np.zeros((rows, size), np.int64), np.zeros((rows, size)), rest)
 
     def row(self, row: int) -> "Top":
         rest = Tournament(self.rest.scores[row], self.rest.winners[row])
         return Top(self.arms[row], self.scores[row], rest)
+
+    def expect(self, row: int, arm: int) -> None:
+        """Fetch a row's list, and most of an arm's way through its tournament."""
+        prefetch(self.arms, row * self.arms.shape[1], 2)
+        prefetch(self.scores, row * self.arms.shape[1], 2)
+        size = self.rest.scores.shape[1]
+        leaf = size // 2 + arm
+        for node in (leaf, leaf // 2, leaf // 4, 1):
+            prefetch(self.rest.scores, row * size + node, 1)
+            prefetch(self.rest.winners, row * size + node, 1)
 
     def fill(self) -> None:
         """Begin, once every arm has been entered in `rest`."""
@@ -41,35 +54,35 @@ class Top(NamedTuple):
         """Take the best arm out of `rest`."""
         arm: Any = np.int64(self.rest.winners[1])
         score = self.rest.scores[1]
-        self.rest.rescore(arm, -math.inf)
+        self.rest.amend(arm, -math.inf)
         return (arm if score > -math.inf else EMPTY), score
 
     def find(self, arm: int) -> int:
-        for place in range(self.arms.size):
-            if self.arms[place] == arm:
-                return place
-        return EMPTY
+        found = EMPTY
+        for place in range(self.arms.size):  # leaving early would be mispredicted
+            found = place if self.arms[place] == arm else found
+        return found
 
-    def rescore(self, arm: int, score: float) -> int:
-        """Returns the arm that changed places with it, into the list or out of it, or `EMPTY`."""
+    def rescore(self, arm: int, score: float) -> tuple[int, int, int]:
+        """Returns the arm that changed places with it, into the list or out of it; the place that
+        was vacated; and the place that was filled. Each is `EMPTY` if there is none.
+        """
         place, other = self.find(arm), EMPTY
         if place != EMPTY:
             if score < self.rest.scores[1] or score == -math.inf:
                 other, best = self.promote()
-                self.rest.rescore(arm, score)
+                self.rest.amend(arm, score)
                 arm, score = other, best
         elif score > self.scores[-1]:
             place, other = self.arms.size - 1, self.arms[-1]
-            self.rest.rescore(arm, -math.inf)
+            self.rest.amend(arm, -math.inf)
             if other != EMPTY:
-                self.rest.rescore(other, self.scores[-1])
+                self.rest.amend(other, self.scores[-1])
         elif score != self.rest.scores[self.rest.scores.size // 2 + arm]:
-            self.rest.rescore(arm, score)
-        if place != EMPTY:
-            self.insert(place, arm, score)
-        return other
+            self.rest.amend(arm, score)
+        return other, place, self.insert(place, arm, score) if place != EMPTY else EMPTY
 
-    def insert(self, place: int, arm: int, score: float) -> None:
+    def insert(self, place: int, arm: int, score: float) -> int:
         """Put an arm in a vacant place, and move it up or down to where it belongs."""
         arms, scores = self.arms, self.scores
         while place > 0 and scores[place - 1] < score:
@@ -79,3 +92,4 @@ class Top(NamedTuple):
             arms[place], scores[place] = arms[place + 1], scores[place + 1]
             place += 1
         arms[place], scores[place] = arm, score
+        return place

@@ -35,6 +35,16 @@ class Tournament(NamedTuple):
             score, arm = self.contest(node, score, arm)
             node >>= 1
 
+    def amend(self, arm: int, score: float) -> None:
+        """`rescore`, but quicker for an arm that wins few rounds: it stops at an unchanged one."""
+        node, winner = self.enter(arm, score), arm
+        while node > 1:
+            had_won = self.winners[np.uint64(node >> 1)] == arm
+            score, winner = self.contest(node, score, winner)
+            if not (had_won | (winner == arm)):
+                break
+            node >>= 1
+
     def contest(self, node: int, score: float, arm: int) -> tuple[float, int]:
         """Promote the better of a node's winner, given here, and its sibling's."""
         sibling, parent = np.uint64(node ^ 1), np.uint64(node >> 1)  # unsigned indexing is faster

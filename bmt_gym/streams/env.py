@@ -7,11 +7,10 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from ..checks import check_whole
 from ..core.observation import Flat
 from ..envs.render import new_metadata
 from ..envs.reward import Reward
-from ..envs.seeded import Seeded
+from ..envs.seeded import OneChoice, Step
 from ..evidence.sequences import make_sequence
 from ..fdr import online_rule
 from ..jit import Bools, bind
@@ -40,7 +39,7 @@ class StreamReward(Settings):
     pull: NonNegative | None = None
 
 
-class ExperimentStreamEnv(Seeded, gymnasium.Env[Flat, Any]):
+class ExperimentStreamEnv(OneChoice, gymnasium.Env[Flat, Any]):
     """Run one A/B/n experiment after another, and find each one's best variant in few pulls.
 
     Action: an arm of the current experiment, 0 being its control; or `n_arms`, which ends the
@@ -88,7 +87,7 @@ class ExperimentStreamEnv(Seeded, gymnasium.Env[Flat, Any]):
         kind = experiment_kind(evidence)
         self._experiment = kind.allocate(scenario.n_arms, self._sequence, scenario.margin)
         self._rule = online_rule(rule, scenario.fdr)
-        self._end_action = scenario.n_arms
+        self._last_action = scenario.n_arms
         self._observer = Observer.of(scenario.n_arms, scenario.budget, *_value_range(scenario))
         limits = self._observer.limits(scenario.n_experiments)
         self.observation_space = gymnasium.spaces.Box(*limits, dtype=np.float32)
@@ -117,38 +116,26 @@ class ExperimentStreamEnv(Seeded, gymnasium.Env[Flat, Any]):
         self._running = True
         return self._observer.flat.copy(), self._info(0.0, False, False)
 
-    def step(self, action: Any) -> tuple[Flat, float, bool, bool, dict[str, Any]]:
-        arm = check_whole("the action", action, 0, self._end_action)
-        if self._busy:
-            self._refuse_overlap()
-        if not self._running:
-            raise gymnasium.error.ResetNeeded("no episode is running: call reset() first")
-        self._busy = True
-        try:
-            sample, reward, ended, rejected = 0.0, 0.0, True, False
-            if arm != self._end_action:
-                sample, pulls = self._pull(self._row, arm)
-                reward, ended = -self._weights.per_pull, pulls == self._observer.budget
-                if pulls == self._room:
-                    self._bind(2 * pulls)
-            if ended:
-                rejected, earned = self._end()
-                reward += earned
-            info = self._info(sample, ended, rejected)
-            return self._observer.flat.copy(), reward, not self._running, False, info
-        except BaseException:
-            self._running = False
-            raise
-        finally:
-            self._busy = False
-
     def action_masks(self) -> Bools:
         """The current experiment's arms, and the action that ends it."""
-        actions = np.arange(self._end_action + 1)
-        return (actions < self._experiment.status["n_arms"][0]) | (actions == self._end_action)
+        actions = np.arange(self._last_action + 1)
+        return (actions < self._experiment.status["n_arms"][0]) | (actions == self._last_action)
 
     def render(self) -> Any:
         return render_stream(self.render_mode, self._observer.flat)
+
+    def _step(self, action: int) -> Step:
+        sample, reward, ended, rejected = 0.0, 0.0, True, False
+        if action != self._last_action:
+            sample, pulls = self._pull(self._row, action)
+            reward, ended = -self._weights.per_pull, pulls == self._observer.budget
+            if pulls == self._room:
+                self._bind(2 * pulls)
+        if ended:
+            rejected, earned = self._end()
+            reward += earned
+        over, info = self._row == self._sizes.size, self._info(sample, ended, rejected)
+        return self._observer.flat.copy(), reward, over, False, info
 
     def _follow_generator(self) -> None:
         if self._running:
@@ -166,7 +153,6 @@ class ExperimentStreamEnv(Seeded, gymnasium.Env[Flat, Any]):
             self._false += bool(self._right[self._row, CONTROL])
             self._bdr, self._fdp = self._best / self._non_nulls, self._false / self._rule.rejections
         self._row += 1
-        self._running = self._row < self._sizes.size
         self._begin_next()
         weights = self._weights
         return rejected, weights.earned(self._bdr - old_bdr, self._fdp - old_fdp) + weights.per_pull

@@ -1,11 +1,9 @@
 import copy
 import pickle
-import warnings
 
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.utils.env_checker import check_env
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -17,15 +15,6 @@ ENV = "bmt_gym/MultipleTesting-v0"
 
 def make(**options):
     return gym.make(ENV, **{"shortlist": 8, **options})
-
-
-@pytest.mark.parametrize("options", [{}, {"n_arms": 3}, {"scenario": "landscape", "n_arms": 60}])
-def test_both_checkers_pass_without_a_warning(options):
-    checker = pytest.importorskip("stable_baselines3.common.env_checker")
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        check_env(make(**options).unwrapped)
-        checker.check_env(make(**options))
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)

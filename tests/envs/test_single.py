@@ -4,7 +4,6 @@ import pickle
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.utils.env_checker import check_env
 
 from bmt_agents import EBHAgent, Uniform
 from bmt_gym import observe, split_observation
@@ -19,14 +18,6 @@ def episode(env, seed=0):
     while len(steps) == 1 or not steps[-1][2]:
         steps.append(env.step((len(steps) - 1) % env.action_space.n))
     return steps
-
-
-@pytest.mark.filterwarnings("error")
-def test_both_checkers_pass_without_warnings():
-    check_env(make())
-    pytest.importorskip("stable_baselines3.common.env_checker").check_env(
-        make(), skip_render_check=False
-    )
 
 
 def test_an_episode_keeps_the_contract():

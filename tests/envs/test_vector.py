@@ -89,3 +89,18 @@ def test_seed_lists_and_step_limits_are_as_in_gymnasiums_own(mode):
                 np.testing.assert_array_equal(one, other)
     ours.reset(seed=0)
     assert [ours.step([0, 1])[3].all() for _ in range(3)] == [False, False, True]
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_observations_are_safe_to_keep_unless_copy_is_false(mode):
+    task = {"n_arms": 4, "budget": 5, "autoreset_mode": mode}
+    safe, shared = (
+        gym.make_vec("bmt_gym/MultipleTesting-v0", 3, copy=c, **task) for c in (True, False)
+    )
+    kept, live, history = [safe.reset(seed=0)[0]], shared.reset(seed=0)[0], []
+    for step in range(12):
+        history.append(live.copy())
+        kept.append(safe.step(np.arange(step, step + 3) % 4)[0])
+        assert np.shares_memory(live, shared.step(np.arange(step, step + 3) % 4)[0])
+    assert np.array_equal(kept, [*history, live])
+    assert (kept[-1].flags.writeable, live.flags.writeable) == (True, False)
