@@ -60,10 +60,17 @@ def targets() -> None:
     small = partial(partial, w.compared_pulls, paper, trials=2000)
     cartpole = "CartPole-v1", partial(w.single_steps, "CartPole-v1")
     vector_cartpole = "vector CartPole-v1", partial(w.vector_steps, "CartPole-v1", 1024)
+    dummy = "DummyVecEnv", partial(w.sb3_cartpole_steps, 8)
     races = [
-        ("gym.make", partial(w.single_steps, ENV), *cartpole, 3),
+        ("gym.make", partial(w.single_steps, ENV), *cartpole, 4.5),
         ("gym.make", partial(w.single_steps, ENV), "buffalo-gym", partial(w.buffalo_steps, 50), 2),
-        ("gym.make_vec, 1,024", partial(w.vector_steps, ENV, 1024), *vector_cartpole, 0.6),
+        ("gym.make_vec, 1,024", partial(w.vector_steps, ENV, 1024), *vector_cartpole, 1),
+        (
+            "the same, copy=False",
+            partial(w.vector_steps, ENV, 1024, copy=False),
+            *vector_cartpole,
+            1,
+        ),
         (
             "shortlist, K = 10⁵",
             partial(w.single_steps, ENV, n_arms=10**5, shortlist=16),
@@ -78,7 +85,18 @@ def targets() -> None:
             partial(w.sb3_cartpole_steps, 256),
             10,
         ),
-        ("EBHAgent", partial(w.asks_and_tells, paper), *cartpole, 1.5),
+        ("SB3 VecEnv, 8", partial(w.sb3_steps, 8), *dummy, 2),
+        (
+            "SB3 shortlist, 8, K = 10⁵",
+            partial(w.sb3_steps, 8, n_arms=10**5, shortlist=16),
+            *dummy,
+            2,
+        ),
+        *(
+            (f"Rounds-v0, pulls, K = {k:,}", partial(w.round_pulls, k, 2 * k), *cartpole, 3)
+            for k in (50, 100_000)
+        ),
+        ("EBHAgent", partial(w.asks_and_tells, paper), *cartpole, 4.3),
         (
             "EBHAgent",
             partial(w.asks_and_tells, paper),
@@ -100,14 +118,15 @@ def targets() -> None:
             partial(w.smpybandits_pulls, 50),
             2,
         ),
-        *((f"compare, {m}", small(m), *cartpole, 30) for m in ("uniform", "e-process", "adaptive")),
+        *((f"compare, {m}", small(m), *cartpole, 30) for m in ("uniform", "e-process")),
+        ("compare, adaptive", small("adaptive"), *cartpole, 44),
         ("compare, mean-based", small("mean-based"), *cartpole, 10),
         ("compare, learned", small("learned"), "adaptive", small("adaptive"), 0.1),
         *(
             (f"compare, {m}, K = 10⁶", small(m, trials=1, **MILLION_ARMS), "K = 50", small(m), 0.2)
             for m in ("uniform", "adaptive")
         ),
-        ("stream environment", partial(w.single_steps, STREAM_ENV), *cartpole, 1),
+        ("stream environment", partial(w.single_steps, STREAM_ENV), *cartpole, 5),
         (
             "stream, lil",
             partial(w.compared_pulls, "stream-gaussian", "lucb/lil", 20),

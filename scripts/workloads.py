@@ -60,10 +60,10 @@ def vector_steps(name: str, num_envs: int, **options: Any) -> Work:
     return _batch_steps(envs, envs.single_action_space.n)
 
 
-def sb3_steps(num_envs: int, scenario: Any = "paper") -> Work:
+def sb3_steps(num_envs: int, scenario: Any = "paper", **options: Any) -> Work:
     from bmt_gym.envs.sb3 import MultipleTestingVecEnv
 
-    envs = MultipleTestingVecEnv(num_envs, scenario)
+    envs = MultipleTestingVecEnv(num_envs, scenario, **options)
     envs.reset()
     return _batch_steps(envs, envs.action_space.n)
 
@@ -74,6 +74,20 @@ def sb3_cartpole_steps(num_envs: int) -> Work:
     envs = DummyVecEnv([lambda: gym.make("CartPole-v1")] * num_envs)
     envs.reset()
     return _batch_steps(envs, 2)
+
+
+def round_pulls(n_arms: int, batch: int) -> Work:
+    """Episodes of two rounds, each of which leans towards the top bins."""
+    task = {"n_arms": n_arms, "non_nulls": n_arms // 20, "batch_size": batch, "budget": 2 * batch}
+    env, action = gym.make("bmt_gym/Rounds-v0", **task), np.linspace(0.3, -0.3, 16, dtype="f4")
+    env.reset(seed=0)
+
+    def work() -> int:
+        if env.step(action)[2]:
+            env.reset()
+        return batch
+
+    return work
 
 
 def pettingzoo_pulls(scenario: bmt_gym.Scenario, n_agents: int = 5) -> Work:
