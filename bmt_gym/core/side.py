@@ -3,6 +3,7 @@
 It may guide a policy, and never reaches the evidence, so it cannot harm the FDR.
 """
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -21,7 +22,7 @@ class Side(NamedTuple):
 
     @classmethod
     def blank(cls, *shape: int, widths: tuple[int, int] = (0, 0)) -> "Side":
-        check_memory("the arms' features", 8.0 * np.prod(shape) * sum(widths))
+        check_memory("the arms' features", 8.0 * math.prod(shape) * sum(widths))
         return cls(np.zeros((*shape, widths[0])), np.zeros((*shape, widths[1]), np.int64))
 
     @classmethod
