@@ -11,8 +11,8 @@ import numpy as np
 
 from ..io.tables import Table, encode
 from ..jit import Ints
+from .grouping import combined, distinct
 from .records import Records
-from .rows import combined
 
 _SMALLEST = 3  # arms in a block, on average
 
@@ -32,7 +32,7 @@ def find_blocks(table: Table, records: Records, columns: Sequence[int]) -> Itera
     unnamed = ((None, divide(records.arms)) for divide in (_stretches, _occurrences))
     for ways in (named, unnamed):
         for column, labels in ways:
-            keys, codes = np.unique(combined(layers, labels), return_inverse=True)
+            keys, codes = distinct(combined(layers, labels))
             places = np.unique(combined(codes, records.arms)).size
             few_repeats = places >= 0.95 * np.unique(combined(codes, units)).size
             if few_repeats and 2 <= keys.size <= places / _SMALLEST:

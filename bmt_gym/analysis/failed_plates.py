@@ -10,7 +10,6 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import pandas as pd
 from scipy.special import bdtrc, chdtri
 
 from ..assumptions import Assumptions
@@ -18,6 +17,7 @@ from ..evidence.scaling import FINITE, standardised
 from ..io.tables import Table
 from ..jit import Floats, Ints
 from .blocks import Blocks, find_blocks
+from .grouping import medians
 from .records import Records
 
 _UNLIKELY = 1e-3
@@ -85,5 +85,4 @@ def _without_extremes(records: Records, z: Floats, epsilon: float) -> Iterator[R
 
 
 def _medians(groups: Ints, values: Floats) -> Floats:
-    medians = pd.Series(values).groupby(groups).median()
-    return medians.reindex(range(groups.max() + 1)).fillna(0).to_numpy(copy=True)
+    return np.nan_to_num(medians(groups, values, groups.max() + 1))

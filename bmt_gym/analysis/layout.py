@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from ..io.files import write_csv
-from ..simulate.results import frame
 from .plates import Plan, Planned, Wells
 
 if TYPE_CHECKING:
@@ -70,7 +69,9 @@ class Layout(NamedTuple):
 
             write_sheet(rows, path)
         else:
-            table = frame(rows).rename(columns=str)
+            import pandas as pd
+
+            table = pd.DataFrame(rows).rename(columns=str)
             write_csv(table, path, header=False, sep=self.separator, encoding=self.encoding)
         return path
 

@@ -11,8 +11,9 @@ from ..evidence.bounds import Entries
 from ..io.measurements import Cells, Measurements, check_shares
 from ..io.sources import Columns
 from ..jit import Bools, Floats, Ints
+from .grouping import combined, distinct
 from .question import Question, thresholds_of
-from .rows import Roles, Rows, combined, first_repeat, read_rows, unit_codes
+from .rows import Roles, Rows, first_repeat, read_rows, unit_codes
 
 if TYPE_CHECKING:
     from ..io.tables import Table
@@ -77,7 +78,7 @@ class Records:
     def groups(self) -> tuple[Ints, Ints]:
         """The arm of each unit, where a unit is of one arm; and each entry's unit."""
         assert self.units is not None
-        keys, groups = np.unique(combined(self.arms, self.units), return_inverse=True)
+        keys, groups = distinct(combined(self.arms, self.units))
         arms = np.empty(keys.size, np.int64)
         arms[groups] = self.arms
         return arms, groups

@@ -12,6 +12,7 @@ from ..io.measurements import Cells, read_cells
 from ..io.sources import EMPTY, Columns
 from ..jit import Bools, Floats, Ints
 from ..settings import unknown
+from .grouping import combined
 
 if TYPE_CHECKING:
     from ..io.tables import Table
@@ -73,11 +74,6 @@ def unused_columns(table: "Table", columns: Columns) -> list[int]:
     """The positions of the columns that hold neither arms nor measurements."""
     used = set(map(table.position, columns.used()))
     return [position for position in range(len(table.header)) if position not in used]
-
-
-def combined(first: Any, second: Any) -> Ints:
-    """One number for each pair of codes, in the order of the first and then the second."""
-    return first.astype(np.int64) * (int(second.max(initial=0)) + 1) + second
 
 
 def _tested_arms(listed: list[str], controls: Sequence[str], excluded: Sequence[str]) -> list[str]:

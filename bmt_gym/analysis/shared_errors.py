@@ -19,14 +19,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..io.measurements import sorting_order
 from ..io.sources import EMPTY, Columns
 from ..io.tables import Table, encode
 from ..jit import Bools, Floats, Ints
 from .blocks import Blocks, find_blocks
+from .grouping import combined, dense, distinct, means, mid_ranks
 from .plausibility import ImplausibleAssumptionsError
 from .records import Reading, Records
-from .rows import combined
 
 FALSE_ALARMS = 1e-4  # for each column and each run
 LEAST_INFLATION = 0.1  # of the variance of an arm's mean; less is not worth a refusal
@@ -98,18 +97,6 @@ def is_derived(
     )
 
 
-def mid_ranks(groups: Ints, values: Floats, weights: Floats) -> Floats:
-    """Each value's mid-rank within its group, from −½ to ½."""
-    order = sorting_order(groups, values)
-    groups, values, weights = groups[order], values[order], weights[order]
-    ties = np.cumsum((np.diff(groups, prepend=-1) != 0) | (values != np.roll(values, 1))) - 1
-    tied, totals = np.bincount(ties, weights), np.bincount(groups, weights)
-    below = (np.cumsum(tied) - tied / 2)[ties] - (np.cumsum(totals) - totals)[groups]
-    ranks = np.empty(order.size)
-    ranks[order] = below / totals[groups] - 0.5
-    return ranks
-
-
 def pull_of(records: Records, x: Floats, labels: Any) -> Pull:
     named = labels != EMPTY
     arms, x, counts, labels = (part[named] for part in (records.arms, x, records.counts, labels))
@@ -122,7 +109,7 @@ def pull_of(records: Records, x: Floats, labels: Any) -> Pull:
         x = np.bincount(parts, counts * x) / np.bincount(parts, counts)
         arms, labels, counts = arms[firsts], labels[firsts], np.ones(x.size)
         spread = x.size / np.unique(units).size  # a unit under several labels ties them together
-    keys, groups = np.unique(combined(arms, labels), return_inverse=True)
+    keys, groups = distinct(combined(arms, labels))
     n, total, squares = (np.bincount(groups, counts * x**power) for power in range(3))
     if not (n > 1).any():
         return Pull(False, 0.0)
@@ -194,9 +181,9 @@ def _is_explained(
     for blocks in find_blocks(table, records, columns):
         residuals, shifts = ranks, np.zeros(blocks.size)
         for _ in range(10):
-            step = _means(blocks.codes, residuals)
+            step = means(blocks.codes, residuals)
             residuals, shifts = residuals - step[blocks.codes], shifts + step
-            residuals = residuals - _means(records.arms, residuals)[records.arms]
+            residuals = residuals - means(records.arms, residuals)[records.arms]
         remains = pull_of(records, residuals, labels).is_plain
         if not (remains or _blocks_agree(blocks, shifts, labels, residuals.var())):
             return True
@@ -211,7 +198,7 @@ def _blocks_agree(blocks: Blocks, shifts: Floats, labels: Ints, noise: float) ->
     label_of[blocks.codes] = labels
     if (label_of[blocks.codes] == labels).mean() < 0.6:
         return False
-    groups = np.unique(label_of, return_inverse=True)[1]
+    groups = dense(label_of)
     between, within = groups.max(), blocks.size - groups.max() - 1
     if not (between and within):
         return not within
@@ -221,10 +208,6 @@ def _blocks_agree(blocks: Blocks, shifts: Floats, labels: Ints, noise: float) ->
     if blocks.column is None and chdtrc(within, misfit / 1.5) > 1e-3:
         return True  # nothing shows them to be separate plates, rather than repeats on one
     places = np.argsort(np.argsort(shifts)).astype(np.float64)  # so a failed plate cannot decide
-    fitted = _means(groups, places)[groups]
+    fitted = means(groups, places)[groups]
     ratio = fitted.var() / between / max((places - fitted).var() / within, 1e-12)
     return bool(blocks.size >= 12 and fdtrc(between, within, ratio) < FALSE_ALARMS)
-
-
-def _means(groups: Ints, values: Floats) -> Floats:
-    return np.bincount(groups, values) / np.maximum(np.bincount(groups), 1)

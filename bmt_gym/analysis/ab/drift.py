@@ -18,8 +18,8 @@ from scipy.special import chdtri
 from ...io.sources import EMPTY
 from ...io.tables import Table, encode
 from ...jit import Floats, Ints
+from ..grouping import combined, distinct
 from ..plausibility import ImplausibleAssumptionsError
-from ..rows import combined
 from .groups import Groups
 
 _FALSE_ALARMS = 1e-4  # for each column and each run
@@ -92,7 +92,7 @@ def check_drift(
     values, n_groups = np.clip(offsets, -_REACH, _REACH), groups.controls.size
     sizes = np.bincount(owners, counts, n_groups)
     values -= (np.bincount(owners, counts * values, n_groups) / np.maximum(sizes, 1e-300))[owners]
-    keys, cells = _compact(combined(owners, periods))
+    keys, cells = distinct(combined(owners, periods))
     owner, period = np.divmod(keys, periods.max() + 1)
     sums = np.array([np.bincount(cells, counts * values**power) for power in range(3)])
     starts, largest = np.searchsorted(owner, np.arange(n_groups + 1)), np.abs(values).max()
@@ -115,14 +115,6 @@ def check_drift(
                 f"If it names separate tests or audiences, give --experiment {column}. (Only if "
                 f"that column is itself an outcome, give --ignore {column} instead.)"
             )
-
-
-def _compact(keys: Ints) -> tuple[Ints, Ints]:
-    """As `np.unique` with its inverse, but with no sorting if the keys are small."""
-    if keys.max() > keys.size:
-        return np.unique(keys, return_inverse=True)
-    is_used = np.bincount(keys) > 0
-    return np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[keys]
 
 
 def _unearned_lead(both: Floats, largest: float, surprise: float) -> tuple[float, float]:

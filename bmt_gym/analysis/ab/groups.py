@@ -14,6 +14,7 @@ from ...fdr.intervals import LowerBounds
 from ...io.measurements import Measurements
 from ...io.sources import EMPTY
 from ...jit import Bools, Floats, Ints
+from ..grouping import distinct
 from ..records import Records
 from ..rows import Roles, Rows, unit_codes
 from ..verdict import Sides
@@ -52,7 +53,7 @@ class Groups:
             every = np.append(
                 np.where(named, codes * width + rows.arms, control_keys[0]), control_keys
             )
-            keys, groups = np.unique(every, return_inverse=True)
+            keys, groups = distinct(every)
             first_rows = np.full(keys.size, named.size)
             np.minimum.at(first_rows, groups[: named.size][named], np.flatnonzero(named))
             groups = groups[: named.size]

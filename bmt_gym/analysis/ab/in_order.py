@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from ...fdr import online_rule
 from ...jit import Bools, Floats, Ints
-from ..rows import combined
+from ..grouping import combined, dense
 from ..verdict import leading
 from .groups import Groups
 
@@ -43,7 +43,7 @@ def whole_units(groups: Groups) -> Groups:
         return groups
     eras = _eras(groups, records.rows)
     keys = combined(groups.experiments[records.arms], records.units)
-    units = np.unique(keys, return_inverse=True)[1]
+    units = dense(keys)
     first = np.full(units.max() + 1, eras.max())
     np.minimum.at(first, units, eras)
     return groups.select(eras == first[units])

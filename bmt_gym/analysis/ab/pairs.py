@@ -15,9 +15,8 @@ from scipy.special import ndtri
 from ...io.sources import EMPTY
 from ...io.tables import Table, encode
 from ...jit import Floats, Ints
+from ..grouping import combined, distinct, mid_ranks
 from ..plausibility import ImplausibleAssumptionsError
-from ..rows import combined
-from ..shared_errors import mid_ranks
 from .groups import Groups
 
 _FALSE_ALARMS = 1e-3  # for each column that looks like pairs
@@ -35,11 +34,11 @@ def check_pairs(table: Table, position: int, groups: Groups) -> Iterator[str]:
     arms, values = records.arms[entries], records.values[entries]
     is_control = groups.controls[arms] == arms
     paired = ~is_control & np.isin(labels, labels[is_control])
-    distinct = np.unique(combined(arms, labels)[paired]).size
-    if not distinct or distinct < _MOST * (~is_control).sum():
+    n_pairs = np.unique(combined(arms, labels)[paired]).size
+    if not n_pairs or n_pairs < _MOST * (~is_control).sum():
         return
     ranks = mid_ranks(arms, values, np.ones(arms.size))
-    names, runs = np.unique(labels[is_control], return_inverse=True)
+    names, runs = distinct(labels[is_control])
     control = np.bincount(runs, ranks[is_control]) / np.bincount(runs)
     advice = f"--pair {column}" if names.size == runs.size else f"--ranks --block {column}"
     if _runs_differ(control, arms[paired], np.searchsorted(names, labels[paired]), ranks[paired]):

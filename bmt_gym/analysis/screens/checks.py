@@ -9,16 +9,17 @@ import numpy as np
 from ...io.sources import EMPTY
 from ...io.tables import Table, encode
 from ...jit import Floats, Ints
+from ..grouping import combined, dense, means, mid_ranks
 from ..plates import Wells
 from ..plausibility import ImplausibleAssumptionsError
 from ..provenance import Provenance
 from ..records import Records
-from ..rows import Roles, combined
-from ..shared_errors import Pull, is_derived, mid_ranks, pull_of, sample_of, shared_error
+from ..rows import Roles
+from ..shared_errors import Pull, is_derived, pull_of, sample_of, shared_error
 from .controls import Controls, check_names, position_columns, position_note
 from .derived import follows_values
 from .question import RankQuestion
-from .screen import AS_SHARES, Screen, dense
+from .screen import AS_SHARES, Screen
 
 Groups = dict[str, Ints]  # labels for the entries, under what to say if they share an error
 
@@ -193,5 +194,5 @@ def _residuals(arms: Ints, cells: Ints, values: Floats) -> Floats:
     """
     residuals = mid_ranks(cells, values, np.ones(values.size))
     for groups in (dense(arms), cells) * 10:
-        residuals -= (np.bincount(groups, residuals) / np.bincount(groups))[groups]
+        residuals -= means(groups, residuals)[groups]
     return np.round(residuals, 9)  # so that rounding errors are not taken for scatter

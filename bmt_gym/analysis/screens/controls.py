@@ -12,11 +12,11 @@ import numpy as np
 
 from ...io.sources import EMPTY
 from ...jit import Floats, Ints
+from ..grouping import combined, dense, distinct, mid_ranks
 from ..plates import Wells
 from ..plausibility import ImplausibleAssumptionsError
-from ..rows import combined
-from ..shared_errors import FALSE_ALARMS, LEAST_INFLATION, mid_ranks
-from .screen import Screen, dense
+from ..shared_errors import FALSE_ALARMS, LEAST_INFLATION
+from .screen import Screen
 
 if TYPE_CHECKING:
     from ...io.tables import Table
@@ -64,7 +64,7 @@ class Controls:
         if kept.sum() < 3:
             return None
         (names, labels), strata = (
-            np.unique(own[kept], return_inverse=True),
+            distinct(own[kept]),
             dense(self.strata[kept]),
         )
         sizes = np.bincount(strata)

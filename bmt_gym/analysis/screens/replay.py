@@ -6,9 +6,9 @@ import numpy as np
 
 from ...evidence.prospects import by_promise, promising_level
 from ...jit import Bools, Ints
-from ..rows import combined
+from ..grouping import combined, dense
 from ..verdict import Judge
-from .screen import Screen, dense
+from .screen import Screen
 from .tally import Tally
 
 

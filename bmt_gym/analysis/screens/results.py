@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...jit import Ints
+from ..grouping import medians
 from ..plates import SHAPES, Wells
 from ..results import Analysis
 from .question import RankQuestion
 from .replay import Round
-from .screen import Screen, medians
+from .screen import Screen
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

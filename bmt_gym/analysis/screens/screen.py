@@ -15,8 +15,9 @@ import numpy as np
 from ...io.measurements import sorting_order
 from ...io.sources import Columns
 from ...jit import Bools, Floats, Ints
+from ..grouping import combined, dense, means, medians
 from ..plates import Wells
-from ..rows import Roles, Rows, combined, natural_order, unit_codes
+from ..rows import Roles, Rows, natural_order, unit_codes
 from .question import RankQuestion
 
 if TYPE_CHECKING:
@@ -171,11 +172,11 @@ class Screen:
         """
         is_low = self.is_control[self.units] == (sign < 0)
         values = np.clip(sign * np.where(is_low, self.low, self.high), -_FAR, _FAR)
-        order = sorting_order(self.units, values)  # so that the rows' order cannot touch a sum
-        means = np.bincount(self.units[order], values[order]) / self.sizes
+        middles = medians(self.units, values, self.sizes.size)
         if self.sizes.max(initial=0) < 3:
-            return [means]
-        return [means, medians(self.units, values, means.size)]
+            return [middles]
+        order = sorting_order(self.units, values)  # so that the rows' order cannot touch a sum
+        return [means(self.units[order], values[order]), middles]
 
     def _check_spans(self, table: "Table") -> None:
         """A unit that was measured again for its result is like no control."""
@@ -218,20 +219,6 @@ class Screen:
                 f"{unmatched.sum() / beside.sum():.0%} of the arms' readings. Only like can be "
                 f"ranked against like. {AS_SHARES if self.has_trials else advice}",
             )
-
-
-def dense(keys: Ints | Floats) -> Ints:
-    return np.unique(keys, return_inverse=True)[1]
-
-
-def medians(groups: Ints, values: Floats, n_groups: int) -> Floats:
-    """Of the values that are not NaN; NaN for a group with none."""
-    groups, values = groups[~np.isnan(values)], values[~np.isnan(values)]
-    ordered = np.append(values[sorting_order(groups, values)], np.nan)
-    sizes = np.bincount(groups, minlength=n_groups)
-    starts = np.cumsum(sizes) - sizes
-    middles = (ordered[starts + (sizes - 1) // 2] + ordered[starts + sizes // 2]) / 2
-    return np.where(sizes > 0, middles, np.nan)
 
 
 def _blocks(table: "Table", columns: tuple[str, ...], measured: Bools) -> tuple[list[str], Ints]:

@@ -1,0 +1,55 @@
+"""Groups of entries, known by whole numbers, and statistics within them."""
+
+from typing import Any
+
+import numpy as np
+
+from ..io.measurements import sorting_order
+from ..jit import Floats, Ints
+
+
+def combined(first: Any, second: Any) -> Ints:
+    """One number for each pair of codes, in the order of the first and then the second."""
+    return first.astype(np.int64) * (int(second.max(initial=0)) + 1) + second
+
+
+def distinct(keys: Any) -> tuple[Ints, Ints]:
+    """As `np.unique` with its inverse, but with no sorting if the keys are small whole numbers."""
+    if keys.dtype.kind == "f" or not (keys.size and 0 <= keys.min() <= keys.max() <= 4 * keys.size):
+        return np.unique(keys, return_inverse=True)
+    is_used = np.bincount(keys) > 0
+    return np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[keys]
+
+
+def dense(keys: Ints | Floats) -> Ints:
+    """The keys numbered from 0, in rising order."""
+    return distinct(keys)[1]
+
+
+def means(groups: Ints, values: Floats) -> Floats:
+    """Each group's mean, or 0 if it is empty."""
+    return np.bincount(groups, values) / np.maximum(np.bincount(groups), 1)
+
+
+def medians(groups: Ints, values: Floats, n_groups: int) -> Floats:
+    """Of the values that are not NaN; NaN for a group with none."""
+    groups, values = groups[~np.isnan(values)], values[~np.isnan(values)]
+    sizes = np.bincount(groups, minlength=n_groups)
+    if sizes.max(initial=0) <= 2:  # the usual unit, which needs no sorting
+        return np.bincount(groups, values, n_groups) / np.where(sizes > 0, sizes, np.nan)
+    ordered = np.append(values[sorting_order(groups, values)], np.nan)
+    starts = np.cumsum(sizes) - sizes
+    middles = (ordered[starts + (sizes - 1) // 2] + ordered[starts + sizes // 2]) / 2
+    return np.where(sizes > 0, middles, np.nan)
+
+
+def mid_ranks(groups: Ints, values: Floats, weights: Floats) -> Floats:
+    """Each value's mid-rank within its group, from −½ to ½."""
+    order = sorting_order(groups, values)
+    groups, values, weights = groups[order], values[order], weights[order]
+    ties = np.cumsum((np.diff(groups, prepend=-1) != 0) | (values != np.roll(values, 1))) - 1
+    tied, totals = np.bincount(ties, weights), np.bincount(groups, weights)
+    below = (np.cumsum(tied) - tied / 2)[ties] - (np.cumsum(totals) - totals)[groups]
+    ranks = np.empty(order.size)
+    ranks[order] = below / totals[groups] - 0.5
+    return ranks
