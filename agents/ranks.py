@@ -1,10 +1,11 @@
 """The agent for screens, which is told a block at a time."""
 
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bmt_gym.assumptions import SIGNS, Direction
 from bmt_gym.checks import (
     MAX_ARMS,
     check_aligned,
@@ -16,8 +17,8 @@ from bmt_gym.checks import (
 from bmt_gym.core.report import NONE_BY_RANKS, Report, directions_of, without_intervals
 from bmt_gym.evidence.prospects import by_promise
 from bmt_gym.evidence.ranks import RankEvidence
-from bmt_gym.fdr import ebh
-from bmt_gym.fdr.rules import make_rule
+from bmt_gym.fdr.rules import E_BH, make_rule
+from bmt_gym.fdr.verdict import Judge, Sides, leading
 from bmt_gym.jit import Floats, Ints
 from bmt_gym.jit.state import Exclusive, exclusive
 from bmt_gym.settings import unknown
@@ -28,17 +29,15 @@ class RankAgent(Exclusive):
 
     It needs no threshold, σ or ε. The false discovery rate is at most `fdr` whichever arms one
     measures and whenever one stops, provided that within a block a null arm's values are
-    exchangeable with the controls', or less far in the `direction`.
+    exchangeable with the controls', or less far in the `direction`. With "both", a discovery on
+    the wrong side counts as false, and a report gives each one's side.
     """
 
-    def __init__(
-        self, n_arms: int, fdr: float = 0.05, direction: Literal["above", "below"] = "above"
-    ) -> None:
-        if direction not in ("above", "below"):
-            raise unknown("direction", direction, ("above", "below"))
+    def __init__(self, n_arms: int, fdr: float = 0.05, direction: Direction = "above") -> None:
+        if direction not in SIGNS:
+            raise unknown("direction", direction, SIGNS)
         self.n_arms, self.fdr = check_whole("n_arms", n_arms, 1, MAX_ARMS), check_level(fdr)
-        self._sign = 1 if direction == "above" else -1
-        self._evidence = RankEvidence(self.n_arms)
+        self._sides = {sign: RankEvidence(self.n_arms) for sign in SIGNS[direction]}
         self._found = np.zeros(self.n_arms, np.bool_)
         self._leads = np.zeros(self.n_arms)  # summed over each arm's values
 
@@ -49,15 +48,15 @@ class RankAgent(Exclusive):
 
     @property
     def log_e_values(self) -> Floats:
-        """Each arm's evidence."""
-        return self._evidence.log_e.copy()
+        """Each arm's evidence. With both directions, it is half that of its stronger side."""
+        return leading(self._logs())[2]
 
     def ask(self, n: int) -> Ints:
         """Up to `n` different arms for the next block, the most promising first.
 
         Settled and hopeless arms are left out, so in the end there are none.
         """
-        return by_promise(self._evidence.log_e, self._found)[: check_whole("n", n, 0)]
+        return by_promise(leading(self._logs())[0], self._found)[: check_whole("n", n, 0)]
 
     @exclusive
     def tell(self, arms: ArrayLike, values: ArrayLike, controls: ArrayLike) -> None:
@@ -76,12 +75,11 @@ class RankAgent(Exclusive):
         is_open = ~self._found[arms]
         arms, values = arms[is_open], values[is_open]
         members = np.append(arms, np.full(controls.size, self.n_arms))
-        self._evidence.add(
-            np.zeros_like(members), members, self._sign * np.append(values, controls)
-        )
+        for sign, evidence in self._sides.items():
+            evidence.add(np.zeros_like(members), members, sign * np.append(values, controls))
         leads = np.clip(values, -1e290, 1e290) - np.median(np.clip(controls, -1e290, 1e290))
         np.add.at(self._leads, arms, leads)
-        self._found |= ebh(self._evidence.log_e, self.fdr, log=True)
+        self._found |= Judge(E_BH, self.fdr, None).verdict(self._logs()).rejected
 
     @exclusive
     def report(self, rule: Any = "closed-e-bh") -> Report:
@@ -89,9 +87,9 @@ class RankAgent(Exclusive):
 
         An estimate is the mean of an arm's values, each less the median of its block's controls.
         """
-        log_e, counts = self.log_e_values, self._evidence.counts.copy()
+        _, signs, log_e, rejected, _ = Judge(make_rule(rule), self.fdr, None).verdict(self._logs())
+        counts = next(iter(self._sides.values())).counts.copy()
         estimates = self._leads / np.where(counts > 0, counts, np.nan)
-        rejected = make_rule(rule).apply(log_e, self.fdr)
         return Report(
             self.fdr,
             range(self.n_arms),
@@ -99,7 +97,10 @@ class RankAgent(Exclusive):
             estimates,
             log_e,
             rejected,
-            directions_of(self._sign, rejected),
+            directions_of(signs, rejected),
             **without_intervals(self.n_arms, NONE_BY_RANKS),
             thresholds=(0.0,),
         )
+
+    def _logs(self) -> Sides:
+        return {sign: evidence.log_e for sign, evidence in self._sides.items()}

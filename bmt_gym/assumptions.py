@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_serializer, model_validator
+from pydantic import Field, model_validator
 
 from .settings import Positive, Settings
 
@@ -30,6 +30,8 @@ class NoiseAssumptions(Settings):
             promise about the noise, so `sigma`, `moment`, `bounds` and `sub_gaussian` are dropped.
     """
 
+    stored_if_changed: ClassVar[tuple[str, ...]] = ("quantile",)
+
     epsilon: Annotated[float, Field(ge=0, lt=0.5)]
     sigma: Positive | None = None
     moment: Annotated[float, Field(gt=1, le=2)] = 2.0
@@ -45,16 +47,6 @@ class NoiseAssumptions(Settings):
         if not isinstance(fields, Mapping) or fields.get("quantile") is None:
             return fields
         return {name: value for name, value in fields.items() if name not in ABOUT_MEANS}
-
-    @model_serializer(mode="wrap")
-    def _as_stored(self, dump: Any) -> dict[str, Any]:
-        """A study's manifest has these only if they are set, which keeps it to format 1."""
-        unset = {"quantile": None} | (
-            {"direction": "above"} if isinstance(self, Assumptions) else {}
-        )
-        return {
-            key: value for key, value in dump(self).items() if (key, value) not in unset.items()
-        }
 
     @model_validator(mode="after")
     def _check_spread(self) -> Self:
@@ -89,6 +81,8 @@ class Assumptions(NoiseAssumptions):
             each discovery names its side, and one that names the wrong side counts as false.
         epsilon, sigma, moment, bounds, peeking, sub_gaussian, quantile: See `NoiseAssumptions`.
     """
+
+    stored_if_changed = ("quantile", "direction")
 
     threshold: float
     direction: Direction = "above"

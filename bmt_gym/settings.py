@@ -5,9 +5,16 @@ import pkgutil
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_serializer,
+    model_validator,
+)
 
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
@@ -27,6 +34,9 @@ class Settings(BaseModel):
         defer_build=True,
     )
 
+    # Fields that a dump leaves out while they have their defaults, as format 1's manifests do.
+    stored_if_changed: ClassVar[tuple[str, ...]] = ()
+
     def __init__(self, /, **fields: Any) -> None:
         try:
             super().__init__(**fields)
@@ -40,6 +50,12 @@ class Settings(BaseModel):
             if name not in cls.model_fields:
                 raise unknown("field", name, cls.model_fields)
         return fields
+
+    @model_serializer(mode="wrap")
+    def _as_stored(self, dump: Any) -> dict[str, Any]:
+        fields = type(self).model_fields
+        usual = [key for key in self.stored_if_changed if getattr(self, key) == fields[key].default]
+        return {key: value for key, value in dump(self).items() if key not in usual}
 
     def replace(self, /, **changes: Any) -> Self:
         """A validated copy. A table, or a dotted name, changes only part of nested settings."""

@@ -11,7 +11,8 @@ import numpy as np
 from ..assumptions import Assumptions
 from ..core.method import name_of
 from ..core.report import directions_of
-from ..fdr.intervals import Claims, intervals, selection_bars
+from ..fdr.intervals import Claims, intervals, selection_bars, thresholds_of
+from ..fdr.verdict import Judge
 from ..io.sources import Columns
 from ..jit import Floats
 from .checks import check_table
@@ -21,12 +22,11 @@ from .job import Job
 from .layout import Layout
 from .next_batch import Request, plan
 from .plates import Plan, Planned, Wells, deal, lay_out, new_names, pair_up
-from .question import Question, thresholds_of
+from .question import Question
 from .records import Records, read_records
 from .results import Analysis
 from .rows import Roles, unused_columns
 from .statistics import bounds_from, estimates, log_e_values
-from .verdict import Judge
 
 
 def analyze_means(job: Job, question: Question) -> Analysis:

@@ -6,17 +6,12 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from ..assumptions import Assumptions, Direction, NoiseAssumptions, require_promises
-from ..fdr.intervals import margins_of
+from ..fdr.intervals import margins_of, thresholds_of
 
 OTHER_TESTS = """. Or take a test that needs less. If you have:
   controls measured beside the arms    --control ARM --ranks [--block COLUMN]
   a threshold, but no sigma            --threshold X --quantile 0.5 --epsilon X
 See "Which test do I need?" in docs/which-test.md"""
-
-
-def thresholds_of(margins: dict[int, float]) -> tuple[float, ...]:
-    """In the user's own units, the lower first."""
-    return tuple(sorted({sign * margin + 0.0 for sign, margin in margins.items()}))
 
 
 class Question(NoiseAssumptions):

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..evidence.bounds import Entries
+from ..fdr.intervals import thresholds_of
 from ..io.measurements import Cells, Measurements, check_shares
 from ..io.sources import Columns
 from ..jit import Bools, Floats, Ints
 from .grouping import combined, distinct
-from .question import Question, thresholds_of
+from .question import Question
 from .rows import Roles, Rows, first_repeat, read_rows, unit_codes
 
 if TYPE_CHECKING:

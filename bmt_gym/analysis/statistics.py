@@ -10,11 +10,11 @@ from ..evidence.bounds import lower_bounds
 from ..evidence.estimates import robust_means
 from ..evidence.quantiles import sample_quantiles
 from ..fdr.intervals import LowerBounds
+from ..fdr.verdict import Sides
 from ..io.measurements import Measurements
 from ..jit import Floats, Ints
 from .question import Question
 from .records import Records
-from .verdict import Sides
 
 _BLOCK = 2**16
 _UNKNOWN = 1e299  # a value this large stands for a reading that is censored on that side

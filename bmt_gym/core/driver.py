@@ -11,7 +11,7 @@ from ..checks import check_whole
 from ..evidence import valid_evidence
 from ..evidence.directions import Leads, build_directed
 from ..evidence.resumption import Resumption
-from ..fdr.intervals import margins_of
+from ..fdr.intervals import margins_of, thresholds_of
 from ..fdr.rules import E_BH, make_rule
 from ..fdr.weights import as_weights
 from ..jit import Floats, Ints, bind
@@ -188,7 +188,7 @@ class Driver(AskAndTell):
             rejected,
             directions_of(signs, rejected),
             **without_intervals(self.n_arms, ""),
-            thresholds=tuple(sorted({sign * margin for sign, margin in self._margins().items()})),
+            thresholds=thresholds_of(self._margins()),
         )
         return self._intervals.add_to(report, self.loop.ledger, self._kept, self._weights)
 

@@ -59,6 +59,11 @@ def margins_of(direction: str, threshold: float, has_control: bool) -> dict[int,
     return {1: threshold, -1: threshold}
 
 
+def thresholds_of(margins: Mapping[int, float]) -> tuple[float, ...]:
+    """In the user's own units, the lower first."""
+    return tuple(sorted({sign * margin + 0.0 for sign, margin in margins.items()}))
+
+
 def selection_bars(selected: Bools, fdr: float, weights: Floats | None = None) -> Floats:
     """Each arm's log bar. One that is not selected gets the bar that it would have alone."""
     sizes = np.where(selected, selected.sum(), 1) * (1.0 if weights is None else weights)

@@ -1,10 +1,9 @@
 """Arms whose samples are drawn, with replacement, from a table of real measurements."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from pydantic import model_serializer
 
 from ..assumptions import Assumptions
 from ..core.side import Side
@@ -44,13 +43,10 @@ class Replay(TableFile, Columns):
         groups: Likewise, columns of labels.
     """
 
+    stored_if_changed = ("features", "groups")
+
     features: str | tuple[str, ...] = ()
     groups: str | tuple[str, ...] = ()
-
-    @model_serializer(mode="wrap")
-    def _as_stored(self, dump: Any) -> dict[str, Any]:
-        """A study's manifest has these only if they are set, which keeps it to format 1."""
-        return {key: value for key, value in dump(self).items() if key not in Side._fields or value}
 
     @property
     def side(self) -> Side:

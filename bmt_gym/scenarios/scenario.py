@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, model_serializer, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from ..assumptions import Assumptions
 from ..checks import MAX_ARMS
@@ -19,8 +19,16 @@ from .replay import Replay
 from .structure import Structure
 from .world import World
 
-_ADDED = ("structure", "control", "share_below")  # since format 1
-_SYNTHETIC = ("non_nulls", "effects", "null_effects", "noise", "scales", *_ADDED)
+_SYNTHETIC = (
+    "non_nulls",
+    "effects",
+    "null_effects",
+    "noise",
+    "scales",
+    "structure",
+    "control",
+    "share_below",
+)
 
 
 class Scenario(World):
@@ -59,6 +67,8 @@ class Scenario(World):
         fdr: The level of e-BH.
         stop: "budget", or "all-found" to end as soon as every non-null arm is rejected.
     """
+
+    stored_if_changed = ("bandit", "blocks", "structure", "control", "share_below")
 
     assumptions: Assumptions
     n_arms: Annotated[int, Field(ge=1, le=MAX_ARMS)] = 0
@@ -110,12 +120,6 @@ class Scenario(World):
             vars(self)["batch_size"] = self.blocks.size
         Layout.of(self.blocks, self.batch_size, self.budget)
         return self
-
-    @model_serializer(mode="wrap")
-    def _as_stored(self, dump: Any) -> dict[str, Any]:
-        """A study's manifest has these only if they are set, which keeps it to format 1."""
-        optional, fields = ("bandit", "blocks", *_ADDED), dump(self).items()
-        return {key: value for key, value in fields if key not in optional or value is not None}
 
     def _check_replay(self, replay: Replay) -> None:
         n_arms = len(replay.measurements.names)

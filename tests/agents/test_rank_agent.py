@@ -51,6 +51,20 @@ def test_it_asks_until_every_arm_is_settled_or_hopeless(direction, sign):
     assert np.median(report.counts) <= 5
 
 
+def test_both_directions_name_each_side_at_twice_the_bar():
+    rng, effects = np.random.default_rng(0), np.repeat([4, -4, 0], [5, 5, 30])
+    both, above = RankAgent(40, direction="both"), RankAgent(40, fdr=0.025)
+    for block in range(8):
+        told = np.arange(40), rng.normal(effects), rng.normal(size=12)
+        for agent in both, above:
+            agent.tell(*told)
+        if block == 0:
+            np.testing.assert_allclose(both.log_e_values[:5], above.log_e_values[:5] - np.log(2))
+    report = both.report()
+    assert report.directions[:10].tolist() == ["above"] * 5 + ["below"] * 5
+    assert both.log_e_values[both.discoveries].min() >= np.log(40 / 0.05 / len(both.discoveries))
+
+
 @pytest.mark.parametrize(
     ("block", "message"),
     [

@@ -8,17 +8,16 @@ import numpy as np
 
 from ...core.method import name_of
 from ...core.report import directions_of
-from ...fdr.intervals import Claims, intervals, selection_bars
+from ...fdr.intervals import Claims, intervals, selection_bars, thresholds_of
+from ...fdr.verdict import Judge
 from ...io.measurements import check_shares
 from ...jit import Bools, Floats, Ints
 from ..history import History
 from ..job import Job
 from ..layout import Layout
 from ..plates import Plan, Planned
-from ..question import thresholds_of
 from ..rows import read_rows
 from ..statistics import estimates
-from ..verdict import Judge
 from .checks import check_groups
 from .groups import Groups
 from .in_order import judge_in_order, whole_units

@@ -11,13 +11,13 @@ from ...evidence.joint import JointTest
 from ...evidence.joint.tables import loaded, log_e_values, lower_bounds
 from ...evidence.sequences import choose_sequence
 from ...fdr.intervals import LowerBounds
+from ...fdr.verdict import Sides
 from ...io.measurements import Measurements
 from ...io.sources import EMPTY
 from ...jit import Bools, Floats, Ints
 from ..grouping import distinct
 from ..records import Records
 from ..rows import Roles, Rows, unit_codes
-from ..verdict import Sides
 
 if TYPE_CHECKING:
     from ...io.tables import Table

@@ -20,9 +20,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...fdr import online_rule
+from ...fdr.verdict import leading
 from ...jit import Bools, Floats, Ints
 from ..grouping import combined, dense
-from ..verdict import leading
 from .groups import Groups
 
 _GROWTH = 1.05  # an experiment is looked at again once its rows have grown by this factor

@@ -8,12 +8,12 @@ import numpy as np
 from ...core.method import name_of
 from ...core.report import NONE_BY_RANKS, directions_of, without_intervals
 from ...evidence.ranks import RankEvidence
+from ...fdr.verdict import Judge
 from ..history import History
 from ..job import Job
 from ..layout import Layout
 from ..plates import Plan, Wells, lay_out, new_names
 from ..rows import Rows, misspelt_controls, read_rows, unused_columns
-from ..verdict import Judge
 from .checks import check_screen
 from .next_plates import next_plates, usual_plate
 from .question import RankQuestion

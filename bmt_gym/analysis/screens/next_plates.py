@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...evidence.prospects import USUAL_BLOCKS_LEFT, by_promise, promising_level
+from ...fdr.verdict import Verdict
 from ..next_batch import Request
 from ..plates import Wells, deal
-from ..verdict import Verdict
 from .screen import Screen
 
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...evidence.prospects import by_promise, promising_level
+from ...fdr.verdict import Judge
 from ...jit import Bools, Ints
 from ..grouping import combined, dense
-from ..verdict import Judge
 from .screen import Screen
 from .tally import Tally
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...evidence.ranks import RankEvidence
-from ..verdict import Judge, Verdict
+from ...fdr.verdict import Judge, Verdict
 from .screen import Screen
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..fdr.rules import E_BH, Rule
 from ..jit import Bools, Floats, Ints
+from .rules import E_BH, Rule
 
 Sides = Mapping[int, Floats]  # for each sign that is tested, every arm's log e-value
 
