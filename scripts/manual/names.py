@@ -6,7 +6,7 @@ import inspect
 import pkgutil
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, get_origin
 
 PACKAGES = ("bmt_gym", "bmt_agents")
 # Each page of the reference, and the modules or single names on it.
@@ -51,7 +51,6 @@ INTERNAL = {
     "AskAndTell": "loop reserve",
     "Callback": "address",
     "Seeded": "metadata sides",
-    "Method": "entry_points",
     "Results": "saved cost power hits outcomes cells check_folder figure_later legend objection "
     "pull_gaps ranking_keys",
     "StreamView": "ledger",
@@ -112,7 +111,8 @@ def members(cls: type) -> list[Entry]:
         for names, said in _own_doc(base).sections.get("Attributes", {}).items():
             if not said.startswith("See "):  # it is inherited from there
                 described |= dict.fromkeys(names.split(", "), said)
-    fields = [name for base in reversed(ours) for name in inspect.get_annotations(base)]
+    hints = (hint for base in reversed(ours) for hint in inspect.get_annotations(base).items())
+    fields = [name for name, kind in hints if get_origin(kind) is not ClassVar]
     for name in [*fields, *described]:
         found[name] = Entry(name, "attribute", None, Docstring(described.get(name, ""), {}))
     for name in sorted({name for base in ours for name in vars(base)} - set(described)):
