@@ -1,7 +1,7 @@
 """Estimates of an arm's quantile, in the data's own units. No evidence rests on them."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,13 +49,14 @@ class Sketches(NamedTuple):
     one: those whose size is least beside their distance, in ranks, from the quantile.
     """
 
-    clusters: Records  # by arm, with one spare place; none at all if means are tested
+    clusters: Records  # by arm, with one spare place
     quantile: float
 
     @classmethod
-    def allocate(cls, rows: int, n_arms: int, assumptions: Assumptions) -> "Sketches":
-        shape = (rows, 0, 0) if assumptions.quantile is None else (rows, n_arms, _KEPT + 1)
-        return cls(np.zeros(shape, _CLUSTER), assumptions.quantile or 0.0)
+    def allocate(cls, rows: int, n_arms: int, assumptions: Assumptions) -> Any:
+        if assumptions.quantile is None:
+            return _NoSketches(0.0)
+        return cls(np.zeros((rows, n_arms, _KEPT + 1), _CLUSTER), assumptions.quantile)
 
     @staticmethod
     def bytes_per_arm(assumptions: Assumptions) -> int:
@@ -95,6 +96,19 @@ class Sketches(NamedTuple):
         for later in range(first + 1, _KEPT):
             own[later].value, own[later].size = own[later + 1].value, own[later + 1].size
         own[_KEPT].size = 0.0
+
+
+@struct
+class _NoSketches(NamedTuple):
+    """Stands in when means are tested, so that no loop compiles code that it never runs."""
+
+    quantile: float
+
+    def row(self, row: int) -> "_NoSketches":
+        return self
+
+    def add(self, arm: int, seen: int, value: float) -> None:
+        pass
 
 
 def sketched_quantiles(sketches: Sketches, counts: Ints) -> Floats:
