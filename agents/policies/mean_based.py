@@ -87,5 +87,5 @@ class _TrimmedIndex(NamedTuple):
         return self.means.mean(arm, entry.pulls) * entry.pulls / planned + bonus
 
     def stage_end(self, stage: int) -> float:
-        pulls = 4 * stage * math.log(self.union * stage**2) / self.epsilon**2
+        pulls = 4 * stage * math.log(self.union * (stage * stage)) / self.epsilon**2
         return math.ceil(pulls) if pulls < 2**53 else pulls  # `np.ceil` is slow to compile

@@ -14,7 +14,17 @@ from types import BuiltinFunctionType, CodeType, SimpleNamespace
 from typing import Any
 
 from llvmlite import binding
-from numba.core import codegen, compiler, config, ir, lowering, typed_passes, types, untyped_passes
+from numba.core import (
+    analysis,
+    codegen,
+    compiler,
+    config,
+    ir,
+    lowering,
+    typed_passes,
+    types,
+    untyped_passes,
+)
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import PassManager, register_pass
 from numba.extending import models, register_model
@@ -197,13 +207,21 @@ def _defined(module: Any) -> list[Any]:
 
 
 class _Lower(lowering.Lower):
-    """Keeps arguments and other constants as values, where Numba copies each through the stack."""
+    """Keeps a variable that never changes as a value, where Numba copies it through the stack."""
 
-    def init(self) -> None:
-        super().init()
-        assigned = Counter(name for block in self.blocks.values() for name in _targets(block))
-        first = () if self.generator_info else _targets(self.blocks[self.firstblk])
-        self.values = {name: None for name in first if assigned[name] == 1}
+    def _find_singly_assigned_variable(self) -> None:
+        """Numba's own search finds only those that stay within one block."""
+        self._singly_assigned_vars: set[str] = set()
+        self._blk_local_varmap: dict[str, Any] = {}
+        blocks = self.func_ir.blocks
+        homes = {name: label for label, block in blocks.items() for name in _targets(block)}
+        assigned = Counter(name for block in blocks.values() for name in _targets(block))
+        names = {name for name in homes if assigned[name] == 1} - analysis.must_use_alloca(blocks)
+        dominators = analysis.compute_cfg_from_blocks(blocks).dominators()
+        for label, used in analysis.compute_use_defs(blocks).usemap.items():
+            earlier = {other for other in dominators.get(label, ()) if other < label}
+            names -= {name for name in used if homes.get(name) not in earlier}
+        self.values = dict.fromkeys(() if self.generator_info else names)
 
     def emit_environment_object(self) -> None:
         """Code that uses its environment declares it then."""

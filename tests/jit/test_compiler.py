@@ -86,6 +86,18 @@ def test_a_struct_held_in_a_variable_keeps_its_value():
     assert bind(lagging, inner())() == (413, 2)
 
 
+def test_a_variable_set_on_only_some_paths_or_on_an_earlier_turn():
+    def gappy(size):
+        total = 0
+        for turn in range(size):
+            if turn % 3 == 0:
+                latest = 10 * turn
+            total += latest
+        return total
+
+    assert bind(gappy, 5)() == gappy(5) == 60
+
+
 @kernel
 def say(value):
     print("heard", value)
