@@ -19,8 +19,6 @@ import numpy as np
 from tune_tasks import random_task
 
 import bmt_gym
-from bmt_agents.policies import likeliest
-from bmt_agents.policies.likeliest import Tuning
 
 
 class Group(NamedTuple):
@@ -51,17 +49,17 @@ GROUPS = {
     "index": Group(
         "adaptive",
         {
-            "largest_effect": "_PATIENCE _ROBUST_PATIENCE _OVERSHOOT _PRIOR_PULLS _SCARCE_PULLS "
+            "largest_effect": "_PATIENCE _ROBUST_PATIENCE _OVERSHOOT _PRIOR_PULLS SCARCE_PULLS "
             "_LATE_WEIGHT _SCARCE_LATE_WEIGHT _PENDING_HOPE _PENDING_LOSS _BATCH_REACH "
             "_LOSS_TOLERANCE",
             "leaders": "_FAR_OUT _TRIAL_PULLS",
-            "robust_sums": "_GROSS _CLIP _CLIP_GROWTH _WINSOR _PRIOR_WEIGHT _CENTRE_DOUBT",
+            "robust_sums": "_GROSS _WINSOR _SKEW_PULLS",
+            "shared_noise": "_PRIOR_PULLS",
             "rounds.planned": "_SMALLEST_ROUND _LARGE_BATCH MOST_ROUNDS",
         },
         one_pull=0.7,
         compiled=True,
     ),
-    "tight": Group("adaptive", {"likeliest.TUNED": " ".join(Tuning._fields)}, one_pull=1.0),
     "halving": Group(
         "halving",
         {"halving": "_STAGES _LAST_SHARE _BEND _FEWEST _EVIDENCE_WEIGHT _FIRST_PULLS"},
@@ -81,11 +79,8 @@ def module(home: str):
 def play(group_name: str, values: np.ndarray, seeds: range, trials: int) -> np.ndarray:
     """The score on the task of each seed: its TPR or, with no end in sight, how soon it is over."""
     group, scores = GROUPS[group_name], []
-    if group_name == "tight":
-        likeliest.TUNED = Tuning(*map(float, values))
-    else:
-        for (home, name), value in zip(group.names(), values, strict=True):
-            setattr(module(home), name, float(value))
+    for (home, name), value in zip(group.names(), values, strict=True):
+        setattr(module(home), name, float(value))
     for seed in seeds:
         rng = np.random.default_rng(seed)
         task = random_task(rng, rng.random() < group.one_pull)
@@ -93,12 +88,6 @@ def play(group_name: str, values: np.ndarray, seeds: range, trials: int) -> np.n
             ample = task.replace(budget=20 * task.batch_size, stop="all-found")
             played = bmt_gym.compare(ample, group.policy, trials=trials, seed=seed).trials
             scores.append(-np.log(played["pulls"]).mean())
-        elif group_name == "tight":  # a late discovery counts for a little less
-            task = task.replace(delay=task.budget // 8) if rng.random() < 0.1 else task
-            more = int(np.clip(20_000 // task.budget, trials, 40))
-            played, found = bmt_gym.compare(task, group.policy, trials=more, seed=seed)
-            worth = found["truth"] * (1 - 0.15 * found["pull"] / task.budget)
-            scores.append(worth.sum() / played["non_nulls"].sum())
         else:
             method = group.policy + ("/auto/closed-e-bh" if rng.random() < 0.25 else "")
             scores.append(bmt_gym.compare(task, method, trials=trials, seed=seed).summaries[0].tpr)

@@ -1,7 +1,6 @@
 """Our policy."""
 
 import math
-from typing import Any
 
 from bmt_gym import View
 
@@ -11,12 +10,13 @@ from .likeliest import Likeliest
 from .rounds import Planned
 from .rounds.learning import Learner
 from .rounds.tallies import Tallies
-from .side.guided import Guided, GuidedLikeliest
+from .side.guided import Guided, Refit
 from .side.in_rounds import JointFit
 from .side.tuning import TUNED
+from .tuning import AMPLE, GUIDED, TIGHT
 
-# Pulls an arm. A larger budget is taken for a limit, and not for a plan. Features shorten a search.
-_TIGHT, _TIGHT_WITH_SIDE = 150, 20
+# Pulls an arm. A larger budget is taken for a limit, and not for a plan.
+_TIGHT_PULLS = 150
 
 
 class Adaptive(IndexPolicy):
@@ -26,20 +26,19 @@ class Adaptive(IndexPolicy):
     budget, `Likeliest`. For a large batch it learns how effects are spread across the arms
     (`Learner`), and chooses each arm's samples with the remaining rounds in mind (`plan_round`).
 
-    If the arms have features or groups, a `FeatureModel` gives both a prior for each arm.
+    If the arms have features or groups, a `FeatureModel` gives each arm a prior, in the plans and
+    in `Likeliest`, which then serves at any budget.
     """
 
-    _side_tuning = TUNED
+    _ample, _tight, _guided, _side = AMPLE, TIGHT, GUIDED, TUNED  # the tuners replace these
 
     def index(self, view: View) -> Planned:
-        tallies = Tallies.of(view)
-        tuning = self._side_tuning
-        pulls_an_arm = (view.budget or math.inf) / view.n_arms
-        index: Any
-        if view.side.is_empty:
-            index = (Likeliest if pulls_an_arm <= _TIGHT else LargestEffect).of(view)
-            return Planned.of(view, index, tallies, Learner(view, tallies))
-        index = Guided.of(view, tuning)
-        if pulls_an_arm <= _TIGHT_WITH_SIDE:
-            index = GuidedLikeliest(Likeliest.of(view), index)
-        return Planned.of(view, index, tallies, Learner(view, tallies, JointFit(view, tuning)))
+        tallies, tuning = Tallies.of(view), self._side
+        if not view.side.is_empty:
+            index = Likeliest.of(view, self._guided)
+            guided = Guided.of(view, index, Refit(view, index, tuning))
+            return Planned.of(view, guided, tallies, Learner(view, tallies, JointFit(view, tuning)))
+        learner = Learner(view, tallies)
+        if (view.budget or math.inf) <= _TIGHT_PULLS * view.n_arms:
+            return Planned.of(view, Likeliest.of(view, self._tight), tallies, learner)
+        return Planned.of(view, LargestEffect.of(view, self._ample), tallies, learner)

@@ -15,7 +15,8 @@ from ..index import IndexPolicy
 from .rounds import Planned
 from .rounds.census import Census, take_census
 from .rounds.model import Beliefs, Model, normalised
-from .side.beliefs import Steered, WithSide
+from .side.beliefs import KnownRefit, WithSide
+from .side.guided import Guided
 
 # Their tuner is scripts/tune_policies.py.
 _DISMISSAL = 2.0  # nats of bad news, after which an arm is set aside
@@ -66,8 +67,8 @@ class Informed(IndexPolicy):
         index = _Yield(seen.logs, priors, kinds, np.zeros(1, _CLOCK), budget, expected)
         if view.side.is_empty:
             return Planned.of(view, index, seen, posterior)
-        steered = Steered.of(view, index, priors, posterior)
-        return Planned.of(view, steered, seen, WithSide(view, posterior))
+        guided = Guided.of(view, index, KnownRefit(view, priors, posterior))
+        return Planned.of(view, guided, seen, WithSide(view, posterior))
 
 
 def _kinds(prior: Floats, growth: Floats, log_masses: Floats) -> Records:
@@ -122,20 +123,23 @@ class _Yield(NamedTuple):
     expected: float  # arms that can be found
 
     def clear(self, ledger: Ledger) -> None:
-        self.set_clock(ledger)
+        self.refresh(ledger)
 
     def learn(self, ledger: Ledger, arm: int, value: float) -> bool:
         if ledger.tally[0].pulls < self.clock[0].next_refresh:
             return False
-        self.set_clock(ledger)
+        self.refresh(ledger)
         return True
 
-    def set_clock(self, ledger: Ledger) -> None:
+    def refresh(self, ledger: Ledger) -> None:
         clock, tally = self.clock[0], ledger.tally[0]
         clock.left = max(self.budget - tally.pulls, 1.0)
         clock.bar = ledger.next_bar()
         wait = max(min(tally.pulls / 4, clock.left / 4), ledger.arms.size / 8, 8.0)
         clock.next_refresh = tally.pulls + int(wait)
+
+    def looks_real(self, ledger: Ledger, arm: int) -> bool:
+        return ledger.arms[arm].log_e > 1
 
     def lead(self, ledger: Ledger, arm: int) -> float:
         return 0.0  # its posterior knows what a far reading is worth

@@ -11,13 +11,14 @@ from bmt_gym.jit import Records, kernel, records, struct
 
 from .leaders import lead
 from .robust_sums import RobustSums
+from .tuning import AMPLE, Caution
 
 # Their tuner is scripts/tune_policies.py.
 _PATIENCE = 3.1  # nats of bad luck to forgive, which loses about 5% of true effects at each size
 _ROBUST_PATIENCE = 2.6  # with corruption, each arm's worst sample is forgiven already
 _OVERSHOOT = 0.6  # a random walk crosses a line by about this many sigmas
 _PRIOR_PULLS = 0.06
-_SCARCE_PULLS = 20.0  # an arm; at this budget or less, patience is halved and evidence leads
+SCARCE_PULLS = 20.0  # an arm; at this budget or less, patience is halved and evidence leads
 _LATE_WEIGHT, _SCARCE_LATE_WEIGHT = 0.3, 3.0
 _PENDING_HOPE = 0.2
 _PENDING_LOSS = 0.15  # nats
@@ -73,27 +74,27 @@ class LargestEffect(NamedTuple):
     loss_weight: float
 
     @classmethod
-    def of(cls, view: View) -> "LargestEffect":
-        sums = RobustSums.of(view.n_arms, view.assumptions)
+    def of(cls, view: View, caution: Caution = AMPLE) -> "LargestEffect":
+        sums = RobustSums.of(view, caution)
         loss_weight = view.assumptions.epsilon**0.5 / _LOSS_TOLERANCE
         return cls(sums, np.zeros(1, _CLOCK), float(view.budget or math.inf), loss_weight)
 
     def clear(self, ledger: Ledger) -> None:
         self.sums.clear()
-        self.set_clock(ledger)
+        self.refresh(ledger)
 
     def learn(self, ledger: Ledger, arm: int, value: float) -> bool:
-        self.sums.add(arm, ledger.standardise(value))
+        self.sums.add(arm, ledger.standardise(value), False)
         if ledger.tally[0].pulls < self.clock[0].next_refresh:
             return False
-        self.sums.refresh(ledger)
-        self.set_clock(ledger)
+        self.refresh(ledger)
         return True
 
-    def set_clock(self, ledger: Ledger) -> None:
+    def refresh(self, ledger: Ledger) -> None:
+        self.sums.refresh()
         clock, pulls, n_arms = self.clock[0], ledger.tally[0].pulls, ledger.arms.size
         budget = self.budget if pulls < self.budget else math.inf  # a user may carry on past it
-        spent, scarcity = pulls / budget, min(_SCARCE_PULLS * n_arms / budget, 1.0)
+        spent, scarcity = pulls / budget, min(SCARCE_PULLS * n_arms / budget, 1.0)
         # The fewer discoveries the rest of the budget promises, the sooner to commit to a leader.
         promised = (1 - spent) * (ledger.tally[0].n_rejected + 1)
         haste = math.sqrt(1 - spent) * promised / (promised + spent) / max(2 * scarcity, 1.0)
@@ -103,25 +104,22 @@ class LargestEffect(NamedTuple):
         clock.next_refresh = refresh_time(pulls, budget, n_arms)
 
     def lead(self, ledger: Ledger, arm: int) -> float:
-        return lead(ledger, arm, self.sums.pool[0].noise if self.sums.clips else math.inf)
+        return lead(ledger, arm, self.sums.spread())
 
     def score(self, ledger: Ledger, arm: int) -> float:
         first = self.lead(ledger, arm)
         if first > 0:
             return first
-        total, count, bonus = self.standing(ledger, arm)
-        return math.log(largest_effect(total, count, self.clock[0].patience) + 1e-300) + bonus
-
-    def standing(self, ledger: Ledger, arm: int) -> tuple[float, float, float]:
-        """S and n, with allowance for outstanding pulls, and the score's other terms."""
         entry, clock = ledger.arms[arm], self.clock[0]
-        total, count = self.sums.standardised(arm, entry.pulls)
+        total, count = self.sums.standardised(arm)
+        total += self.sums.forgiven(arm)
         bonus = clock.evidence_weight * entry.log_e + self.loss_weight * min(entry.log_e, 0.0)
         overshoot = _OVERSHOOT * min(count, 1.0)
         if entry.pending:
             effect = max(total, 0.0) / (count + 1)
-            excess = overbooking(ledger, arm, effect * self.sums.pool[0].noise, _BATCH_REACH)
+            excess = overbooking(ledger, arm, effect * self.sums.terms[0].width, _BATCH_REACH)
             bonus -= excess + clock.evidence_weight * (excess + _PENDING_LOSS * entry.pending)
             total += _PENDING_HOPE * effect * entry.pending
             count += entry.pending
-        return total - overshoot, count + _PRIOR_PULLS, bonus
+        largest = largest_effect(total - overshoot, count + _PRIOR_PULLS, clock.patience)
+        return math.log(largest + 1e-300) + bonus

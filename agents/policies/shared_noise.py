@@ -6,6 +6,8 @@ import numpy as np
 
 from bmt_gym.jit import Records, kernel, records
 
+_PRIOR_PULLS = 9.0  # its tuner is scripts/tune_policies.py
+
 NOISE = records(
     count=np.float64,  # these five are of values about the threshold, from arms that look null
     first=np.float64,
@@ -26,22 +28,24 @@ def clear_noise(noise: Records) -> None:
 
 
 @kernel
-def add_to_noise(noise: Records, own: Records, z: float, limit: float, prior_pulls: float) -> None:
-    """Take in an arm's value, as far as `limit` widths, given its earlier `count` and `total`."""
-    furthest = limit * noise.width
+def add_to_noise(noise: Records, own: Records, z: float, furthest: float, favoured: bool) -> None:
+    """Take in an arm's value, as far as `furthest`, given its earlier `count` and `total`.
+
+    An arm that side information has `favoured` does not look null, whatever its values.
+    """
     if own.count:
         surprise = (z - own.total / own.count) ** 2 * own.count / (own.count + 1)
         noise.scatter += min(surprise, furthest**2)
         noise.freedom += 1
-    if own.total <= 2 * noise.width * math.sqrt(own.count):
+    if not favoured and own.total <= 2 * noise.width * math.sqrt(own.count):
         near = min(max(z, -furthest), furthest)
         noise.count += 1
         noise.first += near
         noise.second += near**2
         noise.third += near**3
         noise.fourth += near**4
-    prior = prior_pulls * (noise.second + 0.5) / (noise.count + 0.5)
-    variance = (prior + noise.scatter) / (prior_pulls + noise.freedom)
+    prior = _PRIOR_PULLS * (noise.second + 0.5) / (noise.count + 0.5)
+    variance = (prior + noise.scatter) / (_PRIOR_PULLS + noise.freedom)
     noise.width = math.sqrt(min(max(variance, 1e-8), 1.0))
 
 

@@ -1,18 +1,15 @@
 """Adds side information to beliefs whose prior is known, as those of `informed` are."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from bmt_gym import View
-from bmt_gym.core.ledger import Ledger
-from bmt_gym.jit import Callback, Floats, struct
+from bmt_gym.jit import Floats
 from bmt_gym.jit.state import Stateful
 
 from ..rounds.model import Beliefs
 from .model import FeatureModel
-from .refits import Refits
 
 _STEPS = 12  # for a model fitted from scratch
 
@@ -31,40 +28,9 @@ class WithSide(Stateful):
         return beliefs._replace(chances=chances / chances.sum(axis=1, keepdims=True))
 
 
-@struct
-class Steered(NamedTuple):
-    """An index that reads each arm's prior log odds from an array, which this keeps up to date."""
+class KnownRefit(Stateful):
+    """Writes each arm's forecast into `priors`, for `Guided`."""
 
-    index: Any
-    refits: Refits
-    refit: Callback
-
-    @classmethod
-    def of(
-        cls, view: View, index: Any, priors: Floats, believe: Callable[[float], Beliefs]
-    ) -> "Steered":
-        return cls(index, Refits.of(view.n_arms), Callback.to(_Refit(view, priors, believe)))
-
-    def clear(self, ledger: Ledger) -> None:
-        self.index.clear(ledger)
-        self.refits.clear()
-        self.refit.call((True,))
-
-    def learn(self, ledger: Ledger, arm: int, value: float) -> bool:
-        refreshed = self.index.learn(ledger, arm, value)
-        if not self.refits.is_due(ledger, arm, ledger.arms[arm].log_e > 1):
-            return refreshed
-        self.refit.call((False,))
-        return True
-
-    def lead(self, ledger: Ledger, arm: int) -> float:
-        return self.index.lead(ledger, arm)
-
-    def score(self, ledger: Ledger, arm: int) -> float:
-        return self.index.score(ledger, arm)
-
-
-class _Refit(Stateful):
     def __init__(self, view: View, priors: Floats, believe: Callable[[float], Beliefs]) -> None:
         self.view, self.priors, self.believe = view, priors, believe
 

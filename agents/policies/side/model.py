@@ -10,6 +10,7 @@ from bmt_gym.core.side import Side
 from bmt_gym.jit import Floats, Ints
 from bmt_gym.jit.state import Stateful
 
+from ..likeliest import HIT
 from .account import Account
 from .coordinates import condensed, tamed
 from .regions import Regions
@@ -19,7 +20,6 @@ from .trees import Forest
 from .tuning import TUNED, Tuning
 
 _SURE = 16.0  # nats; a larger log likelihood ratio says no more
-HIT = 5.0  # nats, above which an arm's features are studied as an effect's
 _STRAYS = 0.01  # the share of effects taken to lie anywhere, so that no arm is ruled out
 _USUAL_LOG_ODDS, _USUAL_VARIANCE = -3.0, 3.0
 # These save time. An account with little trust is updated less often, and columns are not screened

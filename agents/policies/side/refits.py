@@ -17,7 +17,7 @@ _CLOCK = records(
 
 @struct
 class Refits(NamedTuple):
-    """When the hits have grown by a quarter, the search by an eighth, or the pulls twofold.
+    """When the hits have grown by a quarter, the search by a fifth, or the pulls twofold.
 
     A refit costs O(K), and they come at least K/128 pulls apart, so on average a pull pays O(1).
     """
@@ -42,7 +42,7 @@ class Refits(NamedTuple):
             self.is_hit[arm] = looks_real
             clock.new_hits += looks_real
             clock.searches += 1
-        searched = clock.searches > max(n_arms / 16, clock.pulls / 8, 16)
+        searched = clock.searches > max(n_arms / 14, clock.pulls / 5, 16)
         news = searched or clock.new_hits > clock.hits / 4 or pulls > max(2 * clock.pulls, 50)
         if not news or pulls - clock.pulls < n_arms / 128:
             return False

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import scipy
 
 from bmt_gym.jit import Floats, bind
 
@@ -11,6 +12,8 @@ from .tuning import Tuning
 
 _INTERCEPT, _INTERCEPT_VARIANCE = -1.6, 0.6  # for a score of unit variance
 _DAMPING = 0.8
+_REACH, _FINENESS = 7.0, 64  # Φ is read from a table, which is several times faster than erfc
+_PHI = scipy.special.ndtr(np.arange(-_REACH, _REACH + 1, 1 / _FINENESS)).clip(max=1 - 1e-9)
 
 
 class Slope(Account):
@@ -72,6 +75,9 @@ def _divide_out(sites: Floats, cavities: Floats, chances: Floats, doubts: Floats
         widening = 1 / max(1 - variance * sites[0, arm], 1e-6)
         cavities[0, arm] = mean = (mean - variance * sites[1, arm]) * widening
         cavities[1, arm] = variance = variance * widening
-        z = mean / math.sqrt(1 + variance)
-        chances[arm] = min(max(math.erfc(-z / math.sqrt(2)) / 2, 1e-12), 1 - 1e-9)
-        doubts[arm] = variance / (1 + variance) * (2.5 + z * z)  # Φ's slope in log odds, squared
+        kept = 1 / (1 + variance)
+        z = mean * math.sqrt(kept)
+        place = (min(z, _REACH) + _REACH) * _FINENESS if z > -_REACH else 0.0
+        below = int(place)
+        chances[arm] = _PHI[below] + (place - below) * (_PHI[below + 1] - _PHI[below])
+        doubts[arm] = variance * kept * (2.5 + z * z)  # Φ's slope in log odds, squared

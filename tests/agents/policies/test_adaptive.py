@@ -58,6 +58,12 @@ def test_unusual_effects_are_found(changes):
     assert found["true_discoveries"].mean() >= 0.95 * min(found["non_nulls"].mean(), 6)
 
 
+def test_bad_luck_buries_no_effect_on_a_tight_budget():
+    changes = {"n_arms": 200, "non_nulls": 4, "trials": 1000}
+    tight, ample = (compare("paper", "adaptive", budget=n, **changes).trials for n in (8000, 10**5))
+    assert tight["pulls"].mean() < 1.1 * ample["pulls"].mean()
+
+
 def test_a_tight_budget_does_not_pile_a_batch_onto_one_arm():
     ours, greedy = compare(
         "paper", ["adaptive", "e-process"], trials=50, budget=960, **PLATE

@@ -108,6 +108,24 @@ def test_adaptive_needs_under_half_the_pulls(name):
     assert summary.pulls_to_target < 3600  # about 8,000 with no side information
 
 
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"effects": 30},
+        {"effects": 0.15, "contamination": {"rate": 0}, "assumptions": {"epsilon": 0}},
+        {"effects": 1.3, "contamination": {"attack": "mimic"}},
+    ],
+    ids=["huge", "tiny", "attacked"],
+)
+def test_unusual_effects_are_found_as_soon_with_features(changes):
+    scenario = load_scenario("linear", n_arms=100, non_nulls=5, budget=10**6, **changes)
+    guided, plain = (
+        compare(each, "adaptive", trials=30).trials["pulls"].mean()
+        for each in (scenario, scenario.replace(structure=None))
+    )
+    assert guided < 1.1 * plain
+
+
 def test_useless_features_cost_little():
     scenario = load_scenario("useless-features", n_arms=300, budget=3000, stop="budget")
     tprs = [
