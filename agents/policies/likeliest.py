@@ -15,7 +15,7 @@ from .robust_sums import RobustSums
 from .tuning import Search
 
 HIT = 5.0  # nats of likelihood ratio, above which an arm looks real
-_FAVOURED = 1.0  # nats of prior odds, likewise
+FAVOURED = 1.0  # nats of prior odds, likewise
 
 _CLOCK = records(next_refresh=np.int64, evidence_weight=np.float64)
 
@@ -51,7 +51,7 @@ class Likeliest(NamedTuple):
         self.refresh(ledger)
 
     def learn(self, ledger: Ledger, arm: int, value: float) -> bool:
-        self.sums.add(arm, ledger.standardise(value), self.priors[arm] > _FAVOURED)
+        self.sums.add(arm, ledger.standardise(value), self.priors[arm] > FAVOURED)
         if ledger.tally[0].pulls < self.clock[0].next_refresh:
             return False
         self.refresh(ledger)

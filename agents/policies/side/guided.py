@@ -10,7 +10,7 @@ from bmt_gym.core.ledger import Ledger
 from bmt_gym.jit import Callback, Floats, bind, struct
 from bmt_gym.jit.state import Stateful
 
-from ..likeliest import Likeliest
+from ..likeliest import FAVOURED, Likeliest
 from ..robust_sums import RobustSums
 from .effect_size import EffectSize
 from .model import FeatureModel
@@ -22,7 +22,7 @@ from .tuning import Tuning
 class Guided(NamedTuple):
     """An index that reads its priors from an array, which `refit(anew)` writes now and then."""
 
-    index: Any  # it also has `refresh(ledger)` and `looks_real(ledger, arm)`
+    index: Any  # it also has `priors`, `refresh(ledger)` and `looks_real(ledger, arm)`
     refits: Refits
     refit: Callback
 
@@ -38,7 +38,8 @@ class Guided(NamedTuple):
 
     def learn(self, ledger: Ledger, arm: int, value: float) -> bool:
         refreshed = self.index.learn(ledger, arm, value)
-        if not self.refits.is_due(ledger, arm, self.index.looks_real(ledger, arm)):
+        looks_real, favoured = self.index.looks_real(ledger, arm), self.index.priors[arm] > FAVOURED
+        if not self.refits.is_due(ledger, arm, looks_real, favoured):
             return refreshed
         self.refit.call((False,))
         self.index.refresh(ledger)
