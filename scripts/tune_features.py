@@ -19,7 +19,7 @@ from bmt_agents.policies.side.tuning import TUNED
 from bmt_agents.policies.tuning import TIGHT
 
 # `GUIDED` takes its other constants from `TIGHT`, and `saving` bears only on rounds.
-FIXED = [*(dict(flat(TIGHT)).keys() - {"found_prior", "scarce_evidence"}), "saving"]
+FIXED = [*(dict(flat(TIGHT)).keys() - {"found_prior", "scarce_evidence", "novelty"}), "saving"]
 
 
 def random_structure(rng, n_arms, non_nulls):

@@ -83,13 +83,13 @@ def refilled(tuning, values):
 def search(attributes, draw, steps, seed, fixed=()):
     """Prints the mean of the second half of the path, which is steadier than its end."""
     starts = {name: getattr(Adaptive, name) for name in attributes}
-    names, values = zip(*(pair for start in starts.values() for pair in flat(start)), strict=True)
+    names, first = zip(*(pair for start in starts.values() for pair in flat(start)), strict=True)
 
     def tunings(logs):
-        values = (float(f"{value:.3g}") for value in np.exp(logs))
+        values = (float(f"{value:.3g}") for value in np.exp(logs) * first)
         return {name: refilled(start, values) for name, start in starts.items()}
 
-    rng, path = np.random.default_rng([0, seed]), [np.log(values)]
+    rng, path = np.random.default_rng([0, seed]), [np.zeros(len(names))]
     for step in range(steps):
         task, trials = draw(rng)
         signs = rng.choice([-1, 1], len(names)) * ~np.isin(names, fixed)

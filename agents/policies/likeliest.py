@@ -114,7 +114,7 @@ class Likeliest(NamedTuple):
             count -= 2 * min(prior, 0.0) / effect**2
             largest = largest_effect(total, count + 1e-9, search.patience)
             score = search.breadth * math.log(largest / effect + 1e-300) - search.patience
-        score += self.clock[0].evidence_weight * entry.log_e
+        score += self.clock[0].evidence_weight * entry.log_e + search.novelty * (count == 0)
         if entry.pending:
             excess = overbooking(ledger, arm, effect * terms.width, search.reach)
             score -= search.pending * entry.pending * effect**2 / 2 + excess * (1 + max(score, 0.0))

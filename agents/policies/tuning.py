@@ -39,6 +39,7 @@ class Search(NamedTuple):
     pending: float  # the share of a null's loss that one counts as
     reach: float
     caution: Caution
+    novelty: float = 0.0  # nats for an arm with no sample yet, which teaches a model more
 
 
 # Their tuners are scripts/tune_index.py and, for `GUIDED`, scripts/tune_features.py. `late_share`
@@ -79,4 +80,4 @@ TIGHT = Search(
         skew=0.855,
     ),
 )
-GUIDED = TIGHT._replace(found_prior=6.38, scarce_evidence=0.459)
+GUIDED = TIGHT._replace(found_prior=9.11, scarce_evidence=0.409, novelty=0.463)

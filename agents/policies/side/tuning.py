@@ -18,7 +18,7 @@ class Tuning(NamedTuple):
     temper: float = 0.312  # how much of an account's leave-one-out score counts as evidence
     # The index
     # The tuner gives 3.3, which delays the last discoveries and loses some on real data.
-    trust: float = 2.0  # the weight of a forecast's log odds, beyond the `hunch`
+    trust: float = 2.4  # the weight of a forecast's log odds, beyond the `hunch`
     hunch: float = 1.05  # nats, which may be noise and so count only once
     optimism: float = 0.117  # nats for each unit of doubt
     # Rounds
