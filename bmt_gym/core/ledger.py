@@ -15,7 +15,7 @@ from ..evidence.scaling import FAR, Scaling
 from ..fdr.rules import Freezing
 from ..fdr.step_up import NOBODY, StepUp
 from ..jit import Records, records, struct
-from ..jit.pages import scattered_zeros
+from ..jit.memory import scattered_zeros
 
 BYTES_PER_ARM = 420
 

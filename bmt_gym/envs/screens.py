@@ -27,7 +27,7 @@ from ..core.shortlist import Shortlist
 from ..core.side import Side
 from ..jit import Bools, Floats, Ints, struct
 from ..jit.intrinsics import prefetch
-from ..jit.pages import scattered_zeros
+from ..jit.memory import scattered_zeros
 from ..scenarios import Scenario
 
 

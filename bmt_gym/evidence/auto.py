@@ -11,7 +11,7 @@ from ..checks import check_arms, check_values
 from ..jit import Floats, Ints, Records, bind, kernel, struct
 from ..jit.lanes import WIDTH, Lanes, any_of, larger, load, spread, store, sum_of, where
 from ..jit.logarithms import exp, log
-from ..jit.pages import scattered_zeros
+from ..jit.memory import scattered_zeros
 from .base import Evidence
 from .bets import LOWEST_RATE, bets_in, factor, moment_power
 from .design import design

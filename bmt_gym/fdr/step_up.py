@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..jit import Records, records, struct
-from ..jit.pages import scattered_zeros
+from ..jit.memory import scattered_zeros
 from .ebh import company_needed, log_solo_bar
 
 NOBODY = -1

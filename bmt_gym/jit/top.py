@@ -7,7 +7,7 @@ import numpy as np
 
 from . import Floats, Ints, struct
 from .intrinsics import prefetch
-from .pages import scattered_zeros
+from .memory import scattered_zeros
 from .tournament import Tournament
 
 EMPTY = -1
