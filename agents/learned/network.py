@@ -3,26 +3,29 @@
 import torch
 from torch import Tensor, nn
 
-from .weights import Choice, Layers, Weights, layer_shapes
+from .advice import TRUST
+from .weights import ADVISED, PLAIN, Choice, Layers, Weights
 
 # A good policy is sharp, and small weights would take long to make it so.
 GAINS = dict.fromkeys(Layers._fields, 1.0) | {"output": 3.0, "direct": 3.0}
 
 
 class Scorer(nn.Module):
-    """The trainable twin of `Layers`."""
+    """The trainable twin of `Layers`. It begins at random, but with `TRUST` in any advice."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, advice: bool = False) -> None:
         super().__init__()
         self.layers = nn.ParameterDict()
-        for name, shape in layer_shapes(width).items():
+        for name, shape in (ADVISED if advice else PLAIN).shapes(width).items():
             spread = shape[0] ** -0.5 if len(shape) == 2 else 0.01
             self.layers[name] = nn.Parameter(spread * torch.randn(shape))
+        for name, trust in TRUST.items() if advice else ():
+            self.layers["direct"].data[ADVISED.arm_features.index(name)] = trust / GAINS["direct"]
 
     @classmethod
     def of(cls, weights: Weights) -> "Scorer":
         """Inputs that older weights never read start with no say."""
-        scorer = cls(weights.layers.output.size)
+        scorer = cls(weights.layers.output.size, weights.takes_advice)
         for name, layer in weights.layers._asdict().items():
             scorer.layers[name].data.zero_()[: len(layer)] = torch.as_tensor(layer) / GAINS[name]
         return scorer

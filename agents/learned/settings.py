@@ -24,6 +24,8 @@ class Training(Settings):
         tasks: How many random tasks. They are drawn anew every few rounds.
         max_arms: Their largest K.
         width: Units in each of the scorer's two hidden layers, unless there is a `start`.
+        advice: Whether it also reads `adaptive`'s models, unless there is a `start`. It then
+            begins by following them. Rounds take several times as long to play.
         envs: Trials in a round, shared among the tasks. Reinforcement plays each twice.
         nudge: The standard deviation of the change that reinforcement tries on each weight.
         learning_rate: Adam's, for reinforcement. Over each stage it falls linearly to 0.
@@ -42,6 +44,7 @@ class Training(Settings):
     tasks: Annotated[int, Field(ge=1, le=1000)] = 24
     max_arms: Annotated[int, Field(ge=4, le=10_000)] = 300
     width: Annotated[int, Field(ge=1, le=MAX_WIDTH)] = 16
+    advice: bool = False
     envs: Count = 192
     nudge: Annotated[Positive, Field(le=1)] = 0.15
     learning_rate: Annotated[Positive, Field(le=1)] = 0.05

@@ -1,7 +1,7 @@
 """The scorer's weights, and the `.npz` file that holds them."""
 
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from bmt_gym.core.inputs import ARM_INPUTS, CONTEXT_INPUTS
 from bmt_gym.io.files import read_arrays, write_arrays
 
+from .advice import ADVICE_INPUTS
 from .settings import MAX_WIDTH
 
 Choice = Literal["argmax", "sample"]
@@ -16,9 +17,26 @@ Matrix = NDArray[np.float32]
 
 FORMAT_VERSION = 2
 SHIPPED = Path(__file__).with_name("shipped.npz")
-_INPUTS = {1: (ARM_INPUTS[:8], CONTEXT_INPUTS[:8]), 2: (ARM_INPUTS, CONTEXT_INPUTS)}
 _MAX_BYTES = 4_000_000
 _MAX_WEIGHT = 1e6  # keeps every score finite in single precision
+
+
+class Layout(NamedTuple):
+    """What a network reads, under the names that its file gives them."""
+
+    format_version: int
+    arm_features: list[str]
+    context_features: list[str]
+
+    def shapes(self, width: int) -> dict[str, tuple[int, ...]]:
+        arm, context, units = len(self.arm_features), len(self.context_features), (width,)
+        shapes = (arm, width), (context, width), units, (width, width), units, units, (arm,)
+        return dict(zip(Layers._fields, shapes, strict=True))
+
+
+PLAIN = Layout(FORMAT_VERSION, [*ARM_INPUTS], [*CONTEXT_INPUTS])
+ADVISED = PLAIN._replace(arm_features=[*ARM_INPUTS, *ADVICE_INPUTS])
+_FIRST = Layout(1, [*ARM_INPUTS[:8]], [*CONTEXT_INPUTS[:8]])
 
 
 class Layers(NamedTuple):
@@ -36,17 +54,6 @@ class Layers(NamedTuple):
     direct: Matrix
 
 
-def layer_shapes(width: int, version: int = FORMAT_VERSION) -> dict[str, tuple[int, ...]]:
-    arm, context = map(len, _INPUTS[version])
-    shapes = (arm, width), (context, width), (width,), (width, width), (width,), (width,), (arm,)
-    return dict(zip(Layers._fields, shapes, strict=True))
-
-
-def _layout(version: int) -> dict[str, Any]:
-    arm, context = map(list, _INPUTS[version])
-    return {"format_version": version, "arm_features": arm, "context_features": context}
-
-
 class Weights(NamedTuple):
     """An allocator: its layers, and whether to pull the best arm or draw one from the softmax.
 
@@ -58,9 +65,18 @@ class Weights(NamedTuple):
     choice: Choice
 
     @property
+    def layout(self) -> Layout:
+        rows = np.shape(self.layers.arm)[:1]
+        return next((own for own in (_FIRST, ADVISED) if rows == (len(own.arm_features),)), PLAIN)
+
+    @property
+    def takes_advice(self) -> bool:
+        return self.layout is ADVISED
+
+    @property
     def version(self) -> int:
         """Version 1 reads only the first inputs, and was never taught to share out a round."""
-        return 1 if np.shape(self.layers.arm)[:1] == (len(_INPUTS[1][0]),) else FORMAT_VERSION
+        return self.layout.format_version
 
     def checked(self) -> "Weights":
         """A copy that compiled code can safely read."""
@@ -69,7 +85,7 @@ class Weights(NamedTuple):
         width = np.size(self.layers.output)
         if not 1 <= width <= MAX_WIDTH:
             raise ValueError(f"the width must be from 1 to {MAX_WIDTH}, not {width}")
-        shapes = layer_shapes(width, self.version)
+        shapes = self.layout.shapes(width)
         for (name, shape), layer in zip(shapes.items(), self.layers, strict=True):
             if layer.shape != shape or layer.dtype.kind != "f":
                 raise ValueError(f"{name} must be {shape} floats, not {layer.shape} {layer.dtype}")
@@ -81,7 +97,7 @@ class Weights(NamedTuple):
     def save(self, path: str | Path) -> None:
         """Write a file that `Learned` can read."""
         layers = self.checked().layers._asdict()
-        write_arrays(Path(path).expanduser(), **_layout(self.version), choice=self.choice, **layers)
+        write_arrays(Path(path).expanduser(), **self.layout._asdict(), choice=self.choice, **layers)
 
     @classmethod
     def load(cls, path: str | Path) -> "Weights":
@@ -90,10 +106,12 @@ class Weights(NamedTuple):
         if not path.is_file():
             raise ValueError(f"there is no weights file {path}")
         try:
-            stored = read_arrays(path, _layout(FORMAT_VERSION), _MAX_BYTES)
-            version = 1 if stored[0].tolist() == 1 else FORMAT_VERSION
-            for (name, ours), entry in zip(_layout(version).items(), stored, strict=True):
-                if (theirs := entry.tolist()) != ours:
+            entries = read_arrays(path, Layout._fields, _MAX_BYTES)
+            stored = Layout(*(entry.tolist() for entry in entries))
+            nearest = PLAIN if stored.arm_features == PLAIN.arm_features else ADVISED
+            nearest = _FIRST if stored.format_version == 1 else nearest
+            for name, theirs, ours in zip(Layout._fields, stored, nearest, strict=True):
+                if theirs != ours:
                     raise ValueError(
                         f"it has {name} {theirs}, and this version of bmt-gym needs {ours}"
                     )

@@ -126,7 +126,8 @@ class _Learner:
         start = settings.start and Weights.load(
             SHIPPED if settings.start == "shipped" else settings.start
         )
-        self.scorer = (Scorer.of(start) if start else Scorer(settings.width)).to(device)
+        self.scorer = Scorer.of(start) if start else Scorer(settings.width, settings.advice)
+        self.scorer.to(device)
         self.optimizer = torch.optim.Adam(self.scorer.parameters(), eps=1e-5, foreach=True)
         size = sum(layer.numel() for layer in self.scorer.parameters())
         check_memory("training with these settings", 12 * settings.envs * size)

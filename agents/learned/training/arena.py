@@ -1,5 +1,6 @@
 """Plays whole trials of one task with the compiled policy, whose weights change between trials."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,14 +46,12 @@ class Arena:
         # The layers become views of one vector, so that one assignment swaps all the weights.
         policy, self._live = Learned(like), flatten(like.layers)
         policy.weights = like._replace(layers=unflatten(self._live, like.layers))
-        self.driver = self.seat(policy)
         size, depth = min(task.batch_size, task.budget), _SAMPLES_SHARED // task.n_arms + 1
         kept = min(task.budget, size * (_PULLS_KEPT // size + task.delay + 1))
         self.arms, self.values = np.zeros(kept, np.int64), np.zeros(kept)
         self._seen = np.zeros(task.n_arms, np.int64)
-        trial = _Trial(
+        self._shared = (
             Bandit.of(task, self._instances, rng),
-            self.driver.loop,
             np.zeros((min(depth, task.budget), task.n_arms)),
             self._seen,
             self.arms,
@@ -61,13 +60,23 @@ class Arena:
             size * task.delay,
             _LATENESS[task.stop],
         )
-        self._play = bind(_Trial.play, trial)
+        self._play = self.enter(policy)
 
     def seat(self, policy: Policy) -> Driver:
         """A policy's run on this task, which sees the features of whichever arms are dealt."""
         task = self.task
         terms = task.n_arms, task.assumptions, task.fdr
         return Driver(policy, *terms, features=self._side, budget=task.budget, allow_invalid=True)
+
+    def enter(self, policy: Policy) -> Callable[[], tuple[float, int]]:
+        """A function that plays the latest deal with any policy, and returns what `play` does."""
+        return bind(_Trial.play, _Trial(self.seat(policy).loop, *self._shared))
+
+    @property
+    def tpr(self) -> float:
+        """Of the latest play."""
+        effects = self._instances.classes[0, 1]
+        return float(effects["rejected"] / max(effects["size"], 1))
 
     def deal(self) -> None:
         if self._dealt == self._drawn:
@@ -89,8 +98,8 @@ class Arena:
 
 @struct
 class _Trial(NamedTuple):
-    bandits: Bandit
     loop: Loop
+    bandits: Bandit
     samples: Floats  # by pull and arm
     seen: Ints  # how many of each arm's are drawn
     arms: Ints

@@ -7,12 +7,14 @@ import numpy as np
 import torch
 from scipy.special import softmax
 
-from bmt_gym.core.inputs import ARM_INPUTS, PER_CONTEXT, Snapshot
+from bmt_gym.core.inputs import PER_CONTEXT
 from bmt_gym.jit import Floats, Ints, bind
 
 from ...policies.adaptive import Adaptive
 from ..network import Scorer
+from ..senses import Senses
 from ..settings import Training
+from ..weights import Weights
 from .arena import Arena, flatten
 
 _LESSONS_KEPT = 100_000
@@ -37,15 +39,17 @@ class Imitation:
     ) -> None:
         self.scorer, self.optimizer, self.settings, self.rng = scorer, optimizer, settings, rng
         self.device = next(scorer.parameters()).device
-        shapes = (_ARMS_A_LESSON, len(ARM_INPUTS)), (PER_CONTEXT,), *[(_ARMS_A_LESSON,)] * 2
+        n_inputs = len(scorer.layers["direct"])
+        shapes = (_ARMS_A_LESSON, n_inputs), (PER_CONTEXT,), *[(_ARMS_A_LESSON,)] * 2
         self.lessons = [np.zeros((_LESSONS_KEPT, *shape), np.float32) for shape in shapes]
         self.learned = 0
 
     def play_round(self, arenas: list[Arena]) -> int:
         """Gather lessons from each task, then revise. Returns the number of pulls made."""
-        weights, pulls = flatten(self.scorer.export().layers), 0
+        pupil = self.scorer.export()
+        weights, pulls = flatten(pupil.layers), 0
         for arena in arenas:
-            teacher = _Teacher(arena)
+            teacher = _Teacher(arena, pupil)
             for _ in range(math.ceil(self.settings.envs / len(arenas))):
                 arena.deal()
                 made, task = arena.play(weights)[1], arena.task
@@ -88,31 +92,31 @@ class Imitation:
 
 
 class _Teacher:
-    def __init__(self, arena: Arena) -> None:
+    def __init__(self, arena: Arena, pupil: Weights) -> None:
         self.task, driver = arena.task, arena.seat(Adaptive())
-        self.view, self.snapshots = driver.view, Snapshot.of(driver.view)
-        self.table = np.zeros((self.task.n_arms, len(ARM_INPUTS)), np.float32)
+        self.view, self.senses = driver.view, Senses.of(driver.view, pupil)
+        self.table = np.zeros((self.task.n_arms, pupil.layers.direct.size), np.float32)
         self.index = driver.loop.policy.tournament.scores[self.task.n_arms :]
-        state = driver.loop, self.snapshots, self.table, arena.arms, arena.values
+        state = driver.loop, self.senses, self.table, arena.arms, arena.values
         self._consult = bind(_consult, *state, self.task.batch_size)
 
     def lesson(self, stop: int) -> tuple[Any, Any, Floats]:
         """After `stop` of the pupil's pulls: the open arms' inputs, the context, the shares."""
         asked = stop + self.task.batch_size * self.task.delay
         batch = np.zeros(min(self.task.batch_size, self.task.budget - asked), np.int64)
-        self._consult(stop, asked, batch)
+        is_round = self._consult(stop, asked, batch)
         is_open = ~self.view.rejected
-        if batch.size > 1:
+        if is_round:
             shares = self.view.pending[is_open] / self.view.pending.sum()
         else:
             is_open &= self.index < _LEADER
             shares = softmax(self.index[is_open] / _TEMPERATURE) if is_open.any() else np.zeros(0)
-        return self.table[is_open], self.snapshots.context[0], shares
+        return self.table[is_open], self.senses.snapshots.context[0], shares
 
 
 def _consult(
     teacher: Any,
-    snapshots: Snapshot,
+    senses: Senses,
     table: Any,
     arms: Ints,
     values: Floats,
@@ -120,16 +124,21 @@ def _consult(
     stop: int,
     asked: int,
     batch: Ints,
-) -> None:
+) -> bool:
     teacher.restart()
+    senses.restart(teacher.ledger)
     for pull in range(stop):
         teacher.receive(arms[pull], values[pull])
+        senses.learn(teacher.ledger, arms[pull], values[pull])
         if (pull + 1) % size == 0:
             teacher.ledger.settle()
     for arm in arms[stop:asked]:
         teacher.ledger.arms[arm].pending += 1
     teacher.policy.score_all(teacher.ledger)
-    snapshots.row(0).restart()
-    snapshots.row(0).take(teacher.ledger, batch.size)
-    snapshots.row(0).describe_all(teacher.ledger, table)
-    teacher.ask_batch(batch)
+    shared = senses.expect(teacher.ledger, batch.size, batch.size) if batch.size > 1 else 1
+    senses.snapshot().take(teacher.ledger, shared)
+    for arm in range(len(table)):
+        senses.describe(teacher.ledger, arm, table[arm])
+    if shared > 1:
+        teacher.ask_batch(batch)
+    return shared > 1

@@ -11,12 +11,15 @@ from bmt_gym.scenarios.attacks import ATTACKS
 
 from ..settings import Training
 
-# Dealt in turn, so that even a few tasks cover them. 0 is a pull at a time until all are found.
-_ROUNDS = (0, 2, 3, math.inf, 4, 0, 2, 6, 3, 0, 30, 5)
+# Dealt in turn, so that even a few tasks cover them. 0 is an ample budget, until all are found.
+# Rounds are few, since one plan takes as long as twenty trials of single pulls.
+_SINGLE_PULLS = (0, math.inf, math.inf)
+_ROUNDS = [count for few in (2, 3, 2, 4) for count in (0, few, math.inf, *2 * _SINGLE_PULLS)]
 _EPSILONS = (0.0, 0.0, 0.0, 0.0, 0.02, 0.05, 0.05, 0.1, 0.1, 0.15)
-_NOISES = ("normal",) * 5 + ("narrow", "unequal", "heavy", "skewed", "binary")
+_NOISES = ("normal",) * 5 + ("narrow", "unequal", "heavy", "skewed", "skewed", "binary")
 _STRUCTURES = ("grouped", "linear", "landscape")
-_AMPLE = 8.0  # times the pulls that a good policy needs
+_AMPLE = 8.0, 80.0  # times the pulls that a good policy needs
+_MOST_NEEDED = 20  # pulls, times `max_arms`: a longer task would teach no more, and take the time
 
 
 def draw_tasks(settings: Training, rng: np.random.Generator) -> list[Scenario]:
@@ -47,13 +50,18 @@ def _random_task(rounds: float, max_arms: int, rng: np.random.Generator) -> Scen
     excess = (effect - floor / 2) / unit
     to_confirm = non_nulls * (math.log(n_arms / non_nulls / fdr) + 2) * 2 / math.log1p(excess**2)
     needed = to_confirm + 3 * n_arms * max(width * scale / effect, 0.6) ** 2
+    if needed > _MOST_NEEDED * max(max_arms, 20):
+        return _random_task(rounds, max_arms, rng)
     if n_arms >= 100 and rng.random() < 0.2:
         explained = float(rng.choice([0.0, 0.5, 0.9, 1.0, 1.0]))
         fields["structure"] = {"name": str(rng.choice(_STRUCTURES)), "explained": explained}
         needed -= 0.6 * explained * (needed - to_confirm)
-    budget = round(needed * (_between(rng, 0.55, 1.5) * (1 + 1 / rounds) if rounds else _AMPLE))
+    plenty = _between(rng, 0.45, 1.4) * (1 + 1 / rounds) if rounds else _between(rng, *_AMPLE)
+    budget = round(needed * plenty)
     size = max(math.ceil(budget / rounds), 1) if rounds else 1
-    if rounds > 5 and rng.random() < 0.35:
+    if not rounds and rng.random() < 0.15:
+        size = math.ceil(n_arms * _between(rng, 0.1, 1.5))
+    if rounds > 4 and rng.random() < 0.2:
         fields["delay"] = 1 if size > 1 else math.ceil(budget * _between(rng, 0.01, 0.15))
     fields.update(
         assumptions=assumptions,
@@ -84,7 +92,7 @@ def _random_noise(rng: np.random.Generator) -> tuple[Assumptions, dict[str, Any]
         promised = promised.replace(moment=rng.choice([1.8, 2.0]))
         return promised, {"noise": {"name": "t", "df": df}, "scales": scales}, width
     if kind == "skewed":
-        return promised, {"noise": {"name": "expon"}}, 1.0
+        return promised, {"noise": {"name": "pearson3", "skew": rng.uniform(-2.5, 3)}}, 1.0
     if kind == "unequal":
         return promised, {"scales": {"low": _between(rng, 0.1, 0.5), "high": 1.0}}, 0.7
     width = _between(rng, 0.15, 0.8) if kind == "narrow" else 1.0

@@ -8,15 +8,22 @@ import pytest
 from scipy import stats
 
 from bmt_agents import EBHAgent, Learned
+from bmt_agents.learned.weights import PLAIN, Layers, Weights
 from bmt_gym import compare
 from tests.reference import PAPER
+
+
+def reading_the_wild_flag(choice):
+    layers = Layers(*map(np.zeros, PLAIN.shapes(1).values()))
+    layers.direct[PLAIN.arm_features.index("wild_estimate")] = 1
+    return Learned(Weights(layers, choice))
 
 
 @pytest.mark.parametrize("scenario", ["paper", "suppress", "heavy", "clean"])
 def test_the_shipped_allocator_beats_e_process_and_nears_adaptive(scenario):
     summaries = compare(scenario, ["learned", "e-process", "adaptive"], trials=1000).summaries
     learned, e_process, adaptive = (summary.pulls_to_target for summary in summaries)
-    assert learned < min(e_process, 1.1 * adaptive)
+    assert learned < min(e_process, 1.05 * adaptive)
 
 
 def test_the_same_weights_serve_ten_thousand_arms():
@@ -59,7 +66,8 @@ def test_extreme_values_and_a_lone_rejected_arm_do_no_harm(choice):
     policy = Learned(Learned().weights._replace(choice=choice))
     agent = EBHAgent(policy, 3, PAPER)
     agent.tell([0, 1, 1, 2], [np.inf, -np.inf, -np.inf, 1e300])
-    assert np.isfinite(policy.scores(agent.view)).all()
+    assert np.isfinite(reading_the_wild_flag(choice).scores(agent.view)).all()
+    assert set(agent.ask(20).tolist()) >= {0, 2}
     lone = EBHAgent(policy, 1, PAPER)
     lone.tell(0, [9.0] * 30)
     assert (lone.discoveries, lone.ask(3).tolist()) == ([0], [0, 0, 0])
@@ -67,9 +75,7 @@ def test_extreme_values_and_a_lone_rejected_arm_do_no_harm(choice):
 
 def test_sampling_follows_the_softmax():
     """A network that reads only the wild flag keeps its scores, so the draws are independent."""
-    layers = Learned().weights.layers
-    layers = layers._replace(output=0 * layers.output, direct=np.eye(13)[4])
-    policy = Learned(Learned().weights._replace(layers=layers, choice="sample"))
+    policy = reading_the_wild_flag("sample")
     agent = EBHAgent(policy, 4, PAPER, seed=0)
     agent.tell([0, 3], [100.0, -100.0])
     chances = np.exp(policy.scores(agent.view))
@@ -81,9 +87,7 @@ def test_sampling_follows_the_softmax():
 
 
 def test_a_batch_is_shared_in_proportion_to_the_softmax():
-    layers = Learned().weights.layers
-    layers = layers._replace(output=0 * layers.output, direct=np.eye(13)[4])
-    agent = EBHAgent(Learned(Learned().weights._replace(layers=layers)), 3, PAPER)
+    agent = EBHAgent(reading_the_wild_flag("argmax"), 3, PAPER)
     agent.tell(2, -100.0)
     shares = np.exp([0, 0, -1]) / np.exp([0, 0, -1]).sum()
     assert np.bincount(agent.ask(1000)) == pytest.approx(1000 * shares, abs=1)

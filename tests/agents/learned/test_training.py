@@ -63,6 +63,14 @@ def test_it_can_begin_from_weights_of_either_version(tiny, tmp_path):
         assert Learned(trained.weights).weights.version == 2
 
 
+def test_a_network_with_advice_begins_well_and_can_imitate(tiny, tmp_path):
+    settings = tiny.replace(advice=True, imitation_rounds=1, rounds=1, envs=16)
+    trained = train(settings, tmp_path / "run")
+    uniform = mean_wait(trained.comparison, "uniform")
+    assert max(point.mean_wait for point in trained.curve) < 0.5 * uniform
+    assert Learned(trained.weights).weights.takes_advice
+
+
 def test_an_interrupted_run_resumes_from_its_checkpoint(tiny, tmp_path):
     """Episodes start afresh with each stage, so a stop between two changes nothing at all."""
     settings, out = tiny.replace(imitation_rounds=3, rounds=2), tmp_path / "run"

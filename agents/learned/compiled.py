@@ -1,0 +1,71 @@
+"""The scorer in compiled code, one arm at a time."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bmt_gym import View
+from bmt_gym.core.inputs import ARM_INPUTS
+from bmt_gym.core.ledger import Ledger
+from bmt_gym.jit import Floats, kernel, struct
+
+from .senses import Senses
+from .weights import Layers, Matrix, Weights
+
+
+@struct
+class CompiledScorer(NamedTuple):
+    layers: Layers
+    senses: Senses
+    inputs: Matrix
+    shared: Matrix  # the context's part of the first layer, the same for every arm
+    first: Matrix
+    second: Matrix
+
+    @classmethod
+    def of(cls, view: View, weights: Weights) -> "CompiledScorer":
+        layers = weights.layers
+        inputs = np.zeros(max(layers.direct.size, len(ARM_INPUTS)), np.float32)
+        units = np.zeros((3, layers.output.size), np.float32)
+        return cls(layers, Senses.of(view, weights), inputs, *units)
+
+    def refresh(self, ledger: Ledger, batch: int) -> None:
+        snapshot = self.senses.snapshot()
+        snapshot.take(ledger, batch)
+        _affine(snapshot.context, self.layers.context, self.layers.first_bias, self.shared)
+
+    def score(self, ledger: Ledger, arm: int) -> float:
+        layers, inputs, first, second = self.layers, self.inputs, self.first, self.second
+        self.senses.describe(ledger, arm, inputs)
+        _affine(inputs, layers.arm, self.shared, first)
+        for unit in range(first.size):
+            first[unit] = max(first[unit], np.float32(0))
+        _affine(first, layers.hidden, layers.second_bias, second)
+        score = np.float32(0)
+        for unit in range(second.size):
+            score += max(second[unit], np.float32(0)) * layers.output[unit]
+        for place in range(layers.direct.size):
+            score += inputs[place] * layers.direct[place]
+        return float(score)
+
+    def score_all(self, ledger: Ledger, scores: Floats) -> None:
+        self.refresh(ledger, 1)
+        for arm in range(scores.size):
+            scores[arm] = self.score(ledger, arm)
+
+
+@kernel
+def _affine(inputs: Any, matrix: Any, bias: Any, outputs: Any) -> None:
+    for unit in range(outputs.size):
+        outputs[unit] = bias[unit]
+    fours = matrix.shape[0] // 4  # four rows at a time take a third as long
+    for four in range(fours):
+        row = 4 * four
+        a, b, c, d = inputs[row], inputs[row + 1], inputs[row + 2], inputs[row + 3]
+        for unit in range(outputs.size):
+            half = a * matrix[row, unit] + b * matrix[row + 1, unit]
+            outputs[unit] += half + (c * matrix[row + 2, unit] + d * matrix[row + 3, unit])
+    for row in range(4 * fours, matrix.shape[0]):
+        value = inputs[row]
+        for unit in range(outputs.size):
+            outputs[unit] += value * matrix[row, unit]

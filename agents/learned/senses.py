@@ -1,0 +1,51 @@
+"""All that a network reads of one trial: an environment's inputs, and then any advice."""
+
+from typing import Any, NamedTuple
+
+from bmt_gym import View
+from bmt_gym.core.inputs import ARM_INPUTS, Snapshot
+from bmt_gym.core.ledger import Ledger
+from bmt_gym.jit import struct
+
+from .advice import Advice, NoAdvice
+from .weights import Weights
+
+_ADVICE_BEGINS = len(ARM_INPUTS)
+
+
+@struct
+class Senses(NamedTuple):
+    snapshots: Snapshot  # of one trial; its `row` would come apart from the priors in a pickle
+    advice: Any
+
+    @classmethod
+    def of(cls, view: View, weights: Weights) -> "Senses":
+        advice = Advice.of(view) if weights.takes_advice else NoAdvice(weights.version > 1)
+        return cls(Snapshot.of(view), advice)
+
+    def snapshot(self) -> Snapshot:
+        return self.snapshots.row(0)
+
+    def restart(self, ledger: Ledger) -> None:
+        self.snapshot().restart()
+        self.advice.clear(ledger)
+
+    def learn(self, ledger: Ledger, arm: int, value: float) -> None:
+        if self.advice.learn(ledger, arm, value):
+            self.snapshot().expire()
+
+    def expect(self, ledger: Ledger, size: int, cap: int) -> int:
+        """Hear of a batch. Returns its size if it is to be shared out as a round, and else 1."""
+        if not self.advice.is_round(ledger, size, cap):
+            return 1
+        if self.advice.plans():
+            self.snapshot().expire()
+        return size
+
+    def lead(self, ledger: Ledger, arm: int) -> float:
+        return self.advice.lead(ledger, arm, self.snapshot().state[0].noise)
+
+    def describe(self, ledger: Ledger, arm: int, inputs: Any) -> None:
+        snapshot = self.snapshot()
+        snapshot.describe(ledger, arm, inputs)
+        self.advice.describe(ledger, arm, snapshot.state[0].batch > 1, inputs[_ADVICE_BEGINS:])
