@@ -23,6 +23,8 @@ class Training(Settings):
         scenarios: Presets or TOML files to train on, in place of random tasks.
         tasks: How many random tasks. They are drawn anew every few rounds.
         max_arms: Their largest K.
+        rounds_every: One of them in so many comes in rounds. With advice, a plan takes as long
+            as twenty trials of single pulls.
         width: Units in each of the scorer's two hidden layers, unless there is a `start`.
         advice: Whether it also reads `adaptive`'s models, unless there is a `start`. It then
             begins by following them. Rounds take several times as long to play.
@@ -43,6 +45,7 @@ class Training(Settings):
     scenarios: tuple[str, ...] = ()
     tasks: Annotated[int, Field(ge=1, le=1000)] = 24
     max_arms: Annotated[int, Field(ge=4, le=10_000)] = 300
+    rounds_every: Annotated[int, Field(ge=2, le=9)] = 9
     width: Annotated[int, Field(ge=1, le=MAX_WIDTH)] = 16
     advice: bool = False
     envs: Count = 192

@@ -12,9 +12,8 @@ from bmt_gym.scenarios.attacks import ATTACKS
 from ..settings import Training
 
 # Dealt in turn, so that even a few tasks cover them. 0 is an ample budget, until all are found.
-# Rounds are few, since one plan takes as long as twenty trials of single pulls.
-_SINGLE_PULLS = (0, math.inf, math.inf)
-_ROUNDS = [count for few in (2, 3, 2, 4) for count in (0, few, math.inf, *2 * _SINGLE_PULLS)]
+_ROUNDS = (2, 3, 2, 4)
+_SINGLE_PULLS = (math.inf, 0, math.inf, math.inf, 0, math.inf, math.inf)
 _EPSILONS = (0.0, 0.0, 0.0, 0.0, 0.02, 0.05, 0.05, 0.1, 0.1, 0.15)
 _NOISES = ("normal",) * 5 + ("narrow", "unequal", "heavy", "skewed", "skewed", "binary")
 _STRUCTURES = ("grouped", "linear", "landscape")
@@ -26,7 +25,8 @@ def draw_tasks(settings: Training, rng: np.random.Generator) -> list[Scenario]:
     if settings.scenarios:
         loaded = (load_scenario(each).only_above("training") for each in settings.scenarios)
         return [each.without_blocks("training").without_control("training") for each in loaded]
-    rounds = np.resize(_ROUNDS, settings.tasks)
+    others = _SINGLE_PULLS[: settings.rounds_every - 2]
+    rounds = np.resize([count for few in _ROUNDS for count in (0, few, *others)], settings.tasks)
     return [_random_task(count, settings.max_arms, rng) for count in rounds]
 
 
