@@ -21,7 +21,6 @@ RUNS = {  # rounds, envs, and the trials to measure
     "peeked": (200, 128, 2000),
     "two-rounds": (300, 128, 1000),
     "landscape": (80, 24, 400),
-    "scarce": (100, 48, 1000),
 }
 
 
