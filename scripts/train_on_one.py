@@ -20,7 +20,7 @@ RUNS = {  # rounds, envs, and the trials to measure
     "inflated-nulls": (200, 128, 2000),
     "peeked": (200, 128, 2000),
     "two-rounds": (300, 128, 1000),
-    "landscape": (80, 24, 400),
+    "landscape": (250, 40, 400),
 }
 
 
