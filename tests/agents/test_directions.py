@@ -43,7 +43,7 @@ def one_side(values, arms, direction, promised=BOTH):
     [
         ({"sigma": 1}, {"sigma": 1}),
         ({"bounds": (1, 9)}, {"bounds": (-9, -1)}),
-        ({"quantile": 0.25}, {"quantile": 0.75}),
+        ({"quantile": 0.35}, {"quantile": 0.65}),  # an arm at 3 has 31% of its ratings below
     ],
 )
 def test_below_is_the_mirror_image_of_above(below, above, size):
