@@ -71,7 +71,7 @@ def run(app: Callable[[], Any]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack σ, or an arm's name
         sys.stdout.reconfigure(errors="backslashreplace")
     # Imports make half a million objects that last, and each search for garbage visits them all.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     try:
         with interrupts.exit_quietly():
             app()
