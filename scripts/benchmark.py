@@ -65,8 +65,18 @@ def targets() -> None:
         ("gym.make", partial(w.single_steps, ENV), *cartpole, 4.5),
         ("gym.make", partial(w.single_steps, ENV), "buffalo-gym", partial(w.buffalo_steps, 50), 2),
         ("gym.make_vec, 1,024", partial(w.vector_steps, ENV, 1024), *vector_cartpole, 1),
+        *(
+            (
+                f"gym.make_vec, {copies}",
+                partial(w.vector_steps, ENV, copies),
+                vector_cartpole[0],
+                partial(w.vector_steps, "CartPole-v1", copies),
+                1,
+            )
+            for copies in (16, 256)
+        ),
         (
-            "the same, copy=False",
+            "1,024, copy=False",
             partial(w.vector_steps, ENV, 1024, copy=False),
             *vector_cartpole,
             1,

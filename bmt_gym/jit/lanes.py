@@ -64,11 +64,11 @@ def where(condition: Lanes, chosen: Lanes, other: Lanes) -> Lanes:
 
 
 def larger(first: Lanes, second: Lanes) -> Lanes:
-    return np.where(first > second, first, second)
+    return np.fmax(first, second)
 
 
 def smaller(first: Lanes, second: Lanes) -> Lanes:
-    return np.where(first < second, first, second)
+    return np.fmin(first, second)
 
 
 def multiply_add(first: Lanes, second: Lanes, term: Lanes) -> Lanes:
