@@ -1,22 +1,17 @@
 """Time every interface, policy and kind of evidence beside its peers, in one run on one core.
 
-Usage: python scripts/benchmark.py [targets | grid | commands]...
+Usage: python scripts/benchmark.py [targets | grid]...
 
 The default is `targets`, which takes a few minutes. Peers and extras are timed where installed.
 """
 
 import itertools
-import json
-import os
 import statistics
-import subprocess
 import sys
-import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import workloads as w
 from workloads import ENV, STREAM_ENV, Work
@@ -228,27 +223,8 @@ def _thousands(rate: float) -> str:
     return f"{rate / 1000:,.{0 if rate > 20_000 else 1}f}"
 
 
-def commands() -> None:
-    """Whole commands, from an empty compilation cache."""
-    rows = table("bmt-gym compare paper ...", "seconds", "pulls a second")
-    sized = "--method adaptive --set n_arms={} --set non_nulls={} --budget {} --trials {}"
-    runs = {"first run": "", "later runs": "", "start-up alone (--trials 1)": "--trials 1"}
-    runs |= {f"K = {k:,}": sized.format(k, k // 10, 20 * k, 10**6 // k) for k in SIZES}
-    with tempfile.TemporaryDirectory() as cache:
-        for name, options in runs.items():
-            command = [Path(sys.executable).with_name("bmt-gym"), "compare", "paper", "--json"]
-            started = time.perf_counter()
-            output = subprocess.check_output(
-                [*command, *options.split()], env=os.environ | {"NUMBA_CACHE_DIR": cache}
-            )
-            seconds = time.perf_counter() - started
-            pulls = sum(summary["total_pulls"] for summary in json.loads(output))
-            rows.add_row(name, f"{seconds:.2f}", f"{pulls / seconds:,.0f}")
-    show(rows)
-
-
 def main() -> None:
-    parts = {part.__name__: part for part in (targets, grid, commands)}
+    parts = {part.__name__: part for part in (targets, grid)}
     for name in sys.argv[1:] or ["targets"]:
         if name not in parts:
             raise unknown("part", name, parts)
