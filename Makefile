@@ -8,7 +8,7 @@ OLDEST := .venv-oldest
 # Quick enough to run as plain Python, which checks every index.
 UNCOMPILED := tests/test_interfaces_agree.py tests/streams/test_env.py tests/analysis/test_censoring.py
 
-.PHONY: demo docs lint test test-oldest benchmark
+.PHONY: demo docs lint uncompiled test test-oldest benchmark
 
 demo: .venv/core-installed
 	$(BIN)/bmt-gym compare paper --out results/demo
@@ -22,10 +22,12 @@ lint: .venv/dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+uncompiled: .venv/dev-installed
+	NUMBA_DISABLE_JIT=1 $(BIN)/pytest -q $(UNCOMPILED)
+
 test: .venv/dev-installed
-	$(MAKE) --jobs=2 lint docs
+	$(MAKE) --jobs=2 lint docs uncompiled
 	$(BIN)/pytest -q -n auto --dist worksteal
-	NUMBA_DISABLE_JIT=1 $(BIN)/pytest -q -n auto $(UNCOMPILED)
 
 test-oldest: $(OLDEST)/installed
 	$(OLDEST)/bin/pytest -q -n auto

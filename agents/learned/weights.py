@@ -71,6 +71,7 @@ class Weights(NamedTuple):
 
     @property
     def takes_advice(self) -> bool:
+        """Whether the network also reads the inputs that come from `adaptive`'s models."""
         return self.layout is ADVISED
 
     @property

@@ -54,7 +54,7 @@ INTERNAL = {
     "Results": "saved cost power hits outcomes cells check_folder figure_later legend objection "
     "pull_gaps ranking_keys",
     "StreamView": "ledger",
-    "Weights": "layers checked",
+    "Weights": "layers checked layout",
 }
 _OF_SETTINGS = {"replace", "at", "scale"}  # beside their fields
 _SECTION = re.compile(r"^(Args|Attributes|Raises|Returns):\n((?:(?: {4}.*)?\n)+)", re.MULTILINE)
