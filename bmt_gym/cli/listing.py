@@ -29,7 +29,7 @@ def list_command() -> None:
         "Attack": {name: attack.summary for name, attack in ATTACKS.items()},
         "Stream": _summaries(Stream.presets),
         "Stream policy": _policies(installed_policies(StreamMethod.entry_points)),
-        "Stream evidence": {"auto": "One of these that the assumptions justify."}
+        "Stream evidence": {"auto": "The joint test of a variant against its control."}
         | _headlines(SEQUENCES),
         "Online rule": _headlines(ONLINE_RULES),
     }
