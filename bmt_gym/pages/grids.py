@@ -11,7 +11,7 @@ from ..checks import printable
 
 _MOST_COLUMNS, _LONGEST_CELL = 16, 120
 _ACRONYMS = re.compile(r"\b(tpr|fdr|bdr)\b")
-_FIGURE = re.compile(r"[-+−>]?(inf|\d[\d,.]*(e[-+]\d+)?%?)( ± .*| to .*| or more)?|never|")
+_FIGURE = re.compile(r"[-+−>]?\d[\d,.]*(e[-+]\d+)?%?( ± .*| to .*| or more)?|never|")
 
 
 class Grid(NamedTuple):
@@ -56,10 +56,7 @@ def cell_text(cell: Any) -> str:
 
 def _is_figure(cell: Any) -> bool:
     if isinstance(cell, str):
-        return (
-            re.fullmatch(r"([-+−>]?\d[\d,.]*(e[-+]\d+)?%?( ± .*| to .*| or more)?|never|)", cell)
-            is not None
-        )
+        return _FIGURE.fullmatch(cell) is not None
     return not isinstance(cell, bool | np.bool_)
 
 
