@@ -7,7 +7,7 @@ import lazy_loader
 
 from . import fingerprint, registration  # noqa: F401 (the first notes which source is running)
 
-__version__ = "0.1.0"
+__version__ = "0.3.0.dev0"
 
 # Each name in `__init__.pyi` is imported when it is first used.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

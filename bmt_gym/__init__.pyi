@@ -1,5 +1,5 @@
-from .analysis import Analysis, ImplausibleAssumptionsError, analyze
-from .assumptions import Assumptions, NoiseAssumptions
+from .analysis import Analysis, analyze
+from .assumptions import Assumptions, ImplausibleAssumptionsError, NoiseAssumptions
 from .core.inputs import split_inputs
 from .core.method import Method
 from .core.observation import Observation, observe, split_observation

@@ -13,6 +13,10 @@ Direction = Literal["above", "below", "both"]
 SIGNS = {"above": (1,), "below": (-1,), "both": (1, -1)}
 
 
+class ImplausibleAssumptionsError(ValueError):
+    """The data contradict the assumptions, so no discovery could be trusted."""
+
+
 class NoiseAssumptions(Settings):
     """The promises behind the FDR guarantee. They must be made before seeing the data.
 

@@ -1,7 +1,6 @@
 """A lab's own measurements in; discoveries, and what to measure next, out."""
 
 from .analyze import analyze
-from .plausibility import ImplausibleAssumptionsError
 from .results import Analysis
 
-__all__ = ["Analysis", "ImplausibleAssumptionsError", "analyze"]
+__all__ = ["Analysis", "analyze"]

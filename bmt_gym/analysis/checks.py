@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..assumptions import ImplausibleAssumptionsError
 from ..io.sources import Columns
 from ..io.tables import Table
-from .plausibility import ImplausibleAssumptionsError, contradiction
+from .plausibility import contradiction
 from .provenance import Provenance
 from .question import Question
 from .records import Reading

@@ -44,10 +44,6 @@ _EXCESSES = 0.45 ** np.arange(1, 21)  # (r − q) / (1 − q)
 _EXCESS_WEIGHTS = 1 / np.arange(1, 21) / (1 / np.arange(1, 21)).sum()
 
 
-class ImplausibleAssumptionsError(ValueError):
-    """The data contradict the assumptions, so no discovery could be trusted."""
-
-
 def contradiction(
     records: Records, assumptions: Assumptions, sign: int, paired: bool, level: float = FALSE_ALARMS
 ) -> str:

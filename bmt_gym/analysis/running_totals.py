@@ -11,8 +11,8 @@ import math
 import numpy as np
 from scipy.special import betaln, gammaln, xlogy
 
+from ..assumptions import ImplausibleAssumptionsError
 from ..jit import Floats
-from .plausibility import ImplausibleAssumptionsError
 from .records import Records
 
 _FALSE_ALARMS = 1e-3

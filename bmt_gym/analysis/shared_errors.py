@@ -19,12 +19,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..assumptions import ImplausibleAssumptionsError
 from ..io.sources import EMPTY, Columns
 from ..io.tables import Table, encode
 from ..jit import Bools, Floats, Ints
 from .blocks import Blocks, find_blocks
 from .grouping import combined, dense, distinct, means, mid_ranks
-from .plausibility import ImplausibleAssumptionsError
 from .records import Reading, Records
 
 FALSE_ALARMS = 1e-4  # for each column and each run

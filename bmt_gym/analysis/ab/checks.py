@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from ...assumptions import ImplausibleAssumptionsError
 from ...io.sources import EMPTY
 from ...io.tables import Table, encode
 from ...jit import Floats, Ints
 from ..checks import check_table
 from ..grouping import combined
 from ..job import Job
-from ..plausibility import ImplausibleAssumptionsError
 from ..records import Reading
 from ..rows import Rows, misspelt_controls, unused_columns
 from .drift import check_drift, periods_of, stages_of

@@ -15,11 +15,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.special import chdtri
 
+from ...assumptions import ImplausibleAssumptionsError
 from ...io.sources import EMPTY
 from ...io.tables import Table, encode
 from ...jit import Floats, Ints
 from ..grouping import combined, distinct
-from ..plausibility import ImplausibleAssumptionsError
 from .groups import Groups
 
 _FALSE_ALARMS = 1e-4  # for each column and each run

@@ -12,11 +12,11 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import ndtri
 
+from ...assumptions import ImplausibleAssumptionsError
 from ...io.sources import EMPTY
 from ...io.tables import Table, encode
 from ...jit import Floats, Ints
 from ..grouping import combined, distinct, mid_ranks
-from ..plausibility import ImplausibleAssumptionsError
 from .groups import Groups
 
 _FALSE_ALARMS = 1e-3  # for each column that looks like pairs

@@ -1,13 +1,13 @@
 """Gathers what the page shows. Its size is bounded, however many arms there are."""
 
 import base64
-import importlib.metadata
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ... import __version__
 from ...checks import printable
 from ...pages.figures import figure_file
 from ...pages.grids import Grid
@@ -42,7 +42,7 @@ def analysis_page(
     saved: Sequence[str] = (),
 ) -> str:
     """`analysis` is an `Analysis` of any kind, and `saved` names the files beside the page."""
-    version, file = importlib.metadata.version("bmt-gym"), analysis.layout.file
+    version, file = __version__, analysis.layout.file
     source = file.name if file and file.name != "-" else None
     paragraph, references = methods(analysis, version)
     checks = list(check_rows(provenance, bool(analysis.counts.any())))

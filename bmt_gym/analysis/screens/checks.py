@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ...assumptions import ImplausibleAssumptionsError
 from ...io.sources import EMPTY
 from ...io.tables import Table, encode
 from ...jit import Floats, Ints
 from ..grouping import combined, dense, means, mid_ranks
 from ..plates import Wells
-from ..plausibility import ImplausibleAssumptionsError
 from ..provenance import Provenance
 from ..records import Records
 from ..rows import Roles

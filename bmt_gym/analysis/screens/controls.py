@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ...assumptions import ImplausibleAssumptionsError
 from ...io.sources import EMPTY
 from ...jit import Floats, Ints
 from ..grouping import combined, dense, distinct, mid_ranks
 from ..plates import Wells
-from ..plausibility import ImplausibleAssumptionsError
 from ..shared_errors import FALSE_ALARMS, LEAST_INFLATION
 from .screen import Screen
 
