@@ -6,6 +6,7 @@ import itertools
 import re
 import sys
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from ..settings import unknown
 MOST_TITLE_LINES = 1000
 UNSAVED = "=?"  # stands for a formula with no saved result
 _SEPARATORS = ",;\t|"
+_TALLEST_HEADER = 30  # in lines, since a quoted name may hold line breaks
 _MEMORY_PER_BYTE = 12
 _MARK = "\ufeff".encode()
 _NUMBER = re.compile(r"[-+<>]?[\d.,]*\d(e[-+]?\d+)?%?|true|false", re.IGNORECASE)
@@ -52,6 +54,28 @@ def column_key(name: str) -> str:
     return " ".join(plain_name(name).casefold().split())
 
 
+def column_titles(cells: Sequence[str]) -> list[str]:
+    """A title that singles out each column: its name, or its number if the name does not."""
+    titles = [" ".join(plain_name(cell).split()) for cell in cells]
+    times = Counter(map(column_key, titles))
+    for place, name in enumerate(titles):
+        stem = name if name.isprintable() else ""
+        if not stem or times[column_key(name)] > 1:
+            titles[place] = f"{stem}{'-' * bool(stem)}column-{place + 1}"
+            while column_key(titles[place]) in times:
+                titles[place] += "_"
+    return titles
+
+
+def column_places(cells: Sequence[str]) -> dict[str, list[int]]:
+    """For the key of each name and title in a header, the columns that answer to it."""
+    places: dict[str, list[int]] = {}
+    for place, names in enumerate(zip(cells, column_titles(cells), strict=True)):
+        for key in set(map(column_key, names)):
+            places.setdefault(key, []).append(place)
+    return places
+
+
 def find_header(lines: Iterable[Line], wanted: Sequence[str]) -> Line:
     """The first line that holds the wanted columns. What is above it must not look like data."""
     above: list[Line] = []
@@ -61,10 +85,11 @@ def find_header(lines: Iterable[Line], wanted: Sequence[str]) -> Line:
         return len(keys.intersection(map(column_key, line.cells)))
 
     for line in lines:
-        if held(line) < len(keys):
+        if keys - set(known := column_places(line.cells)):
             above.append(line)
             continue
-        places = [place for place, cell in enumerate(line.cells) if column_key(cell) in keys]
+        places = [place for key in keys for place in known[key]]
+        above = [other for other in above if other.number < line.number]
         earlier_header = min((other.number for other in above if held(other)), default=line.number)
         for other in above:
             used = [other.cells[place].strip() for place in places if place < len(other.cells)]
@@ -82,10 +107,8 @@ def find_header(lines: Iterable[Line], wanted: Sequence[str]) -> Line:
     if not any(map(any, (line.cells for line in above))):
         raise ValueError("it has no rows")
     closest = max(above[:200], key=lambda line: (held(line), sum(map(bool, line.cells))))
-    missing = next(
-        name for name in wanted if column_key(name) not in map(column_key, closest.cells)
-    )
-    raise unknown("column", missing, filter(None, map(plain_name, closest.cells)))
+    missing = next(name for name in wanted if column_key(name) not in column_places(closest.cells))
+    raise unknown("column", missing, column_titles(closest.cells))
 
 
 def read_delimited(file: Path, wanted: Sequence[str], skip_rows: int) -> Grid:
@@ -100,10 +123,11 @@ def read_delimited(file: Path, wanted: Sequence[str], skip_rows: int) -> Grid:
     try:
         text = io.TextIOWrapper(pa.BufferReader(data), "utf-8", newline="")
         top = list(itertools.islice(text, skip_rows + MOST_TITLE_LINES))
+        marks = sorted(_SEPARATORS, key=lambda mark: sum(mark not in line for line in top))
         lines = (
-            Line(start + 1, next(csv.reader(top[start : start + 3], delimiter=mark)), mark)
+            Line(start + 1, next(csv.reader(top[start:][:_TALLEST_HEADER], delimiter=mark)), mark)
             for start in range(skip_rows, len(top))
-            for mark in _SEPARATORS
+            for mark in marks
         )
         header = find_header(lines, wanted)
         start = len("".join(top[: header.number - 1]).encode())

@@ -19,7 +19,7 @@ def named_columns(table: "Table", wanted: str | Sequence[str], taken: Sequence[s
 
     A range follows the table's own order. Ranges and patterns pass over the `taken` columns.
     """
-    header = [name.casefold() for name in table.header]
+    header = [table.title(place).casefold() for place in range(len(table.header))]
     reserved, places = set(map(table.position, taken)), []
     for text in [wanted] if isinstance(wanted, str) else wanted:
         first, dots, last = text.partition("..")
@@ -34,7 +34,7 @@ def named_columns(table: "Table", wanted: str | Sequence[str], taken: Sequence[s
         if reserved.issuperset(found):
             raise ValueError(f"{table.name}: {text!r} matches no column that is not in use already")
         places += [place for place in found if place not in reserved]
-    return [table.header[place] for place in dict.fromkeys(places)]
+    return [table.title(place) for place in dict.fromkeys(places)]
 
 
 def read_side(

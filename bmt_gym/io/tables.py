@@ -11,7 +11,16 @@ import pyarrow.compute as pc
 
 from ..jit import Bools, Floats, Ints
 from ..settings import unknown
-from .grids import UNSAVED, Grid, Line, column_key, plain_name, read_delimited
+from .grids import (
+    UNSAVED,
+    Grid,
+    Line,
+    column_key,
+    column_places,
+    column_titles,
+    plain_name,
+    read_delimited,
+)
 from .readings import Notation, Readings, read_text
 from .sources import EMPTY, TableFile
 
@@ -35,6 +44,8 @@ class Table:
         except (ValueError, OSError) as error:
             raise ValueError(f"cannot read {self.name}: {error}") from None
         self.header = [plain_name(cell) for cell in self.grid.header.cells]
+        self._titles = column_titles(self.grid.header.cells)
+        self._places = column_places(self.grid.header.cells)
         self._kept: Any = None
         blank = np.flatnonzero(self.is_empty(wanted[0]))
         for position in range(len(self.header)):
@@ -53,16 +64,19 @@ class Table:
                 )
 
     def position(self, column: str) -> int:
-        found = [i for i, name in enumerate(self.header) if column_key(name) == column_key(column)]
+        found = self._places.get(column_key(column), [])
         if len(found) > 1:
-            raise ValueError(f"{self.name} has {len(found)} columns named {column!r}")
+            raise ValueError(
+                f"{self.name} has {len(found)} columns named {column!r}: rename them, or call "
+                f"them {', '.join(repr(self.title(position)) for position in found)}"
+            )
         if not found:
-            raise ValueError(f"{self.name}: {unknown('column', column, self.header)}")
+            raise ValueError(f"{self.name}: {unknown('column', column, self._titles)}")
         return found[0]
 
     def title(self, position: int) -> str:
-        """What to call a column in a message."""
-        return self.header[position] or f"(unnamed, number {position + 1})"
+        """What to call a column in a message or an option: `position` takes it back."""
+        return self._titles[position]
 
     def text(self, position: int, rows: Any = None) -> Any:
         """A column's cells as Arrow text, trimmed, and null where empty."""
