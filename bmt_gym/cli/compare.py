@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ..plotting.fonts import font_notes
 from . import options
-from .console import given, parse_changes, parse_value, show, table
+from .console import given, parse_changes, parse_value, safe_text, show, table
 
 if TYPE_CHECKING:
     from ..scenarios.world import World
     from ..simulate.results import Results
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".gz")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".jsonl", ".gz")
 
 
 def _option(text: str, *names: str, **settings: Any) -> Any:
@@ -113,7 +114,8 @@ def compare_command(
         show(f"Rows skipped for an empty cell: {skipped:,}.", stderr=as_json)
     if out is not None:
         names = ", ".join(path.name for path in result.save(out))
-        show(f"Saved in {out}: {names}", stderr=as_json)
+        notes = font_notes(summary.method for summary in result.summaries)
+        show(f"Saved in {out}: {names}", *notes, stderr=as_json)
 
 
 def _table_scenario(file: Path, reading: dict[str, Any], promises: dict[str, Any]) -> "World":
@@ -131,5 +133,5 @@ def _show_table(name: str, results: "Results") -> None:
     rows = [{"method": summary.method} | results.cells(summary) for summary in results.summaries]
     listing, (measure, stopping) = table(*rows[0]), results.legend()
     for row in rows:
-        listing.add_row(*row.values())
+        listing.add_row(*map(safe_text, row.values()))
     show(f"{name}: {results.terms}", listing, f"{measure}; ± is one standard error.", stopping)

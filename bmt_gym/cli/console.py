@@ -18,6 +18,7 @@ from rich.table import Table
 from typer.core import TyperCommand
 
 from .. import __version__, interrupts, progress
+from ..checks import printable
 from ..extras import MissingExtraError
 
 
@@ -76,17 +77,23 @@ def run(app: Callable[[], Any]) -> None:
         with interrupts.exit_quietly():
             app()
     except (ValueError, OSError, MemoryError, MissingExtraError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(safe_text(f"error: {error}"), file=sys.stderr)
         sys.exit(2)
     finally:
         gc.freeze()  # spares the exit a third of a second of collecting Numba's objects
+
+
+def safe_text(text: str) -> str:
+    """Keeps its lines and their indentation, but no name in it can send codes to the terminal."""
+    return "\n".join(map(printable, text.expandtabs().split("\n")))
 
 
 def show(*parts: Any, stderr: bool = False) -> None:
     """Print text as it is, and tables in full, however narrow the terminal."""
     console = Console(markup=False, emoji=False, highlight=False, stderr=stderr, width=1000)
     for part in parts:
-        console.print(part, soft_wrap=isinstance(part, str))
+        is_text = isinstance(part, str)
+        console.print(safe_text(part) if is_text else part, soft_wrap=is_text)
 
 
 def table(*headers: str, numeric: bool = True) -> Table:

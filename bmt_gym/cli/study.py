@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from ..plotting.fonts import font_notes
 from .console import show
 
 Workers = Annotated[int | None, typer.Option(help="Local processes; by default all cores.")]
@@ -25,7 +26,8 @@ def run_command(
     with resumable():
         from ..study import run_study
 
-        run_study(study, out, workers=workers, scheduler=scheduler, progress=True)
+        results = run_study(study, out, workers=workers, scheduler=scheduler, progress=True)
+    show(*font_notes(results.summary["method"]))
     show(f"Done. The tables are in {out}, and the report is {out / 'report.html'}")
 
 

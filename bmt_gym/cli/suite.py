@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..plotting.fonts import font_notes
 from . import options
 from .console import show, table
 from .study import Scheduler, Workers, resumable
@@ -56,7 +57,9 @@ def suite_command(
     else:
         _show_tables(results)
     where = f"The report is {out / 'report.html'}" if out else "--out FOLDER saves a report."
-    show(*results.notes, where, stderr=as_json)
+    show(
+        *results.notes, *font_notes(results.scores["method"] if out else ()), where, stderr=as_json
+    )
 
 
 def _show_tables(results: "SuiteResults") -> None:

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 import bmt_gym
 from bmt_agents.learned.cli import app as train_app
 from bmt_gym.cli import app
-from bmt_gym.cli.console import parse_changes
+from bmt_gym.cli.console import parse_changes, safe_text, show
 
 COMMANDS = [
     (app, [name], command) for name, command in typer.main.get_command(app).commands.items()
@@ -31,6 +31,21 @@ def invoke(command):
 def installed(command, cwd):
     program = Path(sys.executable).with_name("bmt-gym")
     return subprocess.run([program, *shlex.split(command)], cwd=cwd, capture_output=True, text=True)
+
+
+def test_an_error_sends_no_codes_to_the_terminal(tmp_path):
+    (tmp_path / "a\x1b[2J.csv").write_text("arm,value\n")
+    run = installed(
+        "compare a\x1b[2J.csv --value value --threshold 0 --sigma 1 --epsilon 0", tmp_path
+    )
+    assert run.stderr == "error: a\\x1b[2J.csv has no rows under its header\n"
+
+
+def test_safe_text_keeps_its_layout(capsys):
+    text = "2 findings:\n  - σ of 对照\x1b]0;x\x07\r\n\n    \x9b1m\u202e"
+    show(text)
+    expected = "2 findings:\n  - σ of 对照\\x1b]0;x\\x07\\r\n\n    \\x9b1m\\u202e"
+    assert safe_text(text) == capsys.readouterr().out.removesuffix("\n") == expected
 
 
 def test_the_default_comparison(tmp_path):
