@@ -1,30 +1,20 @@
-"""Finds a table's header, and cuts delimited text into columns. No cell is interpreted."""
+"""A table's columns as they were laid out, and how its header is found and its columns named."""
 
-import csv
-import io
-import itertools
 import re
-import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
-
-from ..checks import check_memory
 from ..settings import unknown
 
 MOST_TITLE_LINES = 1000
 UNSAVED = "=?"  # stands for a formula with no saved result
-_SEPARATORS = ",;\t|"
-_TALLEST_HEADER = 30  # in lines, since a quoted name may hold line breaks
-_MEMORY_PER_BYTE = 12
-_MARK = "\ufeff".encode()
-_NUMBER = re.compile(r"[-+<>]?[\d.,]*\d(e[-+]?\d+)?%?|true|false", re.IGNORECASE)
+NUMBER = re.compile(r"[-+<>]?[\d.,]*\d(e[-+]?\d+)?%?|true|false", re.IGNORECASE)
+
+
+class Merged(str):
+    """The text of a merged cell of a sheet, in each further cell that it covers."""
 
 
 class Line(NamedTuple):
@@ -39,8 +29,12 @@ class Grid(NamedTuple):
     header: Line
     columns: list[Any]
     noun: str = "line"
-    left_out: Sequence[int] = ()  # the blank lines that have no row in `columns`
+    extra_lines: Sequence[int] = ()  # for each line that starts no row, the row that comes next
     encoding: str = "utf-8"
+
+    def number_of(self, row: int) -> int:
+        """The line on which a row of `columns` starts."""
+        return self.header.number + 1 + row + sum(after <= row for after in self.extra_lines)
 
 
 def plain_name(text: str) -> str:
@@ -76,6 +70,12 @@ def column_places(cells: Sequence[str]) -> dict[str, list[int]]:
     return places
 
 
+def places_of(names: Sequence[str], cells: Sequence[str]) -> list[int]:
+    """The columns of a header that answer to these names. None do, unless every name has one."""
+    places, keys = column_places(cells), set(map(column_key, names))
+    return [place for key in keys for place in places[key]] if keys <= places.keys() else []
+
+
 def find_header(lines: Iterable[Line], wanted: Sequence[str]) -> Line:
     """The first line that holds the wanted columns. What is above it must not look like data."""
     above: list[Line] = []
@@ -85,16 +85,15 @@ def find_header(lines: Iterable[Line], wanted: Sequence[str]) -> Line:
         return len(keys.intersection(map(column_key, line.cells)))
 
     for line in lines:
-        if keys - set(known := column_places(line.cells)):
+        if not (places := places_of(wanted, line.cells)):
             above.append(line)
             continue
-        places = [place for key in keys for place in known[key]]
         above = [other for other in above if other.number < line.number]
         earlier_header = min((other.number for other in above if held(other)), default=line.number)
         for other in above:
             used = [other.cells[place].strip() for place in places if place < len(other.cells)]
-            fits = len(used) == len(places) and all(used) and any(map(_NUMBER.fullmatch, used))
-            numeric = any(_NUMBER.fullmatch(cell.strip()) for cell in other.cells[1:])
+            fits = len(used) == len(places) and all(used) and any(map(NUMBER.fullmatch, used))
+            numeric = any(NUMBER.fullmatch(cell.strip()) for cell in other.cells[1:])
             if (fits and len(other.cells) == len(line.cells)) or (
                 numeric and other.number > earlier_header
             ):
@@ -107,87 +106,5 @@ def find_header(lines: Iterable[Line], wanted: Sequence[str]) -> Line:
     if not any(map(any, (line.cells for line in above))):
         raise ValueError("it has no rows")
     closest = max(above[:200], key=lambda line: (held(line), sum(map(bool, line.cells))))
-    missing = next(name for name in wanted if column_key(name) not in column_places(closest.cells))
+    missing = next(name for name in wanted if not places_of([name], closest.cells))
     raise unknown("column", missing, column_titles(closest.cells))
-
-
-def read_delimited(file: Path, wanted: Sequence[str], skip_rows: int) -> Grid:
-    """UTF-8 text, perhaps compressed; "-" is standard input. The header decides the separator."""
-    data = bytearray()
-    with pa.input_stream(sys.stdin.buffer if str(file) == "-" else file) as stream:
-        while block := stream.read(2**24):
-            data += block
-            check_memory("reading it", len(data) * _MEMORY_PER_BYTE)
-    encoding = "utf-8-sig" if data.startswith(_MARK) else "utf-8"
-    data = data.replace(_MARK, b"") if _MARK in data else data  # appending leaves marks inside
-    try:
-        text = io.TextIOWrapper(pa.BufferReader(data), "utf-8", newline="")
-        top = list(itertools.islice(text, skip_rows + MOST_TITLE_LINES))
-        marks = sorted(_SEPARATORS, key=lambda mark: sum(mark not in line for line in top))
-        lines = (
-            Line(start + 1, next(csv.reader(top[start:][:_TALLEST_HEADER], delimiter=mark)), mark)
-            for start in range(skip_rows, len(top))
-            for mark in marks
-        )
-        header = find_header(lines, wanted)
-        start = len("".join(top[: header.number - 1]).encode())
-        columns, blank = _split(pa.py_buffer(data).slice(start), header)
-    except (UnicodeDecodeError, pa.ArrowInvalid, csv.Error) as error:
-        if "utf8" in str(error).lower().replace("-", ""):
-            raise ValueError('it is not UTF-8 text: save it as "CSV UTF-8" or as xlsx') from None
-        raise ValueError(f"it is not a table, or a quote is never closed: {error}") from None
-    if b'"' in data:
-        _refuse_swallowed_rows(columns, header)
-    return Grid(header, columns, "line", blank, encoding)
-
-
-def _split(body: Any, header: Line) -> tuple[list[Any], list[int]]:
-    names, blank, uneven = [str(place) for place in range(len(header.cells))], [], []
-
-    def on_uneven(row: Any) -> str:
-        if row.text.replace(header.separator, "").strip():
-            uneven.append(row)
-            return "error"
-        blank.append(header.number - 1 + row.number)
-        return "skip"
-
-    try:
-        cells = pyarrow.csv.read_csv(
-            pa.BufferReader(body),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**22),
-            pyarrow.csv.ParseOptions(
-                delimiter=header.separator,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=on_uneven,
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
-    except pa.ArrowInvalid:
-        if not uneven:
-            raise
-        row = uneven[0]
-        causes = "a cell or its separator is missing"
-        if row.actual_columns > len(names):
-            causes = (
-                f"a stray or unquoted {header.separator!r}, rows appended with no line break "
-                "before them, or a column that the header lacks"
-            )
-        raise ValueError(
-            f"line {header.number - 1 + row.number}, {row.text[:60]!r}, has {row.actual_columns} "
-            f"cell(s) and the header has {len(names)}: {causes}"
-        ) from None
-    return cells.slice(1).columns, blank
-
-
-def _refuse_swallowed_rows(columns: list[Any], header: Line) -> None:
-    """A quote that opens a note and is never closed would take the rows below it for its text."""
-    for column in columns:
-        for row in pc.indices_nonzero(pc.match_substring_regex(column, "[\r\n]")).to_pylist():
-            for line in column[row].as_py().splitlines()[1:]:
-                cells = line.split(header.separator)
-                if len(cells) == len(columns) and any(map(_NUMBER.fullmatch, cells)):
-                    raise ValueError(
-                        f"a quote on line {header.number + row + 1} is not closed, so that its "
-                        f"cell takes in the row {line[:60]!r}: close or remove the quote"
-                    )

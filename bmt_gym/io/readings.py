@@ -36,12 +36,27 @@ class Notation(NamedTuple):
     whole: bool
 
 
-def read_text(text: Any, notation: Notation, refuse: Callable[[Bools, str], None]) -> Readings:
-    """From trimmed text, null where empty. `refuse` raises an error for the first row of a mask."""
+def read_text(
+    text: Any, are_numbers: Bools, notation: Notation, refuse: Callable[[Bools, str], None]
+) -> Readings:
+    """From trimmed text, null where empty. `refuse` raises an error for the first row of a mask.
+
+    The cells that `are_numbers` were written out by Python, whatever the user's notation is.
+    """
+    readings = _read(text, are_numbers, notation, refuse)
+    if (infinite := np.isinf(readings.low) & (readings.low == readings.high)).any():
+        refuse(
+            infinite & _matches(text, r".*\d.*"),
+            "is too large to hold: correct it, or write a limit such as >100, or 'failed'",
+        )
+    return readings
+
+
+def _read(text: Any, are_numbers: Bools, notation: Notation, refuse: Any) -> Readings:
     if notation.decimal != "," and notation.thousands != ".":
         with contextlib.suppress(pa.ArrowInvalid):  # the usual column needs nothing more
             values = _floats(text)
-            if notation.decimal or notation.thousands or not _may_be_grouped(values):
+            if notation.decimal or notation.thousands or not _may_be_grouped(values[~are_numbers]):
                 return Readings(values, values)
     text = pc.replace_substring(pc.utf8_lower(text.fill_null("")), "−", "-")
     is_word = ~_matches(text, r".*\d.*|[-+]?inf(inity)?")
@@ -53,7 +68,10 @@ def read_text(text: Any, notation: Notation, refuse: Callable[[Bools, str], None
     if (below | above | percent).any():
         text = pc.utf8_rtrim(pc.utf8_ltrim(text, "<>≤≥= "), "%" + _SPACES)
     numeric = ~(failed | missing | true | false)
-    values = _numbers(pc.if_else(numeric, text, None), numeric, notation, refuse)
+    typed = numeric & ~are_numbers
+    values = _numbers(pc.if_else(typed, text, None), typed, notation, refuse)
+    if are_numbers.any():
+        values = np.where(are_numbers, _parse(text, "."), values)
     if percent.any():
         refuse(numeric & ~percent & (values != 0), "has no %, unlike others: write all alike")
         values = np.round(values / 100, 15)

@@ -48,6 +48,7 @@ def read_side(
         if len(columns) > most:
             kind = "features" if columns is features else "groups"
             raise ValueError(f"{kind} may have up to {most:,} columns, not {len(columns):,}")
+    table.require_results([*features, *groups])
     numbers = np.zeros((len(names), len(features)))
     for place, column in enumerate(features):
         low, high, _ = table.readings(column)

@@ -1,7 +1,8 @@
 """A user's table, whose columns are converted when asked for, exactly or not at all."""
 
-import numbers
 from collections.abc import Sequence
+from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,20 +13,24 @@ import pyarrow.compute as pc
 from ..jit import Bools, Floats, Ints
 from ..settings import unknown
 from .grids import (
+    NUMBER,
     UNSAVED,
     Grid,
     Line,
+    Merged,
     column_key,
     column_places,
     column_titles,
     plain_name,
-    read_delimited,
 )
 from .readings import Notation, Readings, read_text
 from .sources import EMPTY, TableFile
+from .text_files import COMPRESSIONS, read_delimited, read_json_lines
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
+    from pandas import DataFrame, Series
+
+_SPREADSHEET_ERRORS = ("#N/A", "#REF!", "#NAME?", "#VALUE!", "#DIV/0!", "#NUM!", "#SPILL!")
 
 
 class Table:
@@ -41,13 +46,15 @@ class Table:
         self.name = str(self.source.file) if self.source else "the DataFrame"
         try:
             self.grid = _file_grid(self.source, wanted) if self.source else _frame_grid(source)
-        except (ValueError, OSError) as error:
+        except (ValueError, OSError, pa.ArrowException) as error:
             raise ValueError(f"cannot read {self.name}: {error}") from None
         self.header = [plain_name(cell) for cell in self.grid.header.cells]
         self._titles = column_titles(self.grid.header.cells)
         self._places = column_places(self.grid.header.cells)
         self._kept: Any = None
-        blank = np.flatnonzero(self.is_empty(wanted[0]))
+        first = self.text(self.position(wanted[0]))
+        self._refuse_repeated_header(first, [*map(self.position, wanted)])
+        blank = np.flatnonzero(first.is_null())
         for position in range(len(self.header)):
             blank = blank[np.asarray(self.text(position, blank).is_null())]
         self.n_rows = len(self.grid.columns[0]) - blank.size
@@ -55,12 +62,18 @@ class Table:
             self._kept = np.delete(np.arange(self.n_rows + blank.size), blank)
         if not self.n_rows:
             raise ValueError(f"{self.name} has no rows under its header")
-        for column in wanted if self.source and self.source.is_workbook else ():
+        self.require_results(wanted)
+
+    def require_results(self, columns: Sequence[str]) -> None:
+        """Refuse a workbook in which a formula in these columns was never calculated."""
+        for column in columns if self.source and self.source.is_workbook else ():
             for row in np.flatnonzero(self._cells(self.position(column)) == UNSAVED)[:1]:
                 raise self.error(
                     row,
-                    f"the formula in column {column!r} has no saved result: open the workbook in "
-                    "a spreadsheet program, and save it",
+                    f"the formula in column {column!r} has no saved result, or a 0 that may stand "
+                    "in for one. Open the workbook in a spreadsheet program, recalculate it "
+                    "(Ctrl+Shift+F9 in LibreOffice) and save it. If every result is truly 0, "
+                    "replace the formulas with their values",
                 )
 
     def position(self, column: str) -> int:
@@ -81,9 +94,7 @@ class Table:
     def text(self, position: int, rows: Any = None) -> Any:
         """A column's cells as Arrow text, trimmed, and null where empty."""
         cells = self._cells(position, rows)
-        if not isinstance(cells, pa.ChunkedArray):
-            text = pa.array(cells.astype(str).where(cells.notna()), pa.large_string())
-            cells = text if isinstance(text, pa.ChunkedArray) else pa.chunked_array([text])
+        cells = cells if isinstance(cells, pa.ChunkedArray) else _as_text(cells)
         trimmed = pc.utf8_trim_whitespace(cells)
         empty = pc.equal(trimmed, "")
         return pc.if_else(empty, None, trimmed) if pc.any(empty).as_py() else trimmed
@@ -95,35 +106,32 @@ class Table:
         """A column's distinct names in order of appearance, and each row's place among them.
 
         An empty cell has the place `EMPTY`, and is refused in the rows where it is `needed`.
+        So is a spreadsheet's error, which would make one group of unrelated rows.
         """
         texts, codes = encode(self.text(self.position(column)))
         places: dict[str, int] = {}
         merged = [places.setdefault(plain_name(text), len(places)) for text in texts.to_pylist()]
         self.refuse(column, needed & (codes == EMPTY), "is empty, and the row needs it")
-        return list(places), np.array([*merged, EMPTY])[codes]
+        codes = np.array([*merged, EMPTY])[codes]
+        if errors := [places[name] for name in _SPREADSHEET_ERRORS if name in places]:
+            problem = "is a formula's error, and the row needs a name"
+            self.refuse(column, needed & np.isin(codes, errors), problem)
+        return list(places), codes
 
     def readings(self, column: str, whole: bool = False) -> Readings:
         """A column's measurements. A cell that already holds a number is never read as text."""
-        position, given = self.position(column), None
+        position, are_numbers = self.position(column), np.zeros(self.n_rows, np.bool_)
         cells = self._cells(position)
         if not isinstance(cells, pa.ChunkedArray):
             if cells.dtype.kind in "biuf":
                 values = cells.to_numpy(np.float64, na_value=np.nan)
                 return Readings(values, values, cells.dtype.kind == "b")
-            given = np.array([float(cell) if _is_number(cell) else np.nan for cell in cells])
-        text = self.text(position)
-        text = text if given is None else pc.if_else(np.isnan(given), text, None)
-        self.refuse(
-            column,
-            np.asarray(pc.equal(text, self.header[position]).fill_null(False)) & ~column.isdigit(),
-            "repeats the header: remove that row, and see that the rows below it are new",
-        )
+            are_numbers = _are(cells, (int, float, Decimal, np.integer, np.floating))
+            problem = "is merged over several cells: unmerge them, and write each number once"
+            self.refuse(column, _are(cells, Merged), problem)
         marks = (self.source.decimal, self.source.thousands) if self.source else (None, None)
         notation = Notation(*marks, self.grid.header.separator, whole)
-        low, high, shares = read_text(text, notation, lambda *why: self.refuse(column, *why))
-        if given is not None:
-            low, high = (np.where(np.isnan(given), end, given) for end in (low, high))
-        return Readings(low, high, shares)
+        return read_text(self.text(position), are_numbers, notation, partial(self.refuse, column))
 
     def counts(self, column: str) -> Floats:
         """A column's whole numbers, with NaN where nothing was measured."""
@@ -150,10 +158,17 @@ class Table:
 
     def place(self, row: int) -> str:
         """Where the user will find the row at this index of the arrays that the methods return."""
-        number = self.grid.header.number + 1 + (row if self._kept is None else self._kept[row])
-        for blank in self.grid.left_out:
-            number += blank <= number
-        return f"{self.grid.noun} {number}"
+        row = row if self._kept is None else self._kept[row]
+        return f"{self.grid.noun} {self.grid.number_of(int(row))}"
+
+    def _refuse_repeated_header(self, first: Any, used: list[int]) -> None:
+        """Under names that are numbers, such as doses, it would pass for a row of data."""
+        rows = np.flatnonzero(pc.equal(first, self.header[used[0]]).fill_null(False))
+        for at in used[1:]:
+            rows = rows[np.asarray(pc.equal(self.text(at, rows), self.header[at]).fill_null(False))]
+        if rows.size and not all(NUMBER.fullmatch(self.header[at]) for at in used):
+            problem = "it repeats the header: remove it, and see that the rows below it are new"
+            raise self.error(rows[0], problem)
 
     def _cells(self, position: int, rows: Any = None) -> Any:
         if self._kept is not None:
@@ -168,8 +183,22 @@ def encode(text: Any) -> tuple[Any, Ints]:
     return coded.dictionary, np.asarray(coded.indices.fill_null(EMPTY), dtype=np.int64)
 
 
-def _is_number(cell: Any) -> bool:
-    return isinstance(cell, numbers.Number | np.bool_) and not isinstance(cell, complex)
+def _are(cells: "Series", kinds: Any) -> Bools:
+    return np.array([isinstance(cell, kinds) for cell in cells.to_numpy(object)])
+
+
+def _as_text(cells: "Series") -> Any:
+    try:
+        text = pa.array(cells.astype(str).where(cells.notna()), pa.large_string())
+    except UnicodeError:
+        text = pa.array(cells.astype(object).map(_escaped).where(cells.notna()), pa.large_string())
+    return text if isinstance(text, pa.ChunkedArray) else pa.chunked_array([text])
+
+
+def _escaped(cell: Any) -> str:
+    """A cell's text, with whatever is not UTF-8 written out."""
+    data = cell if isinstance(cell, bytes) else str(cell).encode(errors="backslashreplace")
+    return data.decode(errors="backslashreplace")
 
 
 def _file_grid(source: TableFile, wanted: Sequence[str]) -> Grid:
@@ -182,11 +211,24 @@ def _file_grid(source: TableFile, wanted: Sequence[str]) -> Grid:
         return read_sheet(file, source.sheet, wanted, source.skip_rows or 0)
     if source.sheet is not None:
         raise ValueError("it is not a workbook, so it has no sheets")
-    if file.suffix.lower() == ".parquet":
-        import pandas as pd
-
-        return _frame_grid(pd.read_parquet(file, dtype_backend="numpy_nullable"))
+    suffix = (file.with_suffix("") if file.suffix.lower() in COMPRESSIONS else file).suffix.lower()
+    if suffix == ".parquet":
+        return _frame_grid(_read_parquet(file))
+    if suffix in (".jsonl", ".ndjson", ".json"):
+        return read_json_lines(file)
     return read_delimited(file, wanted, source.skip_rows or 0)
+
+
+def _read_parquet(file: Path) -> "DataFrame":
+    """pandas' own reader fails on the lists and decimals that it wrote from Arrow columns."""
+    import pandas as pd
+    import pyarrow.parquet as pq
+
+    def dtype(kind: Any) -> Any:
+        is_native = pa.types.is_temporal(kind) or pa.types.is_floating(kind)
+        return None if is_native or isinstance(kind, pa.ExtensionType) else pd.ArrowDtype(kind)
+
+    return pq.read_table(file).to_pandas(types_mapper=dtype)
 
 
 def _frame_grid(frame: "DataFrame") -> Grid:

@@ -1,4 +1,5 @@
 import csv
+import re
 
 import pandas as pd
 import pytest
@@ -10,7 +11,9 @@ from bmt_gym.io.sources import TableFile
 from bmt_gym.io.tables import Table
 
 PIECES = [*",;\t|\"' \n\r1.=-_", "arm", "value", "Note", "note", "column-", "2", "3", "größe", "値"]
-NAMES = st.text(max_size=12) | st.lists(st.sampled_from(PIECES), max_size=6).map("".join)
+TEXTS = st.text(max_size=12) | st.lists(st.sampled_from(PIECES), max_size=6).map("".join)
+# A name whose next line could be a row of numbers is refused, as a quote left open.
+NAMES = TEXTS.filter(lambda name: not re.search(r"[\r\n].*(\d.*[,;\t|]|[,;\t|].*\d)", name))
 
 
 def write(folder, rows, separator=","):

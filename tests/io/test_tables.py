@@ -1,25 +1,24 @@
+import bz2
 import gzip
 import io
-import re
+import json
 
 import numpy as np
-import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from bmt_gym import Replay, analyze
+from bmt_gym.io.sources import TableFile
+from bmt_gym.io.tables import Table
+from tests.io.samples import EXPECTED, ROWS, entries
 
 CLEAN = "arm,value\n007,1.5\nNA,-2\nSEPT2,3e2\n007,0.25\nCafé,4\n"
-EXPECTED = [("007", 0.25, 1), ("007", 1.5, 1), ("NA", -2, 1), ("SEPT2", 300, 1), ("Café", 4, 1)]
-ROWS = [["arm", "value"], ["007", 1.5], ["NA", -2], ["SEPT2", 300.0], ["007", 0.25], ["Café", 4]]
+JSON_LINES = "".join(json.dumps({"arm": arm, "value": value}) + "\n" for arm, value in ROWS[1:])
 LOOSE = {"threshold": 0, "sigma": 1e7, "epsilon": 0}
-
-
-def entries(table):
-    names = [table.names[arm] for arm in table.arms]
-    return list(zip(names, table.values, table.counts, strict=True))
 
 
 def means(data, **options):
@@ -40,20 +39,6 @@ def read(tmp_path):
         return Replay(file=tmp_path / name, **columns | options).measurements
 
     return read
-
-
-@pytest.fixture
-def read_book(tmp_path):
-    def read_book(sheets, **options):
-        book = openpyxl.Workbook()
-        for name, rows in sheets.items():
-            sheet = book.create_sheet(name)
-            for row in rows:
-                sheet.append(row)
-        book.save(tmp_path / "plate.xlsx")
-        return Replay(file=tmp_path / "plate.xlsx", value="value", **options).measurements
-
-    return read_book
 
 
 @pytest.mark.parametrize(
@@ -77,7 +62,16 @@ def read_book(tmp_path):
         ("Plate 7,\r\n\r\n,\r\n" + CLEAN, {}),
         ("Wavelength,450\n" + CLEAN, {"skip_rows": 1}),
         (CLEAN.replace("\n", ',"two\nlines, quoted"\n'), {}),
-        (gzip.compress(CLEAN.encode()), {"name": "plate.csv.gz"}),
+        (CLEAN.replace("\n", ',"counted\r\n1, 2, 3\r\nand said ""stop"""\n'), {}),
+        (gzip.compress(CLEAN.encode(), mtime=0), {"name": "plate.csv.gz"}),
+        (gzip.compress(CLEAN.encode(), mtime=0), {"name": "PLATE.CSV.GZ"}),
+        (bz2.compress(CLEAN.encode()), {"name": "plate.csv.Bz2"}),
+        (JSON_LINES, {"name": "plate.jsonl"}),
+        (
+            JSON_LINES.replace("-2", '"-2", "tags": [1]').replace("\n", "\r\n\n"),
+            {"name": "p.ndjson"},
+        ),
+        (gzip.compress(JSON_LINES.encode(), mtime=0), {"name": "PLATE.JSONL.GZ"}),
     ],
     ids=lambda text: ascii(text)[:30],
 )
@@ -110,7 +104,18 @@ def test_the_header_alone_decides_the_separator(read, name):
         (CLEAN[:-1] + "x,2\n", "line 6.*no line break"),
         (CLEAN + "x,1\n" * 30_000 + "x,1,5\n", "line 30007"),
         ('arm,value,note\na,1,"\nb,2,\nc,3,"\nd,4,\n', "quote on line 2 is not closed"),
-        (CLEAN.encode("cp1252"), "not UTF-8"),
+        ('arm,value,note\na,1,\nb,2,"dry\nc,failed,\n', "quote on line 3 is not closed"),
+        ('value,arm\nno,"a\nyes,b', "quote on line 2 is not closed"),
+        ('arm,value,"note\na,1,\nb,2,"wet"\nc,3,\n', "quote on line 1 is not closed"),
+        ('arm,note,value\na,"dry,1\nb,,2\n', "quote on line 2 is not closed"),
+        ('arm,note,value\na,"dry,1\nb,, 2\nc,5",3\n', "quote on line 2 is not closed"),
+        ('arm,value,note\na,1,"dry\n' + "b,2,\n" * 2_000_000, "quote on line 2 is not closed"),
+        ('arm,value,"my\nnote"\n \na,1,"x\r\ny"\n\nb,lost,"\n"\n', "line 7: 'lost'"),
+        ('arm,value,note\na,1,"x\ny"\nb,2\n', "line 4, 'b,2', has 2"),
+        (CLEAN + "x,1e400\n", "line 7: '1e400' .* too large"),
+        (CLEAN + "x,NA\nx,-2E+999\n", "line 8: '-2E.999' .* too large"),
+        (CLEAN.encode("cp1252"), "line 6 is not UTF-8"),
+        (b"arm,value\n" + b"x,1\n" * 30_000 + b"\xe9,1,2\n", "line 30002 is not UTF-8"),
         ((CLEAN[:-7] + "x,1\n" * 30_000 + "é,1\n").encode("cp1252"), "not UTF-8"),
         (CLEAN.replace("value", "valeu"), "unknown column 'value'; did you mean 'valeu'"),
         (CLEAN + "Mean,60.75\n", "line 7: 'Mean' looks like a row of totals"),
@@ -118,11 +123,41 @@ def test_the_header_alone_decides_the_separator(read, name):
         ("arm,value\n", "no rows"),
         ("", "no rows"),
     ],
-    ids=lambda text: ascii(text)[-24:],
+    ids=lambda text: ascii(text[-24:]),
 )
 def test_what_cannot_be_read_names_its_cause(read, text, message):
     with pytest.raises(ValueError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (JSON_LINES + '\n{"arm": "x", "value": "lost"}', "line 7: 'lost'"),
+        (JSON_LINES + '{"arm": "x", "value": 1e400}', "line 6: .* too large"),
+        (JSON_LINES + '{"arm": "x", "val', "line 6, .* not a whole JSON object"),
+        ('[{"arm": "x", "value": 1}]', "line 1, .* not a whole JSON object"),
+        ("\n", "no rows"),
+    ],
+    ids=range(5),
+)
+def test_bad_json_lines_name_their_cause(read, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text, name="plate.jsonl")
+
+
+def test_a_column_named_by_a_number_may_hold_that_number(read):
+    assert entries(read("arm,0.5\na,0.5\n", value="0.5")) == [("a", 0.5, 1)]
+    with pytest.raises(ValueError, match="line 3: it repeats the header"):
+        read("arm,1,2\na,5,6\narm,1,2\nb,7,8\n", value=["1", "2"])
+
+
+def test_a_failed_lookup_is_no_name():
+    frame = pd.DataFrame({"arm": "a", "plate": ["p1", "#N/A", "#REF!"], "value": [1, None, 2]})
+    table = Table(frame, ["arm", "value"])
+    assert len(table.labels("plate")[0]) == 3
+    with pytest.raises(ValueError, match=r"row 3: '#REF!' .* needs a name"):
+        table.labels("plate", needed=~table.is_empty("value"))
 
 
 def column(*cells, separator="\t"):
@@ -214,26 +249,6 @@ def test_a_blank_that_may_mean_no_successes_is_not_skipped():
         analyze(table, successes="s", trials="n", threshold=0.5, epsilon=0)
 
 
-def test_workbooks(read_book):
-    assert entries(read_book({"Data": ROWS})) == EXPECTED
-    assert entries(read_book({"Data": ROWS}, decimal=",")) == EXPECTED
-    assert entries(read_book({"Data": [[], ["Plate 7"], *ROWS[:3], [], *ROWS[3:]]})) == EXPECTED
-    assert read_book({"Data": [ROWS[0], [7, 1]]}).names == ["7"]
-    assert read_book({"Data": [ROWS[0], [7, 2.315], [7, 875]]}).values.tolist() == [2.315, 875]
-    for cell, shown in (("#DIV/0!", "#DIV/0!"), ("=B2*2", "no saved result")):
-        with pytest.raises(ValueError, match=f"row 7: .*{re.escape(shown)}"):
-            read_book({"Data": [*ROWS, ["x", cell]]})
-    with pytest.raises(ValueError, match=r"row 7: .*no saved result"):
-        read_book({"Data": [*ROWS, ["=A2", 1]]})
-
-
-def test_a_workbook_with_several_sheets_needs_one_named(read_book):
-    sheets = {"Notes": [["by hand"]], "Data": ROWS}
-    with pytest.raises(ValueError, match="'Notes', 'Data': choose one with --sheet"):
-        read_book(sheets)
-    assert entries(read_book(sheets, sheet="Data")) == EXPECTED
-
-
 def test_a_dataframe_is_read_exactly(tmp_path):
     frame = pd.DataFrame([*ROWS[1:], ["NA", np.nan]], columns=["Arm", "value"])
     frame.to_parquet(tmp_path / "plate.parquet")
@@ -261,3 +276,42 @@ def test_a_column_of_objects_is_not_judged_by_most_of_its_cells():
     arms = pd.Series([2] * 4000 + [0.25, 0.125, "002"], dtype=object)
     assert set(means(pd.DataFrame({"arm": arms, "value": 1}))) == {"2", "0.25", "0.125", "002"}
     assert means(pd.DataFrame({0: ["a"], 1: [2.0]}), arm=0, value=1) == {"a": (1, 2)}
+
+
+UNUSED = {
+    "binary": pa.array([b"\xff\x00", None]),
+    "coded binary": pa.array([b"\xff", None]).dictionary_encode(),
+    "dictionary": pa.array(["x", None]).dictionary_encode(),
+    "list": pa.array([[1, 2], None]),
+    "struct": pa.array([{"a": b"\xff"}, None]),
+    "map": pa.array([[("a", 1)], None], pa.map_(pa.string(), pa.int8())),
+    "decimal": pa.array([1, None], pa.decimal128(9, 2)),
+    "timestamp": pa.array([1, None], pa.timestamp("ns", "UTC")),
+    "duration": pa.array([1, None], pa.duration("s")),
+}
+
+
+@pytest.mark.parametrize("kind", UNUSED)
+def test_any_unused_column_has_text(tmp_path, kind):
+    cells = pa.table({"arm": ["a", "b"], "value": [1.0, 2.0], "other": UNUSED[kind]})
+    frames = cells.to_pandas(), cells.to_pandas(types_mapper=pd.ArrowDtype)
+    files = tmp_path / "by-arrow.parquet", tmp_path / "by-pandas.parquet"
+    pq.write_table(cells, files[0])
+    frames[1].to_parquet(files[1])
+    for source in (*frames, *(TableFile(file=file) for file in files)):
+        table = Table(source, ["arm", "value"])
+        assert table.text(2).is_null().to_pylist() == [False, True]
+        assert table.readings("value").low.tolist() == [1, 2]
+
+
+def test_parquet_keeps_names_and_an_index(tmp_path):
+    frame = pd.DataFrame({"value": [1, 2], "plate": pd.array([2**60 + 1, None], "Int64")})
+    frame.rename_axis("arm").to_parquet(tmp_path / "plate.parquet")
+    table = Table(TableFile(file=tmp_path / "plate.parquet"), ["arm", "value"])
+    assert (table.labels("arm")[0], table.labels("plate")[0]) == (["0", "1"], [str(2**60 + 1)])
+
+
+@pytest.mark.parametrize(("cells", "message"), [([1, 10**400], "too large"), (["45%", 50], "no %")])
+def test_cells_that_hold_numbers_are_checked_as_text_is(cells, message):
+    with pytest.raises(ValueError, match=f"row 2: .*{message}"):
+        means(pd.DataFrame({"arm": "a", "value": pd.Series(cells, dtype=object)}))
