@@ -2,7 +2,6 @@
 
 import math
 import operator
-import sys
 from typing import Any
 
 import numpy as np
@@ -115,8 +114,8 @@ def check_memory(what: str, n_bytes: float) -> None:
         )
 
 
-def printable(text: str, most: int = sys.maxsize - 1) -> str:
-    """Text to show on one line: at most so long, with control characters written out."""
+def printable(text: str, most: int) -> str:
+    """Text for a page or a figure: at most so long, with control characters written out."""
     text = "".join(
         c if c.isprintable() or c == "\xa0" else ascii(c)[1:-1] for c in text[: most + 1]
     )

@@ -4,6 +4,7 @@ import gc
 import io
 import itertools
 import os
+import re
 import sys
 import tomllib
 from collections import Counter
@@ -18,8 +19,10 @@ from rich.table import Table
 from typer.core import TyperCommand
 
 from .. import __version__, interrupts, progress
-from ..checks import printable
 from ..extras import MissingExtraError
+
+# All but the tab and the line break; and the marks that reverse the direction of text.
+_CONTROL_CODE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class _Command(TyperCommand):
@@ -85,7 +88,7 @@ def run(app: Callable[[], Any]) -> None:
 
 def safe_text(text: str) -> str:
     """Keeps its lines and their indentation, but no name in it can send codes to the terminal."""
-    return "\n".join(map(printable, text.expandtabs().split("\n")))
+    return _CONTROL_CODE.sub(lambda code: ascii(code[0])[1:-1], text)
 
 
 def show(*parts: Any, stderr: bool = False) -> None:

@@ -57,9 +57,8 @@ def suite_command(
     else:
         _show_tables(results)
     where = f"The report is {out / 'report.html'}" if out else "--out FOLDER saves a report."
-    show(
-        *results.notes, *font_notes(results.scores["method"] if out else ()), where, stderr=as_json
-    )
+    drawn = results.scores["method"] if out else ()
+    show(*results.notes, *font_notes(drawn), where, stderr=as_json)
 
 
 def _show_tables(results: "SuiteResults") -> None:
