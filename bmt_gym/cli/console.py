@@ -4,6 +4,7 @@ import gc
 import io
 import itertools
 import os
+import re
 import sys
 import tomllib
 from collections import Counter
@@ -19,6 +20,9 @@ from typer.core import TyperCommand
 
 from .. import __version__, interrupts, progress
 from ..extras import MissingExtraError
+
+# All but the tab and the line break; and the marks that reverse the direction of text.
+_CONTROL_CODE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class _Command(TyperCommand):
@@ -76,17 +80,23 @@ def run(app: Callable[[], Any]) -> None:
         with interrupts.exit_quietly():
             app()
     except (ValueError, OSError, MemoryError, MissingExtraError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(safe_text(f"error: {error}"), file=sys.stderr)
         sys.exit(2)
     finally:
         gc.freeze()  # spares the exit a third of a second of collecting Numba's objects
+
+
+def safe_text(text: str) -> str:
+    """Keeps its lines and their indentation, but no name in it can send codes to the terminal."""
+    return _CONTROL_CODE.sub(lambda code: ascii(code[0])[1:-1], text)
 
 
 def show(*parts: Any, stderr: bool = False) -> None:
     """Print text as it is, and tables in full, however narrow the terminal."""
     console = Console(markup=False, emoji=False, highlight=False, stderr=stderr, width=1000)
     for part in parts:
-        console.print(part, soft_wrap=isinstance(part, str))
+        is_text = isinstance(part, str)
+        console.print(safe_text(part) if is_text else part, soft_wrap=is_text)
 
 
 def table(*headers: str, numeric: bool = True) -> Table:
