@@ -31,7 +31,8 @@ PROMISES = {
 def load(promises, *samples):
     arms = np.repeat(range(len(samples)), list(map(len, samples)))
     values = np.concatenate(samples).astype(float)
-    return loaded(Measurements.of([""] * len(samples), arms, values, np.ones(arms.size)), promises)
+    test = loaded(Measurements.of([""] * len(samples), arms, values, np.ones(arms.size)), promises)
+    return test.first if promises.sub_gaussian else test  # its second is that for a variance
 
 
 def joint(promises, arm, control, margin=0.0):

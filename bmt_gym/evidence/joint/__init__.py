@@ -13,18 +13,23 @@ depend on the order of the samples. What is computed is a lower bound on E over 
 minimum over some of them: see `convex_floor` and `Capped`.
 
 Each arm's clean mean must stay the same throughout. If both drift while the traffic shifts from one
-to the other, no single θ fits, and the drift is taken for an effect.
+to the other, no single θ fits, and the drift is taken for an effect. `periods` allows for that.
 """
 
-from typing import Any, Protocol
+import math
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from ...assumptions import NoiseAssumptions
-from ..sequences import choose_sequence
+from ...jit import apart, kernel, struct
 from .capped import Capped
 from .mixing import PRIOR, Prior
 from .sums import Linear, Tilted
 
-__all__ = ["PRIOR", "JointTest", "Prior", "joint_test"]
+__all__ = ["PRIOR", "JointTest", "Prior", "joint_test", "justified", "mixed"]
+
+_LOG_TWO = math.log(2)
 
 
 class JointTest(Protocol):
@@ -47,7 +52,59 @@ class JointTest(Protocol):
         """A lower bound on log E: a close one, unless log E is below `bar` or above `enough`."""
 
 
+@struct
+class Mixed(NamedTuple):
+    """The mean of two tests' e-values, which is one too. The first is the quicker to compute."""
+
+    first: Any
+    second: Any
+
+    def with_room(self, samples: int) -> "Mixed":
+        second = self.second.with_room(samples)  # only `Capped` keeps samples, and it comes last
+        return self if second is self.second else Mixed(self.first, second)
+
+    def clear(self) -> None:
+        self.first.clear()
+        self.second.clear()
+
+    def add(self, slot: int, value: float, weight: float) -> None:
+        self.first.add(slot, value, weight)
+        self.second.add(slot, value, weight)
+
+    @apart
+    def log_e(self, slot: int, control: int, margin: float, bar: float, enough: float) -> float:
+        bar, enough = bar + _LOG_TWO, enough + _LOG_TWO  # for the sum
+        first = self.first.log_e(slot, control, margin, -math.inf, enough)
+        if first >= enough:
+            return first - _LOG_TWO
+        second = self.second.log_e(slot, control, margin, _less(bar, first), _less(enough, first))
+        return np.logaddexp(first, second) - _LOG_TWO
+
+
+@kernel
+def _less(log_total: float, log_part: float) -> float:
+    """The log of what the part lacks of the total."""
+    if log_part >= log_total:
+        return -math.inf
+    return log_total + math.log(-math.expm1(log_part - log_total))
+
+
+def justified(assumptions: NoiseAssumptions) -> dict[Any, NoiseAssumptions]:
+    """Each kind of bets that the assumptions justify, with those that it rests on."""
+    kinds: dict[Any, NoiseAssumptions] = {Linear: assumptions} if assumptions.bounds else {}
+    if assumptions.sigma is not None:
+        unbounded = assumptions.replace(bounds=None) if kinds else assumptions
+        if assumptions.sub_gaussian and assumptions.epsilon == 0:
+            kinds[Tilted] = unbounded
+        kinds[Capped] = unbounded
+    return kinds
+
+
+def mixed(tests: list[Any]) -> Any:
+    """Each has half the weight that is left, so a further assumption at most halves an e-value."""
+    return Mixed(tests[0], mixed(tests[1:])) if tests[1:] else tests[0]
+
+
 def joint_test(assumptions: NoiseAssumptions, slots: int, prior: Prior = PRIOR) -> JointTest:
-    """The test with the bets that suit the assumptions."""
-    kinds: dict[str, Any] = {"bounded": Linear.of, "lil": Tilted.of, "robust": Capped.of}
-    return kinds[choose_sequence(assumptions)](assumptions, slots, prior)
+    """The test with every kind of bets that the assumptions justify."""
+    return mixed([kind.of(own, slots, prior) for kind, own in justified(assumptions).items()])

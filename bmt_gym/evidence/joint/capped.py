@@ -13,7 +13,7 @@ from ..estimates import Inliers
 from ..products import Products
 from ..scaling import FINITE, standardised
 from ..sequences.samples import Samples
-from .lattice import Lattice
+from .lattice import Lattice, cell_width
 from .mixing import ARM, STAKES, Mixer, Prior
 
 _IDLE = Bets(*np.array([[0.0], [1], [0], [0], [1], [1], [0]]))
@@ -56,8 +56,8 @@ class Capped(NamedTuple):
     @classmethod
     def of(cls, assumptions: NoiseAssumptions, slots: int, prior: Prior) -> "Capped":
         moment, epsilon = assumptions.moment, assumptions.epsilon
-        bets, weights = _design(Model(moment, epsilon, assumptions.peeking), prior)
-        cell = 1 / 16 if moment == 2 else 1 / 128  # |z|ᵖ bends sharply at 0
+        bets, weights = design(Model(moment, epsilon, assumptions.peeking), prior)
+        cell = cell_width(moment)
         limits = {"log_floor": np.log(bets.floor), "log_cap": np.log(bets.cap)}
         blocks = bets.blocks(sag=_sags(bets, moment, cell), **limits)
         blocks = blocks[: padded(weights.size - 1) // WIDTH]  # the idle bet's log wealth stays 0
@@ -151,7 +151,7 @@ def _sags(bets: Bets, p: float, h: float) -> Floats:
     return np.log1p(bets.curved * np.maximum(near, far))
 
 
-def _design(model: Model, prior: Prior) -> tuple[Bets, Floats]:
+def design(model: Model, prior: Prior) -> tuple[Bets, Floats]:
     """Boldest first. For clean data, a knee at 2/λ acts as the stake λ does on normal noise."""
     if model.epsilon == 0:
         knees = np.append(0.15, (2 / STAKES[:-1]) ** (2 / model.moment))

@@ -3,8 +3,12 @@
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from ...io.measurements import Measurements
 from ...jit import apart, struct
 from ...jit.lanes import WIDTH, load, store
+from ..scaling import FINITE
 from .mixing import ARM, CONTROL, TOLERANCE, convex_floor
 
 _EDGE = 2.0**48  # the lattice's last point
@@ -117,3 +121,28 @@ class Lattice(NamedTuple):
     def read(self, side: int, point: float, into: Any) -> None:
         slot, gap = (self.slot, self.gap) if side == ARM else (self.control, 0.0)
         self.test.log_wealth(slot, side, point * self.test.cell + gap, into)
+
+
+def cell_width(moment: float) -> float:
+    """In sigmas. |z|ᵖ bends sharply at 0."""
+    return 1 / 16 if moment == 2 else 1 / 128
+
+
+def gathered(table: Measurements, crowded: Any, cell: float) -> Measurements:
+    """Each value of a crowded arm is split between the lattice's two nearest points.
+
+    That puts a chord in the place of its log factor, and so costs the bet's sag at every θ.
+    """
+    if not crowded.any():
+        return table
+    parts = [(table.arms[kept := ~crowded[table.arms]], table.values[kept], table.counts[kept])]
+    for arm in np.flatnonzero(crowded):
+        own = slice(table.starts[arm], table.starts[arm + 1])
+        places = np.clip(table.values[own], -FINITE * cell, FINITE * cell) / cell
+        points, counts = np.floor(places), table.counts[own]
+        firsts = np.flatnonzero(np.diff(points, prepend=-np.inf))
+        upper = np.add.reduceat(counts * (places - points), firsts)
+        lower = np.maximum(np.add.reduceat(counts, firsts) - upper, 0)
+        values = np.append(points[firsts], points[firsts] + 1) * cell
+        parts.append((np.full(values.size, arm), values, np.append(lower, upper)))
+    return Measurements.of(table.names, *map(np.concatenate, zip(*parts, strict=True)))

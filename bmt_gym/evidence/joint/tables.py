@@ -1,5 +1,6 @@
 """The joint test on a whole table, in time that does not grow with the counts."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,65 @@ from ...io.measurements import Measurements
 from ...jit import Floats, Ints, bind
 from ..inversion import invert
 from ..scaling import FINITE
-from . import PRIOR, JointTest, Prior, joint_test
+from . import PRIOR, JointTest, Prior, justified, matched, mixed
 from .capped import Capped
+from .lattice import gathered
+from .periods import ByPeriods
+from .sums import Linear, Tilted
 
 _MANY = 1000  # an arm with more distinct values has them gathered on the lattice
+_MATCHED: dict[type, Any] = {Linear: matched.linear, Tilted: matched.tilted, Capped: matched.capped}
 
 
-def loaded(table: Measurements, assumptions: NoiseAssumptions, prior: Prior = PRIOR) -> JointTest:
-    """The test, with each of the table's arms in the slot of its number."""
-    test: Any = joint_test(assumptions, len(table.names), prior)
+def loaded(
+    table: Measurements,
+    assumptions: NoiseAssumptions,
+    prior: Prior = PRIOR,
+    unit_means: Measurements | None = None,
+) -> JointTest:
+    """The test, with each of the table's arms in the slot of its number.
+
+    `unit_means` may have an entry for each unit in each arm: the weighted mean of its values, once
+    clipped to the bounds, with their total weight. Only the linear bets read it, in place of
+    `table`. Their factor at that mean is the mean of their factors, which beats a geometric mean.
+    """
+    parts = _parts(table, assumptions, unit_means)
+    return mixed([_filled(kind.of(own, len(rows.names), prior), rows) for kind, rows, own in parts])
+
+
+@np.errstate(over="ignore")  # values are clamped after they are scaled
+def loaded_by_periods(
+    table: Measurements,
+    groups: Ints,
+    periods: Ints,
+    n_groups: int,
+    assumptions: NoiseAssumptions,
+    unit_means: Measurements | None = None,
+) -> JointTest:
+    """The test of `periods`, with a slot for each group. It takes no further samples.
+
+    The arms of `table`, and of any `unit_means`, are cells: one group in one period. They are
+    sorted by group and then by period, and may be empty.
+    """
+    kinds = (_MATCHED[kind](*terms) for kind, *terms in _parts(table, assumptions, unit_means))
+    return mixed(
+        [ByPeriods.of(bets, weights, groups, periods, n_groups) for bets, weights in kinds]
+    )
+
+
+def _parts(
+    table: Measurements, assumptions: NoiseAssumptions, unit_means: Measurements | None
+) -> Iterator[tuple[Any, Measurements, NoiseAssumptions]]:
+    for kind, own in justified(assumptions).items():
+        yield kind, unit_means if unit_means and kind is Linear else table, own
+
+
+def _filled(test: Any, table: Measurements) -> JointTest:
     if not isinstance(test, Capped):
         bind(_add_all, test)(table.arms, table.values, table.counts)
         return test
     crowded = np.diff(table.starts) > _MANY
-    table = _gathered(table, crowded, test.scale * test.cell) if crowded.any() else table
+    table = gathered(table, crowded, test.scale * test.cell)
     test = test.with_room(table.arms.size)
     bind(_add_all, test)(table.arms, table.values, table.counts)
     test.slots["gathered"][crowded] = test.slots["chords"][crowded]
@@ -63,24 +109,6 @@ def lower_bounds(
 
     bars = np.where((counts[pairs] > 0).all(axis=0), bars, np.inf)
     return np.maximum(invert(log_e, np.nan_to_num(estimates), errors, bars), least)
-
-
-def _gathered(table: Measurements, crowded: Any, cell: float) -> Measurements:
-    """Each value of a crowded arm is split between the lattice's two nearest points.
-
-    That puts a chord in the place of its log factor, and so costs the bet's sag at every θ.
-    """
-    parts = [(table.arms[kept := ~crowded[table.arms]], table.values[kept], table.counts[kept])]
-    for arm in np.flatnonzero(crowded):
-        own = slice(table.starts[arm], table.starts[arm + 1])
-        places = np.clip(table.values[own], -FINITE * cell, FINITE * cell) / cell
-        points, counts = np.floor(places), table.counts[own]
-        firsts = np.flatnonzero(np.diff(points, prepend=-np.inf))
-        upper = np.add.reduceat(counts * (places - points), firsts)
-        lower = np.maximum(np.add.reduceat(counts, firsts) - upper, 0)
-        values = np.append(points[firsts], points[firsts] + 1) * cell
-        parts.append((np.full(values.size, arm), values, np.append(lower, upper)))
-    return Measurements.of(table.names, *map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _add_all(test: JointTest, arms: Ints, values: Floats, counts: Floats) -> None:
