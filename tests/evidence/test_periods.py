@@ -50,7 +50,7 @@ def clicks(hits, sizes):
 
 
 def log_wealth(bets, assumptions, values, counts, ratio, means):
-    """For each of `means` and each stake: one side's, before its reserve. Values are from 0 to 1."""
+    """For each of `means` and each bet: one side's, before its reserve. Values lie in [0, 1]."""
     table, values, counts = bets.bets, values[counts > 0], counts[counts > 0]
     if assumptions.bounds:
         slope = 1 if assumptions.peeking else 1 - assumptions.epsilon
@@ -208,7 +208,7 @@ def test_intervals_cover_a_lift_under_drift_and_invert_the_test(name):
         * lower_bounds(test, assumptions, sizes, pairs[::sign], np.full(5, sign * 0.3), critical)
         for sign in (1, -1)
     )
-    assert np.all((-0.5 < lower) & (lower < 0.3) & (0.3 < upper))
+    assert np.all((lower > -0.5) & (lower < 0.3) & (upper > 0.3))
     assert log_e_values(test, *pairs, lower) == pytest.approx(critical + 0.1, abs=0.1)
 
 
