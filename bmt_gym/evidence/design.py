@@ -78,7 +78,8 @@ def _forms(assumptions: Assumptions) -> list[tuple[Bets, Floats]]:
         linear_bets = bounded_bets if assumptions.quantile is None else quantile_bets
         forms.append((linear_bets(_STAKES, assumptions), _STAKE_WEIGHTS / _STAKE_WEIGHTS.sum()))
     if assumptions.sigma is not None:
-        forms.append(design_capped(Model.of(assumptions)))
+        model = Model.of(assumptions)
+        forms.append(_with_light_tails(model) if model.sub_gaussian else design_capped(model))
     if not forms:
         top = f"to the top of the bounds {assumptions.bounds}"
         if assumptions.quantile is not None:
@@ -88,6 +89,16 @@ def _forms(assumptions: Assumptions) -> list[tuple[Bets, Floats]]:
             f"arm at the threshold {top}"
         )
     return forms
+
+
+def _with_light_tails(model: Model) -> tuple[Bets, Floats]:
+    """The bets for `sigma` alone keep at least half their weight, so the e-value at most halves."""
+    plain, plain_weights = design_capped(model._replace(sub_gaussian=False))
+    bets, weights = design_capped(model)
+    light = (bets.rate > 0) | (bets.curved == 0)
+    added = weights[light] / max(2 * weights[light].sum(), 1)
+    bets = Bets.join(plain, Bets(*(field[light] for field in bets)))
+    return bets, np.append((1 - added.sum()) * plain_weights, added)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -71,13 +71,14 @@ def plan(assumptions: Assumptions, effect: float, n_arms: int = 1, fdr: float = 
     bets, weights = design(assumptions)
     z = min(effect, room) / assumptions.scale
     z = z if assumptions.bounds else min(z, 1e6)
-    points = grid(assumptions, z, 600)
-    losses = -np.log(bets.factors(points, assumptions.moment))
-    worst = np.array([-maximise(loss, points, assumptions, z).mean for loss in losses.T])
+    needed, pulls = bar - np.log(weights), None
+    if effect > smallest:
+        points = grid(assumptions, z, 600)
+        losses = -np.log(bets.factors(points, assumptions.moment))
+        worst = np.array([-maximise(loss, points, assumptions, z).mean for loss in losses.T])
+        pulls = _pulls(needed, worst)
     points, masses = _typical_law(assumptions, z)
     typical = masses @ np.log(bets.factors(points, assumptions.moment))
-    needed = bar - np.log(weights)
-    pulls = _pulls(needed, worst) if effect > smallest else None
     return Plan(effect > smallest, smallest, pulls, _pulls(needed, typical))
 
 

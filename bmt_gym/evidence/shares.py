@@ -1,7 +1,7 @@
 """How `auto` divides its weight when both `sigma` and `bounds` are promised.
 
 An even split would cost log 2 of evidence wherever one promise says all that matters, so a further
-true promise would slow every discovery. Power depends on this file; validity does not.
+true promise would slow every discovery by 8%. Power depends on this file; validity does not.
 """
 
 import numpy as np
@@ -11,7 +11,7 @@ from ..jit import Floats
 from .bets import Bets
 
 TYPICAL_BAR = 8.0  # the log wealth that a winning bet must gain
-_LEAST_SHARE = 0.03
+_LEAST_SHARE = 0.25  # so a further assumption leaves at least this share of the e-value
 _EFFECTS = np.geomspace(0.1, 3, 12)
 _SPREADS = np.array([1.0, 0.7])
 
@@ -37,8 +37,7 @@ def form_shares(forms: list[tuple[Bets, Floats]], assumptions: Assumptions) -> F
     for _ in range(50 if served.any() else 0):
         credit = shares * wealth
         shares = (credit / credit.sum(axis=1, keepdims=True)).mean(axis=0)
-    shares = np.maximum(shares, _LEAST_SHARE)
-    return shares / shares.sum()
+    return np.clip(shares, _LEAST_SHARE, 1 - _LEAST_SHARE)
 
 
 def _laws(assumptions: Assumptions) -> tuple[Floats, Floats]:

@@ -30,3 +30,29 @@ def test_a_table_gives_the_mixture_of_its_products(assumptions, in_units):
     found = log_e_values(assumptions, 41, arms, values, counts, units if in_units else None)
     assert found == pytest.approx(logsumexp(logs, axis=1), rel=1e-9, abs=1e-9)
     assert found[0] == found[40] == 0
+
+
+@pytest.mark.parametrize("epsilon", [0, 0.001, 0.01])
+@pytest.mark.parametrize(
+    ("fewer", "further", "cost"),
+    [
+        ({"sigma": 1}, {"sub_gaussian": True}, 2),
+        ({"sigma": 1}, {"bounds": (-10, 13)}, 4),
+        ({"bounds": (-10, 13)}, {"sigma": 1}, 4),
+    ],
+)
+def test_a_further_assumption_costs_a_small_factor_on_narrow_noise(epsilon, fewer, further, cost):
+    effects = np.geomspace(0.02, 3, 12)
+    values, counts = (effects[:, None] * [0.5, 1.5]).ravel(), np.repeat(200 / effects**2, 2)
+    before, after = (
+        log_e_values(
+            Assumptions(threshold=0, epsilon=epsilon, **made),
+            12,
+            np.arange(24) // 2,
+            values,
+            counts,
+        )
+        for made in (fewer, fewer | further)
+    )
+    assert before.max() > 10
+    assert np.all(after >= before - np.log(cost) - 1e-9)
