@@ -168,6 +168,18 @@ def test_nor_do_amounts_at_the_limit_of_sigma_unless_it_is_false(sizes, rare):
     assert rare > 0.5 or expected(2) > 1
 
 
+@pytest.mark.parametrize("name", ["bounded", "sub-Gaussian", "variance"])
+def test_nor_do_units_that_repeat_in_four_periods_unless_each_row_counts_whole(name):
+    counts = np.repeat(clicks(np.arange(31), 30)[:, None], 4, axis=1)
+    arms, controls = np.divmod(np.arange(31 * 31), 31)
+
+    def expected(weight):
+        logs = log_e_values(load(ASSUMPTIONS[name], [0, 1], weight * counts), arms, controls, 0.0)
+        return chances(30, 0.5) @ np.exp(logs).reshape(31, 31) @ chances(30, 0.5)
+
+    assert expected(1 / 4) <= 1 < expected(1)
+
+
 def ramped(name, rng, trials, lift=0.0):
     """A rising mean, and a rising share for the arm. Corruption favours the arm all that it can."""
     assumptions, means = ASSUMPTIONS[name], np.linspace(0.1, 0.5, 6)

@@ -39,8 +39,8 @@ def tilted(table: Measurements, assumptions: NoiseAssumptions) -> tuple["Tilts",
 def linear(table: Measurements, assumptions: NoiseAssumptions) -> tuple["Matched", Floats]:
     """Factors 1 + λ(x − m), with x and m as in `Linear`, and a cell's values reduced to two.
 
-    Validity: the mean is at most 1. At an m for which x = 0 would make the factor negative, the
-    wealth is 0 instead, since some weight always lies at 0.
+    Validity: their mean is at most 1, and the two values give a lower bound, as in `Bounded`. At an
+    m for which x = 0 would make a factor negative the wealth is 0, since some weight is kept at 0.
     """
     assert assumptions.bounds is not None
     (low, high), (lift, slope) = assumptions.bounds, corruption_line(assumptions)
@@ -53,9 +53,10 @@ def linear(table: Measurements, assumptions: NoiseAssumptions) -> tuple["Matched
     hits, cells = totals / heights * (squares > TINY), np.tile(np.arange(sizes.size), 2)
     counts = np.append(hits, np.maximum(sizes - hits, TINY * (sizes > 0)))
     values = (np.append(heights, 0 * heights) - lift) / slope - (cells >= n_cells)
-    sides, means = Measurements.of(sides.names, cells, values, counts), totals / (sizes + TINY)
+    sides = Measurements.of(sides.names, cells, values, counts)
+    sizes, means = sizes[:n_cells], (totals / (sizes + TINY))[:n_cells]
     bets = [(-np.inf, 1, slope * stake, 0, -np.inf, np.inf, 0) for stake in _LINEAR_STAKES[:-1]]
-    matched = Matched.of(sides, means[:n_cells], np.zeros(n_cells), bets, 0, high - low, 2.0)
+    matched = Matched.of(sides, bets, sizes=sizes, means=means, widths=0 * sizes, scale=high - low)
     return matched, PRIOR.weights(_LINEAR_STAKES)
 
 
@@ -63,13 +64,20 @@ def capped(table: Measurements, assumptions: NoiseAssumptions) -> tuple["Matched
     """The bets of `Capped`. Without corruption, a small stake does best with a far knee."""
     scale, moment, width = assumptions.scale, assumptions.moment, cell_width(assumptions.moment)
     bets, weights = design(Model(moment, assumptions.epsilon, assumptions.peeking), PRIOR)
-    rows = list(zip(*bets, strict=True))[:-1]
-    crowded = np.diff(table.starts) > _CROWDED / width
+    sizes, crowded = table.totals(), np.diff(table.starts) > _CROWDED / width
     table = gathered(table, crowded, scale * width)
-    means = robust_means(table.arms, table.values, table.counts, crowded.size, assumptions.at(0.0))
-    sides = _both_sides(table, standardised(table.values, 0.0, scale, FINITE), 0.0)
-    widths, ladder = np.where(crowded, width, 0.0), 0 if assumptions.epsilon else len(rows)
-    return Matched.of(sides, means / scale, widths, rows, ladder, scale, moment), weights
+    means = robust_means(table.arms, table.values, table.counts, sizes.size, assumptions.at(0.0))
+    matched = Matched.of(
+        _both_sides(table, standardised(table.values, 0.0, scale, FINITE), 0.0),
+        list(zip(*bets, strict=True))[:-1],
+        sizes=sizes,
+        means=np.nan_to_num(means) / scale,
+        widths=width * crowded,
+        scale=scale,
+        moment=moment,
+        ladder=0 if assumptions.epsilon else weights.size - 1,
+    )
+    return matched, weights
 
 
 def _both_sides(table: Measurements, values: Floats, mirror: float) -> Measurements:
@@ -104,26 +112,23 @@ class Tilts(NamedTuple):
 class Matched(NamedTuple):
     """Linear or capped bets, from which θ cancels to first order only. `Wealth` does the rest."""
 
-    sizes: Floats
-    means: Floats  # they say only where a search starts
-    widths: Floats  # of the lattice on which each cell was gathered, or 0
     starts: Ints  # this and the next two are of `_both_sides`, in units of `scale`
     values: Floats
     counts: Floats
     bets: Records
-    ladder: int  # so many of the bets differ only in their knees, which rise
-    scale: float
-    moment: float
     points: Records  # this and the next are room for a search
     floors: Floats
+    sizes: Floats
+    means: Floats  # they say only where a search starts
+    widths: Floats  # of the lattice on which each cell was gathered, or 0
+    scale: float
+    moment: float = 2.0
+    ladder: int = 0  # so many of the bets differ only in their knees, which rise
 
     @classmethod
-    def of(
-        cls, sides: Measurements, means: Floats, widths: Floats, bets: list[Any], *terms: Any
-    ) -> "Matched":
-        cells = sides.totals()[: means.size], np.nan_to_num(means), widths, sides.starts
+    def of(cls, sides: Measurements, bets: list[Any], **fields: Any) -> "Matched":
         room = np.zeros(_MOST_POINTS, POINT), np.zeros(_MOST_POINTS)
-        return cls._make((*cells, sides.values, sides.counts, np.array(bets, _BET), *terms, *room))
+        return cls(sides.starts, sides.values, sides.counts, np.array(bets, _BET), *room, **fields)
 
     def log_ceiling(self, bet: int, own: int, other: int, margin: float) -> float:
         return self.wealth(bet, own, other, margin).visit(self.points[0], 0.0)
@@ -133,7 +138,7 @@ class Matched(NamedTuple):
 
     @apart
     def wealth(self, bet: int, own: int, other: int, margin: float) -> Wealth:
-        """A reserve must be above 1/size to hold θ, and costs its share of the growth."""
+        """A reserve must exceed 1/n to hold θ, and costs its share of the growth: hence 1/√n."""
         n, m, gap = self.sizes[own], self.sizes[other], clamp(margin / self.scale, -FINITE, FINITE)
         lead, fewer = self.means[own] - gap - self.means[other], min(n, m)
         start, reserve = self.means[other] + lead * n / (n + m), min(1 / math.sqrt(fewer), 0.5)
@@ -150,9 +155,7 @@ class Matched(NamedTuple):
         slope, knee = ratio * self.bets[bet].linear, -self.bets[bet].start / ratio
         while bet + 1 < self.ladder and -self.bets[bet + 1].start <= knee:
             bet += 1
-        own, share = (
-            slice(self.starts[place], self.starts[place + 1]),
-            slope / self.bets[bet].linear,
-        )
+        own = slice(self.starts[place], self.starts[place + 1])
+        share = min(slope / self.bets[bet].linear, 1.0)
         terms = self.sizes[cell], self.widths[cell], origin, self.moment
-        return Side(self.values[own], self.counts[own], self.bets[bet], min(share, 1.0), *terms)
+        return Side(self.values[own], self.counts[own], self.bets[bet], share, *terms)
