@@ -8,7 +8,7 @@ from scipy import special, stats
 
 from bmt_gym import NoiseAssumptions
 from bmt_gym.evidence.bets import Bets
-from bmt_gym.evidence.joint import PRIOR
+from bmt_gym.evidence.joint import PRIOR, joint_test
 from bmt_gym.evidence.joint.capped import Capped
 from bmt_gym.evidence.joint.mixing import STAKES
 from bmt_gym.evidence.joint.sums import Linear
@@ -191,6 +191,20 @@ def test_extreme_values_give_no_nan_and_no_false_evidence(name):
     assert -20 < joint(PROMISES[name], [-np.inf] * 300, [np.inf] * 500) <= 0
     assert 20 < joint(PROMISES[name], [1e9] * 300, [-1e9] * 500) < np.inf
     assert joint(PROMISES[name], [1.0] * 300, []) <= 0
+
+
+@pytest.mark.parametrize("failures", [0, 1])
+def test_a_mixture_fed_one_by_one_reaches_just_the_bars_that_its_parts_do_together(failures):
+    assumptions = NoiseAssumptions(sigma=1, epsilon=0, sub_gaussian=True)
+    test, rng = joint_test(assumptions, 2).with_room(1000), np.random.default_rng(0)
+    add, log_e = bind(type(test).add, test), bind(type(test).log_e, test)
+    for slot, values in enumerate([rng.normal(0.7, 1, 200), rng.normal(0, 1, 200)]):
+        for value in [*values, *[np.inf] * (slot * failures)]:
+            add(slot, value, 1.0)
+    whole = special.logsumexp([log_e_values(part, [0], 1, 0.0) for part in test]) - np.log(2)
+    assert whole > 5
+    for bar in whole + np.array([-3, -0.1, 0.1, 3]):
+        assert (log_e(0, 1, 0.0, bar, bar) >= bar) == (whole >= bar)
 
 
 def test_gathering_values_on_the_lattice_never_raises_a_bets_wealth():

@@ -13,18 +13,9 @@ from bmt_gym.evidence.bets import Bets
 from bmt_gym.evidence.joint.mixing import STAKES
 from bmt_gym.evidence.joint.tables import loaded, loaded_by_periods, log_e_values, lower_bounds
 from bmt_gym.io.measurements import Measurements
+from tests.evidence.test_joint import CLICKS, PROMISES
 
-CLICKS = NoiseAssumptions(bounds=(0, 1), epsilon=0)
-ASSUMPTIONS = {
-    "bounded": CLICKS,
-    "bounded, corrupt": CLICKS.replace(epsilon=0.02),
-    "bounded, blind": CLICKS.replace(epsilon=0.02, peeking=False),
-    "sub-Gaussian": NoiseAssumptions(sigma=0.5, epsilon=0, sub_gaussian=True),
-    "variance": NoiseAssumptions(sigma=0.5, epsilon=0),
-    "corrupt": NoiseAssumptions(sigma=0.5, epsilon=0.02),
-    "heavy": NoiseAssumptions(sigma=0.5, epsilon=0.01, moment=1.3),
-    "heavy, clean": NoiseAssumptions(sigma=0.5, epsilon=0, moment=1.5),
-}
+ASSUMPTIONS = PROMISES | {"heavy, clean": NoiseAssumptions(sigma=0.5, epsilon=0, moment=1.5)}
 every_kind = pytest.mark.parametrize("name", ASSUMPTIONS)
 
 

@@ -56,7 +56,7 @@ class Capped(NamedTuple):
     @classmethod
     def of(cls, assumptions: NoiseAssumptions, slots: int, prior: Prior) -> "Capped":
         moment, epsilon = assumptions.moment, assumptions.epsilon
-        bets, weights = design(Model(moment, epsilon, assumptions.peeking), prior)
+        bets, weights = design_joint(Model(moment, epsilon, assumptions.peeking), prior)
         cell = cell_width(moment)
         limits = {"log_floor": np.log(bets.floor), "log_cap": np.log(bets.cap)}
         blocks = bets.blocks(sag=_sags(bets, moment, cell), **limits)
@@ -151,7 +151,7 @@ def _sags(bets: Bets, p: float, h: float) -> Floats:
     return np.log1p(bets.curved * np.maximum(near, far))
 
 
-def design(model: Model, prior: Prior) -> tuple[Bets, Floats]:
+def design_joint(model: Model, prior: Prior) -> tuple[Bets, Floats]:
     """Boldest first. For clean data, a knee at 2/λ acts as the stake λ does on normal noise."""
     if model.epsilon == 0:
         knees = np.append(0.15, (2 / STAKES[:-1]) ** (2 / model.moment))

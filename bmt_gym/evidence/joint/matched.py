@@ -18,7 +18,7 @@ from ..bets import Bets, Model
 from ..estimates import robust_means
 from ..scaling import FINITE, standardised
 from ..sequences.bounded import TINY, corruption_line
-from .capped import design
+from .capped import design_joint
 from .lattice import cell_width, gathered
 from .mixing import PRIOR, STAKES
 from .reserve import POINT, Side, Wealth
@@ -63,7 +63,7 @@ def linear(table: Measurements, assumptions: NoiseAssumptions) -> tuple["Matched
 def capped(table: Measurements, assumptions: NoiseAssumptions) -> tuple["Matched", Floats]:
     """The bets of `Capped`. Without corruption, a small stake does best with a far knee."""
     scale, moment, width = assumptions.scale, assumptions.moment, cell_width(assumptions.moment)
-    bets, weights = design(Model(moment, assumptions.epsilon, assumptions.peeking), PRIOR)
+    bets, weights = design_joint(Model(moment, assumptions.epsilon, assumptions.peeking), PRIOR)
     sizes, crowded = table.totals(), np.diff(table.starts) > _CROWDED / width
     table = gathered(table, crowded, scale * width)
     means = robust_means(table.arms, table.values, table.counts, sizes.size, assumptions.at(0.0))
