@@ -23,7 +23,7 @@ class EBHAgent(Driver):
     more. `view` shows each arm's counts and estimates. See `Driver` for the arguments.
     """
 
-    _watches_bounds = True
+    _faces_user = True
 
     @classmethod
     def for_env(cls, policy: Policy, env: gymnasium.Env, seed: int | None = None) -> Self:

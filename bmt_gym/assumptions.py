@@ -93,7 +93,8 @@ class Assumptions(NoiseAssumptions):
 
     @model_validator(mode="after")
     def _check_threshold(self) -> Self:
-        if self.direction == "above":  # otherwise it may be a margin, which lies outside the bounds
+        # Otherwise it may be a difference from a control, which need not lie within the bounds.
+        if self.direction == "above" and self.threshold:
             self.facing(1)
         return self
 
@@ -109,7 +110,8 @@ class Assumptions(NoiseAssumptions):
             order = "low <= threshold < high" if sign > 0 else "low < threshold <= high"
             raise ValueError(
                 f"bounds {self.bounds} must be (low, high) with {order}; "
-                f"the threshold is {self.threshold}"
+                f"the threshold is {self.threshold}. To compare arms with a control, give "
+                "threshold=0, and then any margin as EBHAgent(..., control=, margin=)"
             )
         if sign > 0:
             return self if self.direction == "above" else self.at(self.threshold)

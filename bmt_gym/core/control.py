@@ -11,18 +11,19 @@ from .policy import PolicyKernel, announce
 from .shared_ledger import SharedLedger
 
 
-def for_differences(assumptions: Assumptions) -> Assumptions:
-    """What a policy is shown: each value less the control's estimate, against the margin."""
+def for_differences(assumptions: Assumptions, threshold: float | None = None) -> Assumptions:
+    """What a policy is shown: each value less the control's estimate, against the threshold."""
+    threshold = assumptions.threshold if threshold is None else threshold
     if assumptions.quantile is not None:
         raise ValueError("a shared control compares means, not quantiles: give sigma or bounds")
-    if assumptions.direction == "both" and assumptions.threshold < 0:
+    if assumptions.direction == "both" and threshold < 0:
         raise ValueError(
             "with a control and both directions, the threshold is a distance: at least 0"
         )
     low, high = assumptions.bounds or (0, math.inf)
-    if abs(assumptions.threshold) >= high - low:
-        raise ValueError(f"no two means within the bounds differ by over {assumptions.threshold:g}")
-    return assumptions.replace(sigma=assumptions.scale, bounds=None)
+    if abs(threshold) >= high - low:
+        raise ValueError(f"no two means within the bounds differ by over {abs(threshold):g}")
+    return assumptions.replace(threshold=threshold, sigma=assumptions.scale, bounds=None)
 
 
 def check_evidence_for_control(evidence: Evidence) -> None:

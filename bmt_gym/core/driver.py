@@ -11,7 +11,7 @@ from ..checks import check_whole
 from ..evidence import valid_evidence
 from ..evidence.directions import Leads, build_directed
 from ..evidence.resumption import Resumption
-from ..fdr.intervals import margins_of, thresholds_of
+from ..fdr.intervals import margins_of, signed_threshold, thresholds_of
 from ..fdr.rules import E_BH, make_rule
 from ..fdr.weights import as_weights
 from ..jit import Floats, Ints, bind
@@ -52,9 +52,10 @@ class Driver(AskAndTell):
         features: A row of numbers for each arm, on any scale, for the policy alone to use.
         groups: Likewise, a label for each arm, or a row of labels. Both go by position, unless
             they are labelled with the arms' numbers.
-        control: The arm that the others are compared with, by the joint test. The threshold is then
-            the margin, and estimates are differences. It is asked for and told like any other.
-            With both directions, a discovery is further from it than the margin, on either side.
+        control: The arm that the others are compared with, by the joint test. The threshold and
+            the estimates are then differences from it. It is asked for and told like any other.
+        margin: How far a discovery beats the control, in the direction tested; with both, on either
+            side. If negative, it is how far one may lose. The threshold must then be 0.
         budget: The number of pulls planned. It informs the policy; `ask` does not enforce it.
         seed: Seeds the policy's randomness.
         allow_invalid: Run evidence that the assumptions do not justify, as a simulation may,
@@ -64,7 +65,7 @@ class Driver(AskAndTell):
         view: A live, read-only `View` of each arm's counts and estimates.
     """
 
-    _watches_bounds = False
+    _faces_user = False
 
     def __init__(
         self,
@@ -79,6 +80,7 @@ class Driver(AskAndTell):
         features: Any = None,
         groups: Any = None,
         control: int | None = None,
+        margin: float | None = None,
         budget: int | None = None,
         seed: int | np.random.SeedSequence | None = None,
         allow_invalid: bool = False,
@@ -89,6 +91,8 @@ class Driver(AskAndTell):
         budget = None if budget is None else check_whole("budget", budget, 1)
         self.control, shown = control, assumptions
         if control is None:
+            if margin is not None:
+                raise ValueError("a margin is a distance from a control, so give control= too")
             ledger = Ledger.allocate(1, n_arms, assumptions, fdr, self.rule.freezes).row(0)
         else:
             n_arms = check_whole("n_arms, which includes the control,", n_arms, 2)
@@ -96,7 +100,10 @@ class Driver(AskAndTell):
             check_evidence_for_control(evidence)
             if weights is not None:
                 raise ValueError("an agent with a control takes no weights; analyze does")
-            shown = for_differences(assumptions)
+            threshold = assumptions.threshold
+            if self._faces_user or margin is not None:  # a scenario's threshold has one reading
+                threshold = signed_threshold(assumptions.direction, threshold, margin)
+            shown = for_differences(assumptions, threshold)
             ledger = allocate_beside_control(n_arms, shown, fdr, self.rule.freezes)
         # A simulation gives a `Side` of its own, which it fills anew before each trial.
         side = features if isinstance(features, Side) else Side.of(n_arms, features, groups)
@@ -106,7 +113,7 @@ class Driver(AskAndTell):
         self._weights = None if weights is None else as_weights(weights, range(self.n_arms))
         leads = Leads.of(ledger)
         if assumptions.direction != "above":
-            sides = [shown.facing(sign).at(margin) for sign, margin in self._margins().items()]
+            sides = [shown.facing(sign).at(least) for sign, least in self._margins().items()]
             self._policy = Directed(self._policy, sides, leads, self.control)
         if self.control is None:
             kernel = build_directed(evidence, assumptions, fdr, leads)
@@ -127,7 +134,7 @@ class Driver(AskAndTell):
                 f"{type(evidence).__name__} evidence cannot take a unit, so nothing was counted: "
                 "use auto or catoni evidence, or measure each arm at most once in a unit"
             )
-        if self._watches_bounds and assumptions.bounds and not allow_invalid:
+        if self._faces_user and assumptions.bounds and not allow_invalid:
             worst = _WORST_READINGS[assumptions.direction] if control is None else math.nan
             self._check_bounds(BoundsCheck(assumptions, ledger.arms, FALSE_ALARMS, worst))
         self._started, self._has_e_values = False, evidence.is_e_process
@@ -190,7 +197,8 @@ class Driver(AskAndTell):
             **without_intervals(self.n_arms, ""),
             thresholds=thresholds_of(self._margins()),
         )
-        return self._intervals.add_to(report, self.loop.ledger, self._kept, self._weights)
+        terms = self._margins(), self.loop.ledger, self._kept, self._weights
+        return self._intervals.add_to(report, *terms)
 
     def _log_weights(self) -> Any:
         return 0.0 if self._weights is None else np.log(self._weights)

@@ -10,7 +10,7 @@ from ..evidence import EVIDENCE, Evidence
 from ..evidence.auto import Auto
 from ..evidence.bounds import lower_bounds
 from ..evidence.joint import tables
-from ..fdr.intervals import Claims, LowerBounds, intervals, margins_of, selection_bars
+from ..fdr.intervals import Claims, LowerBounds, intervals, selection_bars
 from ..fdr.rules import Rule
 from ..jit import Floats, Ints
 from .kept import MOST_KEPT, Kept
@@ -43,7 +43,12 @@ class Intervals:
         self.by_own_bets = isinstance(evidence, Auto) and rule.freezes != "bh"
 
     def add_to(
-        self, report: Report, ledger: Any, kept: Kept | None, weights: Floats | None
+        self,
+        report: Report,
+        margins: dict[int, float],
+        ledger: Any,
+        kept: Kept | None,
+        weights: Floats | None,
     ) -> Report:
         why_none, found = self.why_none, report.rejected
         if kept and ledger.tally["pulls"][0] > MOST_KEPT:
@@ -52,8 +57,6 @@ class Intervals:
             return dataclasses.replace(report, why_no_intervals=why_none)
         tested, bars = np.arange(found.size) != self.control, np.zeros(found.size)
         bars[tested] = selection_bars(found[tested], report.fdr, weights)
-        promised = self.assumptions
-        margins = margins_of(promised.direction, promised.threshold, self.control is not None)
         signs = np.where(report.directions == "below", -1, 1)
         claims = Claims(margins, signs, report.log_e_values, ledger.arms["rejected"])
         bounds = self._alone(report, kept) if kept else self._jointly(report, ledger)

@@ -93,7 +93,7 @@ class SharedLedger(NamedTuple):
             np.zeros(n_arms, np.int64),
             Inliers(float(low), float(high), inner.inliers.reach),
             control,
-            assumptions.threshold,
+            inner.scaling.threshold,
             scale,
         )
 

@@ -59,6 +59,30 @@ def margins_of(direction: str, threshold: float, has_control: bool) -> dict[int,
     return {1: threshold, -1: threshold}
 
 
+def signed_threshold(direction: str, threshold: float | None, margin: float | None) -> float:
+    """The threshold for an arm's difference from a control, given itself, a margin or neither.
+
+    A discovery beats the control by the margin, in the direction tested. If the margin is negative,
+    it may lose by that much.
+    """
+    if margin is None:
+        if direction == "below" and threshold and threshold > 0:
+            raise ValueError(
+                f"below a control, a threshold of {threshold:g} has two readings, so leave it at "
+                f"0. Give --margin {threshold:g} for arms that are lower than the control by that "
+                f"much, or --margin {-threshold:g} for arms that are at most that much higher (in "
+                "Python, margin=)"
+            )
+        return threshold or 0.0
+    if threshold:
+        raise ValueError(f"give a margin or a threshold, not both: the threshold is {threshold:g}")
+    if not math.isfinite(margin):
+        raise ValueError(f"the margin must be finite, not {margin}")
+    if direction == "both" and margin < 0:
+        raise ValueError("with both directions, the margin is a distance: at least 0")
+    return 0.0 - margin if direction == "below" else float(margin)
+
+
 def thresholds_of(margins: Mapping[int, float]) -> tuple[float, ...]:
     """In the user's own units, the lower first."""
     return tuple(sorted({sign * margin + 0.0 for sign, margin in margins.items()}))

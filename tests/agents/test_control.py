@@ -37,6 +37,37 @@ def test_a_pickled_agent_finds_what_lies_beyond_the_margin():
     assert agent.discoveries == agent.report().discoveries == [2]
 
 
+@pytest.mark.parametrize(
+    ("direction", "margin", "found"),
+    [
+        ("above", 0.5, [4]),
+        ("above", -0.5, [2, 3, 4]),
+        ("below", 0.5, [1]),
+        ("below", -0.5, [1, 2, 3]),
+        ("both", 0.5, [1, 4]),
+    ],
+)
+def test_a_margin_has_one_meaning_in_any_direction_and_within_any_bounds(direction, margin, found):
+    ratings = Assumptions(threshold=0, bounds=(1, 5), epsilon=0, direction=direction)
+    agent = EBHAgent(Uniform(), 5, ratings, control=0, margin=margin)
+    rng, effects = np.random.default_rng(0), np.array([0, -1, -0.2, 0.2, 1])
+    arms = agent.ask(10_000)
+    agent.tell(arms, 1 + rng.binomial(4, (2 + effects[arms]) / 4))
+    report = agent.report()
+    assert agent.discoveries == report.discoveries == found
+    assert (report.lower[found] < effects[found]).all()
+    assert (report.upper[found] > effects[found]).all()
+    assert {"above": margin, "below": -margin, "both": margin}[direction] in report.thresholds
+
+
+def test_a_positive_threshold_below_a_control_is_refused_but_a_scenario_keeps_its_meaning():
+    below = SPREAD.replace(direction="below")
+    with pytest.raises(ValueError, match=r"--margin 0\.2 .*--margin -0\.2 "):
+        EBHAgent(Uniform(), 2, below, control=0)
+    scenario = Scenario(n_arms=2, effects=[0.5], control=0, budget=6000, assumptions=below)
+    assert compare(scenario, "uniform", trials=10).summary["tpr"][0] > 0
+
+
 def test_nothing_is_rejected_on_an_e_value_that_is_out_of_date():
     agent = EBHAgent(Uniform(), 3, CLICKS, control=0)
     arms = np.repeat([0, 1, 0], [800, 800, 99])
@@ -79,6 +110,12 @@ def test_a_task(policy):
         (lambda: EBHAgent(Uniform(), 3, SPREAD, control=0, evidence="catoni"), "needs auto"),
         (lambda: EBHAgent(Uniform(), 2, CLICKS, control=0).resume([1, 1]), "cannot resume"),
         (lambda: EBHAgent(Uniform(), 2, CLICKS, control=0).tell([0], [1], unit=True), "a unit"),
+        (lambda: CLICKS.replace(threshold=-0.005), "threshold=0.*margin="),
+        (lambda: EBHAgent(Uniform(), 2, CLICKS.replace(bounds=(1, 5))), "low <= threshold"),
+        (lambda: EBHAgent(Uniform(), 2, CLICKS, margin=0.1), "give control="),
+        (lambda: EBHAgent(Uniform(), 2, SPREAD, control=0, margin=0.1), "not both"),
+        (lambda: EBHAgent(Uniform(), 2, CLICKS, control=0, margin=-1), "differ by over 1"),
+        (lambda: EBHAgent(Uniform(), 2, CLICKS, control=0, margin=np.nan), "finite"),
         (lambda: load_scenario("control-clicks", non_nulls=13), "includes the control"),
         (lambda: compare("control-bots", "t-test"), "needs auto"),
         (lambda: gym.make("bmt_gym/MultipleTesting-v0", scenario="control-clicks"), "no scenario"),
