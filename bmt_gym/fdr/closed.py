@@ -7,6 +7,7 @@ import numpy as np
 from ..checks import as_logs, check_level
 from ..io.labels import labelled_like, plain
 from ..jit import Bools, Floats, bind, struct
+from ..jit.search import count_below
 from .ebh import ebh
 from .rules import Rule
 from .weights import as_weights
@@ -25,7 +26,7 @@ def closed_ebh(e_values: Any, fdr: float = 0.05, *, weights: Any = None, log: bo
     The sets at different stops are not nested, and their union has no guarantee.
 
     With weights, S's mean is the weighted one: multiplying the e-values alone would lose the FDR.
-    The search takes S's total weight to be the most that a set of its size can have.
+    The highest e-values are then those that are highest when multiplied by their weights.
     """
     return labelled_like(e_values, _largest_allowed(e_values, fdr, weights, log, on_merit=False))
 
@@ -53,11 +54,14 @@ def _largest_allowed(e_values: Any, fdr: float, weights: Any, log: bool, on_meri
         wanted &= np.logical_and.accumulate(~wanted | (logs[order] > 0))
         wanted[:-1] &= weighted[:-1] > weighted[1:]
     # One value of K / fdr is enough for any set, so nothing larger matters.
-    values = np.exp(np.minimum(weighted[::-1], np.log(2 * (logs.size + 1) / fdr)))
-    shares = -np.sort(-shares)
-    sets = _Sets(values, _running(values), shares, _running(shares), check_level(fdr))
+    values, fdr = np.exp(np.minimum(weighted, np.log(2 * (logs.size + 1) / fdr))), check_level(fdr)
+    if weights is None:
+        rising = values[::-1].copy()
+        size = bind(_Sets.largest, _Sets(rising, _running(rising), fdr))(wanted)
+    else:
+        size = _WeightedSets(values, shares[order], fdr).largest(wanted)
     mask = np.zeros(logs.size, np.bool_)
-    mask[order[: max(bind(_Sets.largest, sets)(wanted), assured)]] = True
+    mask[order[: max(size, assured)]] = True
     return mask
 
 
@@ -72,8 +76,6 @@ class _Sets(NamedTuple):
 
     values: Floats  # rising
     sums: Floats
-    weights: Floats  # falling
-    weight_sums: Floats
     fdr: float
 
     def largest(self, wanted: Bools) -> int:
@@ -103,11 +105,60 @@ class _Sets(NamedTuple):
 
     def needed(self, size: int, shared: int) -> float:
         """What the shared members must add up to."""
-        mean, low, high = shared / (size * self.fdr), 0, self.values.size - size
-        while low < high:
-            middle = (low + high) // 2
-            if self.values[middle] < mean * self.weights[shared + middle]:
-                low = middle + 1
+        mean = shared / (size * self.fdr)
+        lower = count_below(self.values[: self.values.size - size], mean, False)
+        return mean * (shared + lower) - self.sums[lower]
+
+
+class _WeightedSets:
+    """With t = a / (fdr·|R|), every set S that shares a members with R needs Σ wᵢ(eᵢ − t) ≥ 0.
+
+    The hardest has the a lowest terms in R, and the negative ones outside it. `values` are the
+    products wᵢeᵢ, falling.
+    """
+
+    def __init__(self, values: Floats, weights: Floats, fdr: float) -> None:
+        self.values, self.weights, self.fdr = values * _ROUNDING, weights, fdr
+        low = np.flatnonzero(self.values < weights / fdr)  # no other term is ever negative
+        self.rising = low[np.argsort(self.values[low] / weights[low])]
+
+    def largest(self, wanted: Bools) -> int:
+        """Bisects the sizes left. A set that fails for one is tried on all, and rules out many."""
+        sizes, best = np.flatnonzero(wanted) + 1, 0
+        while sizes.size:
+            size = sizes[sizes.size // 2]
+            if (members := self.failing_set(size)) is None:
+                sizes, best = sizes[sizes > size], size
             else:
-                high = middle
-        return mean * self.weight_sums[shared + low] - self.sums[low]
+                mean = self.values[members].sum() / self.weights[members].sum()
+                passes = mean * _ROUNDING >= members.cumsum()[sizes - 1] / (self.fdr * sizes)
+                sizes = sizes[passes & (sizes != size)]
+        return best
+
+    def failing_set(self, size: int) -> Bools | None:
+        """The sum of R's a lowest terms is concave in t, so it is above its chord between two t."""
+        values, weights = self.values, self.weights
+        levels = np.arange(1, size + 1) / (size * self.fdr)
+        outside = self.rising[self.rising >= size]
+        lower = np.searchsorted(values[outside] / weights[outside], levels)
+        needed = levels * _running(weights[outside])[lower] - _running(values[outside])[lower]
+
+        def lowest_sums(at: int) -> Floats:
+            return np.sort(values[:size] - levels[at] * weights[:size]).cumsum()
+
+        spans = [(0, lowest_sums(0), lowest_sums(-1))]
+        while spans:
+            first, left, right = spans.pop()
+            along = np.linspace(0, 1, left.size)
+            slack = (1 - along) * left + along * right - needed[first : first + left.size]
+            if slack[worst := int(slack.argmin())] >= 0:
+                continue
+            if worst in (0, left.size - 1):  # at its ends, the chord is exact
+                terms = values - levels[first + worst] * weights
+                members = np.append(np.zeros(size, np.bool_), terms[size:] < 0)
+                members[np.argpartition(terms[:size], first + worst)[: first + worst + 1]] = True
+                return members
+            middle = lowest_sums(first + worst)[first : first + left.size]
+            spans.append((first, left[: worst + 1], middle[: worst + 1]))
+            spans.append((first + worst, middle[worst:], right[worst:]))
+        return None

@@ -52,11 +52,38 @@ def test_closed_ebh_skips_no_size_that_is_allowed(seed):
 
 
 @given(weighted, levels)
-def test_weighted_closed_ebh_is_allowed_and_holds_weighted_ebh(arms, fdr):
+def test_weighted_closed_ebh_is_the_largest_allowed_set_of_the_highest_products(arms, fdr):
     e_values, weights = np.array(arms).T
     mask = closed_ebh(e_values, fdr, weights=weights)
     assert is_allowed(mask, e_values, weights, fdr)
     assert mask[ebh(e_values, fdr, weights=weights)].all()
+    products = e_values * weights
+    for least in products[~mask]:
+        assert not is_allowed(products >= least * (1 - 1e-9), e_values, weights, fdr)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_weighted_closed_ebh_skips_no_size_that_is_allowed(seed):
+    rng = np.random.default_rng(seed)
+    e_values = np.exp(rng.normal(rng.uniform(2, 6), rng.uniform(0.2, 3), 150))
+    weights = rng.lognormal(0, rng.uniform(0.1, 2), 150)
+    order = np.argsort(-e_values * weights)
+
+    def allowed(size):
+        levels = np.arange(1, size + 1)[:, None] / (size * 0.05)
+        terms = (weights * (e_values - levels))[:, order]
+        inside = np.sort(terms[:, :size]).cumsum(axis=1).diagonal()
+        return (inside + terms[:, size:].clip(max=0).sum(axis=1) >= 0).all()
+
+    largest = max(filter(allowed, range(1, 151)), default=0)
+    assert closed_ebh(e_values, weights=weights).sum() == largest
+    assert (closed_ebh(e_values, weights=np.ones(150)) == closed_ebh(e_values)).all()
+
+
+def test_helpful_weights_add_discoveries():
+    rng, is_real = np.random.default_rng(0), np.arange(200) < 160
+    e_values = np.exp(np.where(is_real, rng.normal(4.5, 2.5, 200), rng.normal(-1, 1, 200)))
+    assert closed_ebh(e_values, weights=1 + 2 * is_real).sum() > closed_ebh(e_values).sum()
 
 
 @given(weighted, levels, st.booleans())
