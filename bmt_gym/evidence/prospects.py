@@ -10,13 +10,23 @@ import numpy as np
 from ..jit import Bools, Floats, Ints
 
 HOPELESS = 0.1  # an arm with a lower e-value is not worth even a spare well
-BASE, HASTE = 0.3, 30.0
+HOPELESS_IF_WEAK = 0.03
+FEW_CONTROLS = 4  # a block is weak if its controls have fewer different values
+BASE, HASTE, FLOOR = 0.3, 30.0, 0.07
 USUAL_BLOCKS_LEFT = 4  # for a screen with no set end
+_FEW_BLOCKS = 8  # the most in the screens that chose BASE and HASTE
 
 
-def promising_level(blocks_left: Any, base: float = BASE, haste: float = HASTE) -> Any:
-    """The e-value that earns an arm a place. It rises as its chances to catch up run out."""
-    return base * haste ** (1 / np.maximum(blocks_left, 1))
+def promising_level(
+    blocks_left: Any, base: float = BASE, haste: float = HASTE, floor: float = FLOOR
+) -> Any:
+    """The e-value that earns an arm a place. It rises as its chances to catch up run out.
+
+    Many blocks can show a small effect. Little wealth is bet on those, so such a hit's e-value
+    falls a long way before it rises, and the level falls with it.
+    """
+    left = np.maximum(blocks_left, 1)
+    return base * haste ** (1 / left) * np.clip(_FEW_BLOCKS / left, floor, 1)
 
 
 def by_promise(log_e: Floats, found: Bools, least: Any = HOPELESS) -> Ints:
