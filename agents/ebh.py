@@ -42,7 +42,7 @@ class EBHAgent(Driver):
             budget=scenario.budget,
             seed=seed,
         )
-        agent._check_bounds(None)  # a scenario may break its promises on purpose
+        agent._take_any_values()
         return agent
 
     @exclusive
@@ -105,7 +105,7 @@ class EBHAgent(Driver):
         if budget is None and not will_end:
             raise ValueError("play might never end: give the agent a budget")
         if is_ours:
-            self._check_bounds(None)  # as in `for_env`
+            self._take_any_values()
         _, info = env.reset(seed=seed)
         first_action, over = int(actions.start), False
         for _ in range(budget or MAX_BUDGET):

@@ -88,14 +88,17 @@ class Ranking(NamedTuple):
 
     def concede(self, ledger: Ledger, arm: int) -> None:
         if self.asked[0] >= 0:
-            self.tournament.rescore(self.asked[0], self.score(ledger, self.asked[0]))
+            self.rescore(ledger, self.asked[0])
         self.asked[0] = arm
+
+    def rescore(self, ledger: Ledger, arm: int) -> None:
+        self.tournament.rescore(arm, self.score(ledger, arm))
 
     def observe(self, ledger: Ledger, arm: int, value: float) -> None:
         if self.scorer.learn(ledger, arm, value):
             self.score_all(ledger)
         else:
-            self.tournament.rescore(arm, self.score(ledger, arm))
+            self.rescore(ledger, arm)
         if arm == self.asked[0]:
             self.asked[0] = -1
 

@@ -14,14 +14,17 @@ from bmt_gym.checks import (
     check_values,
     check_whole,
 )
+from bmt_gym.core.copies import Copies
 from bmt_gym.core.report import NONE_BY_RANKS, Report, directions_of, without_intervals
-from bmt_gym.evidence.prospects import by_promise
+from bmt_gym.evidence.prospects import FEW_CONTROLS, HOPELESS, HOPELESS_IF_WEAK, by_promise
 from bmt_gym.evidence.ranks import RankEvidence
 from bmt_gym.fdr.rules import E_BH, make_rule
 from bmt_gym.fdr.verdict import Judge, Sides, leading
 from bmt_gym.jit import Floats, Ints
 from bmt_gym.jit.state import Exclusive, exclusive
 from bmt_gym.settings import unknown
+
+_FEWEST_RARE_VALUES = 6  # fewer could come again by chance, in the first blocks of coarse data
 
 
 class RankAgent(Exclusive):
@@ -40,6 +43,8 @@ class RankAgent(Exclusive):
         self._sides = {sign: RankEvidence(self.n_arms) for sign in SIGNS[direction]}
         self._found = np.zeros(self.n_arms, np.bool_)
         self._leads = np.zeros(self.n_arms)  # summed over each arm's values
+        self._weak_majority = 0  # the weak blocks, less the others
+        self._copies = Copies(_FEWEST_RARE_VALUES)
 
     @property
     def discoveries(self) -> list[int]:
@@ -56,7 +61,8 @@ class RankAgent(Exclusive):
 
         Settled and hopeless arms are left out, so in the end there are none.
         """
-        return by_promise(leading(self._logs())[0], self._found)[: check_whole("n", n, 0)]
+        least = HOPELESS_IF_WEAK if self._weak_majority > 0 else HOPELESS
+        return by_promise(leading(self._logs())[0], self._found, least)[: check_whole("n", n, 0)]
 
     @exclusive
     def tell(self, arms: ArrayLike, values: ArrayLike, controls: ArrayLike) -> None:
@@ -64,6 +70,9 @@ class RankAgent(Exclusive):
 
         Choose the block's members before seeing any of its values, and never use a control's value
         in a second block. Give values that share an error beyond the block as one, their mean.
+
+        Raises:
+            ImplausibleAssumptionsError: If the values or the controls are copies of earlier ones.
         """
         check_aligned(arms, values)
         arms, values = check_arms(arms, self.n_arms), check_values("values", values)
@@ -72,13 +81,17 @@ class RankAgent(Exclusive):
             raise ValueError(f"{arms.size} arms came with {values.size} values")
         if not controls.size:
             raise ValueError("a block needs at least one control: there is nothing to rank against")
-        is_open = ~self._found[arms]
-        arms, values = arms[is_open], values[is_open]
         members = np.append(arms, np.full(controls.size, self.n_arms))
+        block, parts = np.append(values, controls), (np.s_[: arms.size], np.s_[arms.size :])
+        self._copies.note(self._copies.check(members, block, *parts), block)
+        is_open = np.append(~self._found, True)[members]
+        members, block = members[is_open], block[is_open]
         for sign, evidence in self._sides.items():
-            evidence.add(np.zeros_like(members), members, sign * np.append(values, controls))
+            evidence.add(np.zeros_like(members), members, sign * block)
+        arms, values = members[: -controls.size], block[: -controls.size]
         leads = np.clip(values, -1e290, 1e290) - np.median(np.clip(controls, -1e290, 1e290))
         np.add.at(self._leads, arms, leads)
+        self._weak_majority += 1 if np.unique(controls).size < FEW_CONTROLS else -1
         self._found |= Judge(E_BH, self.fdr, None).verdict(self._logs()).rejected
 
     @exclusive

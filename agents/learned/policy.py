@@ -148,6 +148,10 @@ class _Allocator(NamedTuple):
         if not self.senses().snapshot().is_stale(ledger):
             self.ranking.observe(ledger, arm, value)
 
+    def rescore(self, ledger: Ledger, arm: int) -> None:
+        if not self.senses().snapshot().is_stale(ledger):
+            self.ranking.rescore(ledger, arm)
+
     def join(self, other: "_Allocator") -> None:
         self.senses().advice.join(other.senses().advice)
 

@@ -77,7 +77,7 @@ class _Cutter(Stateful):
     def __call__(self) -> None:
         view, batch = self.view, int(self.clock["batch"][0])
         asked = view.counts + view.pending
-        done = int(asked.sum())
+        done = int(asked.sum() + view.ledger.tally["lost"][0])
         start, end = 0, view.budget or max(_OPEN_PULLS * view.n_arms, 3 * batch)
         while done >= end:
             start, end = end, 2 * end

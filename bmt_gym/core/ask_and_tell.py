@@ -1,12 +1,12 @@
 """Ask and tell: checks what goes into a compiled loop, and keeps it whole through errors."""
 
-import math
 from functools import cached_property, partial
 from typing import Any, NamedTuple, NoReturn, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..assumptions import ImplausibleAssumptionsError, NoiseAssumptions
 from ..checks import (
     MISSING_ADVICE,
     check_aligned,
@@ -18,15 +18,17 @@ from ..checks import (
 )
 from ..jit import Floats, Ints, bind
 from ..jit.state import Exclusive, exclusive
-from .directions import ledgers_of
+from .copies import Copies
+from .directions import withdraw
 from .kept import Kept, keep_and_tell
 from .loop import Loop
+from .plausibility import Plausibility, check_and_tell
 from .policy import CompiledPolicy
-from .strays import BoundsCheck
+from .stale import StaleAsks, review_and_ask
 
 MAX_BATCH = 100_000_000
 
-
+_UNCHECKED = Plausibility(NoiseAssumptions(epsilon=0, quantile=0.5), 0)
 _UNFINISHED = (
     "an error interrupted the last tell, and only part of it may be counted: tell the same "
     "results again, or call finish(). Either way each counts once. If the error cannot be "
@@ -63,17 +65,19 @@ class AskAndTell(Exclusive):
     view: Any
     _n_arms: int
     _policy: CompiledPolicy
+    _stale: StaleAsks
 
     def __init__(self) -> None:
         self._halt = ""  # why it cannot ask or tell just now
         self._unfinished: _Batch | None = None
+        self._doubted: Ints | None = None  # the arms of a call that contradicted sigma
         self._room = self._capacity = 0  # the pulls that there is room for: still, and in all
         self._shuffler: np.random.Generator | None = None
         self._no_units = ""  # why it cannot take a unit
         self._kept: Kept | None = None
         self._ask: Any = None  # these two are not cached properties, which are slower to read
         self._tell: Any = None
-        self._check_bounds(None)
+        self._take_any_values()
 
     @property
     def n_arms(self) -> int:
@@ -87,7 +91,7 @@ class AskAndTell(Exclusive):
     def ask(self, n: int | None = None) -> int | Ints:
         """The next arm to measure, or an array of the next `n`, in which arms may repeat.
 
-        Each stays outstanding until it is told, and later plans allow for it.
+        Later plans allow for each, until it is told, cancelled, or overtaken by later results.
         """
         if self._busy or self._halt:
             self._refuse()
@@ -96,7 +100,10 @@ class AskAndTell(Exclusive):
             if n is not None:
                 return self._ask_array(n)
             if self._ask is None:
-                self._ask = self._entry(type(self.loop).ask)
+                self._ask = self._entry(review_and_ask, self._stale)
+            if (arm := self._ask()) >= 0:
+                return arm
+            self._drop_stale()
             return self._ask()
         finally:
             self._busy = False
@@ -114,6 +121,10 @@ class AskAndTell(Exclusive):
 
         If a policy or evidence raises an error part of the way through, tell the same results
         again or call `finish`: none is counted twice.
+
+        Raises:
+            ImplausibleAssumptionsError: If the results plainly contradict the assumptions, or are
+                copies of an earlier batch. None of them is counted.
         """
         if type(arm) is not int or not isinstance(value, float) or unit or self._halt:
             if unit or self._halt or _is_array(arm) or _is_array(value):
@@ -127,14 +138,14 @@ class AskAndTell(Exclusive):
                 check_whole("an arm", arm, 0, self._n_arms - 1)
             if self._room < 1:
                 self._reserve(1)
-            if not self._low <= value <= self._high:
-                if self._bounds is None or value != value:
-                    raise ValueError(f"the value for arm {arm} is NaN. {MISSING_ADVICE}")
-                self._bounds.admit_stray(arm, value)
             if self._tell is None:
-                kept = self._kept
-                self._tell = self._entry(keep_and_tell, kept) if kept else self._entry(Loop.tell)
-            self._tell(arm, value)
+                kept = [self._kept] if self._kept else []
+                tell = keep_and_tell if kept else check_and_tell
+                self._tell = self._entry(tell, self._plausibility.test, *kept)
+            if not self._tell(arm, value):
+                if value != value:
+                    raise ValueError(f"the value for arm {arm} is NaN. {MISSING_ADVICE}")
+                self._object(np.array([arm]), np.array([value]))
             self._room -= 1
         except BaseException:
             if self.view.pulls > (start := self._capacity - self._room):
@@ -142,6 +153,18 @@ class AskAndTell(Exclusive):
             raise
         finally:
             self._busy = False
+
+    @exclusive
+    def cancel(self, arms: int | ArrayLike) -> None:
+        """Say that these asks will never be told, with an entry for each. They count as spent.
+
+        The reason must not depend on what the value would have been. If it might, as when bad
+        runs are the ones that time out, `tell` the least favourable value instead.
+        """
+        if self._halt:
+            raise self._halted()
+        arms = check_arms(arms if _is_array(arms) else [arms], self._n_arms)
+        self._withdraw(*np.unique(arms, return_counts=True))
 
     @exclusive
     def finish(self) -> None:
@@ -158,20 +181,31 @@ class AskAndTell(Exclusive):
 
     def _ask_array(self, n: int) -> Ints:
         n = check_whole("the batch size", n, 0, MAX_BATCH)
-        check_memory(f"a batch of {n:,}", 8 * n)
-        arms = np.full(n, -1, np.int64)
+        check_memory("a batch of that size", 8 * n)
+        (arms := np.empty(n, np.int64)).fill(-1)  # `np.full` takes as long as ten asks
+        if self._review(n):
+            self._drop_stale()
         try:
             self._ask_batch(arms)
         except BaseException:  # the caller never gets these, so they are not outstanding
-            for ledger in ledgers_of(self.loop):
-                np.subtract.at(ledger.arms["pending"], arms[arms >= 0], 1)
+            asked = np.unique(arms[arms >= 0], return_counts=True)
+            withdraw(self.loop.policy, self.view.ledger, *asked)
             raise
         return arms
 
+    def _drop_stale(self) -> None:
+        arms = np.flatnonzero(stale := self._stale.arms["stale"])
+        self._withdraw(arms, stale[arms])
+        stale[arms] = 0
+
+    def _withdraw(self, arms: Ints, counts: Ints) -> None:
+        self._stale.arms["asked"][arms] -= counts  # so that later asks do not lapse in their place
+        withdraw(self.loop.policy, self.view.ledger, arms, counts)
+
     @exclusive
     def _tell_arrays(self, arm: Any, value: Any, unit: bool) -> None:
-        if self._halt and self._unfinished is None:
-            raise ValueError(self._halt)
+        if self._halt and self._unfinished is None and self._doubted is None:
+            raise self._halted()
         if unit and self._no_units:
             raise ValueError(self._no_units)
         check_aligned(arm, value)
@@ -186,10 +220,14 @@ class AskAndTell(Exclusive):
             if not self._unfinished.repeats(_Batch(arms, values, unit, 0)):
                 raise ValueError(self._halt)
             return self._count(self._unfinished)
+        if self._doubted is not None and not np.isin(self._doubted, arms).all():
+            raise self._halted()
         if self._room < arms.size:
             self._reserve(arms.size)
-        if self._bounds is not None:
-            self._bounds.admit(arms, values, unit)
+        digests = self._copies and self._copies.check(arms, values)
+        if not self._plausibility.admit(arms, values, unit):
+            self._object(arms, values)
+        self._doubted, self._halt = None, ""
         if self._shuffler is not None:
             order = self._shuffler.permutation(arms.size)
             arms, values = arms[order], values[order]
@@ -198,6 +236,15 @@ class AskAndTell(Exclusive):
             arms, values = arms[order], values[order]
         # Copies, since the caller's arrays may change under a kernel or before `finish`.
         self._count(_Batch(arms.copy(), values.copy(), unit, self._capacity - self._room), 0)
+        if self._copies and digests:
+            self._copies.note(digests, values)
+
+    def _object(self, arms: Ints, values: Floats) -> NoReturn:
+        """Too much scatter may have made discoveries already, so all waits for these arms again."""
+        objection, is_scatter = self._plausibility.objection(arms, values)
+        if is_scatter:
+            self._doubted, self._halt = arms.copy(), objection
+        raise ImplausibleAssumptionsError(objection)
 
     def _count(self, batch: _Batch, done: int | None = None) -> None:
         """The ledger's own count of pulls says how far an interrupted batch got."""
@@ -218,14 +265,18 @@ class AskAndTell(Exclusive):
         self._unfinished, self._halt = batch, _UNFINISHED
 
     def _refuse(self) -> NoReturn:
-        halt = self._halt
-        if self._busy or not halt:  # the other call may have ended since it was noticed
+        error = self._halted()
+        if self._busy or not str(error):  # the other call may have ended since it was noticed
             self._refuse_overlap()
-        raise ValueError(halt)
+        raise error
 
-    def _check_bounds(self, bounds: BoundsCheck | None) -> None:
-        self._bounds = bounds
-        self._low, self._high = (bounds.low, bounds.high) if bounds else (-math.inf, math.inf)
+    def _halted(self) -> ValueError:
+        return (ValueError if self._doubted is None else ImplausibleAssumptionsError)(self._halt)
+
+    def _take_any_values(self) -> None:
+        """Check only for NaN, as in a simulation, which may break its assumptions on purpose."""
+        self._copies: Copies | None = None
+        self._plausibility, self._tell = _UNCHECKED, None
 
     def _reserve(self, samples: int) -> None:
         room = samples + self.view.pulls + 1024
@@ -245,8 +296,10 @@ class AskAndTell(Exclusive):
         self.loop = loop
 
     def _entry(self, method: Any, *more: Any) -> Any:
-        return bind(method, self.loop, *more)
+        """Any `more` state comes in one tuple with the loop, since each argument slows a call."""
+        return bind(method, (self.loop, *more) if more else self.loop)
 
+    _review = cached_property(lambda self: bind(StaleAsks.review, self._stale))
     _ask_batch = cached_property(lambda self: self._entry(Loop.ask_batch))
     _tell_batch = cached_property(lambda self: self._entry(Loop.tell_batch))
     _tell_unit = cached_property(lambda self: self._entry(Loop.tell_unit))

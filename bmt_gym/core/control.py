@@ -91,7 +91,7 @@ class ControlLoop(NamedTuple):
     def receive(self, arm: int, value: float) -> None:
         ledger = self.ledger
         ledger.record(arm, value)
-        ledger.arms[arm].pending = max(ledger.arms[arm].pending - 1, 0)
+        ledger.inner.answer(arm)
         if arm != ledger.control:
             baseline = ledger.scale * ledger.own[ledger.control].location
             self.policy.observe(ledger.inner, arm, value - baseline)

@@ -14,7 +14,7 @@ from numba.extending import overload
 
 from ..assumptions import Assumptions
 from ..evidence.directions import ABOVE, BELOW, Leads
-from ..jit import Ints, struct
+from ..jit import Ints, bind, struct
 from ..jit.internals import INLINED
 from .ledger import Ledger
 from .policy import CompiledPolicy, PolicyKernel, View, announce
@@ -84,6 +84,22 @@ def _copied(policy: CompiledPolicy) -> CompiledPolicy:
 def ledgers_of(loop: Any) -> list[Ledger]:
     """A loop's own, and any that its policy keeps for a side. Python must change all or none."""
     return [loop.ledger, *(facing.ledger for facing in _facings(loop.policy))]
+
+
+def withdraw(policy: Any, ledger: Any, arms: Ints, counts: Ints) -> None:
+    """Take back up to so many asks for each of these arms, and let the policy score them again."""
+    pending = ledger.arms["pending"]
+    withdrawn = np.minimum(counts, pending[arms])
+    pending[arms] -= withdrawn
+    if hasattr(policy, "rescore"):
+        bind(_rescore, policy, ledger)(arms[withdrawn > 0])
+    for facing in _facings(policy):
+        withdraw(facing.policy, facing.ledger, arms, counts)
+
+
+def _rescore(policy: Any, ledger: Ledger, arms: Ints) -> None:
+    for arm in arms:
+        policy.rescore(ledger, arm)
 
 
 def _facings(kernel: Any) -> tuple["_Facing", ...]:

@@ -22,18 +22,20 @@ from .control import (
     check_evidence_for_control,
     for_differences,
 )
+from .copies import Copies
 from .directions import Directed
 from .intervals import Intervals
 from .kept import Kept
 from .ledger import Ledger
 from .loop import Loop
 from .method import name_of
+from .plausibility import Plausibility
 from .policy import Policy, View
 from .python_policy import as_compiled
 from .report import Report, directions_of, without_intervals
 from .shared_ledger import SharedLedger, allocate_beside_control
 from .side import Side
-from .strays import FALSE_ALARMS, BoundsCheck
+from .stale import StaleAsks
 
 _WORST_READINGS = {"above": -math.inf, "below": math.inf, "both": math.nan}
 
@@ -59,7 +61,7 @@ class Driver(AskAndTell):
         budget: The number of pulls planned. It informs the policy; `ask` does not enforce it.
         seed: Seeds the policy's randomness.
         allow_invalid: Run evidence that the assumptions do not justify, as a simulation may,
-            on values as they come: in their own order, and however many are outside the bounds.
+            on values as they come: in their own order, and whatever they show of the assumptions.
 
     Attributes:
         view: A live, read-only `View` of each arm's counts and estimates.
@@ -134,9 +136,10 @@ class Driver(AskAndTell):
                 f"{type(evidence).__name__} evidence cannot take a unit, so nothing was counted: "
                 "use auto or catoni evidence, or measure each arm at most once in a unit"
             )
-        if self._faces_user and assumptions.bounds and not allow_invalid:
-            worst = _WORST_READINGS[assumptions.direction] if control is None else math.nan
-            self._check_bounds(BoundsCheck(assumptions, ledger.arms, FALSE_ALARMS, worst))
+        if self._faces_user and not allow_invalid:
+            worst, self._copies = _WORST_READINGS[assumptions.direction], Copies()
+            self._plausibility = Plausibility(assumptions, self.n_arms, worst, self.control)
+        self._stale = StaleAsks.of(ledger.arms, ledger.tally)
         self._started, self._has_e_values = False, evidence.is_e_process
         self._intervals = Intervals(assumptions, evidence, self.rule, self.control, allow_invalid)
         self._kept = Kept.empty() if self._intervals.need_results else None
@@ -144,15 +147,17 @@ class Driver(AskAndTell):
     @property
     def discoveries(self) -> list[int]:
         """The rejected arms, sorted. Their FDR is controlled whenever one stops."""
+        if self._doubted is not None:
+            raise self._halted()
         ledger = self.loop.ledger
         return sorted(ledger.order[: ledger.tally["n_rejected"][0]].tolist())
 
     @property
     def directions(self) -> NDArray[np.str_]:
         """For each arm, "above" or "below" if it is among the `discoveries`, and otherwise ""."""
-        arms = self.loop.ledger.arms
-        is_found = arms["rejected"] & (np.arange(self.n_arms) != self.control)
-        return directions_of(1 - 2 * arms["below"], is_found)
+        is_found = np.zeros(self.n_arms, np.bool_)
+        is_found[self.discoveries] = True
+        return directions_of(1 - 2 * self.loop.ledger.arms["below"], is_found)
 
     @property
     def log_e_values(self) -> Floats:
@@ -171,7 +176,7 @@ class Driver(AskAndTell):
         use all of an arm's results, so measuring a discovery again narrows them.
         """
         if self._halt:
-            raise ValueError(self._halt)
+            raise self._halted()
         usual = make_rule("closed-e-bh") if self.rule == E_BH else self.rule
         judge, view = usual if rule is None else make_rule(rule), self.view
         if (self.rule.freezes == "bh" or not self._has_e_values) and judge != self.rule:
@@ -216,6 +221,10 @@ class Driver(AskAndTell):
     def _margins(self) -> dict[int, float]:
         shown = self.view.assumptions
         return margins_of(shown.direction, shown.threshold, self.control is not None)
+
+    def _withdraw(self, arms: Ints, counts: Ints) -> None:
+        self.view.ledger.tally["lost"] += np.minimum(counts, self.view.pending[arms]).sum()
+        super()._withdraw(arms, counts)
 
     def _reserve(self, samples: int) -> None:
         if self.control is not None:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from ..evidence.bounds import Entries
 from ..jit import Bools, Floats, Ints
+from .plausibility import LossTest, check_and_tell
 
 MOST_KEPT = 10_000_000
 
@@ -47,9 +48,10 @@ class Kept(NamedTuple):
         return Entries(arms[places].astype(np.int64), values, np.ones(places.size), units)
 
 
-def keep_and_tell(loop: Any, kept: Kept, arm: int, value: float) -> None:
+def keep_and_tell(state: tuple[Any, LossTest, Kept], arm: int, value: float) -> bool:
     """Compiled, since keeping a result in Python would add a quarter to the time of a pull."""
+    loop, test, kept = state
     place = loop.ledger.tally[0].pulls
     if place < kept.values.size:
         kept.arms[place], kept.values[place] = arm, value
-    loop.tell(arm, value)
+    return check_and_tell((loop, test), arm, value)

@@ -28,7 +28,12 @@ _ARM = records(
     rejected=np.bool_,
     below=np.bool_,  # whether `log_e` is evidence that it lies below the threshold
 )
-_TALLY = records(pulls=np.int64, n_rejected=np.int64, unsettled=np.bool_)
+_TALLY = records(
+    pulls=np.int64,
+    lost=np.int64,  # asks that were cancelled or went stale, which plans count as spent
+    n_rejected=np.int64,
+    unsettled=np.bool_,
+)
 
 
 @struct
@@ -103,7 +108,7 @@ class Ledger(NamedTuple):
             arm.pulls = arm.support = arm.pending = 0
             arm.rejected = False
         tally = self.tally[0]
-        tally.pulls = tally.n_rejected = 0
+        tally.pulls = tally.lost = tally.n_rejected = 0
         tally.unsettled = False
         self.step_up.clear()
 
@@ -118,6 +123,13 @@ class Ledger(NamedTuple):
             self.sketches.add(arm, entry.pulls, value)
         entry.pulls += 1
         tally.pulls += 1
+
+    def answer(self, arm: int) -> None:
+        """A result ends one of its arm's asks. If none is outstanding, a lost one has turned up."""
+        if self.arms[arm].pending:
+            self.arms[arm].pending -= 1
+        elif self.tally[0].lost:
+            self.tally[0].lost -= 1
 
     def revise(self, arm: int, log_e: float) -> None:
         """Set an unrejected arm's log e-value."""

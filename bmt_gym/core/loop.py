@@ -32,8 +32,7 @@ class Loop(NamedTuple):
 
     def receive_with(self, evidence: EvidenceKernel, arm: int, value: float) -> None:
         self.ledger.record(evidence, arm, value)
-        entry = self.ledger.arms[arm]
-        entry.pending = max(entry.pending - 1, 0)
+        self.ledger.answer(arm)
         self.policy.observe(self.ledger, arm, value)
 
     def tell(self, arm: int, value: float) -> None:

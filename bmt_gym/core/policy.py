@@ -119,6 +119,7 @@ class PolicyKernel(Protocol):
 
     For both directions it may also have `concede(ledger, arm)`, which hears that the other side has
     asked for an arm, and `bid(ledger)`, the worth of its next choice. The higher bid chooses.
+    Any kernel may have `rescore(ledger, arm)`, which hears that an ask for that arm was withdrawn.
     If it has `join(other)`, Python calls that once, on the kernel for above, with that for below.
     """
 

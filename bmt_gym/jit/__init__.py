@@ -46,7 +46,7 @@ _compiled_modules = {__name__}
 _entry_points: dict[Any, Any] = {}
 
 
-def records(**fields: type) -> np.dtype[np.void]:
+def records(**fields: type | tuple[type, int]) -> np.dtype[np.void]:
     """A structured dtype, which keeps one arm's numbers together in memory."""
     return np.dtype(list(fields.items()), align=True)
 

@@ -9,14 +9,17 @@ import numpy as np
 from ..assumptions import as_noise_assumptions
 from ..checks import MAX_BUDGET, MAX_STREAM_ARMS, check_whole
 from ..core.ask_and_tell import AskAndTell
+from ..core.copies import Copies
+from ..core.plausibility import FALSE_ALARMS, Plausibility
 from ..core.policy import Policy, announce
 from ..core.python_policy import as_compiled
-from ..core.strays import FALSE_ALARMS, BoundsCheck
+from ..core.stale import StaleAsks
 from ..evidence.sequences import make_sequence
 from ..fdr import online_rule
 from ..jit import bind, struct
 from ..jit.state import exclusive
 from ..pages.notebook import view
+from .experiment import CONTROL
 from .policy import StreamView, check_stream_policy
 from .race import AnyExperiment, experiment_kind
 
@@ -89,7 +92,7 @@ class StreamAgent(AskAndTell):
         budget: The number of pulls after which an experiment is `done`, settled or not.
         seed: Seeds the policy's randomness.
         allow_invalid: Run a sequence that the assumptions do not justify, as a simulation may,
-            and take any number of values outside the bounds.
+            and take values whatever they show of the assumptions.
 
     Attributes:
         decisions: How each finished experiment ended.
@@ -127,7 +130,7 @@ class StreamAgent(AskAndTell):
             "a stream cannot take a unit, so nothing was counted: tell one value for each unit, "
             "such as a user's mean, under assumptions that hold for that value"
         )
-        self._watches_bounds = bool(assumptions.bounds) and not allow_invalid
+        self._copies = None if allow_invalid else Copies()
         self._allocate(2)
 
     @exclusive
@@ -139,11 +142,12 @@ class StreamAgent(AskAndTell):
         if not n_arms <= self.view.ledger.arms.size <= 4 * n_arms + 64:
             self._allocate(n_arms)
         self._begin(n_arms, self._rule.level)
-        if self._watches_bounds:
+        self._stale.clear()
+        if self._copies:
             number = len(self.decisions) + 1
             level = FALSE_ALARMS / (number * (number + 1))  # these add up to `FALSE_ALARMS`
-            assumptions, arms = self.view.assumptions, self.view.ledger.arms
-            self._check_bounds(BoundsCheck(assumptions, arms, level, worst=math.nan))
+            terms = self.view.assumptions, n_arms, -math.inf, CONTROL, level
+            self._plausibility, self._tell = Plausibility(*terms), None
         self._n_arms, self._room, self._capacity, self._halt = n_arms, 0, 0, ""
 
     @property
@@ -160,7 +164,7 @@ class StreamAgent(AskAndTell):
     def stop(self) -> Decision:
         """End the experiment, `done` or not. Stopping early costs power, but never validity."""
         if self._halt:
-            raise ValueError(self._halt)
+            raise self._halted()
         decision = Decision._make([*self._decide(), self._rule.level])
         self._halt = _IDLE
         self._rule.record(decision.rejected)
@@ -185,6 +189,7 @@ class StreamAgent(AskAndTell):
     def _allocate(self, n_arms: int) -> None:
         """Make room for any experiment of up to `n_arms`."""
         self.view.ledger = self._kind.allocate(n_arms, self._sequence, self.view.margin)
+        self._stale = StaleAsks.of(self.view.ledger.arms, self.view.ledger.status)
         self._use(StreamLoop(self.view.ledger, self._policy.build(self.view, self._rng)))
 
     def _reserve(self, samples: int) -> None:

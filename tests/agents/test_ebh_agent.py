@@ -107,7 +107,7 @@ def test_the_view_is_read_only():
 def test_estimates_shrug_off_outliers(mean):
     rng = np.random.default_rng(0)
     values = np.where(rng.random(2000) < 0.2, np.inf, rng.normal(mean, 1, 2000))
-    agent = EBHAgent(Uniform(), 1, PAPER)
+    agent = EBHAgent(Uniform(), 1, PAPER, allow_invalid=True)  # twice the outliers that ε allows
     agent.tell(0, [1e308, *values])
     assert agent.view.estimates[0] == pytest.approx(mean, abs=0.15)
 

@@ -1,9 +1,11 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from bmt_agents import RankAgent
+from bmt_gym import ImplausibleAssumptionsError, analyze
 from tests.analysis.screens.labs import CASES, read_plate
 
 
@@ -80,3 +82,56 @@ def test_a_bad_block_is_refused_whole(block, message):
     with pytest.raises(ValueError, match=message):
         agent.tell(*block)
     assert not agent.report().counts.any()
+
+
+@pytest.mark.parametrize(("n_arms", "n_controls", "digits"), [(4, 2, 9), (84, 12, 9), (84, 12, 0)])
+def test_a_block_told_again_in_any_order_is_refused(n_arms, n_controls, digits):
+    rng, agent, arms = np.random.default_rng(0), RankAgent(n_arms), np.arange(n_arms)
+    for _ in range(60):
+        values, controls = (rng.normal(50, 10, n).round(digits) for n in (n_arms, n_controls))
+        agent.tell(arms, values, controls)
+    order, before = rng.permutation(n_arms), agent.log_e_values
+    with pytest.raises(ImplausibleAssumptionsError, match="copies"):
+        agent.tell(arms[order], values[order], controls[::-1])
+    assert (agent.log_e_values == before).all()
+
+
+def test_controls_or_values_that_are_used_again_are_refused():
+    rng, agent, arms = np.random.default_rng(0), RankAgent(8), np.arange(8)
+    values, controls, others = rng.normal(size=(3, 8))
+    agent.tell(arms, values, controls)
+    for again in (others, controls), (values, others):
+        with pytest.raises(ImplausibleAssumptionsError, match="8 of these values are copies"):
+            agent.tell(arms, *again)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda rng: np.append(np.arange(30) % 2, np.zeros(8)),
+        lambda rng: rng.integers(0, 2, 9),
+        lambda rng: rng.integers(0, 10, 9) / 7,
+        lambda rng: rng.permutation(9),
+    ],
+    ids=["always right or wrong", "binary", "scores", "ranks"],
+)
+def test_coarse_blocks_may_repeat(read):
+    rng, agent = np.random.default_rng(0), RankAgent(30)
+    for _ in range(800):
+        block = read(rng)
+        agent.tell(np.arange(block.size - 8), block[:-8], block[-8:])
+    assert agent.report().counts[0] == 800
+
+
+def test_many_weak_blocks_keep_their_hits():
+    rng, rates = np.random.default_rng(0), np.repeat([0.7, 0.5], [40, 10])
+    right, base = 1.0 * (rng.random((300, 50)) < rates), 1.0 * (rng.random(300) < 0.5)
+    agent = RankAgent(50)
+    for row, control in zip(right, base, strict=True):
+        agent.tell(arms := agent.ask(50), row[arms], [control])
+    assert len(set(agent.discoveries) & set(range(40))) >= 38
+    table = pd.DataFrame(right).assign(base=base).rename_axis("item").reset_index()
+    table = table.melt("item", var_name="arm", value_name="right").astype({"arm": str})
+    result = analyze(table, value="right", control="base", ranks=True, block="item", replay=True)
+    assert result.replay[-1].shared >= 38
+    assert result.replay[-1].measurements < right.size / 2

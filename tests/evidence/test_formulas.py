@@ -100,7 +100,7 @@ def test_hoeffding_agrees_with_its_formula(values):
     s = np.arange(1, len(values) + 1)
     lam = np.minimum(1, np.sqrt(2 * math.log(2 / 0.05) / ((s + 1) * np.log(s + 2)))) / 2
     expected = np.cumsum(lam * (np.array(values) - 1) - 4 * lam**2 / 2)
-    agent = EBHAgent(Uniform(), 1, CLEAN, evidence="hoeffding")
+    agent = EBHAgent(Uniform(), 1, CLEAN, evidence="hoeffding", allow_invalid=True)
     for value in values:
         if not agent.discoveries:
             agent.tell(0, value)

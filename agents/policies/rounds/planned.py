@@ -59,12 +59,13 @@ class Planned(NamedTuple):
 
     def expect(self, ledger: Ledger, size: int, cap: int) -> bool:
         tally = ledger.tally[0]
-        few_rounds = 0 < self.budget - tally.pulls <= MOST_ROUNDS * size
+        left = self.budget - tally.pulls - tally.lost
+        few_rounds = 0 < left <= MOST_ROUNDS * size
         large = size >= _LARGE_BATCH * (ledger.arms.size - tally.n_rejected)
         if size < _SMALLEST_ROUND or ledger.arms.size > _MOST_ARMS or not (few_rounds or large):
             return False
         self.planner.call((size, cap))
-        if not 0 < self.budget - tally.pulls <= size:  # a later round can use what this shows
+        if not 0 < left <= size:  # a later round can use what this shows
             for arm, entry in enumerate(ledger.arms):
                 if self.index.lead(ledger, arm) > 0:
                     self.goals[arm] = max(self.goals[arm], entry.pulls + 1)

@@ -25,7 +25,8 @@ class Schedule(NamedTuple):
     def of(cls, view: View, size: int) -> "Schedule":
         """Pending results come with this round's, and later ones are taken to lag alike."""
         now = size + int(view.pending.sum())
-        rounds, haste = (view.remaining or math.inf) / now - 1, _HASTE
+        left = max((view.remaining or 0) - view.ledger.tally["lost"][0], 0)
+        rounds, haste = (left or math.inf) / now - 1, _HASTE
         if rounds > MOST_ROUNDS:
             rounds, haste = _OPEN_ROUNDS - 1, _OPEN_HASTE
         if rounds <= _STAGES - 1:
