@@ -11,7 +11,7 @@ from ..checks import check_whole
 from ..evidence import valid_evidence
 from ..evidence.directions import Leads, build_directed
 from ..evidence.resumption import Resumption
-from ..fdr.intervals import margins_of, thresholds_of
+from ..fdr.intervals import margins_of, signed_threshold, thresholds_of
 from ..fdr.rules import E_BH, make_rule
 from ..fdr.weights import as_weights
 from ..jit import Floats, Ints, bind
@@ -22,18 +22,20 @@ from .control import (
     check_evidence_for_control,
     for_differences,
 )
+from .copies import Copies
 from .directions import Directed
 from .intervals import Intervals
 from .kept import Kept
 from .ledger import Ledger
 from .loop import Loop
 from .method import name_of
+from .plausibility import Plausibility
 from .policy import Policy, View
 from .python_policy import as_compiled
 from .report import Report, directions_of, without_intervals
 from .shared_ledger import SharedLedger, allocate_beside_control
 from .side import Side
-from .strays import FALSE_ALARMS, BoundsCheck
+from .stale import StaleAsks
 
 _WORST_READINGS = {"above": -math.inf, "below": math.inf, "both": math.nan}
 
@@ -52,19 +54,20 @@ class Driver(AskAndTell):
         features: A row of numbers for each arm, on any scale, for the policy alone to use.
         groups: Likewise, a label for each arm, or a row of labels. Both go by position, unless
             they are labelled with the arms' numbers.
-        control: The arm that the others are compared with, by the joint test. The threshold is then
-            the margin, and estimates are differences. It is asked for and told like any other.
-            With both directions, a discovery is further from it than the margin, on either side.
+        control: The arm that the others are compared with, by the joint test. The threshold and
+            the estimates are then differences from it. It is asked for and told like any other.
+        margin: How far a discovery beats the control, in the direction tested; with both, on either
+            side. If negative, it is how far one may lose. The threshold must then be 0.
         budget: The number of pulls planned. It informs the policy; `ask` does not enforce it.
         seed: Seeds the policy's randomness.
         allow_invalid: Run evidence that the assumptions do not justify, as a simulation may,
-            on values as they come: in their own order, and however many are outside the bounds.
+            on values as they come: in their own order, and whatever they show of the assumptions.
 
     Attributes:
         view: A live, read-only `View` of each arm's counts and estimates.
     """
 
-    _watches_bounds = False
+    _faces_user = False
 
     def __init__(
         self,
@@ -79,6 +82,7 @@ class Driver(AskAndTell):
         features: Any = None,
         groups: Any = None,
         control: int | None = None,
+        margin: float | None = None,
         budget: int | None = None,
         seed: int | np.random.SeedSequence | None = None,
         allow_invalid: bool = False,
@@ -89,6 +93,8 @@ class Driver(AskAndTell):
         budget = None if budget is None else check_whole("budget", budget, 1)
         self.control, shown = control, assumptions
         if control is None:
+            if margin is not None:
+                raise ValueError("a margin is a distance from a control, so give control= too")
             ledger = Ledger.allocate(1, n_arms, assumptions, fdr, self.rule.freezes).row(0)
         else:
             n_arms = check_whole("n_arms, which includes the control,", n_arms, 2)
@@ -96,7 +102,10 @@ class Driver(AskAndTell):
             check_evidence_for_control(evidence)
             if weights is not None:
                 raise ValueError("an agent with a control takes no weights; analyze does")
-            shown = for_differences(assumptions)
+            threshold = assumptions.threshold
+            if self._faces_user or margin is not None:  # a scenario's threshold has one reading
+                threshold = signed_threshold(assumptions.direction, threshold, margin)
+            shown = for_differences(assumptions, threshold)
             ledger = allocate_beside_control(n_arms, shown, fdr, self.rule.freezes)
         # A simulation gives a `Side` of its own, which it fills anew before each trial.
         side = features if isinstance(features, Side) else Side.of(n_arms, features, groups)
@@ -106,7 +115,7 @@ class Driver(AskAndTell):
         self._weights = None if weights is None else as_weights(weights, range(self.n_arms))
         leads = Leads.of(ledger)
         if assumptions.direction != "above":
-            sides = [shown.facing(sign).at(margin) for sign, margin in self._margins().items()]
+            sides = [shown.facing(sign).at(least) for sign, least in self._margins().items()]
             self._policy = Directed(self._policy, sides, leads, self.control)
         if self.control is None:
             kernel = build_directed(evidence, assumptions, fdr, leads)
@@ -127,9 +136,10 @@ class Driver(AskAndTell):
                 f"{type(evidence).__name__} evidence cannot take a unit, so nothing was counted: "
                 "use auto or catoni evidence, or measure each arm at most once in a unit"
             )
-        if self._watches_bounds and assumptions.bounds and not allow_invalid:
-            worst = _WORST_READINGS[assumptions.direction] if control is None else math.nan
-            self._check_bounds(BoundsCheck(assumptions, ledger.arms, FALSE_ALARMS, worst))
+        if self._faces_user and not allow_invalid:
+            worst, self._copies = _WORST_READINGS[assumptions.direction], Copies()
+            self._plausibility = Plausibility(assumptions, self.n_arms, worst, self.control)
+        self._stale = StaleAsks.of(ledger.arms, ledger.tally)
         self._started, self._has_e_values = False, evidence.is_e_process
         self._intervals = Intervals(assumptions, evidence, self.rule, self.control, allow_invalid)
         self._kept = Kept.empty() if self._intervals.need_results else None
@@ -137,15 +147,17 @@ class Driver(AskAndTell):
     @property
     def discoveries(self) -> list[int]:
         """The rejected arms, sorted. Their FDR is controlled whenever one stops."""
+        if self._doubted is not None:
+            raise self._halted()
         ledger = self.loop.ledger
         return sorted(ledger.order[: ledger.tally["n_rejected"][0]].tolist())
 
     @property
     def directions(self) -> NDArray[np.str_]:
         """For each arm, "above" or "below" if it is among the `discoveries`, and otherwise ""."""
-        arms = self.loop.ledger.arms
-        is_found = arms["rejected"] & (np.arange(self.n_arms) != self.control)
-        return directions_of(1 - 2 * arms["below"], is_found)
+        is_found = np.zeros(self.n_arms, np.bool_)
+        is_found[self.discoveries] = True
+        return directions_of(1 - 2 * self.loop.ledger.arms["below"], is_found)
 
     @property
     def log_e_values(self) -> Floats:
@@ -164,7 +176,7 @@ class Driver(AskAndTell):
         use all of an arm's results, so measuring a discovery again narrows them.
         """
         if self._halt:
-            raise ValueError(self._halt)
+            raise self._halted()
         usual = make_rule("closed-e-bh") if self.rule == E_BH else self.rule
         judge, view = usual if rule is None else make_rule(rule), self.view
         if (self.rule.freezes == "bh" or not self._has_e_values) and judge != self.rule:
@@ -190,7 +202,8 @@ class Driver(AskAndTell):
             **without_intervals(self.n_arms, ""),
             thresholds=thresholds_of(self._margins()),
         )
-        return self._intervals.add_to(report, self.loop.ledger, self._kept, self._weights)
+        terms = self._margins(), self.loop.ledger, self._kept, self._weights
+        return self._intervals.add_to(report, *terms)
 
     def _log_weights(self) -> Any:
         return 0.0 if self._weights is None else np.log(self._weights)
@@ -208,6 +221,10 @@ class Driver(AskAndTell):
     def _margins(self) -> dict[int, float]:
         shown = self.view.assumptions
         return margins_of(shown.direction, shown.threshold, self.control is not None)
+
+    def _withdraw(self, arms: Ints, counts: Ints) -> None:
+        self.view.ledger.tally["lost"] += np.minimum(counts, self.view.pending[arms]).sum()
+        super()._withdraw(arms, counts)
 
     def _reserve(self, samples: int) -> None:
         if self.control is not None:
