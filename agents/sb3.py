@@ -1,4 +1,4 @@
-"""Our scorer as a Stable-Baselines3 policy. Importing this gives PPO and MaskablePPO its name."""
+"""Our scorer as a Stable-Baselines3 policy. Importing this gives the algorithms its name."""
 
 from pathlib import Path
 from typing import Any
@@ -7,39 +7,43 @@ from gymnasium import spaces
 
 from bmt_gym import split_inputs
 from bmt_gym.checks import check_whole
-from bmt_gym.core.bins import NATS_A_UNIT
 from bmt_gym.core.inputs import ARM_INPUTS, PER_CONTEXT
 from bmt_gym.envs.screens import count_slots
 from bmt_gym.extras import needs_extra
 
 with needs_extra("rl"):
     import torch
-    from sb3_contrib import MaskablePPO
+    from sb3_contrib import TRPO, MaskablePPO
+    from sb3_contrib.common.maskable.distributions import MaskableCategoricalDistribution
     from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
-    from stable_baselines3 import PPO
+    from stable_baselines3 import A2C, PPO
+    from stable_baselines3.common.distributions import DiagGaussianDistribution
     from stable_baselines3.common.policies import BasePolicy
     from torch import Tensor, nn
-    from torch.distributions import Categorical, Distribution, Independent, Normal
 
+from .learned.exported import mean_actions
 from .learned.network import Scorer
 from .learned.settings import MAX_WIDTH
 from .learned.weights import Choice, Weights
 
 _MASKED = -1e4
 _CRITIC_WIDTH = 64
-_TOP_ACTION = 0.8  # the best bin's, which leaves room for noise
-_FIRST_LOG_STD = -2.0
 
 
 class ScorerPolicy(MaskableActorCriticPolicy):
     """One small network scores every slot, so what it learns of one it knows of all.
 
     With a shortlist, the action is a draw from the softmax of the scores. In `Rounds-v0`, the
-    scores are the logarithms of the arms' shares, with normal noise. `Learned` reads them alike.
+    scores are the logarithms of the arms' shares, with normal noise.
+    PPO, A2C, MaskablePPO and TRPO know it by name. Give its arguments in `policy_kwargs`.
 
     Args:
-        width: Units in each of the scorer's two hidden layers. Give it in `policy_kwargs`.
+        width: Units in each of the scorer's two hidden layers.
+        log_std_init, optimizer_class, optimizer_kwargs: As for `MlpPolicy`.
     """
+
+    share_features_extractor = True
+    rescaled: Tensor
 
     def __init__(
         self,
@@ -48,10 +52,14 @@ class ScorerPolicy(MaskableActorCriticPolicy):
         lr_schedule: Any,
         use_sde: bool = False,
         width: int = 16,
+        log_std_init: float = -2.0,
+        optimizer_class: Any = torch.optim.Adam,
+        optimizer_kwargs: dict[str, Any] | None = None,
     ) -> None:
         BasePolicy.__init__(self, observation_space, action_space)  # the parent's builds an MLP
+        self.features_extractor = self.make_features_extractor()
         in_rounds = isinstance(action_space, spaces.Box)
-        slots = count_slots(observation_space, action_space)
+        self.slots = slots = count_slots(observation_space, action_space)
         if not slots or use_sde:
             raise ValueError(
                 "ScorerPolicy needs bmt_gym/MultipleTesting-v0 with a shortlist, such as "
@@ -67,58 +75,69 @@ class ScorerPolicy(MaskableActorCriticPolicy):
             nn.Linear(_CRITIC_WIDTH, 1),
         )
         if in_rounds:
-            self.log_std = nn.Parameter(torch.full((slots,), _FIRST_LOG_STD))
+            self.log_std = nn.Parameter(torch.full((slots,), float(log_std_init)))
         self.register_buffer("rescaled", torch.tensor(False))
-        self.optimizer = torch.optim.Adam(self.parameters(), lr_schedule(1), eps=1e-5, foreach=True)
+        if optimizer_kwargs is None and optimizer_class is torch.optim.Adam:
+            optimizer_kwargs = {"eps": 1e-5, "foreach": True}
+        self.optimizer_class, self.optimizer_kwargs = optimizer_class, optimizer_kwargs or {}
+        self.optimizer = optimizer_class(self.parameters(), lr_schedule(1), **self.optimizer_kwargs)
 
-    def export(self, path: str | Path | None = None, choice: Choice = "argmax") -> Weights:
-        """The weights for `Learned`, which runs them without torch. With a path, it saves them."""
+    def export(self, path: str | Path | None = None, choice: Choice = "sample") -> Weights:
+        """The weights for `Learned`, which plays as this model does, without torch.
+
+        Args:
+            path: Where to save them, if anywhere.
+            choice: "sample" draws its actions, as in training; "argmax" is `deterministic=True`.
+        """
         if self.rescaled:
             raise ValueError(
                 "this policy was trained on rescaled observations, which `Learned` would not give "
                 "it: train with VecNormalize(norm_obs=False), or use SB3Policy(model)"
             )
-        weights = self.scorer.export(choice)
+        noise = tuple(self.log_std.exp().tolist()) if self.in_rounds else ()
+        weights = self.scorer.export(choice)._replace(slots=self.slots, noise=noise)
         if path is not None:
             weights.save(path)
         return weights
 
     def forward(self, obs: Any, deterministic: bool = False, action_masks: Any = None) -> Any:
-        law, values = self._assess(obs, action_masks)
-        actions = law.mode if deterministic else law.sample()
-        return actions, values, law.log_prob(actions)
+        distribution, values = self._assess(obs, action_masks)
+        actions = distribution.get_actions(deterministic)
+        return actions, values, distribution.log_prob(actions)
 
     def evaluate_actions(self, obs: Any, actions: Tensor, action_masks: Any = None) -> Any:
-        flags = obs[:, len(ARM_INPUTS)]  # of the first slot: 0 or 1, unless a wrapper changed them
-        self.rescaled |= ((flags != 0) & (flags != 1)).any()
-        law, values = self._assess(obs, action_masks)
-        return values, law.log_prob(actions), law.entropy()
+        distribution, values = self._assess(obs, action_masks)
+        return values, distribution.log_prob(actions), distribution.entropy()
+
+    def get_distribution(self, obs: Any, action_masks: Any = None) -> Any:
+        return self._assess(obs, action_masks)[0]
 
     def predict_values(self, obs: Any) -> Tensor:
         return self._assess(obs, None)[1]
 
-    def _predict(
-        self, observation: Any, deterministic: bool = False, action_masks: Any = None
-    ) -> Any:
-        return self.forward(observation, deterministic, action_masks)[0]
-
-    def _assess(self, observations: Tensor, masks: Any) -> tuple[Distribution, Tensor]:
-        """The law of the action, and the value, from the mean slot, the first and the best."""
+    def _assess(self, observations: Tensor, masks: Any) -> tuple[Any, Tensor]:
+        """The action's distribution, and the value, from the mean slot, the first and the best."""
         arms, filled, context = split_inputs(observations.float())
         if masks is not None:
             filled = filled & torch.as_tensor(masks, device=self.device).bool().view_as(filled)
         scores = self.scorer(arms, context) + _MASKED * ~filled
         favoured = (scores.detach().softmax(1)[:, None] @ arms)[:, 0]
         values = self.critic(torch.cat([arms.mean(1), arms[:, 0], favoured, context], 1))
+        flags = observations[:, len(ARM_INPUTS)]  # of the first slot: 0 or 1, unless rescaled
+        if values.requires_grad and ((flags != 0) & (flags != 1)).any():
+            values.register_hook(self._note_rescaling)  # called only if it learns from these
         if not self.in_rounds:
-            return Categorical(logits=scores, validate_args=False), values
-        means = (scores - scores.amax(1, keepdim=True)) / NATS_A_UNIT + _TOP_ACTION
-        return Independent(Normal(means * filled, self.log_std.exp(), False), 1, False), values
+            return MaskableCategoricalDistribution(self.slots).proba_distribution(scores), values
+        means = mean_actions(scores - scores.amax(1, keepdim=True)) * filled
+        return DiagGaussianDistribution(self.slots).proba_distribution(means, self.log_std), values
+
+    def _note_rescaling(self, gradient: Tensor) -> None:
+        self.rescaled.fill_(True)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
-        spaces = {"observation_space": self.observation_space, "action_space": self.action_space}
-        return spaces | {"lr_schedule": self._dummy_schedule, "width": self.width}
+        kept = "observation_space", "action_space", "width", "optimizer_class", "optimizer_kwargs"
+        return {name: getattr(self, name) for name in kept} | {"lr_schedule": self._dummy_schedule}
 
 
-for _algorithm in (PPO, MaskablePPO):
+for _algorithm in (PPO, A2C, MaskablePPO, TRPO):
     _algorithm.policy_aliases.update(ScorerPolicy=ScorerPolicy)

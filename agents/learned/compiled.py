@@ -1,11 +1,12 @@
 """The scorer in compiled code, one arm at a time."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bmt_gym import View
-from bmt_gym.core.inputs import ARM_INPUTS
+from bmt_gym.core.inputs import ARM_INPUTS, PER_CONTEXT, PER_SLOT
 from bmt_gym.core.ledger import Ledger
 from bmt_gym.jit import Floats, kernel, struct
 
@@ -35,8 +36,11 @@ class CompiledScorer(NamedTuple):
         _affine(snapshot.context, self.layers.context, self.layers.first_bias, self.shared)
 
     def score(self, ledger: Ledger, arm: int) -> float:
-        layers, inputs, first, second = self.layers, self.inputs, self.first, self.second
-        self.senses.describe(ledger, arm, inputs)
+        self.senses.describe(ledger, arm, self.inputs)
+        return self.evaluate(self.inputs)
+
+    def evaluate(self, inputs: Any) -> float:
+        layers, first, second = self.layers, self.first, self.second
         _affine(inputs, layers.arm, self.shared, first)
         for unit in range(first.size):
             first[unit] = max(first[unit], np.float32(0))
@@ -52,6 +56,13 @@ class CompiledScorer(NamedTuple):
         self.refresh(ledger, 1)
         for arm in range(scores.size):
             scores[arm] = self.score(ledger, arm)
+
+    def score_slots(self, flat: Matrix, scores: Floats) -> None:
+        """From the observation of a shortlist or of bins. An empty slot scores −∞."""
+        _affine(flat[-PER_CONTEXT:], self.layers.context, self.layers.first_bias, self.shared)
+        for slot in range(scores.size):
+            inputs = flat[PER_SLOT * slot :]
+            scores[slot] = self.evaluate(inputs) if inputs[PER_SLOT - 1] else -math.inf
 
 
 @kernel

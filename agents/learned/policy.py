@@ -9,11 +9,13 @@ import numpy as np
 from bmt_gym import View
 from bmt_gym.core.ledger import Ledger
 from bmt_gym.core.policy import CompiledPolicy, PolicyKernel
+from bmt_gym.core.python_policy import as_compiled
 from bmt_gym.jit import Floats, Ints, Records, apart, bind, records, struct
 from bmt_gym.jit.supply import Supply
 
 from ..index import Ranking
 from .compiled import CompiledScorer
+from .exported import Exported
 from .senses import Senses
 from .weights import SHIPPED, Weights
 
@@ -26,11 +28,11 @@ class Learned(CompiledPolicy):
 
     A single pull goes to the best arm, and a round is shared in proportion to exp(score). The same
     weights serve any number of arms. Like every policy, it cannot harm the FDR. Arms that read far
-    out come first, whatever the weights (`lead`). The shipped weights also read `Advice`: inputs
-    from the hand-written models that `adaptive` follows.
+    out come first (`lead`). The shipped weights also read `Advice`: inputs from the hand-written
+    models that `adaptive` follows. A `ScorerPolicy`'s export instead plays just as its model did.
 
     Args:
-        weights: An `.npz` file from `bmt-train`. By default, the weights that ship with bmt-gym.
+        weights: An `.npz` file from `bmt-train` or `export`. By default, those that ship.
     """
 
     def __init__(self, weights: str | Path | Weights = SHIPPED) -> None:
@@ -39,6 +41,8 @@ class Learned(CompiledPolicy):
         self.weights = weights.checked() if isinstance(weights, Weights) else Weights.load(weights)
 
     def build(self, view: View, rng: np.random.Generator) -> PolicyKernel:
+        if self.weights.slots:
+            return as_compiled(Exported(self.weights)).build(view, rng)
         waits = Supply.of([np.random.Generator.standard_exponential], rng)
         samples, batch = self.weights.choice == "sample", np.zeros(1, _BATCH)
         memory = np.zeros(view.n_arms), np.zeros(view.n_arms, np.int64)

@@ -4,13 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
-from bmt_gym import View, observe
+from bmt_gym import Policy, View, observe
 from bmt_gym.core.bins import Bins
 from bmt_gym.core.inputs import Snapshot, inputs_size
 from bmt_gym.core.shortlist import Shortlist
-from bmt_gym.envs.screens import count_slots
 from bmt_gym.jit import bind
 from bmt_gym.jit.state import Stateful
 
@@ -34,12 +32,13 @@ class Reader(Stateful):
         pass
 
 
-class _Shortlisted(Reader):
+class Shortlisted(Reader):
     def __init__(self, view: View, slots: int) -> None:
         self.shortlists = Shortlist.allocate(slots, view.n_arms, Snapshot.of(view))
         self.flat = np.zeros(inputs_size(slots), np.float32)
         state = self.shortlists, view.ledger, self.flat
         self.start, self.update = bind(_start, *state), bind(_update, *state)
+        self.arm = bind(_arm, self.shortlists)
         self.changed: list[int] | None = None  # arms wait here, since rejections follow `observe`
 
     def choose(self, act: Act) -> int:
@@ -48,7 +47,7 @@ class _Shortlisted(Reader):
         for arm in dict.fromkeys(self.changed or ()):
             self.update(arm)
         slot = int(act(self.flat.copy(), self.shortlists.masks()[0]))
-        self.changed = [self.shortlists.row(0).arm(slot)]
+        self.changed = [self.arm(slot)]
         return self.changed[0]
 
     def observe(self, arm: int) -> None:
@@ -56,7 +55,7 @@ class _Shortlisted(Reader):
             self.changed.append(arm)
 
 
-class _Binned(Reader):
+class Binned(Reader):
     def __init__(self, view: View, slots: int) -> None:
         self.bins, self.size = Bins(view.ledger, Snapshot.of(view), slots), 1
         self.planned: list[int] = []
@@ -71,16 +70,26 @@ class _Binned(Reader):
         return self.planned.pop()
 
 
-def reader_for(observations: Any, actions: Any, view: View) -> Reader:
-    if slots := count_slots(observations, actions):
-        return (_Binned if isinstance(actions, spaces.Box) else _Shortlisted)(view, slots)
-    if getattr(actions, "n", None) != view.n_arms or observations.shape != observe(view).shape:
-        raise ValueError(
-            f"the model has actions {actions} and observations of shape {observations.shape}, "
-            f"so it was not trained on MultipleTesting-v0 with {view.n_arms} arms or a shortlist, "
-            "nor on Rounds-v0"
-        )
-    return Reader(view)
+class ModelPolicy(Policy):
+    """Plays a model as its environment would. A subclass's `reset` sets the `_reader`."""
+
+    _reader: Reader
+
+    def expect(self, view: View, size: int, cap: int) -> None:
+        self._reader.expect(size)
+
+    def choose(self, view: View) -> int:
+        return self._reader.choose(self._act)
+
+    def observe(self, arm: int, value: float) -> None:
+        self._reader.observe(arm)
+
+    def _act(self, observation: Any, mask: Any) -> Any:
+        raise NotImplementedError
+
+
+def _arm(shortlists: Shortlist, slot: int) -> int:
+    return shortlists.row(0).arm(slot)
 
 
 def _start(shortlists: Shortlist, ledger: Any, flat: Any) -> None:

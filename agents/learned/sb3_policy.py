@@ -5,15 +5,16 @@ import inspect
 from typing import Any, Self
 
 import numpy as np
+from gymnasium import spaces
 
-from bmt_gym import Policy, View, split_observation
+from bmt_gym import View, observe, split_observation
 from bmt_gym.core.inputs import ARM_INPUTS
 from bmt_gym.envs.screens import count_slots
 
-from .readers import reader_for
+from .readers import Binned, ModelPolicy, Reader, Shortlisted
 
 
-class SB3Policy(Policy):
+class SB3Policy(ModelPolicy):
     """A model that was trained on `MultipleTesting-v0` or `Rounds-v0`, as a policy.
 
     One that saw a shortlist or bins serves any number of arms. One that saw every arm needs that
@@ -41,17 +42,8 @@ class SB3Policy(Policy):
         self._takes_masks = "action_masks" in inspect.signature(self.network.predict).parameters
 
     def reset(self, view: View, rng: np.random.Generator) -> None:
-        self._reader = reader_for(self.network.observation_space, self.network.action_space, view)
+        self._reader = _reader_for(self.network.observation_space, self.network.action_space, view)
         self._rng, self._state = rng, None
-
-    def expect(self, view: View, size: int, cap: int) -> None:
-        self._reader.expect(size)
-
-    def choose(self, view: View) -> int:
-        return self._reader.choose(self._act)
-
-    def observe(self, arm: int, value: float) -> None:
-        self._reader.observe(arm)
 
     def _act(self, observation: Any, mask: Any) -> Any:
         import torch
@@ -72,6 +64,18 @@ class SB3Policy(Policy):
         own = {name: vars(self)[name] for name in vars(self).keys() & {"_reader", "_rng"}}
         vars(twin).update(copy.deepcopy(own, memo))
         return twin
+
+
+def _reader_for(observations: Any, actions: Any, view: View) -> Reader:
+    if slots := count_slots(observations, actions):
+        return (Binned if isinstance(actions, spaces.Box) else Shortlisted)(view, slots)
+    if getattr(actions, "n", None) != view.n_arms or observations.shape != observe(view).shape:
+        raise ValueError(
+            f"the model has actions {actions} and observations of shape {observations.shape}, "
+            f"so it was not trained on MultipleTesting-v0 with {view.n_arms} arms or a shortlist, "
+            "nor on Rounds-v0"
+        )
+    return Reader(view)
 
 
 def _has_statistics(normaliser: Any) -> bool:

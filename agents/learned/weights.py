@@ -6,7 +6,9 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from bmt_gym.checks import check_whole
 from bmt_gym.core.inputs import ARM_INPUTS, CONTEXT_INPUTS
+from bmt_gym.core.shortlist import MAX_SLOTS
 from bmt_gym.io.files import read_arrays, write_arrays
 
 from .advice import ADVICE_INPUTS
@@ -15,7 +17,6 @@ from .settings import MAX_WIDTH
 Choice = Literal["argmax", "sample"]
 Matrix = NDArray[np.float32]
 
-FORMAT_VERSION = 2
 SHIPPED = Path(__file__).with_name("shipped.npz")
 _MAX_BYTES = 4_000_000
 _MAX_WEIGHT = 1e6  # keeps every score finite in single precision
@@ -34,9 +35,10 @@ class Layout(NamedTuple):
         return dict(zip(Layers._fields, shapes, strict=True))
 
 
-PLAIN = Layout(FORMAT_VERSION, [*ARM_INPUTS], [*CONTEXT_INPUTS])
+PLAIN = Layout(2, [*ARM_INPUTS], [*CONTEXT_INPUTS])
 ADVISED = PLAIN._replace(arm_features=[*ARM_INPUTS, *ADVICE_INPUTS])
 _FIRST = Layout(1, [*ARM_INPUTS[:8]], [*CONTEXT_INPUTS[:8]])
+_EXPORTED = PLAIN._replace(format_version=3)
 
 
 class Layers(NamedTuple):
@@ -59,15 +61,21 @@ class Weights(NamedTuple):
 
     Attributes:
         choice: "argmax" or "sample".
+        slots: For a model's export, the size of its shortlist or its number of bins. With 0, every
+            arm is scored.
+        noise: For bins, the standard deviation of each one's action when sampling.
     """
 
     layers: Layers
     choice: Choice
+    slots: int = 0
+    noise: tuple[float, ...] = ()
 
     @property
     def layout(self) -> Layout:
         rows = np.shape(self.layers.arm)[:1]
-        return next((own for own in (_FIRST, ADVISED) if rows == (len(own.arm_features),)), PLAIN)
+        others = (own for own in (_FIRST, ADVISED) if rows == (len(own.arm_features),))
+        return _EXPORTED if self.slots else next(others, PLAIN)
 
     @property
     def takes_advice(self) -> bool:
@@ -92,13 +100,17 @@ class Weights(NamedTuple):
                 raise ValueError(f"{name} must be {shape} floats, not {layer.shape} {layer.dtype}")
             if not (np.abs(layer) <= _MAX_WEIGHT).all():
                 raise ValueError(f"{name} holds NaN, or a weight beyond ±{_MAX_WEIGHT:,.0f}")
+        slots, noise = check_whole("slots", self.slots, 0, MAX_SLOTS), np.array(self.noise, float)
+        if noise.shape not in ((0,), (slots,)) or not all((noise >= 0) & (noise < np.inf)):
+            raise ValueError(f"noise must be empty, or {slots} standard deviations")
         copies = (np.array(layer, np.float32, order="C") for layer in self.layers)
-        return Weights(Layers(*copies), self.choice)
+        return Weights(Layers(*copies), self.choice, slots, tuple(noise.tolist()))
 
     def save(self, path: str | Path) -> None:
         """Write a file that `Learned` can read."""
-        layers = self.checked().layers._asdict()
-        write_arrays(Path(path).expanduser(), **self.layout._asdict(), choice=self.choice, **layers)
+        entries = self.checked()._asdict()
+        entries |= entries.pop("layers")._asdict()
+        write_arrays(Path(path).expanduser(), **self.layout._asdict(), **entries)
 
     @classmethod
     def load(cls, path: str | Path) -> "Weights":
@@ -110,13 +122,14 @@ class Weights(NamedTuple):
             entries = read_arrays(path, Layout._fields, _MAX_BYTES)
             stored = Layout(*(entry.tolist() for entry in entries))
             nearest = PLAIN if stored.arm_features == PLAIN.arm_features else ADVISED
-            nearest = _FIRST if stored.format_version == 1 else nearest
+            nearest = next((own for own in (_FIRST, _EXPORTED) if own[0] == stored[0]), nearest)
             for name, theirs, ours in zip(Layout._fields, stored, nearest, strict=True):
                 if theirs != ours:
                     raise ValueError(
                         f"it has {name} {theirs}, and this version of bmt-gym needs {ours}"
                     )
-            choice, *layers = read_arrays(path, ("choice", *Layers._fields))
-            return cls(Layers(*layers), choice.tolist()).checked()
+            rest = read_arrays(path, cls._fields[1:] if nearest is _EXPORTED else ["choice"])
+            layers = Layers(*read_arrays(path, Layers._fields))
+            return cls(layers, *(entry.tolist() for entry in rest)).checked()
         except ValueError as error:
             raise ValueError(f"cannot use the weights in {path}: {error}") from None

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from bmt_agents import Learned
-from bmt_agents.learned.weights import SHIPPED, Weights
+from bmt_agents.learned.weights import PLAIN, SHIPPED, Layers, Weights
 
 
 def test_a_saved_file_loads_the_same(tmp_path):
@@ -18,7 +18,7 @@ def test_a_saved_file_loads_the_same(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 3}, "format_version 3, and this version of bmt-gym needs 2"),
+        ({"format_version": 4}, "format_version 4, and this version of bmt-gym needs 2"),
         ({"arm_features": ["mean"]}, r"arm_features \['mean'\]"),
         ({"context_features": None}, "context_features is not a file in the archive"),
         ({"choice": "best"}, "'argmax' or 'sample', not 'best'"),
@@ -48,3 +48,16 @@ def test_a_damaged_or_missing_file_is_refused(tmp_path):
         path.write_bytes(content)
         with pytest.raises(ValueError, match="damaged"):
             Learned(path)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"slots": 2.5}, "slots must be"), ({"noise": [1.0]}, "noise"), ({"noise": [1, -1]}, "noise")],
+)
+def test_an_export_with_odd_slots_is_refused(tmp_path, change, message):
+    Weights(Layers(*map(np.zeros, PLAIN.shapes(1).values())), "sample", 2).save(tmp_path / "a.npz")
+    with np.load(tmp_path / "a.npz") as saved:
+        assert saved["format_version"] == 3
+        np.savez(tmp_path / "odd.npz", **{**saved, **change})
+    with pytest.raises(ValueError, match=message):
+        Learned(tmp_path / "odd.npz")
