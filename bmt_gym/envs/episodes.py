@@ -17,7 +17,7 @@ from ..evidence.directions import Leads, build_directed
 from ..jit import Bools, Floats, Ints, Records, bind, struct
 from ..jit.intrinsics import move, prefetch
 from ..jit.state import Stateful
-from ..scenarios import load_scenario
+from ..scenarios import Scenario, load_scenario
 from ..scenarios.bandit import Bandit
 from ..scenarios.instances import Instances, draw_instances
 from ..scenarios.loading import Source
@@ -159,7 +159,7 @@ class Episodes(Seeded):
         changes: Mapping[str, Any],
         shortlist: int | None = None,
     ) -> None:
-        super().__init__(render_mode)
+        super().__init__(render_mode, Scenario, changes)
         scenario = load_scenario(scenario, **changes).without_blocks("an environment")
         self.scenario = self._scenario = scenario.without_control("an environment")
         n_arms, assumptions = scenario.n_arms, scenario.assumptions

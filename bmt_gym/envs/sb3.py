@@ -18,6 +18,12 @@ with needs_extra("rl"):
         VecEnvStepReturn,
     )
 
+_METHODS = ("action_masks", "render")
+_SHARED = (
+    *("observation_space", "action_space", "metadata", "render_mode", "spec"),
+    *("np_random", "np_random_seed", "scenario", "evidence", "max_episode_steps"),
+)
+
 
 class MultipleTestingVecEnv(Stateful, VecEnv):
     """`num_envs` copies of `MultipleTestingEnv`, stepped in one compiled call, with action masks.
@@ -67,8 +73,18 @@ class MultipleTestingVecEnv(Stateful, VecEnv):
         return self.envs.render() if self.render_mode == "rgb_array" else [None] * self.num_envs
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        owner = self if attr_name in ("observation_space", "action_space") else self.envs
-        return [getattr(owner, attr_name) for _ in self._get_indices(indices)]
+        return [self._attribute(attr_name, row) for row in self._get_indices(indices)]
+
+    def _attribute(self, name: str, row: int) -> Any:
+        if name in _METHODS:
+            return lambda: self.env_method(name, indices=row)[0]
+        if name == "below":
+            return self.envs.below[[row]]
+        if name == "sides":
+            return self.envs.sides.take([row])
+        if name not in _SHARED:
+            raise AttributeError(f"a copy has no {name} of its own")
+        return getattr(self if name.endswith("_space") else self.envs, name)
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         raise ValueError(f"cannot set {attr_name}: the copies are fixed when they are made")
@@ -76,7 +92,9 @@ class MultipleTestingVecEnv(Stateful, VecEnv):
     def env_method(
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **options: Any
     ) -> list[Any]:
-        if method_name not in ("action_masks", "render"):
+        if method_name == "get_wrapper_attr":
+            return self.get_attr(args[0], indices)
+        if method_name not in _METHODS:
             raise ValueError(f"the copies offer action_masks and render, not {method_name}")
         rows = getattr(self.envs, method_name)(*args, **options)
         return [None if rows is None else rows[row] for row in self._get_indices(indices)]

@@ -1,6 +1,7 @@
 """What every environment does with its generator, its metadata and calls that overlap."""
 
 import copy
+from collections.abc import Iterable
 from typing import Any
 
 import gymnasium
@@ -9,7 +10,7 @@ import numpy as np
 from ..checks import check_whole
 from ..core.observation import Flat
 from ..jit.state import Exclusive, exclusive
-from ..settings import unknown
+from ..settings import Settings, unknown
 
 Step = tuple[Flat, float, bool, bool, dict[str, Any]]
 
@@ -25,7 +26,16 @@ class Seeded(Exclusive):
     _np_random: np.random.Generator | None = None
     _np_random_seed: int | None = None
 
-    def __init__(self, render_mode: str | None) -> None:
+    def __init__(
+        self, render_mode: str | None, model: type[Settings], changes: Iterable[str]
+    ) -> None:
+        """`changes` must be fields of `model`, which is the class of its scenario."""
+        for name in changes:  # in Python's own words, which TorchRL looks for
+            if name.partition(".")[0] not in model.model_fields:
+                raise TypeError(
+                    f"{type(self).__name__} got an unexpected keyword argument {name!r}: "
+                    f"{unknown('field', name, model.model_fields)}"
+                )
         if render_mode not in (None, *self.metadata["render_modes"]):
             raise unknown("render mode", render_mode, self.metadata["render_modes"])
         self.render_mode, self.metadata = render_mode, copy.deepcopy(self.metadata)

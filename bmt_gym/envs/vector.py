@@ -21,6 +21,23 @@ from .reward import Reward
 _NOTHING = np.zeros(0, np.float32)
 
 
+class _Live(np.ndarray):
+    """The read-only observations of `copy=False`.
+
+    Gymnasium's wrappers stack their results with `out=` the array that they were given, which
+    would spoil the entries that a step leaves alone. They get a new array instead.
+    """
+
+    def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        out = kwargs.get("out")
+        if func is np.stack and isinstance(out, _Live) and not out.flags.writeable:
+            return np.asarray(np.stack(*args, **kwargs | {"out": None}))
+        return super().__array_function__(func, types, args, kwargs)
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else array  # what is computed from them is plain
+
+
 class MultipleTestingVectorEnv(Episodes, VectorEnv):
     """`num_envs` independent copies of `MultipleTestingEnv`, stepped in one compiled call.
 
@@ -140,7 +157,7 @@ class MultipleTestingVectorEnv(Episodes, VectorEnv):
     def _shown(self) -> Flat:
         if self.copy:
             return self._observations.copy()
-        view = self._observations.view()
+        view = self._observations.view(_Live)
         view.flags.writeable = False  # a step writes only what has changed
         return view
 

@@ -80,7 +80,7 @@ class ExperimentStreamEnv(OneChoice, gymnasium.Env[Flat, Any]):
         render_mode: str | None = None,
         **changes: Any,
     ) -> None:
-        super().__init__(render_mode)
+        super().__init__(render_mode, StreamScenario, changes)
         self.scenario = self._scenario = scenario = load_stream(scenario, **changes)
         self.evidence, self.rule = evidence, rule
         self._sequence, self._room = make_sequence(evidence, scenario.assumptions), 0

@@ -25,3 +25,12 @@ def test_both_checkers_pass_without_a_warning(name, options):
     check_env(gym.make(name, **options).unwrapped)
     checker = pytest.importorskip("stable_baselines3.common.env_checker")
     checker.check_env(gym.make(name, **options), skip_render_check=False)
+
+
+@pytest.mark.parametrize("name", [PULLS, ROUNDS, "bmt_gym/ExperimentStream-v0"])
+def test_an_unknown_keyword_is_refused_as_python_would(name):
+    with pytest.raises(TypeError, match="unexpected keyword argument 'frameskip'"):
+        gym.make(name, frameskip=1)
+    with pytest.raises(TypeError, match="did you mean 'budget'"):
+        gym.make_vec(name, 2, budgt=5)
+    assert gym.make(name, **{"assumptions.epsilon": 0.2}).scenario.assumptions.epsilon == 0.2

@@ -71,3 +71,20 @@ def test_it_answers_for_its_copies():
         envs.set_attr("scenario", "clean")
     with pytest.raises(ValueError, match="an arm must be from 0 to 3"):
         envs.step(np.array([0, 1, 4]))
+
+
+def test_an_attribute_is_one_copys_own():
+    envs = MultipleTestingVecEnv(3, render_mode="ansi", **SMALL | {"effects": 30.0})
+    envs.seed(0)
+    envs.reset()
+    masks = envs.get_attr("action_masks")
+    for _ in range(15):
+        envs.step(np.arange(3))
+    assert np.array_equal([own() for own in masks], get_action_masks(envs))
+    assert len({own().tobytes() for own in masks}) > 1
+    [second] = envs.env_method("get_wrapper_attr", "action_masks", indices=1)
+    assert np.array_equal(second(), masks[1]())
+    assert envs.get_attr("render", 2)[0]() == envs.env_method("render")[2]
+    assert envs.get_attr("below")[0].shape == (1, 4)
+    assert envs.get_attr("sides")[0].features.shape == (1, 4, 0)
+    assert not envs.has_attr("step")

@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode
-from gymnasium.wrappers.vector import RecordEpisodeStatistics
+from gymnasium.wrappers import vector
 
 from bmt_gym import split_observation
 
@@ -23,7 +23,7 @@ def remaining(observations):
 
 
 def test_next_step_autoreset():
-    envs = RecordEpisodeStatistics(make())
+    envs = vector.RecordEpisodeStatistics(make())
     envs.reset(seed=0)
     envs.step(ZEROS)
     observations, _, terminated, _, info = envs.step(ZEROS)
@@ -104,3 +104,26 @@ def test_observations_are_safe_to_keep_unless_copy_is_false(mode):
         assert np.shares_memory(live, shared.step(np.arange(step, step + 3) % 4)[0])
     assert np.array_equal(kept, [*history, live])
     assert (kept[-1].flags.writeable, live.flags.writeable) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        vector.FlattenObservation,
+        vector.NormalizeObservation,
+        vector.DictInfoToList,
+        lambda envs: vector.ReshapeObservation(envs, (204,)),
+        lambda envs: vector.DtypeObservation(envs, np.float32),
+        lambda envs: vector.RescaleObservation(envs, np.float32(-1), np.float32(1)),
+        lambda envs: vector.VectorizeTransformObservation(
+            envs, gym.wrappers.TransformObservation, func=np.tanh, observation_space=None
+        ),
+    ],
+)
+def test_gymnasiums_wrappers_give_the_same_without_copies(wrap):
+    safe, shared = (wrap(make(budget=5, copy=copy)) for copy in (True, False))
+    assert np.array_equal(safe.reset(seed=0)[0], shared.reset(seed=0)[0])
+    for arm in range(12):
+        seen = shared.step(ZEROS + arm)[0]
+        assert np.array_equal(safe.step(ZEROS + arm)[0], seen)
+    assert (type(2 * seen), np.isscalar(seen.sum())) == (np.ndarray, True)
