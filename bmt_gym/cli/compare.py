@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from . import options
-from .console import given, parse_changes, parse_value, show, table
+from .console import combine, given, parse_changes, parse_value, show, table
 
 if TYPE_CHECKING:
     from ..scenarios.world import World
@@ -93,12 +93,12 @@ def compare_command(
         rate=contamination, outliers=outliers and parse_value(outliers), attack=attack
     )
     changes = given(budget=budget, batch_size=batch_size, fdr=fdr, contamination=corruption or None)
-    changes |= given(margin=margin) | parse_changes(assignments or [])
+    changes = combine(changes, given(margin=margin), parse_changes(assignments or []))
     if columns or scenario.lower().endswith(_TABLE_SUFFIXES):
         loaded = _table_scenario(Path(scenario), reading, promises).replace(**changes)
     else:
         nested = given(assumptions=promises or None, replay=reading or None)
-        loaded = load_any(scenario, **nested | changes)
+        loaded = load_any(scenario, **combine(nested, changes))
     if out is not None:
         kind_of(loaded).results.check_folder(out, loaded)  # fail before the work
     # A user's policy may print, which must not spoil the JSON.

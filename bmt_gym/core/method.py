@@ -10,7 +10,8 @@ from typing import Any, ClassVar, Self
 from pydantic import model_validator
 
 from ..evidence import make_evidence
-from ..fdr.rules import make_rule
+from ..fdr import ONLINE_RULES
+from ..fdr.rules import RULES, make_rule
 from ..settings import Settings, import_object, name_and_options, read_toml, unknown
 from .policy import Policy
 from .python_policy import as_compiled
@@ -64,7 +65,10 @@ class Method(Settings):
 
 
 def load_method(source: Any, kind: type[Method] = Method) -> Method:
-    """A method from `POLICY[/EVIDENCE[/RULE]]`, a TOML file, a table or a policy."""
+    """A method from `POLICY[/EVIDENCE][/RULE]`, a TOML file, a table or a policy.
+
+    A user's own rule, with no evidence, is `POLICY//RULE`.
+    """
     if isinstance(source, Method):
         fields = {name: getattr(source, name) for name in source.model_fields_set}
         return source if type(source) is kind else kind(**fields)
@@ -74,11 +78,12 @@ def load_method(source: Any, kind: type[Method] = Method) -> Method:
         return kind(**files_beside(read_toml(source), Path(source).expanduser().parent))
     if not isinstance(source, str):
         return kind(policy=source)
-    spelled = _SHORT_NAMES.get(source, source)
-    if source.count("/") > 2:
-        raise ValueError(f"a method is POLICY[/EVIDENCE[/RULE]] or a TOML file, not {source!r}")
-    parts = zip(("policy", "evidence", "rule"), spelled.split("/"), strict=False)
-    return load_method({**dict(parts), "label": source}, kind)
+    policy, *rest = _SHORT_NAMES.get(source, source).split("/")
+    if len(rest) > 2:
+        raise ValueError(f"a method is POLICY[/EVIDENCE][/RULE] or a TOML file, not {source!r}")
+    is_rule = len(rest) == 1 and rest[0] in (*RULES, *ONLINE_RULES)
+    parts = zip(["rule"] if is_rule else ["evidence", "rule"], rest, strict=False)
+    return kind(policy=policy, label=source, **{part: name for part, name in parts if name})
 
 
 def files_beside(source: Any, folder: Path) -> Any:

@@ -98,7 +98,10 @@ def _read_only(array: Any) -> Any:
 
 
 class Policy:
-    """Chooses the next arm. Only `choose` is required. No choice can harm the FDR."""
+    """Chooses the next arm. Only `choose` is required. No choice can harm the FDR.
+
+    If it has a method `told(scenario)`, a simulation calls that before its trials.
+    """
 
     def reset(self, view: View, rng: np.random.Generator) -> None:
         """Begin a trial. Take any randomness from `rng`."""

@@ -66,7 +66,8 @@ class _PythonPolicy(CompiledPolicy):
 
 def _defines(policy: Policy, method: str, base: type) -> bool:
     inherited = getattr(base, method)
-    return getattr(type(policy), method, inherited) is not inherited
+    own = getattr(policy, method, inherited)
+    return getattr(own, "__func__", own) is not inherited
 
 
 def as_compiled(policy: Policy) -> CompiledPolicy:

@@ -146,14 +146,14 @@ class OwnBandit:
         ) from error
 
 
-def try_out(source: Mapping[str, Any], n_arms: int, quantile: float | None = None) -> int:
+def try_out(source: Mapping[str, Any], n_arms: int, quantile: float | None, samples: bool) -> int:
     """Draw one instance twice, so that a faulty class fails at once. Returns its number of arms."""
     seen = []
     for rng in np.random.default_rng(0), np.random.default_rng(0):
         bandit = OwnBandit(source, rng, n_arms, quantile)
-        ends = [0, bandit.means.size - 1] * 4
-        samples = [bandit.sample(arm, rng) for arm in ends]
-        seen.append(np.concatenate([bandit.means, samples, *map(np.ravel, bandit.side())]))
+        ends = [0, bandit.means.size - 1] * 4 if samples else []
+        values = [bandit.sample(arm, rng) for arm in ends]
+        seen.append(np.concatenate([bandit.means, values, *map(np.ravel, bandit.side())]))
     if not np.array_equal(seen[0], seen[1]):
         raise ValueError(
             f"{bandit.name} did not repeat itself from the same seed: take all randomness from the "

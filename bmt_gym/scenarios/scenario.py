@@ -58,6 +58,7 @@ class Scenario(World):
         bandit: In their place too, a user's own class, `package.module:Name`, or
             `{"name": ..., **options}`. `Name(rng, **options)` draws an instance, which has `means`
             and `sample(arm, rng)`, and may have `features` and `groups`.
+        check_bandit: Whether to sample that class, apart from the trials, to look for mistakes.
         contamination: A `Contamination`, or several, of which each episode draws one.
         blocks: `Blocks`, such as plates, in which each batch is measured. `budget` and `batch_size`
             then count controls too, and a batch is by default one block.
@@ -68,7 +69,7 @@ class Scenario(World):
         stop: "budget", or "all-found" to end as soon as every non-null arm is rejected.
     """
 
-    stored_if_changed = ("bandit", "blocks", "structure", "control", "share_below")
+    stored_if_changed = ("bandit", "check_bandit", "blocks", "structure", "control", "share_below")
 
     assumptions: Assumptions
     n_arms: Annotated[int, Field(ge=1, le=MAX_ARMS)] = 0
@@ -80,6 +81,7 @@ class Scenario(World):
     structure: Structure | None = None
     control: float | None = None
     bandit: Annotated[dict[str, Any] | None, BeforeValidator(as_bandit)] = None
+    check_bandit: bool = True
     blocks: Blocks | None = None
     batch_size: Annotated[int, Field(ge=1, le=10_000_000)] = 1
     delay: Annotated[int, Field(ge=0)] = 0
@@ -92,7 +94,9 @@ class Scenario(World):
             self.assumptions.facing(sign)
         if self.bandit is not None:
             self._refuse_beside_replay(*_SYNTHETIC, "replay", source="the bandit's class")
-            vars(self)["n_arms"] = try_out(self.bandit, self.n_arms, self.quantile)
+            vars(self)["n_arms"] = try_out(
+                self.bandit, self.n_arms, self.quantile, self.check_bandit
+            )
             return self
         if self.replay is not None:
             self._check_replay(self.replay)

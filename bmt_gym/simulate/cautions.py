@@ -10,17 +10,17 @@ from ..evidence.planning import smallest_effect
 from ..scenarios import Scenario
 from ..scenarios.distributions import Distribution, Student, support
 from ..scenarios.world import World
-from .spot_check import spot_check
+from .spot_check import UNCHECKED, SpotCheck
 from .tails import sub_gaussian_scale
 
 SLACK = 1 + 1e-6
 _SIDES = {"above": "above", "below": "below", "both": "beyond"}
 
 
-def doubts(scenario: Scenario) -> list[str]:
+def doubts(scenario: Scenario, checked: SpotCheck | None = None) -> list[str]:
     """What a reader should know before trusting a comparison on it, as sentences."""
     if scenario.bandit is not None:
-        broken, weakest, note = spot_check(scenario)
+        broken, weakest, note = checked or UNCHECKED
         notes = [*as_sentences([*_broken_by_contamination(scenario), *broken]), note]
     else:
         has_effects = scenario.replay is None and scenario.non_null_count.support()[1] > 0

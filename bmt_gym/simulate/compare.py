@@ -34,7 +34,7 @@ def compare(
 
     Args:
         scenario: A preset's name, a TOML file, a bandit's class, a `Scenario` or a stream.
-        methods: `POLICY[/EVIDENCE[/RULE]]` strings, TOML files, `Method`s or policies.
+        methods: `POLICY[/EVIDENCE][/RULE]` strings, TOML files, `Method`s or policies.
             By default, the paper's and ours.
         trials: How many instances. By default 500, or fewer for large budgets.
         seed: The same seed gives the same results, whatever the workers or the other methods.
@@ -45,12 +45,12 @@ def compare(
     problem = problem_of(load_any(scenario, **changes))
     seed, workers = check_whole("seed", seed, 0, 2**128), check_whole("workers", workers, 1, 1024)
     chosen, trials = plan_comparison(problem, methods, trials)
-    spans = problem.split(trials)
+    spans, checked = problem.split(trials), problem.check_bandit()
     chunks = [Chunk(problem.scenario, method, seed, span) for method in chosen for span in spans]
     finished = dict(run_all(run_chunk, chunks, workers, progress=progress))
     parts = (finished.pop(position) for position in range(len(chunks)))
     runs = [(method, Outcome.join(itertools.islice(parts, len(spans)))) for method in chosen]
-    return problem.results(problem.scenario, seed, runs)
+    return problem.results(problem.scenario, seed, runs, checked)
 
 
 def listed(given: Any) -> Sequence[Any]:

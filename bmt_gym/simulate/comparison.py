@@ -160,7 +160,7 @@ class Comparison(Results):
 
     def _doubts(self) -> list[str]:
         if self.scenario.blocks is None:
-            return doubts(self.scenario)
+            return doubts(self.scenario, self._checked)
         by_ranks = [_uses_ranks(method) for method in self.methods.values()]
         return block_doubts(self.scenario, self.scenario.blocks, by_ranks)
 

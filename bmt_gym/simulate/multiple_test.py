@@ -9,10 +9,11 @@ from ..assumptions import Assumptions, require_promises
 from ..checks import check_memory
 from ..core.control import check_evidence_for_control
 from ..core.method import Method
+from ..core.python_policy import as_compiled
 from ..evidence import make_evidence
 from ..fdr.rules import make_rule
 from ..io.measurements import check_shares
-from ..jit import Records
+from ..jit import Records, bind
 from ..scenarios import PRESETS, Replay, Scenario
 from ..scenarios.bandit import Bandit
 from ..scenarios.instances import Instances, draw_instances
@@ -20,8 +21,9 @@ from ..scenarios.loading import TASK_PRESETS
 from .blocks.loop import Bench
 from .blocks.readers import reader_of
 from .comparison import Comparison
-from .play import REJECTION, STOP, TRIAL, prepare
+from .play import REJECTION, STOP, TRIAL, make_driver, prepare
 from .problem import Play, Problem
+from .spot_check import SpotCheck, spot_check
 from .stops import rescore
 
 
@@ -66,6 +68,19 @@ class MultipleTest(Problem):
         if self.scenario.control is not None:
             return check_evidence_for_control(evidence)
         reader_of(evidence, self.scenario, 1)
+
+    def rehearse(self, method: Method) -> None:
+        """Begin a trial, where a plain-Python policy raises if it cannot take this scenario."""
+        scenario, policy, seed = self.scenario, method.make_policy(), np.random.SeedSequence(0)
+        if as_compiled(policy) is not policy:
+            side = draw_instances(scenario, np.random.default_rng(seed), 1).side.take(0)
+            bench = Bench(scenario, scenario.blocks, method, seed) if scenario.blocks else None
+            loop = make_driver(scenario, method, seed, side, bench).loop
+            bind(type(loop).restart, loop)()
+
+    def check_bandit(self) -> SpotCheck | None:
+        scenario = self.scenario
+        return spot_check(scenario) if scenario.bandit and scenario.check_bandit else None
 
     def trial_bytes(self) -> float:
         scenario = self.scenario

@@ -1,5 +1,6 @@
 """Plays one method on a chunk of multiple tests, in a single compiled call."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -22,6 +23,30 @@ STOP = records(log_e=np.float64, below=np.bool_)
 PULL = records(arm=np.int64, value=np.float64, log_e=np.float64)
 
 
+def make_driver(
+    scenario: Scenario, method: Method, seed: Any, side: Side, bench: Bench | None
+) -> Driver:
+    policy = method.make_policy()
+    if told := getattr(policy, "told", None):  # it may know the scenario, but never a trial's arms
+        if "bench" in inspect.signature(told).parameters:  # `informed` needs what it will be shown
+            told(scenario if scenario.control is None else scenario.as_differences(), bench)
+        else:
+            told(scenario)
+    return Driver(
+        policy,
+        scenario.n_arms,
+        (bench or scenario).assumptions,
+        scenario.fdr,
+        evidence=(bench or method).evidence,
+        rule=method.rule,
+        features=side,
+        control=None if scenario.control is None else 0,
+        budget=(bench.layout if bench else scenario).budget,
+        seed=seed,
+        allow_invalid=True,
+    )
+
+
 def prepare(
     scenario: Scenario,
     method: Method,
@@ -35,22 +60,7 @@ def prepare(
     bench: Bench | None,
 ) -> Callable[..., int]:
     side = Side(*(part[0].copy() for part in sides))
-    policy = method.make_policy()
-    if hasattr(policy, "told"):  # a yardstick, which may know the laws but never a trial's arms
-        policy.told(scenario if scenario.control is None else scenario.as_differences(), bench)
-    driver = Driver(
-        policy,
-        scenario.n_arms,
-        (bench or scenario).assumptions,
-        scenario.fdr,
-        evidence=(bench or method).evidence,
-        rule=method.rule,
-        features=side,
-        control=None if scenario.control is None else 0,
-        budget=bandits.budget,
-        seed=seed,
-        allow_invalid=True,
-    )
+    driver = make_driver(scenario, method, seed, side, bench)
     driver.reserve(bandits.budget)
     history = np.zeros(0, PULL) if history is None else history
     loop: Any = driver.loop

@@ -14,6 +14,7 @@ from ..pages.notebook import view
 from .intervals import exceeds
 from .metrics import Gap, final_fdp
 from .outcome import Outcome
+from .spot_check import SpotCheck
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -36,8 +37,14 @@ class Results:
     power: str  # and its rate of success,
     hits: str  # which is this field of a trial as a share of the non-nulls
 
-    def __init__(self, scenario: Any, seed: int, runs: list[tuple[Method, Outcome]]) -> None:
-        self.scenario, self.seed = scenario, seed
+    def __init__(
+        self,
+        scenario: Any,
+        seed: int,
+        runs: list[tuple[Method, Outcome]],
+        checked: SpotCheck | None = None,
+    ) -> None:
+        self.scenario, self.seed, self._checked = scenario, seed, checked
         self.methods = {method.label: method for method, _ in runs}
         self.outcomes = {method.label: outcome for method, outcome in runs}
 

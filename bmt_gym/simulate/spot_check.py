@@ -22,6 +22,9 @@ class SpotCheck(NamedTuple):
     note: str
 
 
+UNCHECKED = SpotCheck([], math.inf, "The bandit was not checked against the assumptions.")
+
+
 def spot_check(scenario: Scenario) -> SpotCheck:
     """Sample a few arms of a few instances."""
     rng, assumptions = np.random.default_rng(0), scenario.assumptions
@@ -44,6 +47,10 @@ def spot_check(scenario: Scenario) -> SpotCheck:
 def _breaches(values: Floats, mean: float, assumptions: Assumptions) -> Iterator[tuple[str, str]]:
     sigma, bounds, p = assumptions.sigma, assumptions.bounds, assumptions.moment
     margin = _STANDARD_ERRORS / math.sqrt(values.size)
+    # Centred flags have a variance of at most 1/4, which bounds their products' standard error.
+    flags = (is_high := values > np.median(values)) - is_high.mean()
+    if abs(np.mean(flags[1:] * flags[:-1])) > margin / 4:
+        yield "independence", "each depend on the one before"
     if (q := assumptions.quantile) is not None:
         below, up_to = np.mean(values < mean), np.mean(values <= mean)
         if max(below - q, q - up_to) > margin / 2:

@@ -45,8 +45,11 @@ class Player(StreamAgent):
         bandits: Bandit,
         trials: range,
     ) -> None:
+        policy = method.make_policy()
+        if hasattr(policy, "told"):
+            policy.told(scenario)
         super().__init__(
-            method.make_policy(),
+            policy,
             scenario.assumptions,
             scenario.fdr,
             evidence=method.evidence,

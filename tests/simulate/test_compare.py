@@ -135,3 +135,18 @@ def test_hoeffding_is_shown_losing_the_fdr_to_outliers():
     result = compare("paper", "ucb/hoeffding", trials=50)
     assert result.summaries[0].fdr > 0.5
     assert "no FDR guarantee" in result.cautions[0]
+
+
+@pytest.mark.parametrize(
+    ("scenario", "method", "parts"),
+    [
+        ("paper", "uniform/e-holm", ("auto", "e-holm")),
+        ("paper", "uniform//bmt_gym:ebh", ("auto", "bmt_gym:ebh")),
+        ("few-controls", "uniform/closed-e-bh", ("ranks", "closed-e-bh")),
+        ("few-controls", "uniform/auto/closed-e-bh", ("auto", "closed-e-bh")),
+        ("stream-gaussian", "lucb/lord++", ("auto", "lord++")),
+    ],
+)
+def test_a_rule_can_be_named_alone(scenario, method, parts):
+    played = compare(scenario, method, trials=1, budget=48).methods[method]
+    assert (played.evidence, played.rule) == parts
