@@ -2,7 +2,7 @@
 
 That version made the folders in `released/`, from the files in `released/files/`. Their figures,
 reports and checkpoint are left out for size. `tables.json` holds what its own `open_study` gave:
-each column's type and values.
+each column's type and values. Release 0.2.0 made `suite/`.
 """
 
 import json
@@ -67,3 +67,27 @@ def test_weights_load_whole_and_play():
             assert np.array_equal(layer, stored[name])
     files = RELEASED / "files"
     assert compare(files / "votes.toml", files / "mine.toml", trials=5).summaries[0].tpr > 0.5
+
+
+def test_a_run_of_the_suite_opens_whole():
+    opened = open_study(RELEASED / "suite")
+    saved = pd.read_csv(RELEASED / "suite" / "tasks.csv")
+    plain = saved.columns.drop(["tags", "objection"])
+    pd.testing.assert_frame_equal(opened.tasks[plain], saved[plain], rtol=1e-12)
+    assert opened.tasks["tags"][0] == ["screens", "rounds"]
+    assert opened.scores["score"].round(3).tolist() == [0.604, 0.188]  # as it printed them
+    assert (opened.seed, opened.quick) == (0, True)
+    assert opened.summary["tpr"].tolist() == opened.tasks["tpr"].tolist()
+    assert len(opened.trials) == saved["trials"].sum()
+    assert opened.rejections["truth"].sum() == opened.trials["true_discoveries"].sum()
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_pieces_alone_give_the_same_trials(study, tmp_path):
+    shutil.copytree(RELEASED / study / "pieces", tmp_path / "pieces")
+    shutil.copy(RELEASED / study / "manifest.json", tmp_path)
+    whole, pieces = open_study(RELEASED / study), open_study(tmp_path, partial=True)
+    for name in ("trials", "rejections", "curves"):
+        then = getattr(whole, name).select_dtypes("number")
+        pd.testing.assert_frame_equal(getattr(pieces, name)[then.columns], then, check_dtype=False)
+    assert pieces.summary["fdr"].tolist() == whole.summary["fdr"].tolist()

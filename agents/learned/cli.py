@@ -29,7 +29,7 @@ def train_command(
         int | None, _setting("Rounds of imitating adaptive first", "imitation_rounds")
     ] = None,
     start: Annotated[
-        str | None, typer.Option(help="Weights to begin from: a file, or 'shipped'.")
+        str | None, typer.Option(help="Weights to begin from: a file, a checkpoint or 'shipped'.")
     ] = None,
     scenario: Annotated[
         list[str] | None,

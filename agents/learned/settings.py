@@ -19,7 +19,7 @@ class Training(Settings):
         seed: Seeds the tasks, the first weights, the episodes and the evaluation.
         imitation_rounds: Rounds of imitating `adaptive`, which come first.
         rounds: Rounds of reinforcement, by evolution strategies.
-        start: A weights file to begin from, or "shipped". By default, random weights.
+        start: A weights file or a checkpoint to begin from, or "shipped". By default, random ones.
         scenarios: Presets or TOML files to train on, in place of random tasks.
         tasks: How many random tasks. They are drawn anew every few rounds.
         max_arms: Their largest K.

@@ -21,10 +21,10 @@ def suite_command(
     quick: Annotated[bool, typer.Option("--quick", help="Run an eighth of the trials.")] = False,
     task: Annotated[
         list[str] | None,
-        typer.Option(help="Only this task, tag or scenario file of your own. Repeatable."),
+        typer.Option(help="Only this task, tag:NAME or scenario file of your own. Repeatable."),
     ] = None,
     skip: Annotated[
-        list[str] | None, typer.Option(help="Not this task or tag. Repeatable.")
+        list[str] | None, typer.Option(help="Not this task or tag:NAME. Repeatable.")
     ] = None,
     data: Annotated[Path | None, typer.Option(help="A folder with the real tables.")] = None,
     seed: Annotated[int, typer.Option(help="The same seed gives the same results.")] = 0,
@@ -63,12 +63,12 @@ def _show_tables(results: "SuiteResults") -> None:
     order = results.scores["method"]
     by_task = table("final TPR", "reference", *order)
     for name, rows in results.tasks.groupby("task", sort=False):
-        cells = (
-            f"{row.tpr:.2f}{f' (FDR {row.fdr:.2f})' * row.fdr_exceeded}"
-            for row in rows.set_index("method").loc[order].itertuples()
-        )
-        by_task.add_row(name, f"{rows['reference'].iloc[0]:.2f}", *cells)
-    scores = table("method", "score", "worst task", "its score")
+        cells = dict.fromkeys(order, "left out")
+        for row in rows.itertuples():
+            cells[row.method] = f"{row.tpr:.2f}{f' (FDR {row.fdr:.2f})' * row.fdr_exceeded}"
+        by_task.add_row(name, f"{rows['reference'].iloc[0]:.2f}", *cells.values())
+    scores = table("method", "score", "tasks", "worst task", "its score")
     for row in results.scores.itertuples():
-        scores.add_row(row.method, f"{row.score:.3f}", row.worst_task, f"{row.worst_score:.2f}")
+        worst = row.worst_task, f"{row.worst_score:.2f}"
+        scores.add_row(row.method, f"{row.score:.3f}", str(row.tasks_scored), *worst)
     show(by_task, scores)

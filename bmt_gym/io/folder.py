@@ -1,36 +1,51 @@
-"""A folder that one run at a time works in, and that only a run with the same settings resumes."""
+"""A folder that one run at a time works in, and that only the same settings and code resume."""
 
 import contextlib
+import functools
+import importlib.metadata
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from .. import __version__
+from ..fingerprint import LIBRARIES, SOURCE, own_source
 from .files import atomically
 
 _LOCK = ".lock"
 _PARTIAL = re.compile(r"\..+\.[0-9a-f]{16}\.partial")  # as `partial_path` names them
+_DIGEST = re.compile(r"[0-9a-f]{16}|[0-9a-f]{64}")
+
+
+@functools.cache
+def versions(*libraries: str) -> dict[str, str]:
+    """The software that decides the numbers. Our own source is digested: it may be a checkout."""
+    found = {name: importlib.metadata.version(name) for name in (*LIBRARIES, *libraries)}
+    return {"bmt-gym": __version__, **found, "bmt-gym source": SOURCE}
 
 
 @contextlib.contextmanager
 def claim_folder(
-    file: Path, manifest: dict[str, Any], may_differ: Collection[str] = ()
+    file: Path, manifest: dict[str, Any], is_finished: bool = False, salvage: str = ""
 ) -> Iterator[dict[str, Any]]:
     """Hold the folder of `file` for one run, and give the manifest that it was started with.
 
-    The folder must be new or empty, or `file` must hold this `manifest`, apart from the entries
-    that `may_differ`. A run that writes `atomically` can be killed at any moment and started again.
+    The folder must be new or empty, or `file` must hold this `manifest`. Its `versions` may differ
+    only if the work `is_finished`; `salvage` says how else to use what was done. A run that writes
+    `atomically` can be killed at any moment and started again.
     """
     import filelock
 
+    own_source()
+    check = functools.partial(_check_manifest, file, manifest, is_finished, salvage)
     folder = file.parent
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise ValueError(f"cannot make the folder {folder}: {error.strerror}") from None
     if file.exists():
-        _check_manifest(file, manifest, may_differ)  # before a lock is left in a stranger's folder
+        check()  # before a lock is left in a stranger's folder
     elif not all(map(_is_leftover, folder.iterdir())):
         raise ValueError(f"{folder} holds other files; choose an empty or new folder")
     try:
@@ -41,7 +56,7 @@ def claim_folder(
         if not file.exists():
             with atomically(file) as partial:
                 partial.write_text(json.dumps(manifest, indent=2), encoding="utf-8")
-        stored = _check_manifest(file, manifest, may_differ)
+        stored = check()
         _sweep(folder)
         try:
             yield stored
@@ -65,17 +80,25 @@ def first_difference(old: Any, new: Any, path: str = "") -> str | None:
             if difference := first_difference(old[key], new[key], f"{path}{key}: "):
                 return difference
         return None if list(old) == list(new) else f"{path}the order has changed"
+    if old != new and all(_DIGEST.fullmatch(str(value)) for value in (old, new)):
+        return f"{path}it has been edited"
     return None if old == new else f"{path}was {str(old)[:80]}, is now {str(new)[:80]}"
 
 
-def _check_manifest(file: Path, manifest: dict[str, Any], may_differ: Collection[str]) -> Any:
-    stored, ignored = read_manifest(file), dict.fromkeys(may_differ)
-    if difference := first_difference(stored | ignored, manifest | ignored):
-        raise ValueError(
-            f"{file.parent} was made with other settings ({difference}): "
-            "repeat them to resume it, or choose another folder"
-        )
-    return stored
+def _check_manifest(file: Path, manifest: dict[str, Any], is_finished: bool, salvage: str) -> Any:
+    stored, ignored = read_manifest(file), {"versions": None}
+    setting = first_difference(stored | ignored, manifest | ignored)
+    then = stored.get("versions", {"bmt-gym": "an earlier version"})
+    is_ours = (stored | ignored).keys() == manifest.keys()
+    if is_ours and not is_finished and (software := first_difference(then, manifest["versions"])):
+        advice = "Go back to that software to finish it, or choose another folder"
+        problem = f"was started with other software ({software}), and two versions are never mixed"
+    elif setting:
+        advice = "Restore them to resume it, or choose another folder"
+        problem = f"was made with other settings or files ({setting})"
+    else:
+        return stored
+    raise ValueError(f"{file.parent} {problem}. {advice}. {salvage * is_ours}".strip())
 
 
 def _sweep(folder: Path) -> None:

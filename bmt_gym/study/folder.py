@@ -1,11 +1,17 @@
 """A study's output folder: the pieces finished so far, and its final tables."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from ..assumptions import Assumptions
+from ..core.method import Method
 from ..io.files import MANIFEST, read_arrays
 from ..io.folder import read_manifest
 from ..pages.notebook import view
+from ..scenarios.loading import kind_of
 from ..simulate.outcome import Outcome
 from .manifest import FORMAT_VERSION
 
@@ -25,7 +31,7 @@ def read_piece(path: Path) -> Outcome:
 
 
 class StudyResults:
-    """A finished study's tables, read when asked for. Each has `scenario` and `method` columns.
+    """A study's tables, read when asked for. Each has `scenario` and `method` columns.
 
     Attributes:
         summary: One row for each scenario and method, with a column for each swept field.
@@ -35,8 +41,9 @@ class StudyResults:
         manifest: The resolved settings, the seed and the packages' versions.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, partial: bool = False) -> None:
         self.folder, self.manifest = folder, read_manifest(folder / MANIFEST)
+        self._reads_pieces = partial
         if (version := self.manifest.get("format_version")) != FORMAT_VERSION:
             raise ValueError(f"{folder} has format {version}; this version reads {FORMAT_VERSION}")
 
@@ -54,14 +61,46 @@ class StudyResults:
         return view(title, summary.filter(["scenario", "method", "rank", *_FIGURES]), more=more)
 
     def _read(self, name: str) -> "DataFrame":
+        import pandas as pd
+
         from ..io.large_tables import read_table
 
         for path in (self.folder / f"{name}.parquet", self.folder / f"{name}.csv"):
             if path.exists():
                 return read_table(path)
-        raise ValueError(f"the study in {self.folder} is unfinished; run it again to resume")
+        if not self._reads_pieces:
+            raise ValueError(
+                f"the study in {self.folder} is unfinished: run it again to resume, or open it "
+                "with partial=True for the trials that are done"
+            )
+        if not (parts := list(self._from_pieces(name))):
+            raise ValueError(f"{self.folder} holds no finished trials")
+        return pd.concat(parts, ignore_index=True)
+
+    def _from_pieces(self, name: str) -> Iterator["DataFrame"]:
+        """`compare`'s table of that name for each scenario and method, from the folder alone."""
+        settings = self.manifest["settings"]
+        for number, (title, cell) in enumerate(settings["scenarios"].items()):
+            kind, fields = kind_of(cell["scenario"]), cell["scenario"]
+            # Not validated, since the tables and modules that it names may be gone.
+            assumptions = Assumptions.model_construct(**fields["assumptions"])
+            fields = fields | {"assumptions": assumptions, "replay": None}
+            scenario = kind.model.model_construct(**fields)
+            for place, label in enumerate(cell["methods"]):
+                if paths := list(self.folder.glob(f"pieces/{number}-{place}-*.npz")):
+                    trials, outcome = _join_pieces(paths)
+                    runs = [(Method.model_construct(label=label), outcome)]
+                    table = getattr(kind.results(scenario, settings["seed"], runs), name)
+                    table.insert(0, "scenario", title)
+                    if "trial" in table:
+                        table["trial"] = trials[table["trial"]].astype(table["trial"].dtype)
+                    yield table
 
 
-def open_study(folder: str | Path) -> StudyResults:
-    """The results of a study that was run into `folder`."""
-    return StudyResults(Path(folder).expanduser())
+def _join_pieces(paths: list[Path]) -> tuple[Any, Outcome]:
+    """The numbers of their trials, which may have gaps, and one outcome that is numbered from 0."""
+    spans: list[Any] = sorted((*map(int, path.stem.split("-")[2:]), path) for path in paths)
+    trials = np.concatenate([np.arange(first, end) for first, end, _ in spans])
+    outcome = Outcome.join(read_piece(path) for *_, path in spans)
+    outcome.rejections["trial"] = trials.searchsorted(outcome.rejections["trial"])
+    return trials, outcome

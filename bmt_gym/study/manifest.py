@@ -1,7 +1,5 @@
 """Everything that a study's results depend on, written down."""
 
-import functools
-import importlib.metadata
 import json
 import math
 import os
@@ -12,8 +10,9 @@ from typing import Any
 from uuid import uuid4
 
 from ..core.method import Method, installed_policies
-from ..fingerprint import LIBRARIES, SOURCE, own_source, users_sources
+from ..fingerprint import users_sources
 from ..io.files import file_digest
+from ..io.folder import versions
 from ..settings import name_and_options
 from .study_file import Cell
 
@@ -21,7 +20,6 @@ FORMAT_VERSION = 1
 
 
 def make_manifest(seed: int, cells: list[Cell]) -> dict[str, Any]:
-    own_source()
     # Nothing tells what a Python object would do next time, so no later run may match this one.
     has_objects = any(_holds_objects(method) for cell in cells for method in cell.methods)
     return {
@@ -34,13 +32,6 @@ def make_manifest(seed: int, cells: list[Cell]) -> dict[str, Any]:
         "seeding": "each chunk of trials uses SeedSequence(seed, spawn_key=(first trial,))",
         "versions": versions(),
     }
-
-
-@functools.cache
-def versions() -> dict[str, str]:
-    """The packages that decide the numbers. Our own source is digested: it may be a checkout."""
-    found = {name: importlib.metadata.version(name) for name in ("bmt-gym", *LIBRARIES)}
-    return found | {"bmt-gym source": SOURCE}
 
 
 def describe_method(method: Method) -> dict[str, Any]:
@@ -74,10 +65,12 @@ def _describe_cell(cell: Cell) -> dict[str, Any]:
 def describe_setting(setting: Any, key: str = "") -> Any:
     """Settings as strict JSON, with a digest of each table, weights file and module they name."""
     if isinstance(setting, dict):
-        return {name: describe_setting(setting[name], name) for name in sorted(setting)}
+        # Any option of a user's bandit may name a file.
+        keys = {name: "file" if key == "bandit" else name for name in sorted(setting)}
+        return {name: describe_setting(setting[name], keys[name]) for name in keys}
     if isinstance(setting, list | tuple):
-        return [describe_setting(value) for value in setting]
-    if key in ("file", "weights") and isinstance(setting, str | Path) and Path(setting).is_file():
+        return [describe_setting(value, key) for value in setting]
+    if key in ("file", "weights") and isinstance(setting, str | Path) and os.path.isfile(setting):
         return {"name": Path(setting).name, "sha256": file_digest(setting)}
     if isinstance(setting, str) and re.fullmatch(r"[\w.]+:[\w.]+", setting):
         return _describe_reference(setting)

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..io.files import MANIFEST, own_files, write_arrays
-from ..io.folder import claim_folder, first_difference
+from ..io.folder import claim_folder, first_difference, versions
 from ..simulate.outcome import Outcome
 from ..simulate.results import Results
 from ..simulate.runner import Chunk, run_chunk
 from ..simulate.workers import run_all
 from .folder import read_piece
-from .manifest import describe_method, make_manifest, versions
+from .manifest import describe_method, make_manifest
 from .study_file import Cell
 
 _MOST_PULLS_IN_A_PIECE = 2**26
@@ -45,14 +45,14 @@ def simulated(
     """
     plan = [list(_pieces(number, cell, seed)) for number, cell in enumerate(cells)]
     manifest = make_manifest(seed, cells)
+    pieces = [piece for cell in plan for method in cell for piece in method]
+    is_finished = all((folder / piece.file).exists() for piece in pieces)
+    salvage = f"bmt_gym.open_study({str(folder)!r}, partial=True) reads the trials that are done."
     try:
-        with claim_folder(folder / MANIFEST, manifest, may_differ=["versions"]) as manifest:
+        with claim_folder(folder / MANIFEST, manifest, is_finished, salvage) as manifest:
             own_files(folder, outputs)
             (folder / "pieces").mkdir(exist_ok=True)
-            pieces = (piece for cell in plan for method in cell for piece in method)
             missing = [piece for piece in pieces if not (folder / piece.file).exists()]
-            if missing and (change := first_difference(manifest["versions"], versions())):
-                raise ValueError(f"{folder} was started with other software ({change})")
             for position, outcome in run_all(_run_piece, missing, workers, scheduler, progress):
                 write_arrays(folder / missing[position].file, **outcome._asdict())
             results = (_load(folder, seed, *pair) for pair in zip(cells, plan, strict=True))
@@ -94,4 +94,5 @@ def _run_piece(piece: Piece) -> Outcome:
 
 def _load(folder: Path, seed: int, cell: Cell, pieces: list[list[Piece]]) -> Results:
     outcomes = (Outcome.join(read_piece(folder / piece.file) for piece in own) for own in pieces)
-    return cell.problem.results(cell.scenario, seed, list(zip(cell.methods, outcomes, strict=True)))
+    runs = list(zip(cell.methods, outcomes, strict=True))
+    return cell.problem.results(cell.scenario, seed, runs, cell.problem.check_bandit())

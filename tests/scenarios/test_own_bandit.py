@@ -262,6 +262,54 @@ def test_cautions_say_what_samples_show(changes, said):
     assert [said in caution for caution in others] == [True] * bool(said)
 
 
+class Lingering(Pair):
+    noise_now = 0.0
+
+    def sample(self, arm, rng):
+        self.noise_now = 0.8 * self.noise_now + 0.3 * rng.normal()
+        return self.means[arm] + self.noise_now
+
+
+def test_noise_that_lingers_is_noticed():
+    assert (
+        "depend on the one before" in compare(Lingering, "uniform", trials=1, **TERMS).cautions[0]
+    )
+
+
+@pytest.mark.parametrize(("check", "calls"), [(True, 100 + 16 + 8000), (False, 100)])
+def test_results_never_call_the_bandit_and_its_check_can_be_switched_off(check, calls, tmp_path):
+    made, sampled = [], []
+
+    class Costly(Pair):
+        def __init__(self, rng):
+            super().__init__(rng)
+            made.append(self)
+
+        def sample(self, arm, rng):
+            sampled.append(arm)
+            return super().sample(arm, rng)
+
+    result = compare(Costly, "uniform", trials=1, check_bandit=check, **TERMS | {"budget": 100})
+    before = len(made)
+    assert len(sampled) == calls
+    assert ("not checked" in repr(result)) == ("not checked" in result._repr_html_()) != check
+    result.save(tmp_path)
+    assert (len(made), len(sampled)) == (before, calls)
+
+
+def test_a_study_notices_an_edit_to_a_file_that_any_option_names(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "reading.py").write_text(MODULE.replace("found=1", "table, found=1"))
+    study = STUDY.replace("my_bandit", "reading").replace("200,", '200, bandit.table = "a.csv",')
+    (tmp_path / "study.toml").write_text(study)
+    (tmp_path / "a.csv").write_text("1")
+    run_study("study.toml", "out", workers=1)
+    (tmp_path / "a.csv").write_text("2")
+    with pytest.raises(ValueError, match="table: sha256: it has been edited"):
+        run_study("study.toml", "out", workers=1)
+
+
 MODULE = """
 class Mine:
     def __init__(self, rng, found=1):

@@ -19,7 +19,7 @@ import psutil
 import pytest
 
 import bmt_agents
-from bmt_gym import compare, open_study, run_study
+from bmt_gym import __version__, compare, open_study, run_study
 from bmt_gym.study.ranking import standings
 
 TABLES = ("summary", "trials", "rejections", "curves")
@@ -102,6 +102,7 @@ def test_a_grid_and_its_manifest(grid):
     assert settings["seed"] == 4
     assert settings["scenarios"]["paper, n_arms=20"]["scenario"]["contamination"]["rate"] == 0.4
     assert grid.manifest["versions"]["numpy"] == np.__version__
+    assert grid.manifest["versions"]["bmt-gym"] == __version__
 
 
 def test_the_report_is_self_contained_and_keeps_text_as_text(grid):
@@ -143,18 +144,35 @@ def test_foreign_folders_and_other_software_are_refused(whole, tmp_path):
     manifest = json.loads((whole[1].folder / "manifest.json").read_text())
     manifest["versions"]["numpy"] = "1.0"
     write(tmp_path, json.dumps(manifest), "manifest.json")
-    with pytest.raises(ValueError, match=r"overwrite .*summary\.parquet"):
-        run_study(whole[0], tmp_path)
-    (tmp_path / "summary.parquet").unlink()
     with pytest.raises(ValueError, match=r"other software \(numpy: was 1.0"):
         run_study(whole[0], tmp_path)
+    shutil.copytree(whole[1].folder / "pieces", tmp_path / "pieces")  # then nothing is mixed
+    with pytest.raises(ValueError, match=r"overwrite .*summary\.parquet"):
+        run_study(whole[0], tmp_path)
+
+
+def test_an_unfinished_study_of_another_version_is_read_as_its_error_says(whole, tmp_path):
+    out = tmp_path / "out"
+    shutil.copytree(whole[1].folder / "pieces", out / "pieces")
+    (out / "pieces" / "0-1-250-500.npz").unlink()
+    manifest = whole[1].manifest | {"versions": {"bmt-gym": "0.1.0"}}
+    write(out, json.dumps(manifest), "manifest.json")
+    with pytest.raises(ValueError, match=rf"was 0.1.0, is now {__version__}.*partial=True"):
+        run_study(whole[0], out)
+    with pytest.raises(ValueError, match="unfinished"):
+        open_study(out).summary  # noqa: B018
+    done = open_study(out, partial=True)
+    assert done.summary["trials"].tolist() == [3500, 3250]
+    for name in ("trials", "rejections"):
+        expected = getattr(whole[1], name).query("method == 'uniform' or not 250 <= trial < 500")
+        pd.testing.assert_frame_equal(getattr(done, name), expected.reset_index(drop=True))
 
 
 @pytest.mark.parametrize(
     ("edited", "cause"),
     [
-        ("bmt_agents/policies/adaptive.py", "other software (bmt-gym source"),
-        ("lab/tuning.py", "imports: lab.tuning"),
+        ("bmt_agents/policies/adaptive.py", "other software (bmt-gym source: it has been edited"),
+        ("lab/tuning.py", "imports: lab.tuning: it has been edited"),
     ],
 )
 def test_two_versions_of_the_code_are_never_mixed(tmp_path, edited, cause):

@@ -1,5 +1,6 @@
 import json
 
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
@@ -101,7 +102,7 @@ def test_real_tables_are_run_only_when_pointed_to(real_data, tmp_path):
         ({"tasks": "captions-540"}, "name its folder with --data"),
         ({"tasks": "real"}, "no task is left"),
         ({"data": "nowhere"}, "has none of captions-540.csv"),
-        ({"methods": "uniform/catoni"}, "use --skip"),
+        ({"methods": "uniform/catoni", "tasks": "five-arms"}, "cannot take five-arms"),
         ({"methods": []}, "at least one method"),
     ],
 )
@@ -115,3 +116,72 @@ def test_a_run_of_python_objects_is_never_resumed(tmp_path):
     bmt_gym.run_suite(forger, tasks="five-arms", out=tmp_path, **QUICK)
     with pytest.raises(ValueError, match="given as objects, not by name"):
         bmt_gym.run_suite(forger, tasks="five-arms", out=tmp_path, **QUICK)
+
+
+class NeedsFeatures:
+    def reset(self, view, rng):
+        if view.features is None:
+            raise ValueError("there are no features")
+
+    def choose(self, view):
+        return view.pulls % view.n_arms
+
+
+def test_a_rule_named_alone_keeps_a_screens_ranks():
+    methods = ["halving", "halving/closed-e-bh", "halving//closed-e-bh"]
+    results = bmt_gym.run_suite(methods, tasks="few-controls", **QUICK)
+    assert results.tasks["tpr"].nunique() == 1
+    assert results.tasks["tpr"][0] > 0.6
+
+
+def test_a_task_that_a_method_cannot_take_is_listed_and_kept_for_the_others(tmp_path):
+    methods = ["uniform", "uniform/auto/e-bh", "t-test", NeedsFeatures]
+    tasks = ["few-controls", "control-clicks"]
+    results = bmt_gym.run_suite(methods, tasks=tasks, out=tmp_path, **QUICK)
+    assert {method: list(tasks) for method, tasks in results.left_out.items()} == {
+        "uniform/auto/e-bh": ["few-controls"],
+        "t-test": ["control-clicks"],
+        "NeedsFeatures": ["control-clicks", "few-controls"],
+    }
+    scores = results.scores.set_index("method")
+    assert scores["tasks_scored"].to_dict() == {"uniform": 2, "uniform/auto/e-bh": 1, "t-test": 1}
+    assert scores.index[0] == "uniform" != scores["score"].idxmax()
+    assert scores["worst_task"]["uniform/auto/e-bh"] == "control-clicks"
+    note = "NeedsFeatures cannot take control-clicks, few-controls: there are no features."
+    assert note in results.notes
+    assert (tmp_path / "report.html").read_text(encoding="utf-8").count("<td>left out") == 2
+    json.dumps(results.to_records(), allow_nan=False)
+    assert bmt_gym.open_study(tmp_path).notes == results.notes
+    command = "suite --quick --workers 1 --task few-controls --method uniform --method uniform/auto"
+    shown = CliRunner().invoke(app, [*command.split(), "--task", "five-arms"]).stdout
+    assert "left out" in shown
+    assert "uniform/auto cannot take few-controls" in shown
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"tasks": "scarce"}, ["scarce"]),
+        ({"tasks": "tag:scarce"}, ["scarce", "scarce-rounds"]),
+        ({"tasks": "tag:dense", "skip": "dense"}, ["dense-rounds"]),
+    ],
+)
+def test_a_name_means_its_task_before_a_tag(options, expected):
+    assert sorted(bmt_gym.run_suite("uniform", **options, **QUICK).tasks["task"]) == expected
+
+
+def test_a_finished_run_opens_as_a_suite_and_as_a_study(tmp_path):
+    file = tmp_path / "mine.toml"
+    file.write_text('base = "five-arms"\nbudget = 2')
+    method = {"policy": "uniform", "label": "=NA"}
+    results = bmt_gym.run_suite(method, tasks=["five-arms", file], out=tmp_path / "out", **QUICK)
+    file.unlink()
+    opened = bmt_gym.open_study(tmp_path / "out")
+    pd.testing.assert_frame_equal(opened.tasks, results.tasks)
+    assert opened.to_records() == results.to_records()
+    assert opened._repr_html_() == results._repr_html_()
+    assert opened.tasks["score"][1] == opened.tasks["reference"][1] == 0
+    expected = bmt_gym.compare("five-arms", method | {"rule": "closed-e-bh"}, trials=250)
+    for name in ("trials", "rejections", "curves"):
+        table = getattr(opened, name).query("scenario == 'five-arms'").drop(columns="scenario")
+        pd.testing.assert_frame_equal(table, getattr(expected, name), check_dtype=False)

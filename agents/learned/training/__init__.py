@@ -12,7 +12,7 @@ from bmt_gym import Comparison, load_scenario
 from bmt_gym.checks import check_memory, check_whole
 from bmt_gym.extras import needs_extra
 from bmt_gym.io.files import atomically, own_files
-from bmt_gym.io.folder import claim_folder
+from bmt_gym.io.folder import claim_folder, versions
 from bmt_gym.pages.notebook import view
 from bmt_gym.progress import with_progress
 from bmt_gym.study.manifest import describe_setting
@@ -22,7 +22,7 @@ with needs_extra("rl"):
 
 from ..network import Scorer
 from ..settings import Training
-from ..weights import SHIPPED, Weights
+from ..weights import PLAIN, SHIPPED, Weights
 from .arena import Arena
 from .evaluation import Evaluation, Point, save_curve
 from .evolution import Evolution
@@ -83,7 +83,11 @@ def train(
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(check_whole("threads", threads, 1, 1024))
         learner = _Learner(settings, _checked_device(device))
-        stack.enter_context(claim_folder(folder / "settings.json", _manifest(settings)))
+        advice = f"In a new one, --start {checkpoint} keeps what this run learned."
+        salvage = advice if checkpoint.exists() else ""
+        stack.enter_context(
+            claim_folder(folder / "settings.json", _manifest(settings), salvage=salvage)
+        )
         curve_files = own_files(folder, ["curve.csv", "curve.png"])
         board = stack.enter_context(_board(folder)) if tensorboard else None
         curve = learner.restore(checkpoint) if checkpoint.exists() else []
@@ -115,19 +119,38 @@ def train(
 def _manifest(settings: Training) -> dict[str, Any]:
     sources = (*settings.scenarios, settings.evaluated_on)
     contents = {name: describe_setting(load_scenario(name).model_dump()) for name in sources}
-    chosen = settings.model_dump(mode="json")
-    return chosen | {"evaluate_on": settings.evaluated_on, "contents": contents}
+    chosen = settings.model_dump(mode="json") | {"evaluate_on": settings.evaluated_on}
+    return chosen | {"contents": contents, "versions": versions("torch")}
+
+
+def _first_scorer(settings: Training) -> Scorer:
+    if not settings.start:
+        return Scorer(settings.width, settings.advice)
+    path = SHIPPED if settings.start == "shipped" else Path(settings.start).expanduser()
+    if path.suffix != ".pt" or not path.is_file():
+        return Scorer.of(Weights.load(path))
+    with _reading(path) as saved:
+        shape = saved["scorer"]["layers.arm"].shape
+        scorer = Scorer(shape[1], advice=shape[0] > len(PLAIN.arm_features))
+        scorer.load_state_dict(saved["scorer"])
+    return scorer
+
+
+@contextlib.contextmanager
+def _reading(checkpoint: Path) -> Iterator[Any]:
+    try:
+        yield torch.load(checkpoint, map_location="cpu", weights_only=True)
+    except Exception as error:  # torch has many kinds, and its advice is to unpickle
+        raise ValueError(
+            f"{checkpoint} is damaged ({type(error).__name__}): delete it to start again"
+        ) from None
 
 
 class _Learner:
     def __init__(self, settings: Training, device: torch.device) -> None:
         self.settings = settings
         torch.manual_seed(settings.seed)
-        start = settings.start and Weights.load(
-            SHIPPED if settings.start == "shipped" else settings.start
-        )
-        self.scorer = Scorer.of(start) if start else Scorer(settings.width, settings.advice)
-        self.scorer.to(device)
+        self.scorer = _first_scorer(settings).to(device)
         self.optimizer = torch.optim.Adam(self.scorer.parameters(), eps=1e-5, foreach=True)
         size = sum(layer.numel() for layer in self.scorer.parameters())
         check_memory("training with these settings", 12 * settings.envs * size)
@@ -139,15 +162,10 @@ class _Learner:
 
     def restore(self, checkpoint: Path) -> list[Point]:
         """Load what `save` kept. Returns the learning curve so far."""
-        try:
-            saved = torch.load(checkpoint, map_location="cpu", weights_only=True)
+        with _reading(checkpoint) as saved:
             for name in _CHECKPOINTED:
                 getattr(self, name).load_state_dict(saved[name])
             return [Point(**point) for point in saved["curve"]]
-        except Exception as error:  # torch has many kinds, and its advice is to unpickle
-            raise ValueError(
-                f"{checkpoint} is damaged ({type(error).__name__}): delete it to start again"
-            ) from None
 
     def rounds(self, done: int) -> Iterator[tuple[int, str, int, bool]]:
         """Play those after `done`. Yields each one's number, stage, pulls and if to evaluate."""

@@ -50,7 +50,9 @@ class Evaluation:
         return self._compare(methods, _FINAL_FACTOR * self.settings.trials, _FINAL_SEED)
 
     def _compare(self, methods: list[Any], trials: int, seeds: int) -> Comparison:
-        return compare(self.scenario, methods, trials=trials, seed=seeds + self.settings.seed)
+        seed, checks = seeds + self.settings.seed, seeds == _FINAL_SEED  # once is enough
+        scenario = self.scenario if checks else self.scenario.replace(check_bandit=False)
+        return compare(scenario, methods, trials=trials, seed=seed)
 
 
 def mean_wait(comparison: Comparison, method: str) -> float:

@@ -12,10 +12,9 @@ from ...simulate.problem import problem_of
 from ...simulate.workers import count_workers
 from ..pieces import simulated
 from ..study_file import Cell
+from .folder import FILES, write_report
 from .scores import SuiteResults, task_rows
-from .selection import Entry, select, suite_method, yardsticks
-
-_FILES = ("tasks.csv", "radar.png", "report.html")
+from .selection import Entry, select, sort_out, suite_method, yardsticks
 
 
 def run_suite(
@@ -36,7 +35,8 @@ def run_suite(
     Args:
         methods: As for `compare`. One that names no rule is scored by closed e-BH.
         quick: Whether to run an eighth of the trials.
-        tasks: Tasks, tags, or scenario files of your own. By default, every task.
+        tasks: Tasks, tags, or scenario files of your own. By default, every task. A name that is
+            both means the task, and `tag:NAME` the tag.
         skip: Tasks or tags to leave out.
         data: A folder with the real tables. Without it, their tasks are left out.
         out: A folder for the report, in which a run can be resumed.
@@ -44,35 +44,29 @@ def run_suite(
     """
     seed, workers = check_whole("seed", seed, 0, 2**128), count_workers(workers, scheduler)
     chosen = [suite_method(source) for source in listed(methods)]
-    entries = select(listed(tasks), listed(skip), data)
-    if not listed(tasks) and any(method.evidence != "auto" for method in chosen):
-        entries = [entry for entry in entries if entry.scenario.control is None]  # they need auto
-    cells = [_cell(entry, chosen, quick) for entry in entries]
+    if not chosen:
+        raise ValueError("give at least one method")
+    taken, left_out = sort_out(select(listed(tasks), listed(skip), data), chosen)
+    cells = [_cell(entry, takers, quick) for entry, takers in taken]
     with contextlib.ExitStack() as stack:
         folder = Path(out or stack.enter_context(tempfile.TemporaryDirectory())).expanduser()
-        run = simulated(cells, seed, folder, _FILES, workers, scheduler, progress)
+        run = simulated(cells, seed, folder, FILES, workers, scheduler, progress)
         comparisons, versions = stack.enter_context(run)
-        labels = [method.label for method in chosen]
         rows = [
             row
-            for pair in zip(entries, comparisons, strict=True)
-            for row in task_rows(*pair, labels)
+            for (entry, takers), comparison in zip(taken, comparisons, strict=True)
+            for row in task_rows(entry, comparison, [method.label for method in takers])
         ]
-        results = SuiteResults(rows, seed, quick)
+        results = SuiteResults(rows, seed, quick, left_out)
         if out is not None:
-            from .page import write_report  # on demand, since it loads Matplotlib
-
-            write_report(results, [folder / name for name in _FILES], versions)
+            write_report(results, folder, versions)
     return results
 
 
 def _cell(entry: Entry, methods: list[Any], quick: bool) -> Cell:
-    if entry.reference is None and methods:
+    if entry.reference is None:
         methods = [*methods, *yardsticks(entry.scenario)]
-    try:
-        methods, trials = plan_comparison(problem_of(entry.scenario), methods, entry.task.trials)
-    except ValueError as error:
-        raise ValueError(f"{entry.name}: {error}. To leave the task out, use --skip") from None
+    methods, trials = plan_comparison(problem_of(entry.scenario), methods, entry.task.trials)
     return Cell(
         entry.name,
         {},

@@ -9,7 +9,7 @@ import numpy as np
 from ...pages.notebook import view
 from ...simulate.intervals import rate_limits
 from ...simulate.results import frame
-from .selection import Entry
+from .selection import Entry, LeftOut, describe_left_out
 from .tasks import our_tasks
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 def task_score(tpr: float, reference: float, fdr_exceeded: bool) -> float:
     """The TPR over the reference's, at most 1; and 0 for a method that lost the FDR."""
-    return 0.0 if fdr_exceeded else 1.0 if tpr >= reference else tpr / reference
+    return 0.0 if fdr_exceeded or not tpr else 1.0 if tpr >= reference else tpr / reference
 
 
 def task_rows(entry: Entry, results: Any, labels: list[str]) -> Iterator[dict[str, Any]]:
@@ -58,12 +58,15 @@ class SuiteResults:
     Attributes:
         tasks: A row for each method and task: its score, the TPR with 95% limits, the FDR, and an
             `objection` that says why the method has no guarantee there, if so.
+        left_out: By method and task, why the method cannot take the task. It has no score there.
         seed, quick: As they were given.
     """
 
-    def __init__(self, rows: list[dict[str, Any]], seed: int, quick: bool) -> None:
+    def __init__(
+        self, rows: list[dict[str, Any]], seed: int, quick: bool, left_out: LeftOut | None = None
+    ) -> None:
         self.seed, self.quick, self._rows = seed, quick, rows
-        self.tasks = frame(rows)
+        self.tasks, self.left_out = frame(rows), left_out or {}
 
     def __repr__(self) -> str:
         return "\n".join([self.scores.to_string(index=False), *self.notes])
@@ -73,12 +76,16 @@ class SuiteResults:
 
     @cached_property
     def scores(self) -> "DataFrame":
-        """A row for each method, best first: its mean score over the tasks, and its worst task."""
+        """A row for each method: its mean score over its tasks, and its worst task.
+
+        The best comes first, but leaving tasks out never puts a method ahead.
+        """
         groups = self.tasks.groupby("method", sort=False)
         worst = self.tasks.loc[groups["score"].idxmin()].set_index("method")
         table = groups.agg(score=("score", "mean"), fdr_lost_in=("fdr_exceeded", "sum"))
         table = table.assign(worst_task=worst["task"], worst_score=worst["score"])
-        return table.sort_values("score", ascending=False, kind="stable").reset_index()
+        table["tasks_scored"] = groups.size()
+        return table.sort_values(["tasks_scored", "score"], ascending=False).reset_index()
 
     @cached_property
     def by_tag(self) -> "DataFrame":
@@ -98,7 +105,7 @@ class SuiteResults:
             coverage += f": {'all but ' * fewer}{', '.join(missing if fewer else ours)}"
         if own := [name for name in covered if name not in known]:
             coverage += f"; and your own {', '.join(own)}"
-        notes = [f"{coverage}."]
+        notes = [f"{coverage}.", *describe_left_out(self.left_out)]
         if self.quick:
             notes.append("A quick run is noisier, and so scores a little lower.")
         doubted = self.tasks.groupby(["method", "objection"], sort=False).size()
@@ -114,10 +121,11 @@ class SuiteResults:
         return radar_figure(self.by_tag, self.scores["score"].tolist())
 
     def to_records(self) -> list[dict[str, Any]]:
-        """What `--json` prints: each of `scores`, with its `tags` and `tasks`."""
+        """What `--json` prints: each of `scores`, with its `tags`, `tasks` and `left_out`."""
         records = self.scores.to_dict("records")
         for record in records:
             own = [row.copy() for row in self._rows if row["method"] == record["method"]]
-            record["tags"] = self.by_tag[record["method"]].to_dict()
+            record["tags"] = self.by_tag[record["method"]].dropna().to_dict()
+            record["left_out"] = self.left_out.get(record["method"], {})
             record["tasks"] = {row.pop("task"): row for row in own if row.pop("method") is not None}
         return records

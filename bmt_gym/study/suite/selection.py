@@ -1,19 +1,25 @@
 """Which tasks a run of the suite covers, and what each is scored against."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...core.method import Method, load_method
+from ...evidence import make_evidence
+from ...evidence.by_ranks import ByRanks
+from ...evidence.t_test import TTest
 from ...scenarios import Scenario, load_scenario
 from ...settings import unknown
+from ...simulate.multiple_test import MultipleTest
 from .tasks import Task, our_tasks
 
 REFERENCES = Path(__file__).with_name("references.json")
 RULE = "closed-e-bh"  # every task has a fixed budget, and so one final report
 _YARDSTICKS = ("informed", "halving", "uniform", "e-process", "mean-based", "ucb", "thompson")
 _MOST_THOMPSON_ARMS = 500  # it draws for every arm at every pull
+
+LeftOut = dict[str, dict[str, str]]  # the reason, by method and task
 
 
 class Entry(NamedTuple):
@@ -68,8 +74,50 @@ def select(wanted: Sequence[Any], skipped: Sequence[str], data: str | Path | Non
 
 
 def _named(names: Sequence[str], tasks: dict[str, Task]) -> set[str]:
-    known = dict.fromkeys([*tasks, *(tag for task in tasks.values() for tag in task.tags)])
+    meanings: dict[str, set[str]] = {}
+    for name, task in tasks.items():
+        for tag in task.tags:
+            meanings[f"tag:{tag}"] = meanings[tag] = meanings.get(tag, set()) | {name}
+    meanings |= {name: {name} for name in tasks}
     for name in names:
-        if name not in known:
-            raise unknown("task or tag", name, known)
-    return {name for name, task in tasks.items() if {name, *task.tags} & set(names)}
+        if name not in meanings:
+            raise unknown("task or tag", name, (key for key in meanings if "tag:" not in key))
+    return {task for name in names for task in meanings[name]}
+
+
+def sort_out(
+    entries: list[Entry], methods: list[Method]
+) -> tuple[list[tuple[Entry, list[Method]]], LeftOut]:
+    """Each task with the methods that can take it, and why the others cannot."""
+    taken, left_out = [], LeftOut()
+    for entry in entries:
+        takers = []
+        for method in methods:
+            try:
+                _check_fit(entry.scenario, method)
+                takers.append(method)
+            except ValueError as error:
+                left_out.setdefault(method.label, {})[entry.name] = str(error)
+        taken += [(entry, takers)] if takers else []
+    if not taken:
+        raise ValueError(" ".join(describe_left_out(left_out)))
+    return taken, left_out
+
+
+def describe_left_out(left_out: LeftOut) -> Iterator[str]:
+    for method, reasons in left_out.items():
+        for reason in dict.fromkeys(reasons.values()):
+            tasks = ", ".join(task for task in reasons if reasons[task] == reason)
+            yield f"{method} cannot take {tasks}: {reason}."
+
+
+def _check_fit(scenario: Scenario, method: Method) -> None:
+    problem = MultipleTest(scenario)
+    problem.check(method := problem.complete(method))
+    evidence = make_evidence(method.evidence, method.rule)
+    if scenario.n_controls and not isinstance(evidence, ByRanks | TTest):
+        raise ValueError(
+            "its evidence would leave a screen's controls unused. Name no evidence, as in "
+            "adaptive or adaptive/e-bh, and ranks are used there"
+        )
+    problem.rehearse(method)

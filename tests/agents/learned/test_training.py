@@ -16,7 +16,7 @@ from bmt_agents.learned.network import Scorer
 from bmt_agents.learned.training import train
 from bmt_agents.learned.training.evaluation import mean_wait
 from bmt_agents.learned.training.tasks import draw_tasks
-from bmt_gym import compare
+from bmt_gym import __version__, compare
 
 RELEASED = Path(__file__).parents[2] / "released" / "shipped.npz"
 
@@ -182,3 +182,27 @@ def test_resuming_notices_an_edited_scenario_and_a_users_own_curve(tiny, tmp_pat
 
 def test_help():
     assert "--scenario" in CliRunner().invoke(app, ["--help"], catch_exceptions=False).stdout
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"bmt-gym source": "0" * 16}, "bmt-gym source: it has been edited"),
+        ({"torch": "1.0"}, "torch: was 1.0"),
+        (None, "bmt-gym: was an earlier version"),
+    ],
+)
+def test_other_software_starts_from_a_checkpoint_but_never_resumes(tiny, tmp_path, change, cause):
+    settings, out = tiny.replace(rounds=2, evaluations=2, width=5), tmp_path / "run"
+    points = []
+    with pytest.raises(KeyboardInterrupt):
+        train(settings, out, on_checkpoint=lambda point: interrupt(points.append(point)))
+    stored = json.loads((out / "settings.json").read_text())
+    versions = stored.pop("versions")
+    assert versions["bmt-gym"] == __version__
+    stored |= {"versions": versions | change} if change else {}
+    (out / "settings.json").write_text(json.dumps(stored))
+    with pytest.raises(ValueError, match=rf"{cause}.*--start .*checkpoint\.pt"):
+        train(settings, out)
+    again = train(tiny.replace(rounds=1, start=str(out / "checkpoint.pt")), tmp_path / "new")
+    assert again.curve[0].mean_wait == points[0].mean_wait
