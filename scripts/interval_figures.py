@@ -108,7 +108,6 @@ def times(rng):
 
 def cpu_seconds(file, options):
     """In all, and outside `intervals`."""
-    module = "ab.by_groups" if "control" in options else "by_means"
     inside = []
 
     def timed(*terms):
@@ -117,7 +116,7 @@ def cpu_seconds(file, options):
         inside.append(time.process_time() - started)
         return ends
 
-    with mock.patch(f"bmt_gym.analysis.{module}.intervals", timed):
+    with mock.patch("bmt_gym.analysis.pipeline.intervals", timed):
         started = time.process_time()
         bmt_gym.analyze(file, **options)
         whole = time.process_time() - started

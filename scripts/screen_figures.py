@@ -1,6 +1,6 @@
 """The figures of docs/screens.md. Run it as `python -m scripts.screen_figures [PART]...`.
 
-The parts `real` and `splits` need the public data in ../shared/data.
+The parts `real`, `timings` and `splits` need the public data in ../shared/data.
 """
 
 import sys
@@ -16,7 +16,7 @@ from tests.analysis.screens import labs
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 RUNS = 100
-LINCS = labs.RANKS | {"value": "cells", "direction": "below"}
+LINCS = labs.RANKS | {"value": "cells", "direction": "below", "fixed_layout": True}
 
 
 def real() -> None:
@@ -45,6 +45,15 @@ def real() -> None:
     print(f"outer wells: {outer[result.discoveries].mean():.0%} of hits, {outer.mean():.0%} of all")
 
 
+def timings() -> None:
+    options = {"arm": "build", "value": "ns_per_op", "control": "base", "direction": "both"}
+    file = DATA / "timings-2020.csv.gz"
+    print(analyze(file, ranks=True, experiment="benchmark", **options).headline)
+    runs = pd.read_csv(file).pivot(index=["build", "run"], columns="benchmark", values="ns_per_op")
+    p_values = stats.mannwhitneyu(runs.loc["base"], runs.loc["tip"]).pvalue
+    print(f"rank-sum tests and BH: {(stats.false_discovery_control(p_values) <= 0.05).sum()}")
+
+
 def splits() -> None:
     """Half of each plate's controls become pretend arms, each on the plates of one map."""
     rng, wells = np.random.default_rng(0), pd.read_csv(DATA / "lincs.csv")
@@ -71,24 +80,7 @@ def loops() -> None:
         print(f"{case}: FDR {fdr:.3f}, TPR {tpr:.3f}, {wells:.0f} wells")
 
 
-def checks() -> None:
-    rng, valid = np.random.default_rng(1), []
-    for case in labs.CASES * RUNS:
-        tables = [
-            labs.screen(rng, case, n_arms=40, plates=8, repeats=2),
-            labs.screen(rng, case, controls=3),
-            labs.screen(rng, case, n_arms=10, hits=5, plates=30, controls=6, repeats=3),
-            labs.loop(rng, case)[1],
-        ]
-        valid += [labs.is_refused(labs.with_ordinary_columns(table)) for table in tables]
-        valid.append(labs.is_refused(labs.lengthened(labs.guides(rng, shared=0))))
-    print(f"valid files refused: {sum(valid)} of {len(valid)}")
-    for shared in (0.1, 0.2, 0.4):
-        tables = (labs.lengthened(labs.guides(rng, shared)) for _ in range(RUNS))
-        print(f"guides holding {shared:.0%}: {sum(map(labs.is_refused, tables))} of {RUNS} refused")
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (real, splits, loops, checks)}
+    parts = {part.__name__: part for part in (real, timings, splits, loops)}
     for name in sys.argv[1:] or parts:
         parts[name]()

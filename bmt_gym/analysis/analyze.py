@@ -6,23 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from ..assumptions import ABOUT_MEANS, Direction
-from ..checks import check_level, check_whole
-from ..fdr.online import ONLINE_RULES
-from ..fdr.rules import make_rule
-from ..io.measurements import check_shares
-from ..io.sources import Columns, TableFile
-from .ab.question import IN_ORDER, ABQuestion
-from .job import Job
-from .next_batch import MAX_PLAN, Request
-from .plates import SHAPES
-from .provenance import Provenance, Test
-from .question import Question
+from ..assumptions import Direction
+from ..io.sources import TableFile
+from .options import Options
 from .results import Analysis
-from .rows import Roles
-from .screens.question import RankQuestion
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -30,17 +17,6 @@ if TYPE_CHECKING:
     from ..io.tables import Table
 
 Names = str | Sequence[str]
-
-_FOR_MEANS = (
-    "--ranks takes no {}: it needs only --control, and --block for the plates, days or pairs "
-    "within which arms and controls are compared"
-)
-_FOR_RANKS = (
-    "{} goes with --control ARM --ranks. For a test against a threshold, name rows that share an "
-    "error with --unit"
-)
-_FOR_PAIRS = "a --control with no --pair is an A/B/n test, which takes no {}"
-_FOR_ONE_EXPERIMENT = "{} is for one experiment: give that one a table of its own"
 
 
 def analyze(
@@ -55,7 +31,9 @@ def analyze(
     unit: Names = (),
     ignore: Names = (),
     exclude: Names = (),
+    exclude_block: Names = (),
     threshold: float | None = None,
+    margin: float | None = None,
     epsilon: float | None = None,
     sigma: float | None = None,
     moment: float = 2.0,
@@ -70,7 +48,12 @@ def analyze(
     well: str | None = None,
     pair: str | None = None,
     experiment: str | None = None,
+    running: str | None = None,
     independent: bool = False,
+    row_units: bool = False,
+    fixed_layout: bool = False,
+    distinct_names: bool = False,
+    allow_ties: bool = False,
     fdr: float = 0.05,
     rule: Any = None,
     weights: str | None = None,
@@ -97,8 +80,11 @@ def analyze(
             `count`; or `successes` and `trials`, which imply the bounds (0, 1).
         id: The column, or columns, that identify a record. Repeats are refused.
         unit: A column, or several, in which an arm's rows that may share an error have one name.
-        ignore: Unused columns that are of no concern, and so are not checked for shared errors.
-        exclude: Arms that were never meant to be tested, such as blanks.
+        ignore: Unused columns that are of no concern, and so are not checked.
+        exclude, exclude_block: Arms that were never meant to be tested, such as blanks; and blocks
+            that were lost for a reason that had nothing to do with their values.
+        margin: Against a control, how far a discovery must beat it, in whichever direction. If it
+            is negative, how far it may lose. It takes the place of `threshold`.
         threshold, epsilon, sigma, moment, bounds, peeking, sub_gaussian: As in `Assumptions`,
             about single measurements. The first two, and `sigma` or `bounds`, are required.
         quantile: Test this quantile q in place of the mean, with no `sigma` or `bounds`. An arm is
@@ -112,16 +98,22 @@ def analyze(
         control: An arm to subtract from the others. The threshold then applies to differences.
             With no `pair` it is an A/B/n test, whose threshold is 0 by default. By ranks, the arm
             or arms that the others are ranked against.
-        ranks: Whether to test by ranks against the controls, which takes none of those promises.
-        block: The column, or columns, that name the plates within which arms are ranked.
-        well: The column of wells, if it is not called `well` or the like.
+        ranks: Whether to test by ranks against the controls, which needs none of those assumptions.
+        block: The column, or columns, that name the plates or periods. Arms are compared with a
+            control only within one.
+        well: The column of wells, unless its cells are like B07.
         pair: The column that matches each row with one measurement of the control.
-        experiment: The column that names each row's A/B/n test, if the table holds several.
-        independent: Whether the noise of an arm and of its control are independent. By ranks,
-            whether the values in one row are, so that each `value` column is a block of its own.
+        experiment: The column that names each row's experiment, which has its own control.
+        running: The column in whose order the rows are running totals.
+        independent: Whether the values of one row, the readings of one well and an arm's rows of
+            totals are independent; with `pair`, also the noise of an arm and of its control.
+        row_units: Whether each row is a unit, as when it has one user's clicks and views.
+        fixed_layout: Accept that arms or controls keep their wells: a hit may be its well's.
+        distinct_names: Whether names that differ only by case or spacing are different.
+        allow_ties: Whether rows that look like copies are separate measurements.
         fdr: The level at which the false discovery rate is held.
         rule: Names the discoveries. Anything that `Method` takes as a rule; by default closed
-            e-BH. With `experiment`, also "bonferroni" or, by default, "lond".
+            e-BH. With `experiment`, also "bonferroni" or "lond", the default for A/B/n tests.
         weights: A column with each arm's prior weight, fixed before any data, on any scale.
         next: How many measurements to plan, controls included.
         repeats: The most that one arm may get. By default 1, or no limit for a table of counts.
@@ -136,122 +128,13 @@ def analyze(
         **reading: `decimal`, `thousands`, `skip_rows` and `sheet`, for a file.
 
     Raises:
-        ImplausibleAssumptionsError: If the data plainly contradict the assumptions.
+        ImplausibleAssumptionsError: If the table has two readings, or plainly contradicts the
+            assumptions. It lists every finding, with the options that settle it.
     """
-    arguments = dict(locals())
-    values = None if value is None else _listed(value)
-    columns = Columns(arm=str(arm), value=values, count=count, successes=successes, trials=trials)
-    roles = Roles(
-        pair, weights, well, experiment, *map(_listed, (id, unit, block, ignore, exclude))
-    )
-    controls = () if control is None else tuple(dict.fromkeys(_listed(control)))
-    promises = {
-        "threshold": threshold,
-        "epsilon": epsilon,
-        "sigma": sigma,
-        "moment": moment,
-        "bounds": bounds,
-        "peeking": peeking,
-        "sub_gaussian": sub_gaussian,
-        "quantile": quantile,
-    }
-    asked: dict[str, Any] = {"direction": direction, "independent": independent}
-    unpaired = bool(controls) and pair is None and not ranks
-    if experiment is not None and not unpaired:
-        raise ValueError("--experiment goes with --control ARM, and neither --pair nor --ranks")
-    rule = rule or ("closed-e-bh" if experiment is None else "lond")
-    online = rule if experiment is not None and rule in IN_ORDER else None
-    if ranks:
-        _refuse_unused(promises | {"pair": pair, "policy": policy}, _FOR_MEANS)
-        question: Any = RankQuestion(control=controls, block=_listed(block), **asked)
-    else:
-        _refuse_unused(
-            {"block": roles.blocks, "control_wells": control_wells, "replay": replay}, _FOR_RANKS
-        )
-        question = _question(promises | asked, controls, bool(successes), unpaired)
-    if unpaired:
-        plates = {"layout": layout, "well": well, "repeats": repeats, "remaining": remaining}
-        _refuse_unused(plates | {"policy": policy}, _FOR_PAIRS)
-    if experiment is not None:
-        _refuse_unused({"next": next, "weights": weights}, _FOR_ONE_EXPERIMENT)
-        if isinstance(rule, str) and rule in ONLINE_RULES and not online:
-            raise ValueError(f"experiments in a table may overlap, so take {' or '.join(IN_ORDER)}")
-    n_next = check_whole("next", next, 0, MAX_PLAN)
-    if controls and n_next == 1:
-        raise ValueError("a plan against a control needs at least 2 measurements")
-    if layout is not None and layout not in SHAPES:
-        raise ValueError(f"layout must be {' or '.join(map(str, SHAPES))}, not {layout!r}")
-    described = {"feature": _listed(feature), "group": _listed(group)}
-    if controls and pair is None:
-        _refuse_unused(
-            described, "{} guides the plan of a test against a threshold, or with --pair"
-        )
-    repeats = (MAX_PLAN if columns.has_counts and not ranks else 1) if repeats is None else repeats
-    request = Request(
-        policy,
-        rule,
-        n_next,
-        check_whole("repeats", repeats, 1),
-        None if remaining is None else check_whole("remaining", remaining, max(n_next, 1)),
-        layout,
-        None if control_wells is None else check_whole("control_wells", control_wells, 1),
-        *described.values(),
-    )
-    read = functools.partial(_open, data, reading, [*columns.used(), *roles.columns()])
-    test: Test = "ranks" if ranks else "groups" if unpaired else "threshold"
-    provenance, judge = (
-        Provenance.of(test, analyze, arguments),
-        make_rule("e-bh" if online else rule),
-    )
-    if roles.ids:  # reading the rows checks them
-        provenance.ran("records", roles.ids)
-    job = Job(read, columns, roles, check_level(fdr), judge, request, provenance)
-    # These are imported on demand, since Arrow and pandas are slow to load.
-    if ranks:
-        from .screens.by_ranks import analyze_screen
+    options = Options.of(locals(), analyze.__kwdefaults__ or {})
+    from .pipeline import run  # on demand, since Arrow is slow to load
 
-        return analyze_screen(job, question, replay)
-    if unpaired:
-        from .ab.by_groups import analyze_groups
-
-        return analyze_groups(job, question, online)
-    from .by_means import analyze_means
-
-    return analyze_means(job, question)
-
-
-def _question(
-    fields: dict[str, Any], controls: tuple[str, ...], successes: bool, unpaired: bool
-) -> Question | ABQuestion:
-    if len(controls) > 1:
-        raise ValueError("more than one --control needs --ranks")
-    if fields["quantile"] is not None:
-        unused = {name: fields[name] for name in ABOUT_MEANS}
-        _refuse_unused(unused, "--quantile needs no promise about the noise, so leave out {}")
-    if successes and fields["threshold"] is not None:
-        check_shares(np.ones(1), fields["threshold"], fields["bounds"])
-    if successes and fields["bounds"] is None:
-        fields["bounds"] = 0, 1
-    if unpaired:
-        _refuse_unused({"independent": fields.pop("independent")}, _FOR_PAIRS)
-        return ABQuestion(**fields, control=controls[0])
-    return Question(**fields, control=controls[0] if controls else None)
-
-
-def _refuse_unused(options: dict[str, Any], advice: str) -> None:
-    """An option that did nothing would let its user believe that it had."""
-    defaults = analyze.__kwdefaults__ or {}
-    if given := [name for name, value in options.items() if value != defaults[name]]:
-        raise ValueError(advice.format(", ".join(f"--{name.replace('_', '-')}" for name in given)))
-
-
-def _listed(names: Any) -> tuple[str, ...]:
-    """A DataFrame's names may be numbers."""
-    return (
-        tuple(map(str, names))
-        if np.iterable(names) and not isinstance(names, str)
-        else (str(names),)
-    )
+    return run(functools.partial(_open, data, reading), options)
 
 
 def _open(data: Any, reading: dict[str, Any], wanted: list[str]) -> "Table":

@@ -1,5 +1,6 @@
 """Groups of entries, known by whole numbers, and statistics within them."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,32 @@ def distinct(keys: Any) -> tuple[Ints, Ints]:
 def dense(keys: Ints | Floats) -> Ints:
     """The keys numbered from 0, in rising order."""
     return distinct(keys)[1]
+
+
+def count_distinct(keys: Any) -> int:
+    return distinct(keys)[0].size
+
+
+def crossed(*codes: Any) -> Ints:
+    """The combinations of these codes, numbered from 0 in rising order. A code may be −1."""
+    return reduce(lambda first, second: dense(combined(first + 1, second + 1)), codes)
+
+
+def by_group(groups: Ints, values: Any) -> Any:
+    """For each group, the value of one of its entries."""
+    result = np.zeros(groups.max(initial=-1) + 1, values.dtype)
+    result[groups] = values
+    return result
+
+
+def one_of_each(groups: Ints) -> Ints:
+    """The place of one entry of each group, in the order of the groups, which have no gaps."""
+    return by_group(groups, np.arange(groups.size))
+
+
+def determines(groups: Ints, labels: Ints) -> bool:
+    """Whether the entries of each group have one label."""
+    return bool((by_group(groups, labels)[groups] == labels).all())
 
 
 def means(groups: Ints, values: Floats) -> Floats:

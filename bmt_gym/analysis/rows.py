@@ -1,79 +1,107 @@
-"""A table's rows as every test needs them: each one's arm, readings and unit."""
+"""A table's rows as they stand: each one's arm and readings."""
 
 import re
-import unicodedata
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from ..fdr.weights import as_weights
 from ..io.measurements import Cells, read_cells
-from ..io.sources import EMPTY, Columns
+from ..io.sources import EMPTY
 from ..jit import Bools, Floats, Ints
 from ..settings import unknown
-from .grouping import combined
+from .grouping import distinct
+from .options import Options
+from .wells import Wells
 
 if TYPE_CHECKING:
     from ..io.tables import Table
 
 _DIGITS = re.compile(r"\d+")
+_MOSTLY = 0.9
 
 
-class Roles(NamedTuple):
-    """The columns that say how rows belong together or are of no concern; the arms to leave out."""
+class Arms(NamedTuple):
+    """The tested arms and then, if there are any, the controls: one for each experiment.
 
-    pair: str | None
-    weights: str | None
-    well: str | None
-    experiment: str | None
-    ids: Sequence[str]
-    units: Sequence[str]
-    blocks: Sequence[str]
-    ignored: Sequence[str]
-    excluded: Sequence[str]
+    Attributes:
+        names: With experiments, as "experiment: arm".
+        experiments: Each one's place in `titles`, which go by their first rows.
+        first_rows: With experiments, the first row that names each.
+    """
 
-    def columns(self) -> list[str]:
-        single = filter(None, [self.pair, self.weights, self.well, self.experiment])
-        return [*single, *self.ids, *self.units, *self.blocks]
+    names: list[str]
+    n_tested: int
+    titles: list[str]
+    experiments: Ints
+    first_rows: Ints
+
+    @property
+    def tested(self) -> list[str]:
+        return self.names[: self.n_tested]
+
+    @property
+    def controls(self) -> Ints:
+        """For each tested arm, the place of its control."""
+        return self.n_tested + self.experiments[: self.n_tested]
 
 
 class Rows(NamedTuple):
-    tested: list[str]
-    names: list[str]  # the tested arms, then any controls
-    arms: Ints  # each row's place among those
+    """The arrays, but for `weights`, have an entry for each of the table's rows."""
+
+    table: "Table"
+    listed: list[str]  # the names in the column of arms
+    roster: Arms
+    arms: Ints  # each row's place in the roster, or `EMPTY`
     cells: Cells
     measured: Bools
     skipped: int  # rows with no measurement
     weights: Floats | None  # of the tested arms
+    unused: list[int]  # the positions of the columns that hold neither arms nor measurements
+    wells: Wells | None
 
+    @classmethod
+    def read(cls, table: "Table", options: Options) -> Self:
+        columns, (listed, codes) = options.columns, table.labels(options.arm)
+        tested = _tested_arms(listed, options.control, options.exclude)
+        names = [*tested, *[" and ".join(options.control)] * bool(options.control)]
+        places = {name: place for place, name in enumerate(tested)}
+        places |= dict.fromkeys(options.control, len(tested))
+        excluded = np.isin(codes, [listed.index(name) for name in options.exclude])
+        arms = np.array([*(places.get(name, EMPTY) for name in listed), EMPTY])[codes]
+        is_blank = codes == EMPTY
+        if len(listed) > 1 and is_blank[1:][~is_blank[:-1]].mean() > _MOSTLY:
+            problem = "is empty, as if only each arm's first row were named: name it in every row"
+            table.refuse(options.arm, is_blank, problem)
+        cells = read_cells(table, columns, names, arms)
+        measured = cells.counts.max(axis=0) > 0
+        if columns.successes and columns.trials and (cells.counts[1] > 0)[measured].all():
+            # Pivot tables leave a zero blank, and to skip those rows would keep only the successes.
+            blank = table.is_empty(columns.successes) & (table.counts(columns.trials) > 0)
+            problem = "is empty: write 0, or NA if nothing was measured"
+            table.refuse(columns.successes, blank & np.isin(arms, arms[measured]), problem)
+        if options.id:
+            _refuse_repeated_records(table, options.id, measured)
+        used = set(map(table.position, columns.used()))
+        unused = [position for position in range(len(table.header)) if position not in used]
+        kept = [*options.declared(), *options.id, *[options.arm] * (len(options.control) > 1)]
+        table.forget([name for name in columns.used() if name not in kept])
+        zeros = np.zeros(len(names), np.int64)
+        roster = Arms(names, len(tested), [""], zeros, zeros)
+        if options.experiment:
+            roster, arms = _by_experiment(
+                roster, arms, *table.labels(options.experiment, arms != EMPTY)
+            )
+        weights = _weights(table, options.weights, roster.tested, arms) if options.weights else None
+        skipped, wells = int((~measured & ~excluded).sum()), _wells(table, options, unused, arms)
+        return cls(table, listed, roster, arms, cells, measured, skipped, weights, unused, wells)
 
-def read_rows(table: "Table", columns: Columns, controls: Sequence[str], roles: Roles) -> Rows:
-    listed, arms = table.labels(columns.arm)
-    tested = _tested_arms(listed, controls, roles.excluded)
-    names = [*tested, *controls]
-    places = {name: place for place, name in enumerate(names)}
-    excluded = np.isin(arms, [listed.index(name) for name in roles.excluded])
-    arms = np.array([*(places.get(name, EMPTY) for name in listed), EMPTY])[arms]
-    cells = read_cells(table, columns, names, arms)
-    measured = cells.counts.max(axis=0) > 0
-    if columns.successes and columns.trials and (cells.counts[1] > 0)[measured].all():
-        # Pivot tables leave a zero blank, and to skip those rows would keep only the successes.
-        blank = table.is_empty(columns.successes) & (table.counts(columns.trials) > 0)
-        problem = "is empty: write 0, or NA if nothing was measured"
-        table.refuse(columns.successes, blank & np.isin(arms, arms[measured]), problem)
-    if roles.ids:
-        _refuse_repeated_records(table, roles.ids, measured)
-    table.forget([name for name in columns.used() if name not in roles.columns()])
-    skipped = int((~measured & ~excluded).sum())
-    weights = _weights(table, roles.weights, tested, arms) if roles.weights else None
-    return Rows(tested, names, arms, cells, measured, skipped, weights)
-
-
-def unused_columns(table: "Table", columns: Columns) -> list[int]:
-    """The positions of the columns that hold neither arms nor measurements."""
-    used = set(map(table.position, columns.used()))
-    return [position for position in range(len(table.header)) if position not in used]
+    def undeclared(self, options: Options) -> list[int]:
+        """The positions of the columns of which the user has said nothing."""
+        roles = [*options.declared(), *options.ignore]
+        named = [*map(self.table.position, roles), self.wells and self.wells.position]
+        return [position for position in self.unused if position not in named]
 
 
 def _tested_arms(listed: list[str], controls: Sequence[str], excluded: Sequence[str]) -> list[str]:
@@ -82,22 +110,38 @@ def _tested_arms(listed: list[str], controls: Sequence[str], excluded: Sequence[
         for name in names:
             if name not in known:
                 raise unknown(kind, name, listed)
+    for name in set(controls) & set(excluded):
+        raise ValueError(f"{name!r} cannot be both a control and excluded")
     tested = sorted(known - {*controls, *excluded}, key=natural_order)
     if listed and not tested:
         raise ValueError("the table has no arm besides the control and those excluded")
     return tested
 
 
-def misspelt_controls(tested: Sequence[str], controls: Sequence[str]) -> Iterator[str]:
-    """A note for each tested arm whose name is nearly a control's."""
+def _by_experiment(roster: Arms, arms: Ints, titles: list[str], codes: Ints) -> tuple[Arms, Ints]:
+    """Each experiment has the arms that its rows name, and a control even if they do not."""
+    width, named = len(roster.names), np.flatnonzero(arms != EMPTY)
+    present, experiments = distinct(codes[named])
+    size, controls = present.size * width, np.arange(present.size) * width + roster.n_tested
+    keys = experiments * width + arms[named] + size * (arms[named] == roster.n_tested)
+    keys, places = distinct(
+        np.append(keys, size + controls if width > roster.n_tested else keys[0])
+    )
+    arms, first_rows = arms.copy(), np.full(keys.size, arms.size)
+    arms[named] = places[: named.size]
+    np.minimum.at(first_rows, arms[named], named)
+    owners, members = np.divmod(keys % size, width)
+    titles = [titles[code] for code in present]
+    names = [f"{titles[at]}: {roster.names[arm]}" for at, arm in zip(owners, members, strict=True)]
+    return Arms(names, int((keys < size).sum()), titles, owners, first_rows), arms
 
-    def spelling(name: str) -> str:
-        return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
-    spelt = {spelling(name): name for name in controls}
-    for name in tested:
-        if control := spelt.get(spelling(name)):
-            yield f"{name!r} is tested as an arm. If it is {control!r}, spell it the same way."
+def _wells(table: "Table", options: Options, unused: list[int], arms: Ints) -> Wells | None:
+    if options.well:
+        return Wells.read(table, table.position(options.well))
+    others = [*options.blocks, *options.ignore, options.experiment, options.running]
+    taken = set(map(table.position, filter(None, others)))
+    return Wells.find(table, [position for position in unused if position not in taken], arms)
 
 
 def _weights(table: "Table", column: str, tested: list[str], arms: Ints) -> Floats:
@@ -121,24 +165,10 @@ def natural_order(name: str) -> tuple[Any, ...]:
     return _DIGITS.sub(lambda digits: digits[0].zfill(20), name), name
 
 
-def unit_codes(table: "Table", columns: Sequence[str], arms: Ints, rows: Ints) -> Ints:
-    """The unit of each of these rows, numbered by name so that their order leaves no trace.
-
-    Rows of an arm that share a name in any of the columns, directly or through other rows, are one.
-    """
-    keys = []
-    for column in columns:
-        names, codes = table.labels(column, needed=np.bincount(rows, minlength=arms.size) > 0)
-        keys.append(np.argsort(np.argsort(np.array(names, object)))[codes[rows]])
-    if len(keys) == 1:
-        return keys[0]
-    from scipy.sparse import coo_array, csgraph
-
-    named = [combined(arms[rows], key) * len(keys) + place for place, key in enumerate(keys)]
-    nodes, ends = np.unique(named, return_inverse=True)
-    links = np.tile(ends[0], len(keys)), ends.ravel()
-    graph = coo_array((np.ones(ends.size), links), shape=(nodes.size, nodes.size))
-    return csgraph.connected_components(graph, directed=False)[1][ends[0]]
+def natural_ranks(names: list[str]) -> Ints:
+    """Each name's place in that order, and then `EMPTY`, so that codes can index it."""
+    order = sorted(range(len(names)), key=lambda place: natural_order(names[place]))
+    return np.append(np.argsort(order), EMPTY)
 
 
 def first_repeat(keys: list[Ints], measured: Bools) -> tuple[int, int] | None:

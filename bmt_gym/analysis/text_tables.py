@@ -9,12 +9,12 @@ import numpy as np
 from ..core.report import LARGEST_E_VALUE
 from ..jit import Floats
 
-Analysis = Any  # of any kind; they import this module
+Analysis = Any  # it imports this module
 
 
 def arm_rows(analysis: Analysis) -> list[tuple[str, ...]]:
     """The arms, in their order. An A/B/n test's lone control has a row of its own."""
-    order, ab = analysis.ranking, analysis if analysis.provenance.test == "groups" else None
+    order, ab = analysis.ranking, None if analysis.lifts is None else analysis
     sign, digits = "+" if ab else "", _digits(analysis, 3 if ab else 4)
     forms = [f"{sign}.{count}g" for count in digits[order]]
     estimates, lower, upper = (
@@ -29,7 +29,7 @@ def arm_rows(analysis: Analysis) -> list[tuple[str, ...]]:
         "interval": [low and f"{low} to {high}" for low, high in zip(lower, upper, strict=True)],
         "lift": _column(ab.lifts[order], "+.1%") if ab else [],
         "e-value": list(map(_e_value, analysis.log_e_values[order].tolist())),
-        "level": _column(ab.levels[order], ".2g") if ab and ab.levels is not None else [],
+        "level": [] if analysis.levels is None else _column(analysis.levels[order], ".2g"),
         "decision": _decisions(analysis)[order].tolist(),
     }
     optional = ("mean", "interval", "lift", "level")
@@ -51,7 +51,7 @@ def plan_rows(analysis: Analysis) -> list[tuple[str, ...]]:
     if wells := analysis.next_wells:
         placed = ((*row, well) for row, well in zip(rows, wells, strict=True))
         return [("arm", "plate", "well"), *placed]
-    if analysis.provenance.names("pair"):
+    if analysis.options.pair:
         return [("arm", "pair"), *rows]
     return [("arm", "times"), *((arm, f"{n:,}") for arm, n in Counter(analysis.next).items())]
 

@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..analysis import Analysis
-from ..analysis.ab.results import ABAnalysis
-from ..analysis.screens.results import ScreenAnalysis
 from ..analysis.text_tables import arm_rows, plan_rows, replay_rows, replay_summary
 
 
@@ -15,13 +13,14 @@ def document(analysis: Analysis) -> dict[str, Any]:
     table = analysis.table.replace([-math.inf, math.inf], math.nan).astype(object)
     blocks = [planned.block for planned in analysis.planned]
     extras: dict[str, Any] = {}
-    if isinstance(analysis, ScreenAnalysis) or analysis.next_wells:
+    if analysis.options.ranks or analysis.next_wells:
         extras = {"next_plates": blocks, "next_wells": analysis.next_wells}
-    if not isinstance(analysis, ScreenAnalysis):
-        extras |= {"next_pairs": blocks} if _has_pairs(analysis) else {}
-    elif analysis.replay:
+    if analysis.options.pair:
+        extras["next_pairs"] = blocks
+    if analysis.replay:
         extras["replay"] = [state._asdict() for state in analysis.replay]
     return {
+        "headline": analysis.headline,
         "discoveries": analysis.discoveries,
         "next": analysis.next,
         **extras,
@@ -36,17 +35,15 @@ def document(analysis: Analysis) -> dict[str, Any]:
     }
 
 
-def _has_pairs(analysis: Analysis) -> bool:
-    return analysis.question.control is not None and not isinstance(analysis, ABAnalysis)
-
-
 def report(analysis: Analysis) -> Iterator[str]:
     yield from _aligned(arm_rows(analysis))
     yield f"\n{analysis.headline}."
-    promises = analysis.question.promises
-    yield f"This rests on {promises}, and on the file holding every measurement made."
+    summary = analysis.wording.summary
+    yield f"This rests on {summary}, and on the file holding every measurement made."
+    if analysis.options.fixed_layout:
+        yield "The layout was fixed, so a hit may be its well's. Confirm it on shuffled plates."
     yield analysis.interval_note
-    if isinstance(analysis, ScreenAnalysis) and analysis.replay:
+    if analysis.replay:
         yield "\nReplayed a block at a time, with found and unpromising arms left out:"
         yield from _aligned(replay_rows(analysis))
         yield replay_summary(analysis)

@@ -9,14 +9,14 @@ from typing import Annotated
 import typer
 
 from . import options
-from .console import given
+from .console import given, safe_text
 
 
 def analyze_command(
     file: Annotated[
         Path,
         typer.Argument(
-            help="A CSV, xlsx or Parquet file of every measurement so far; - for standard input."
+            help="A table of every measurement so far, such as CSV or xlsx; - for standard input."
         ),
     ],
     direction: Annotated[
@@ -37,7 +37,7 @@ def analyze_command(
         str | None,
         typer.Option(
             help="closed-e-bh (the default), e-bh, e-holm, or package.module:Name. "
-            "With --experiment, also lond (the default) or bonferroni."
+            "With --experiment, also bonferroni, or lond, which is the default for A/B/n tests."
         ),
     ] = None,
     next: Annotated[int, typer.Option(help="Plan so many more measurements.", metavar="N")] = 0,
@@ -66,11 +66,13 @@ def analyze_command(
     trials: options.OutOf = None,
     pair: options.Pair = None,
     experiment: options.Experiment = None,
+    running: options.Running = None,
     well: options.Well = None,
     id: options.Ids = None,
     unit: options.Unit = None,
     ignore: options.Ignore = None,
     exclude: options.Exclude = None,
+    exclude_block: options.ExcludeBlock = None,
     weights: options.Weights = None,
     feature: options.Feature = None,
     group: options.Group = None,
@@ -79,6 +81,7 @@ def analyze_command(
     skip_rows: options.SkipRows = None,
     sheet: options.Sheet = None,
     threshold: options.Threshold = None,
+    margin: options.Margin = None,
     epsilon: options.Epsilon = None,
     sigma: options.Sigma = None,
     moment: options.Moment = None,
@@ -87,6 +90,10 @@ def analyze_command(
     sub_gaussian: options.SubGaussian = False,
     peeking: options.Peeking = True,
     independent: options.Independent = False,
+    row_units: options.RowUnits = False,
+    fixed_layout: options.FixedLayout = False,
+    distinct_names: options.DistinctNames = False,
+    allow_ties: options.AllowTies = False,
 ) -> None:
     """Find the discoveries in your own measurements, and plan the next ones.
 
@@ -97,6 +104,7 @@ def analyze_command(
     """
     settings = given(**locals())  # named as `analyze` names them, but for the three below
     from ..analysis import analyze
+    from ..plotting.fonts import font_notes
     from .analysis_text import document, report
 
     for name in ("file", "out", "as_json"):
@@ -107,9 +115,10 @@ def analyze_command(
     notes = list(analysis.notes)
     if out is not None:
         notes.append(f"Saved in {out}: {', '.join(path.name for path in analysis.save(out))}")
+        notes += font_notes([analysis.headline, *analysis.names])
     if as_json:
         print(json.dumps(document(analysis), indent=2))
     else:
-        print(*report(analysis), sep="\n")
+        print(safe_text("\n".join(report(analysis))))
     for note in notes:
-        print(note, file=sys.stderr if as_json else sys.stdout)
+        print(safe_text(note), file=sys.stderr if as_json else sys.stdout)

@@ -17,6 +17,10 @@ def _promise(text: str, **options: Any) -> Any:
     return typer.Option(help=text, rich_help_panel="Assumptions", **options)
 
 
+def _declaration(text: str, name: str) -> Any:
+    return typer.Option(name, help=text, rich_help_panel="Your own table")
+
+
 def _ranking(text: str, *names: str, **options: Any) -> Any:
     return typer.Option(*names, help=text, rich_help_panel="Ranks against controls", **options)
 
@@ -47,16 +51,31 @@ Feature = Annotated[
     _column("Numbers that describe an arm. Repeatable; or a range, f0..f63; or a pattern, 'f*'."),
 ]
 Group = Annotated[list[str] | None, _column("An arm's group, such as its pathway. Repeatable.")]
-Experiment = Annotated[str | None, _column("Names each row's A/B/n test; they go in order.")]
+Experiment = Annotated[
+    str | None, _column("Names each row's experiment, which has its own control.")
+]
 Pair = Annotated[str | None, _column("Which control measurement each row is paired with.")]
-Well = Annotated[str | None, _column("Wells such as B07; by default the column 'well'.")]
+Well = Annotated[str | None, _column("The wells, unless their names are like B07.")]
+Block = Annotated[
+    list[str] | None, _column("The plates or periods within which arms are compared. Repeatable.")
+]
+ExcludeBlock = Annotated[
+    list[str] | None, _reading("A block that was lost, whatever it read. Repeatable.", "NAME")
+]
+Running = Annotated[str | None, _column("The rows are running totals, in this column's order.")]
+RowUnits = Annotated[bool, _declaration("Each row counts once, as one user's does.", "--row-units")]
+FixedLayout = Annotated[
+    bool, _declaration("Arms keep their wells, so a hit may be its well's.", "--fixed-layout")
+]
+DistinctNames = Annotated[
+    bool, _declaration("Names that differ only by case or spacing differ.", "--distinct-names")
+]
+AllowTies = Annotated[
+    bool, _declaration("Rows that look like copies are separate measurements.", "--allow-ties")
+]
 
 Ranks = Annotated[
     bool, _ranking("Rank arms against --control, with no threshold, sigma or epsilon.", "--ranks")
-]
-Block = Annotated[
-    list[str] | None,
-    _ranking("The plates or days within which arms are ranked. Repeatable.", metavar="COLUMN"),
 ]
 ControlWells = Annotated[
     int | None, _ranking("On each planned plate; by default 12 of 96, or 24 of 384.", metavar="N")
@@ -67,6 +86,10 @@ Replay = Annotated[
 
 Threshold = Annotated[
     float | None, _promise("An arm is null if its mean, or quantile, is at most this.")
+]
+Margin = Annotated[
+    float | None,
+    _promise("How far to beat the control, in either direction. If negative, how far it may lose."),
 ]
 Direction = Annotated[
     str | None, _promise("Where a discovery lies; by default above.", metavar="above|below|both")
@@ -92,12 +115,13 @@ Peeking = Annotated[bool, _promise("Whether corruption may depend on the value t
 Independent = Annotated[
     bool,
     _promise(
-        "An arm's noise is independent of its pair's control's. By ranks: a row's values are."
+        "A row's values, a well's readings or an arm's rows of totals are independent. "
+        "With --pair, so is the noise of an arm and its control."
     ),
 ]
 Methods = Annotated[
     list[str] | None,
-    typer.Option(help="POLICY[/EVIDENCE[/RULE]], package.module:Class or a TOML file. Repeatable."),
+    typer.Option(help="POLICY[/EVIDENCE][/RULE], package.module:Class or a TOML file. Repeatable."),
 ]
 Fdr = Annotated[float | None, typer.Option(help="The FDR level; by default 0.05.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import secrets
+import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -36,6 +37,39 @@ def own_files(folder: str | Path, names: Iterable[str]) -> list[Path]:
             )
     _remember(folder, {p.name: [present[p.name]] if p.name in present else [] for p in paths})
     return paths
+
+
+@contextlib.contextmanager
+def all_or_nothing(folder: Path) -> Iterator[Path]:
+    """Wait for the folder's lock, and give a hidden folder whose files then all replace its own.
+
+    One renaming commits them. If the program is killed after that, the next save finishes the move.
+    """
+    import filelock
+
+    folder.mkdir(parents=True, exist_ok=True)
+    staging, committed = folder / ".saving", folder / ".saved"
+    with filelock.FileLock(folder / ".lock"):
+        _move_in(committed, folder)
+        shutil.rmtree(staging, ignore_errors=True)
+        staging.mkdir()
+        try:
+            yield staging
+            staging.rename(committed)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+            _move_in(committed, folder)
+
+
+def _move_in(committed: Path, folder: Path) -> None:
+    if committed.is_dir():
+        files = sorted(committed.iterdir())
+        own_files(folder, [file.name for file in files if not file.name.startswith(".")])
+        record = _read_record(folder)
+        _remember(folder, {f.name: [*record.get(f.name, [])[:1], file_digest(f)] for f in files})
+        for file in files:
+            file.replace(folder / file.name)
+        committed.rmdir()
 
 
 def partial_path(path: Path) -> Path:

@@ -20,7 +20,7 @@ EXTRAS = ["torch", "stable_baselines3", "sb3_contrib", "pettingzoo"]  # the site
 NAVIGATION = {
     "Tutorials": "tutorials/benchmark-your-policy tutorials/train-an-allocator "
     "tutorials/analyse-a-screen",
-    "Your measurements": "which-test your-data screens ab-tests tables reports",
+    "Your measurements": "which-test your-data screens ab-tests checks tables reports",
     "Guarantees": "guarantees rules",
     "Simulating": "scenarios policies features suite studies streams collaboration",
     "Learning": "environments training other-suites",

@@ -14,8 +14,6 @@ PAGES = {
     "bmt_gym": ["bmt_gym"],
     "bmt_agents": ["bmt_agents"],
     "Other results": [
-        "bmt_gym.analysis.screens.results:ScreenAnalysis",
-        "bmt_gym.analysis.ab.results:ABAnalysis",
         "bmt_gym.evidence.planning:Plan",
         "bmt_gym.evidence.joint.power:Traffic",
         "bmt_gym.simulate.validity:EvidenceCheck",
@@ -47,7 +45,7 @@ PAGES = {
 }
 # By class, the members that only the library itself uses.
 INTERNAL = {
-    "Analysis": "layout history screen wells provenance",
+    "Analysis": "options wording outcomes has_units plan source history scale pictures",
     "AskAndTell": "loop reserve",
     "Callback": "address",
     "Seeded": "metadata sides",

@@ -46,14 +46,11 @@ def is_refused(table, **options):
 
 
 def with_ordinary_columns(table):
-    value = table["value"]
     return table.assign(
         date=table["plate"] // 2,
         row=np.arange(len(table)),
-        copy=value,
-        rounded=value.round(),
-        call=np.where(value > 1, "high", "low"),
-        flag=np.where(value > 100, "odd", ""),
+        operator=np.array(["Ann", "Bo", "Cy"])[table["plate"].fillna(0).astype(int) % 3],
+        copy=table["value"],
         group=table["arm"] // 8,
     )
 

@@ -1,5 +1,6 @@
 """`analyze --control` with no pairs."""
 
+import contextlib
 import json
 import shlex
 from collections import Counter
@@ -45,6 +46,9 @@ def test_totals_give_each_variants_lift_and_bounds():
 def test_directions_and_margins():
     assert analyze(SHOP, **TOTALS, direction="below").discoveries == ["bad"]
     assert not analyze(SHOP, **TOTALS, direction="below", threshold=-0.04).discoveries
+    for margin, found in (0.01, ["bad"]), (0.04, []), (-0.02, ["bad", "same"]):
+        assert analyze(SHOP, **TOTALS, direction="below", margin=margin).discoveries == found
+    assert analyze(SHOP, **TOTALS, margin=-0.02).discoveries == ["big", "same"]
     assert analyze(SHOP, **TOTALS, threshold=-0.02).discoveries == ["big", "same"]
     both = analyze(SHOP, **TOTALS, direction="both").table.query("discovery")
     assert dict(zip(both["arm"], both["direction"], strict=True)) == {
@@ -118,14 +122,14 @@ def test_forgotten_pairs_forge_no_discovery(options):
         for arm in ["old", "steady", *["late"] * (gel >= 120)]
     ]
     table = pd.DataFrame(rows, columns=["arm", "y", "gel"])
-    assert analyze(table, **SPREAD, ignore="gel").discoveries == ["late"]
+    assert analyze(table, **SPREAD, ignore="gel", independent=True).discoveries == ["late"]
     for part in (table, table.query("arm != 'steady'")):
         with pytest.raises(ImplausibleAssumptionsError, match="--pair gel"):
             analyze(part, **options)
     assert not analyze(table, **options, pair="gel").discoveries
     balanced = table.query("arm != 'late'")
     assert "--pair gel" in analyze(balanced, **options).notes[0]
-    with pytest.raises(ImplausibleAssumptionsError, match=r"contradict.*--pair gel"):
+    with pytest.raises(ImplausibleAssumptionsError, match=r"(?s)contradict.*--pair gel"):
         analyze(balanced.assign(y=10 * balanced["y"]), **options)
 
 
@@ -138,16 +142,6 @@ def test_totals_whose_split_and_rate_both_differ_are_refused(column, labels):
     assert not analyze(table, **TOTALS, experiment=column).discoveries
 
 
-@pytest.mark.parametrize("options", [{}, {"control": None, "threshold": 0.1, "direction": "below"}])
-def test_running_totals_are_refused_but_growing_traffic_is_not(options):
-    rng, sizes = np.random.default_rng(0), 1000 * np.arange(1, 21)
-    table = daily(rng, [0.1] * 20, sizes, sizes)
-    analyze(table, **TOTALS | options)
-    table["clicks"] = rng.binomial(1000, 0.1, (2, 20)).cumsum(axis=1).ravel()
-    with pytest.raises(ImplausibleAssumptionsError, match="running totals"):
-        analyze(table[::-1], **TOTALS | options)
-
-
 def daily(rng, rates, old_users, new_users):
     days = pd.date_range("2024-03-01", periods=len(rates)).strftime("%Y-%m-%d")
     rows = [
@@ -156,27 +150,6 @@ def daily(rng, rates, old_users, new_users):
         for n, rate, day in zip(sizes, rates, days, strict=True)
     ]
     return totals(*rows, extra=["when"])
-
-
-def test_a_drift_during_a_ramp_up_is_an_error_and_not_a_discovery():
-    rng, rates = np.random.default_rng(0), np.linspace(0.08, 0.12, 10)
-    ramp = np.linspace(500, 9500, 10).astype(int)
-    table = daily(rng, rates, 10_000 - ramp, ramp)
-    assert analyze(table, **TOTALS, ignore="when").discoveries == ["new"]
-    with pytest.raises(ImplausibleAssumptionsError, match="change with 'when'"):
-        analyze(table, **TOTALS)
-
-
-def test_a_drift_alone_and_a_ramp_alone_are_both_fine():
-    rng, ramp, wins = np.random.default_rng(0), np.linspace(500, 9500, 10).astype(int), 0
-    for _ in range(30):
-        steady = rng.binomial(10_000, 0.3, 10)
-        tables = (
-            daily(rng, rng.uniform(0.05, 0.15, 10), 10_000 - steady, steady),
-            daily(rng, [0.002] * 10, 10_000 - ramp, ramp),
-        )
-        wins += sum(len(analyze(table, **TOTALS).discoveries) for table in tables)
-    assert wins <= 2
 
 
 def test_arms_that_take_turns_by_the_day_share_each_days_error():
@@ -188,7 +161,8 @@ def test_arms_that_take_turns_by_the_day_share_each_days_error():
 
 
 def test_a_misspelt_control_is_pointed_out():
-    assert "'OLD'" in analyze(pd.concat([SHOP, totals(("OLD", 1, 9))]), **TOTALS).notes[0]
+    with pytest.raises(ImplausibleAssumptionsError, match="'old' and 'OLD'"):
+        analyze(pd.concat([SHOP, totals(("OLD", 1, 9))]), **TOTALS)
 
 
 def test_timestamps_show_a_drift_too_and_a_country_is_no_shared_error():
@@ -200,7 +174,7 @@ def test_timestamps_show_a_drift_too_and_a_country_is_no_shared_error():
             "seen": pd.Timestamp("2024-03-01") + pd.to_timedelta(times * 9, unit="D"),
         }
     )
-    with pytest.raises(ImplausibleAssumptionsError, match="change with 'seen'"):
+    with pytest.raises(ImplausibleAssumptionsError, match="changes with 'seen'"):
         analyze(table, **ROWS)
     table = table[["y"]].assign(arm=rng.choice(["old", "new"], times.size), country=times // 0.3)
     assert not analyze(table, **ROWS).discoveries
@@ -239,7 +213,10 @@ def test_the_command_line(tmp_path):
         ({"threshold": -0.1, "direction": "both"}, "distance"),
         ({"epsilon": None}, "--epsilon"),
         ({"layout": 96}, "takes no --layout"),
-        ({"control": None, "experiment": "arm"}, "goes with --control"),
+        ({"control": None, "margin": 0.1}, "--margin goes with --control"),
+        ({"threshold": 0.01, "direction": "below"}, "--margin 0.01 .* --margin -0.01"),
+        ({"pair": ["a", "b"]}, "pair takes one column"),
+        ({"epsilom": 0}, "did you mean 'epsilon'"),
         ({"experiment": "arm", "rule": "lord-3"}, "lond or bonferroni"),
     ],
 )
@@ -250,6 +227,17 @@ def test_mistakes_are_named(options, message):
 
 def history(rows, **options):
     return analyze(totals(*rows, extra=["test"]), **TOTALS, experiment="test", **options)
+
+
+def log(chunks, **options):
+    """Each chunk is a period of one test: a variant's clicks, and the control's."""
+    rows = [
+        (arm, hits, 1000, test, period)
+        for period, (test, variant, *clicks) in enumerate(chunks)
+        for arm, hits in zip([variant, "old"], clicks, strict=True)
+    ]
+    options |= {"experiment": "test", "block": "period", "allow_ties": True}
+    return analyze(totals(*rows, extra=["test", "period"]), **TOTALS, **options)
 
 
 def test_finished_experiments_get_the_online_rules_levels():
@@ -268,36 +256,49 @@ def test_finished_experiments_get_the_online_rules_levels():
     assert history(rows, rule="e-bh").levels is None
 
 
-CHUNK = st.tuples(
-    st.sampled_from(["old", "new", "new", "other"]),
-    st.sampled_from([0, 100, 300, 900]),
-    st.just(1000),
-    st.sampled_from("abcd"),
-)
+CLICKS = st.sampled_from([0, 100, 300, 900])
+CHUNK = st.tuples(st.sampled_from("abcd"), st.sampled_from(["new", "new", "other"]), CLICKS, CLICKS)
 
 
 @settings(max_examples=60)
-@given(st.lists(CHUNK, max_size=14), st.lists(CHUNK, min_size=1, max_size=8))
-def test_appended_rows_never_change_a_level(rows, appended):
-    rows = [("old", 100, 1000, "a"), ("new", 100, 1000, "a"), *rows]
-    before, after = history(rows), history(rows + appended)
+@given(st.lists(CHUNK, min_size=1, max_size=14), st.lists(CHUNK, min_size=1, max_size=8))
+def test_appended_rows_never_change_a_level(chunks, appended):
+    before, after = log(chunks), log(chunks + appended)
     levels = dict(zip(after.experiments, after.levels, strict=True))
     assert [levels[name] for name in before.experiments] == before.levels.tolist()
 
 
 def test_a_discovery_that_raised_a_later_level_stays_one():
-    rows = [("old", 100, 1000, "a"), ("new", 200, 1000, "a"), ("new", 1, 10, "b")]
-    result = history([*rows, ("new", 0, 1000, "a")])
+    chunks = [("a", "new", 200, 100), ("b", "new", 100, 100)]
+    result = log([*chunks, ("a", "new", 0, 300)])
     assert result.discoveries == ["a: new"]
-    assert result.log_e_values[0] == history(rows).log_e_values[0]
+    assert result.log_e_values[0] == log(chunks).log_e_values[0]
+
+
+def test_a_history_that_is_sorted_by_its_results_is_refused():
+    clicks = np.random.default_rng(0).binomial(9000, 0.1, (40, 2))
+    for order, is_sorted in (np.arange(40), False), (np.argsort(-np.diff(clicks)[:, 0]), True):
+        rows = [
+            (arm, n, 9000, t)
+            for t in order
+            for arm, n in zip(["old", "new"], clicks[t], strict=True)
+        ]
+        assert history(rows, rule="e-bh").names
+        with pytest.raises(ValueError, match="sorted") if is_sorted else contextlib.nullcontext():
+            history(rows)
+
+
+def test_an_experiment_with_no_control_is_pointed_out():
+    result = history([("old", 100, 1000, "a"), ("new", 200, 1000, "a"), ("new", 1, 10, "b")])
     assert "'b: old'" in result.notes[0]
 
 
 def test_few_null_histories_have_a_discovery():
     rng, false = np.random.default_rng(0), 0
     for _ in range(20):
-        tests = np.sort(rng.integers(10, size=300)) + rng.integers(3, size=300)
-        arms, clicks = rng.choice(["old", "new"], 300), rng.binomial(100, 0.3, 300)
-        rows = zip(arms, clicks, [100] * 300, tests, strict=True)
-        false += bool(history(rows, fdr=0.2).discoveries)
+        tests = np.sort(rng.integers(10, size=150)) + rng.integers(3, size=150)
+        clicks = rng.binomial(1000, rng.uniform(0.2, 0.4, 150), (2, 150))
+        false += bool(
+            log(list(zip(tests, ["new"] * 150, *clicks, strict=True)), fdr=0.2).discoveries
+        )
     assert false <= 4

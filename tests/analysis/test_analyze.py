@@ -141,6 +141,17 @@ def test_bad_options_name_their_cause(changes, message):
         analyze(paired_plate(), **PAIRED | changes)
 
 
+def test_arms_that_are_named_only_in_their_first_rows_are_refused():
+    frame = plate()
+    with pytest.raises(ValueError, match=r"data row 2: .* name it in every row"):
+        analyze(
+            frame.assign(arm=frame["arm"].mask(frame["arm"].duplicated())),
+            value="value",
+            **PROMISES,
+        )
+    assert analyze(frame.replace({"A1": None}), value="value", **PROMISES).skipped == 30
+
+
 def test_a_row_of_totals_is_refused_and_a_hard_space_is_a_space():
     options = {"value": "y", "threshold": 0, "sigma": 1, "epsilon": 0}
     with pytest.raises(ValueError, match="data row 2: 'Total' looks like a row of totals"):

@@ -44,7 +44,7 @@ def test_against_a_control_the_threshold_is_a_distance(rng, promise, tmp_path):
     assert [arm["direction"] for arm in document(result)["arms"]].count(None) == 2
     assert result.directions.tolist() == ["above", "", "", "below"]
     assert result.estimates == pytest.approx([3, 0.9, -0.9, -3], abs=0.5)
-    assert "above 1 or below -1" in result.headline
+    assert "above 1 or below −1" in result.headline
     assert sum(line.endswith("discovery, below") for line in report(result)) == 1
     saved = pd.read_csv(result.save(tmp_path)[0]).set_index("arm")
     assert saved["direction"].dropna().to_dict() == {1: "above", 4: "below"}

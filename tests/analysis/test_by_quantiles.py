@@ -21,7 +21,7 @@ def test_each_direction_tests_the_same_quantile_and_ties_count_against_both():
     steps = np.tile(np.linspace(-1, 1, 41), 10)
     table = as_table([steps, steps - 0.9, steps - 0.1, 0 * steps]).drop(columns="plate")
     for direction, found in ("above", ["0", "2"]), ("below", ["1"]):
-        result = analyze(table, **MEDIAN | {"quantile": 0.75}, direction=direction)
+        result = analyze(table, **MEDIAN | {"quantile": 0.75}, direction=direction, allow_ties=True)
         assert result.discoveries == found
         assert result.estimates == pytest.approx([0.5, -0.4, 0.4, 0])
         assert f"0.75-quantile {direction} 0" in result.headline
@@ -39,7 +39,7 @@ def test_the_unit_of_measurement_changes_only_the_estimates(unit, tmp_path):
     assert scaled.estimates == pytest.approx(unit * np.median(values, axis=1))
     twice = as_table(np.tile(values, 2) * unit)
     scaled.save(tmp_path)
-    with pytest.raises(ValueError, match="appended twice"):
+    with pytest.raises(ValueError, match="copies"):
         analyze(twice, **MEDIAN).save(tmp_path)
 
 

@@ -49,9 +49,9 @@ def test_the_command_takes_them_and_one_row_of_an_arm_is_enough(table, tmp_path)
 
 def test_what_cannot_guide_a_plan_is_refused(table):
     with pytest.raises(ValueError, match="'y' is in use already"):
-        analyze(table, **PROMISES, feature="y")
+        analyze(table, **PROMISES, feature="y", next=5)
     with pytest.raises(ValueError, match="--group guides the plan of a test against a threshold"):
         analyze(table, value="y", control="a0", ranks=True, group="family")
     table.loc[table.arm == "a7", "f2"] = np.nan
     with pytest.raises(ValueError, match="arm 'a7' is missing its value in column 'f2'"):
-        analyze(table, **PROMISES, feature="f?")
+        analyze(table, **PROMISES, feature="f?", next=5)

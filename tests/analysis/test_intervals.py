@@ -185,6 +185,7 @@ def test_the_outputs_show_them_or_say_why_not(rng, tmp_path):
 def test_the_forest_keeps_names_as_text_and_marks_infinite_ends(n_arms):
     names = ["$\\frac{$", "<b>x</b>\n", "_" + "y" * 500, *map(str, range(3, n_arms))]
     table = pd.DataFrame({"arm": names, "value": ">1", "n": 1000 - np.arange(n_arms)})
+    table.loc[n_arms] = names[0], "0", 0
     options = {"value": "value", "count": "n", "threshold": 0, "quantile": 0.5, "epsilon": 0}
     figure = analyze(table, **options).forest()
     figure.draw_without_rendering()

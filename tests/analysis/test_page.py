@@ -37,7 +37,6 @@ def outcome(page, subject):
     return row[1:]
 
 
-@pytest.mark.filterwarnings("ignore:Glyph")  # the PNG files have only Matplotlib's fonts
 def test_saving_writes_a_page_in_which_names_stay_text(tmp_path):
     names = [*HOSTILE, "bell\a", "薬"]
     data = table(names).drop(columns=["again", "run"]).assign(value=lambda t: t["value"] % 1 + 4)
@@ -57,7 +56,9 @@ def test_saving_writes_a_page_in_which_names_stay_text(tmp_path):
 def test_the_page_stays_small_with_many_arms():
     arms = np.arange(20_000)
     data = pd.DataFrame({"arm": arms.astype(str), "value": (arms < 5000) * (100.0 + arms)})
-    html = bmt_gym.analyze(pd.concat([data] * 4), **MEANS | {"epsilon": 0}, next=5000).to_html()
+    html = bmt_gym.analyze(
+        pd.concat([data] * 4), **MEANS | {"epsilon": 0}, next=5000, allow_ties=True
+    ).to_html()
     assert len(html.encode()) < 700_000
     assert "Rows 21 to 2,000, of 5,000" in html
     assert "The 10 strongest of the 15,000 not found" in html
@@ -68,7 +69,7 @@ def test_the_page_stays_small_with_many_arms():
     [
         (
             MEANS,
-            ["the mean is above 0", "deviation of at most 1", "at most 0.01", "e-BY"],
+            ["mean of its values is above 0", "deviation of at most 1", "at most 0.01", "e-BY"],
             ["rank"],
         ),
         (
@@ -78,17 +79,27 @@ def test_the_page_stays_small_with_many_arms():
         ),
         (MEANS | {"moment": 1.5, "peeking": False}, ["order 1.5", "regardless"], ["deviation"]),
         (MEANS | {"direction": "below", "threshold": -9}, ["is below −9"], ["e-BY"]),
-        (MEANS | {"value": ["value", "again"]}, ["“value” and “again”) counted as sep"], []),
-        (MEANS | {"unit": "run"}, ["same “run” counted once"], []),
+        (MEANS | {"value": ["value", "again"]}, ["within one row counted once"], []),
+        (
+            MEANS | {"value": ["value", "again"], "independent": True},
+            ["“again”) counted as ind"],
+            [],
+        ),
+        (MEANS | {"unit": "run"}, ["one “run” counted once"], []),
         (MEANS | {"control": "c", "pair": "run"}, ["control “c”", "80 differences"], ["joint"]),
         (MEANS | {"direction": "both"}, ["is above or below 0", "wrong side"], []),
-        (MEDIANS, ["the median is above 0", "side of the threshold"], ["deviation"]),
+        (MEDIANS, ["median of its values is above 0", "side of the threshold"], ["deviation"]),
         (MEDIANS | {"quantile": 0.25}, ["0.25-quantile"], ["median"]),
         (RANKS, ["ranks above", "same “run”, or reads lower"], ["Huber", "e-BY", "corrupted"]),
         (RANKS | {"direction": "both"}, ["above or below", "wrong side"], ["reads lower"]),
         (RANKS | {"value": ["value", "again"]}, ["ranked as one"], []),
-        (RANKS | {"value": ["value", "again"], "independent": True}, ["ranked apart"], ["as one"]),
-        (GROUPS, ["2 variants", "no pairing", "drifts", "joint wealth"], ["experiments"]),
+        (
+            RANKS | {"value": ["value", "again"], "independent": True},
+            ["counted as independent"],
+            ["as one"],
+        ),
+        (GROUPS, ["2 arms", "no pairing", "drifts", "jointly"], ["experiments", "period"]),
+        (GROUPS | {"block": "run"}, ["at least one period (“run”)"], ["drifts"]),
         (GROUPS | {"direction": "both", "threshold": 0.5}, ["above 0.5 or below −0.5"], []),
         (MEANS | {"rule": "e-bh"}, ["the e-BH procedure"], ["closed", "Goeman"]),
         (MEANS | {"rule": "e-holm"}, ["any false discovery", "Hartog"], ["discovery rate at"]),
@@ -116,31 +127,41 @@ def test_a_history_names_its_rule(rule, said):
     data = pd.DataFrame({"test": [1, 1, 2, 2], "arm": ["c", "v"] * 2, "won": [100, 300, 100, 90]})
     options = {"successes": "won", "trials": "n", "control": "c", "epsilon": 0, "rule": rule}
     page = page_of(data.assign(n=1000), experiment="test", **options)
-    assert "2 variants in 2 experiments" in page.text
+    assert "2 arms in 2 experiments" in page.text
     assert said in page.find(id="methods").p.text
-    assert ("order of the rows" in page.find(id="promises").text) == (rule != "e-bh")
-    assert ("chance of its level" in page.text) == (rule != "e-bh")
-    assert outcome(page, "running totals")[0] == "Passed"
+    assert ("order of the rows" in page.find(id="assumptions").text) == (rule != "e-bh")
+    assert ("probability of its level" in page.text) == (rule != "e-bh")
 
 
-def test_a_check_passes_only_if_it_ran():
+def test_a_check_sees_no_sign_only_if_it_could_see():
     page = page_of(table()[["arm", "value", "run"]], **MEANS, id=["arm", "run"])
-    assert outcome(page, "differ by more")[0] == "Passed"
-    assert outcome(page, "agree in a column") == ["Passed", "Looked at “run”."]
-    assert outcome(page, "appears twice")[0] == "Passed"
+    assert outcome(page, "differ by more")[0] == "No sign of it"
+    assert outcome(page, "agree in a column") == ["No sign of it", "in “run”"]
+    assert outcome(page, "appears twice")[0] == "No sign of it"
     page = page_of(table()[["arm", "value", "run"]], **MEDIANS, ignore="run")
-    assert {row[1] for row in rows(page.find(id="checks"))[1:]} == {"Not run"}
-    assert "“run”, which the checks passed over" in page.find(id="promises").text
+    for fault in "differ by more", "agree in a column", "appears twice":
+        assert outcome(page, fault)[0] == "Could not be checked"
+    assert "“run”, which the checks passed over" in page.find(id="assumptions").text
 
 
-def test_an_effect_of_position_reaches_the_checks_and_the_methods():
+def test_a_column_that_never_differs_within_an_arm_could_not_be_checked():
+    data = table()[["arm", "value"]].assign(animal=lambda t: t["arm"] + "'s mouse")
+    page = page_of(data, **MEANS)
+    assert outcome(page, "agree in a column")[0] == "Could not be checked"
+    assert "Passed" not in page.text
+
+
+def test_a_fixed_layout_reaches_the_headline_the_checks_and_the_methods():
     wells = [f"{row}{column:02}" for row in "ABCDEFGH" for column in range(1, 13)]
     plate = pd.DataFrame({"well": wells, "arm": ["c" if n % 2 else f"d{n}" for n in range(96)]})
     data = pd.concat(plate.assign(run=run) for run in range(4))
     noise = np.random.default_rng(0).normal(size=len(data))
-    page = page_of(data.assign(value=noise + 9 * (data["well"] < "E")), **RANKS, next=96)
-    assert outcome(page, "position")[0] == "Note"
-    assert "only if all positions were shuffled" in page.find(id="methods").text
+    page = page_of(
+        data.assign(value=noise + 9 * (data["well"] < "E")), **RANKS, next=96, fixed_layout=True
+    )
+    assert "each in its own well" in page.find(class_="lead").text
+    assert outcome(page, "keep their wells")[0] == "Could not be checked"
+    assert "does not hold for the arms alone" in page.find(id="methods").text
     assert rows(page.find(id="plan"))[0] == ["arm", "plate", "well"]
 
 
@@ -154,9 +175,9 @@ def test_a_table_with_nothing_measured_has_a_plan_and_a_later_one_is_checked_aga
     data = table()[["arm", "value"]]
     page = saved(data[:3].assign(value=np.nan))
     assert "next-1.csv" in page.find(id="plan").text
-    assert outcome(page, "differ by more") == ["Not run", "Nothing is measured yet."]
-    assert outcome(saved(data[:6]), "last run")[0] == "Not run"
-    assert outcome(saved(data[:9]), "last run")[0] == "Passed"
+    assert outcome(page, "agree in a column") == ["Could not be checked", "nothing is measured yet"]
+    assert outcome(saved(data[:6]), "last run")[0] == "Could not be checked"
+    assert outcome(saved(data[:9]), "last run")[0] == "No sign of it"
 
 
 def test_the_call_that_it_prints_repeats_the_analysis():

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from bmt_gym import ImplausibleAssumptionsError, analyze
-from bmt_gym.analysis.plausibility import FALSE_ALARMS
+from bmt_gym.analysis.checks.scatter import FALSE_ALARMS
 from tests.analysis import plates
 
 NOISE = {
@@ -30,7 +30,7 @@ def is_refused(values, measured=True, paired=False):
     if paired:
         promises = {"sigma": 0.5**0.5, "epsilon": 0.025, "independent": True}
         return plates.is_refused(table, control="0", pair="plate", **promises)
-    return plates.is_refused(table)
+    return plates.is_refused(table, allow_ties=True)  # some of the noise is mostly exactly 0
 
 
 @pytest.mark.parametrize("noise", NOISE)

@@ -83,7 +83,7 @@ def plates_with_repeats(rng, order, plates=6, shared=0.5):
 def test_a_shared_error_is_refused_with_its_column_and_the_fix(make, column):
     rng = np.random.default_rng(0)
     for table in (make(rng) for _ in range(5)):
-        with pytest.raises(ImplausibleAssumptionsError, match=f"--unit {column},"):
+        with pytest.raises(ImplausibleAssumptionsError, match=f"--unit {column} "):
             analyze(table, **PROMISES)
         assert not is_refused(table, unit=column)
 
@@ -97,14 +97,15 @@ def test_too_fine_a_unit_is_refused_too():
 def test_the_values_of_one_row_can_share_an_error():
     table = guides(np.random.default_rng(0), repeats=3)
     wide = table.pivot(index=["arm", "guide"], columns="rep", values="value").reset_index()
-    options = PROMISES | {"value": [0, 1, 2]}
+    options, expected = PROMISES | {"value": [0, 1, 2]}, analyze(table, unit="guide", **PROMISES)
+    for declared in {}, {"unit": "guide"}:
+        assert analyze(wide, **options, **declared).log_e_values == pytest.approx(
+            expected.log_e_values
+        )
     with pytest.raises(ImplausibleAssumptionsError, match="--unit guide"):
-        analyze(wide, **options)
-    with pytest.raises(ImplausibleAssumptionsError, match="values in one row"):
-        analyze(wide.drop(columns="guide"), **options)
-    expected = analyze(table, unit="guide", **PROMISES).log_e_values
-    assert analyze(wide, unit="guide", **options).log_e_values == pytest.approx(expected)
-    assert not is_refused(wide.round(1), value=0)  # the other two are measurements, not labels
+        analyze(wide, **options, independent=True)
+    with pytest.raises(ImplausibleAssumptionsError, match="of one row move together"):
+        analyze(wide.drop(columns="guide"), **options, independent=True)
 
 
 def test_luck_that_was_measured_again_is_not_a_shared_error():
@@ -127,11 +128,11 @@ def test_a_plan_gives_an_arm_one_row_unless_repeats_are_allowed():
     assert "--unit" in thrice.notes[-1]
 
 
-def test_a_real_screen_needs_its_guides_declared(real_data):
+def test_a_real_screens_replicates_are_not_independent(real_data):
     options = {"arm": "gene", "value": ["rep1", "rep2", "rep3"], "direction": "below"}
     options |= {"threshold": 0, "sigma": 1, "epsilon": 0, "exclude": "control"}
-    with pytest.raises(ImplausibleAssumptionsError, match="--unit guide"):
-        analyze(real_data / "hap1.csv", **options)
-    result = analyze(real_data / "hap1.csv", unit="guide", **options)
+    with pytest.raises(ImplausibleAssumptionsError, match="--row-units"):
+        analyze(real_data / "hap1.csv", independent=True, **options)
+    result = analyze(real_data / "hap1.csv", **options)
     kinds = pd.read_csv(real_data / "hap1-reference.csv", index_col="gene")["kind"]
     assert set(kinds[kinds.index.isin(result.discoveries)]) == {"essential"}

@@ -75,6 +75,25 @@ def test_a_workbook_gets_a_workbook_of_text_as_its_plan(tmp_path):
     assert {arm["arm"] for arm in arms} == set(NAMES)
 
 
+def test_names_reach_the_terminal_as_text_and_missing_letters_get_one_note(tmp_path):
+    (file := tmp_path / "plate.csv").write_text("arm,value\n\x1b[2Jc,1\n薬,2\n", encoding="utf-8")
+    arguments = [
+        "analyze",
+        file,
+        "--value",
+        "value",
+        "--control",
+        "\x1b[2Jc",
+        "--ranks",
+        "--out",
+        tmp_path,
+    ]
+    printed = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+    assert "ranking above \\x1b[2Jc" in printed
+    assert "\x1b" not in printed
+    assert printed.count("fonts lack") == 1
+
+
 def test_standard_input_is_read():
     arguments = ["analyze", "-", *OPTIONS, "--value", "again", "--exclude", "blank", "--json"]
     result = CliRunner().invoke(app, arguments, input="arm,value,again\na,1,2\nblank,0,0\n")

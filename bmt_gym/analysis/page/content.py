@@ -1,7 +1,6 @@
 """Gathers what the page shows. Its size is bounded, however many arms there are."""
 
 import base64
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +11,11 @@ from ...checks import printable
 from ...pages.figures import figure_file
 from ...pages.grids import Grid
 from ...pages.templates import render
-from ..provenance import Provenance
+from ..checks.confounding import FAULT as DRIFT
+from ..checks.shared_errors import FAULT as SHARED_ERROR
 from ..text_tables import arm_rows, plan_rows, replay_rows, replay_summary
-from .checks import check_rows
-from .methods import methods
-from .promises import promises
+from ..wording import quoted
+from .methods import assumptions, methods
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,39 +36,61 @@ def is_shown(analysis: Any, picture: str) -> bool:
 
 def analysis_page(
     analysis: Any,
-    provenance: Provenance,
     figures: Mapping[str, "Figure"],
     saved: Sequence[str] = (),
+    earlier: Sequence[str] | None = None,
 ) -> str:
-    """`analysis` is an `Analysis` of any kind, and `saved` names the files beside the page."""
-    version, file = __version__, analysis.layout.file
+    """`saved` names the files beside the page, and `earlier` the versions of earlier runs."""
+    file, options = analysis.source.file, analysis.options
     source = file.name if file and file.name != "-" else None
-    paragraph, references = methods(analysis, version)
-    checks = list(check_rows(provenance, bool(analysis.counts.any())))
-    is_replayed = bool(getattr(analysis, "replay", None))
+    paragraph, references = methods(analysis, list(dict.fromkeys([*(earlier or ()), __version__])))
+    call = [repr(source) if source else "table", *(f"{k}={v!r}" for k, v in options.given.items())]
+    evidence = "An e-value is the evidence against having no such effect: more is stronger."
     return render(
         "analysis/page/analysis.html",
         title=f"Analysis of {printable(source, 100)}" if source else "Analysis",
         headline=printable(analysis.headline, _LONGEST_NOTE),
         notes=[printable(note, _LONGEST_NOTE) for note in analysis.notes],
         **_arms(analysis),
-        meanings=_meanings(analysis),
-        figures=[_picture(name, figure) for name, figure in figures.items()],
-        promises=list(promises(analysis.question, provenance)),
-        checks=checks,
-        can_plan="experiment" not in provenance.options,
-        asked="next" in provenance.options,
+        meanings=f"{analysis.wording.estimate} {evidence} {analysis.interval_note}",
+        figures=[
+            _picture(name, each) for name, each in figures.items() if is_shown(analysis, name)
+        ],
+        assumptions=[f"{clause[0].upper()}{clause[1:]}." for clause in assumptions(analysis)],
+        checks=_checks(analysis, earlier is not None),
+        can_plan=not (options.experiment or options.running),
+        asked=options.next,
         planned=len(analysis.planned),
         plan=_grid(plan_rows(analysis), _MOST_PLANNED) if analysis.planned else None,
         plan_file=next((name for name in saved if name.startswith("next-")), None),
-        replay=_grid(replay_rows(analysis), _MOST_ROUNDS) if is_replayed else None,
-        replay_summary=replay_summary(analysis) if is_replayed else "",
+        replay=_grid(replay_rows(analysis), _MOST_ROUNDS) if analysis.replay else None,
+        replay_summary=replay_summary(analysis) if analysis.replay else "",
         methods=paragraph,
         references=references,
-        call=_call(source, provenance),
+        call=printable(f"bmt_gym.analyze({', '.join(call)})", 5000),
         saved=saved,
-        versions={"bmt-gym": version},
+        versions={"bmt-gym": __version__},
     )
+
+
+def _checks(analysis: Any, follows: bool) -> list[tuple[str, str, str]]:
+    """For each fault that was looked for: what it is, the outcome, and any detail."""
+    ids, outcomes = analysis.options.id, dict(analysis.outcomes)
+    faults, nothing = {fault for fault, _ in outcomes}, "nothing is measured yet" * (not outcomes)
+    for fault in [
+        SHARED_ERROR,
+        *[DRIFT] * (analysis.lifts is not None and not analysis.options.block),
+    ]:
+        outcomes |= {} if fault in faults else {(fault, nothing or "no column could show it"): []}
+    outcomes["A record appears twice", "" if ids else "no --id was given"] = ids
+    change = "The test, the arms or earlier measurements changed since the last run"
+    outcomes[change, "" if follows else "this folder has no earlier measurements"] = []
+    return [
+        (fault, "Could not be checked", f"{quoted(columns)}{': ' * bool(columns)}{blind}")
+        if blind
+        else (fault, "No sign of it", f"in {quoted(columns)}" * bool(columns))
+        for (fault, blind), columns in outcomes.items()
+    ]
 
 
 def _arms(analysis: Any) -> dict[str, Any]:
@@ -99,36 +120,7 @@ def _grid(rows: Sequence[Sequence[str]], most: int) -> Grid:
     return Grid.of(columns, most)._replace(total=len(body))
 
 
-def _meanings(analysis: Any) -> str:
-    question, test = analysis.question, analysis.provenance.test
-    if test == "ranks":
-        estimate = "An estimate is the arm's median difference from the controls of its blocks."
-    elif test == "groups":
-        estimate = "A difference is the variant's mean less the control's."
-    else:
-        centre = "mean" if question.quantile is None else "sample quantile"
-        values = "values" if question.control is None else "differences from the control"
-        estimate = f"An estimate is the {centre} of the arm's {values}."
-    is_robust = test != "ranks" and question.quantile is None and question.epsilon > 0
-    return " ".join(
-        [
-            estimate,
-            *["Means leave out gross outliers."] * is_robust,
-            "An e-value is the evidence against having no such effect: more is stronger.",
-            analysis.interval_note,
-        ]
-    )
-
-
 def _picture(name: str, figure: "Figure") -> dict[str, Any]:
-    with warnings.catch_warnings():  # the reader's fonts draw the names, not Matplotlib's
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        svg = figure_file(figure, "svg", live_text=True)
+    svg = figure_file(figure, "svg", live_text=True)
     width = round(96 * figure.get_figwidth())
     return {"caption": _CAPTIONS[name], "svg": base64.b64encode(svg).decode(), "width": width}
-
-
-def _call(source: str | None, provenance: Provenance) -> str:
-    options = (f"{name}={value!r}" for name, value in provenance.options.items())
-    arguments = ", ".join([repr(source) if source else "table", *options])
-    return printable(f"bmt_gym.analyze({arguments})", 5000)

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .promises import corruption, interchangeable, noise
-from .wording import counted, either, figure, listed, quoted
+from ..wording import counted, figure, listed, quoted
 
 # Each work, under the words that cite it.
 WORKS = {
@@ -28,7 +27,7 @@ WORKS = {
     "testing. AAAI.",
 }
 _FDR = "the false discovery rate at {level} or below"
-_FWER = "the chance of any false discovery at {level} or below"
+_FWER = "the probability of any false discovery at {level} or below"
 _E_BH = "the e-BH procedure (Wang and Ramdas 2022)"
 # Each rule, and what it holds. On e-values, both forms of BH are e-BH.
 _RULES = {
@@ -37,115 +36,86 @@ _RULES = {
     "e-holm": ("the e-Holm procedure (Hartog and Lei 2025)", _FWER),
     "lond": (
         "a form of e-LOND (Xu and Ramdas 2024) that takes the experiments in order, and shares "
-        "each one's level equally between its variants",
+        "each one's level equally between its arms",
         _FDR,
     ),
     "bonferroni": (
         "an online Bonferroni rule that gives the j-th experiment 6/(π²j²) of the level, shared "
-        "equally between its variants",
+        "equally between its arms",
         _FWER,
     ),
 }
 
 
-def methods(analysis: Any, version: str) -> tuple[str, list[str]]:
+def assumptions(analysis: Any) -> Iterator[str]:
+    """All that the guarantee rests on, as clauses."""
+    options, beyond = analysis.options, ", beyond that of their block" * analysis.options.ranks
+    yield from _of_the_test(analysis)
+    if analysis.has_units:
+        yield f"an arm's measurements share an error only within {_unit(options)}{beyond}"
+    else:
+        in_a_row = ", even those of one row" * (
+            options.columns.has_counts or len(options.value) > 1
+        )
+        yield f"an arm's measurements share no error{beyond}{in_a_row}"
+    yield "rows of different arms that share an error were all chosen before any of them was read"
+    yield "the arms, the test, its settings and any weights were fixed without these data"
+    if excluded := options.exclude + options.exclude_block:
+        yield f"leaving out {quoted(excluded)} did not depend on the results"
+    if options.ignore:
+        yield f"no error or drift goes with {quoted(options.ignore)}, which the checks passed over"
+    yield "the table holds every measurement made, outliers and failures too, and each only once"
+
+
+def _of_the_test(analysis: Any) -> Iterator[str]:
+    yield from analysis.wording.assumptions
+    if analysis.levels is not None:
+        yield "the order of the rows does not depend on their values"
+        yield "each experiment's arms were listed before any could be found"
+
+
+def _unit(options: Any) -> str:
+    kinds = [f"one {quoted(column)}" for column in options.unit]
+    is_row = options.row_units or (len(options.value) > 1 and not options.independent)
+    return " or ".join(kinds) or ("one row" if is_row else "one well")
+
+
+def methods(analysis: Any, versions: list[str]) -> tuple[str, list[str]]:
     """The paragraph, and its references."""
-    tests = {"threshold": _against_a_threshold, "ranks": _by_ranks, "groups": _by_groups}
-    sentences = [*tests[analysis.provenance.test](analysis), *_decisions(analysis)]
-    text = " ".join([*sentences, *_intervals(analysis), f"We used bmt-gym {version}."])
+    sentences = [*_test(analysis), *_decisions(analysis), *_intervals(analysis)]
+    text = " ".join([*sentences, f"We used bmt-gym {listed(versions)}."])
     return text, [work for citation, work in WORKS.items() if citation in text]
 
 
-def _against_a_threshold(analysis: Any) -> Iterator[str]:
-    question, arms = analysis.question, counted(len(analysis.names), "arm")
-    size, quantile = int(analysis.counts.sum()), question.quantile
-    subject = {None: "mean", 0.5: "median"}.get(quantile) or f"{figure(quantile)}-quantile"
-    if question.control is None:
-        source = counted(size, "measurement")
-    else:
-        pair = quoted(analysis.provenance.names("pair"))
-        subject += f" of its differences from the control {quoted(question.control)}"
-        source = f"{counted(size, 'difference')} within the same {pair}"
-    yield f"For each of {arms}, we tested whether the {subject} {_lies(analysis)}, from {source}."
-    yield _assumed(question)
-    if question.control is not None and question.independent:
-        yield "An arm's noise was taken to be independent of its control's."
-    bets = "the values" if quantile is None else "each value's side of the threshold"
-    yield f"The evidence was an e-process (Ramdas et al. 2023): a fixed mixture of bets on {bets}."
-    yield from _units(analysis, "counted once, by the mean of their evidence")
-
-
-def _by_groups(analysis: Any) -> Iterator[str]:
-    question, variants = analysis.question, counted(len(analysis.names), "variant")
-    if analysis.experiments is not None:
-        variants += f" in {counted(len(set(analysis.experiments)), 'experiment')}"
-    yield (
-        f"For each of {variants}, we tested whether its mean less that of the control "
-        f"{quoted(question.control)} {_lies(analysis)}, with no pairing."
-    )
-    in_order = ["the rows' order is unrelated to their values"] * (analysis.levels is not None)
-    yield _assumed(question, "no mean drifts while the split of traffic changes", *in_order)
-    yield (
-        "The evidence was an e-process (Ramdas et al. 2023): the joint wealth of a fixed mixture "
-        "of bets on the variant and on the control, at the least favourable common mean."
-    )
-    yield from _units(analysis, "counted once, by the mean of their evidence")
-
-
-def _by_ranks(analysis: Any) -> Iterator[str]:
-    question, provenance = analysis.question, analysis.provenance
-    side = "above or below" if question.direction == "both" else question.direction
-    yield (
-        f"For each of {counted(len(analysis.names), 'arm')}, we tested whether it ranks {side} "
-        f"the controls ({quoted(question.control)}), from "
-        f"{counted(int(analysis.counts.sum()), 'measurement')}."
-    )
-    yield f"We assumed that {interchangeable(question)}."
-    yield (
-        "The evidence was an e-process (Ramdas et al. 2023): a fixed mixture of bets on the ranks "
-        "among the controls, each divided by its exact mean under exchangeability."
-    )
-    manner = "were ranked as one, by their mean and by their median, and the e-values averaged"
-    yield from _units(analysis, manner)
-    if len(values := provenance.names("value")) > 1 and not provenance.names("unit"):
-        apart = "were taken as independent, and each ranked apart"
-        yield f"A row's values ({quoted(values)}) {apart if question.independent else manner}."
-    if (position := provenance.checks.get("position")) and position.finding:
+def _test(analysis: Any) -> Iterator[str]:
+    options, wording, arms = analysis.options, analysis.wording, counted(len(analysis.names), "arm")
+    if analysis.experiments:
+        arms += f" in {counted(len(set(analysis.experiments)), 'experiment')}"
+    size = counted(int(analysis.counts.sum()), "difference" if options.pair else "measurement")
+    in_place = ", taken together with its position on the plate" * options.fixed_layout
+    yield f"For each of {arms}{in_place}, we tested whether {wording.test}, from {size}."
+    if options.fixed_layout:
         yield (
-            "The controls differed by their position, so the guarantee that follows holds only if "
-            "all positions were shuffled on every plate."
+            "Positions were not shuffled, so a discovery may be an effect of its well. The error "
+            "rate below is for arms in their wells, and does not hold for the arms alone."
         )
-
-
-def _lies(analysis: Any) -> str:
-    if analysis.question.direction != "both":
-        return f"is {analysis.question.direction} {figure(analysis.question.threshold)}"
-    low, high = min(analysis.thresholds), max(analysis.thresholds)
-    if low == high:
-        return f"is above or below {figure(low)}"
-    return f"is above {figure(high)} or below {figure(low)}"
-
-
-def _assumed(question: Any, *more: str) -> str:
-    model = " (contamination, after Huber 1964; Zhou and Liu 2026)" * (question.epsilon > 0)
-    clauses = [*noise(question), *more, corruption(question) + model]
-    return f"We assumed {listed([f'that {clause}' for clause in clauses])}."
-
-
-def _units(analysis: Any, manner: str) -> Iterator[str]:
-    provenance = analysis.provenance
-    if units := provenance.names("unit"):
-        yield f"An arm's measurements with the same {either(units)} {manner}."
-    elif len(values := provenance.names("value")) > 1 and provenance.test != "ranks":
-        yield f"A row's values ({quoted(values)}) counted as separate measurements."
+    yield f"We assumed {listed([f'that {clause}' for clause in _of_the_test(analysis)])}."
+    yield (
+        "The evidence was an e-process (Ramdas et al. 2023): a fixed mixture of bets on "
+        f"{wording.evidence}."
+    )
+    if analysis.has_units:
+        yield f"An arm's measurements within {_unit(options)} {wording.units}."
+    elif len(options.value) > 1:
+        yield f"A row's values ({quoted(options.value)}) counted as independent measurements."
 
 
 def _decisions(analysis: Any) -> Iterator[str]:
-    level, provenance = figure(analysis.fdr), analysis.provenance
+    level = figure(analysis.fdr)
     if analysis.question.direction == "both":
         yield "Each side had its own evidence, and a discovery on the wrong side counts as false."
-    if weights := provenance.names("weights"):
-        yield f"The arms had prior weights, from {quoted(weights)}."
+    if analysis.options.weights:
+        yield f"The arms had prior weights, from {quoted(analysis.options.weights)}."
     if analysis.rule not in _RULES:
         yield (
             f"Discoveries were named by our own rule, {quoted(analysis.rule)}, at level {level}. "
@@ -162,8 +132,8 @@ def _decisions(analysis: Any) -> Iterator[str]:
 def _intervals(analysis: Any) -> Iterator[str]:
     if analysis.why_no_intervals or not analysis.rejected.any():
         return
-    if getattr(analysis, "levels", None) is not None:
-        yield "Intervals invert the same bets, at each variant's share of its experiment's level."
+    if analysis.levels is not None:
+        yield "Intervals invert the same bets, at each arm's share of its experiment's level."
         return
     yield (
         "The discoveries' intervals invert the same bets, and allow for selection by the e-BY "

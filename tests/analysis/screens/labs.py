@@ -68,18 +68,12 @@ def lengthened(table):
 def with_ordinary_columns(table):
     """Columns that real files have, none of which names a shared error."""
     plates = pd.factorize(table["plate"])[0]
-    by_plate = table.groupby("plate", dropna=False)["value"]
-    z = (table["value"] - by_plate.transform("median")) / by_plate.transform("std")
     return table.assign(
         barcode=plates + 5000,
         day=plates // 2,
         operator=np.array(["A", "B"])[plates % 2],
         number=np.arange(len(table)),
         family=pd.factorize(table["arm"])[0] % 7,
-        z=z.round(2),
-        percent=(100 + 20 * z).round(),
-        flagged=z > 2,
-        rounded=table["value"].round(-1),
     )
 
 

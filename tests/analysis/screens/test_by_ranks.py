@@ -86,7 +86,8 @@ def test_arms_with_missing_readings_are_not_found_for_straying_further(rng):
     assert analyze(table, **WIDE).table["e_value"].mean() < 3
     reduced = table.assign(value=table[WIDE["value"]].mean(axis=1))[["arm", "value"]]
     fair_controls = reduced[(reduced["arm"] != "DMSO") | (reduced.index % 2 == 1)]
-    assert analyze(fair_controls, **RANKS | {"block": ()}).table["e_value"].mean() > 10
+    with pytest.raises(ValueError, match="scatter plainly more"):
+        analyze(fair_controls, **RANKS | {"block": ()})
 
 
 def test_a_row_of_values_a_unit_of_rows_and_a_unit_across_blocks_all_count_once(rng):
@@ -105,7 +106,7 @@ def test_a_row_of_values_a_unit_of_rows_and_a_unit_across_blocks_all_count_once(
 def test_independent_columns_are_blocks(rng):
     table = guides(rng, shared=0)
     assert analyze(table, independent=True, **WIDE).log_e_values == pytest.approx(
-        analyze(lengthened(table), **RANKS).log_e_values
+        analyze(lengthened(table), ignore="guide", **RANKS).log_e_values
     )
 
 
@@ -146,7 +147,7 @@ def test_a_useless_block_changes_nothing(rng, loss):
         table.loc[last & (table["arm"] == "DMSO"), "value"] = None
     else:
         table.loc[last, "value"] = "failed" if loss == "failed" else 0.0
-    result = analyze(table, **RANKS)
+    result = analyze(table, exclude_block=["P5"] * (loss == "failed"), **RANKS)
     assert result.log_e_values == pytest.approx(expected)
     assert result.unpaired == 60 * (loss == "no control")
 
@@ -158,14 +159,14 @@ def test_a_useless_block_changes_nothing(rng, loss):
         ({"control": "dmso"}, "unknown control arm"),
         ({"sigma": 1, "threshold": 0}, "--ranks takes no --threshold, --sigma"),
         ({"pair": "plate"}, "--ranks takes no --pair"),
-        ({"ranks": False}, "--block goes with --control ARM --ranks"),
+        ({"ranks": False, "replay": True}, "--replay goes with --control ARM --ranks"),
         ({"ranks": False, "block": ()}, "(?s)--control ARM --ranks.*Which test do I need"),
         ({"block": (), "next": 96}, "needs --block"),
         ({"block": (), "replay": True}, "needs --block"),
         ({"block": "arm"}, "DMSO has no measurement in the same arm"),
         ({"unit": "plate"}, "Name plates with --block"),
         ({"exclude": "DMSO"}, "both a control and excluded"),
-        ({"independent": True}, "several --value columns"),
+        ({"exclude_block": "P9"}, "unknown block 'P9'"),
         ({"next": 96, "layout": 100}, "96 or 384"),
         ({"next": 96, "control_wells": 96}, "leave no room"),
     ],
@@ -200,11 +201,30 @@ def test_the_crispr_screen(real_data):
 
 def test_the_compound_screen(real_data):
     options = RANKS | {"value": "cells", "direction": "below", "replay": True}
-    result = analyze(real_data / "lincs.csv", **options)
-    assert len(result.discoveries) >= 720
-    assert "keep their wells" in result.notes[0]
+    with pytest.raises(ValueError, match="--fixed-layout"):
+        analyze(real_data / "lincs.csv", **options)
+    result = analyze(real_data / "lincs.csv", fixed_layout=True, **options)
+    assert len(result.discoveries) == 728
     assert result.replay[-1].shared >= 0.9 * len(result.discoveries)
     assert result.replay[-1].measurements <= result.counts.sum() / 3
+
+
+def test_each_benchmark_is_ranked_against_its_own_baseline(real_data):
+    options = {"arm": "build", "value": "ns_per_op", "control": "base", "direction": "both"}
+    file = real_data / "timings-2020.csv.gz"
+    assert len(analyze(file, ranks=True, experiment="benchmark", **options).discoveries) >= 49
+
+
+def test_a_block_that_failed_counts_against_its_arms(rng):
+    """Were it skipped, marking the plates whose arms read low would forge discoveries."""
+    table = screen(rng, n_arms=4, hits=0, plates=300, controls=2).astype({"value": object})
+    lead = table.groupby("plate")["value"].rank().sub(3.5).where(table["arm"] != "DMSO", 0)
+    is_low = lead.groupby(table["plate"]).transform("sum") < 0
+    table.loc[is_low, "value"] = "failed"
+    result = analyze(table, **RANKS)
+    assert not result.discoveries
+    assert "--exclude-block P" in result.notes[-1]
+    assert analyze(table, exclude_block=table["plate"][is_low].unique(), **RANKS).discoveries
 
 
 def test_a_heavy_weight_cannot_make_an_arm_count_on_both_sides(rng):

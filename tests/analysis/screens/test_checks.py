@@ -43,16 +43,18 @@ def test_an_error_that_only_the_arms_share_is_named(rng):
     table = lengthened(guides(rng, shared=0.6, genes=200))
     is_control = table["arm"] == "DMSO"
     table.loc[is_control, "value"] = rng.normal(size=is_control.sum())
-    assert "rows of one arm that have the same 'guide'" in refusal(table)
+    table["guide"] = table["guide"].str[1:].astype(int) % 4
+    table.loc[is_control, "guide"] = np.arange(is_control.sum()) % 4
+    assert "Rows of one arm that have the same 'guide'" in refusal(table)
 
 
 def test_columns_that_are_not_independent_are_refused(rng):
     options = {"value": ["r1", "r2", "r3"], "block": (), "independent": True}
-    assert "Leave out --independent" in refusal(guides(rng, shared=0.5), **options)
+    assert "--row-units" in refusal(guides(rng, shared=0.5), **options)
 
 
 def test_a_second_column_can_divide_the_blocks(rng):
-    table = screen(rng, "heavy ties", plates=8, controls=24)
+    table = screen(rng, "heavy ties", plates=8, controls=24).drop(columns="well")
     table["tip"] = table.index % 2
     table["value"] += 3 * table["tip"]
     assert "--block tip" in refusal(table)
@@ -63,30 +65,82 @@ def test_controls_that_differ_from_each_other_are_refused(rng):
     assert "from 0.4" in refusal(screen(rng, plates=10), control=["DMSO", "0"])
 
 
-def test_an_effect_of_position_is_reported_with_its_meaning(rng):
-    assert analyze(screen(rng, plates=20), **RANKS).notes == []
-    shuffled = screen(rng, "edge effects", plates=20)
-    assert "costs only power" in analyze(shuffled, **RANKS).notes[0]
-    fixed = shuffled.assign(arm=np.tile(shuffled["arm"][:72], 20))
-    note = analyze(fixed.rename(columns={"well": "spot"}), well="spot", **RANKS).notes[0]
-    assert "controls differ by position" in note
-    assert "keep their wells" in note
+def laid_out(rng, places, plates=4):
+    """Null arms and 16 controls, with a bright edge. `places` gives each plate's order."""
+    arms, wells = np.array([*map(str, range(80)), *["DMSO"] * 16]), np.arange(96)
+    edge = np.isin(wells % 12, [0, 11])
+    plate = pd.DataFrame({"row": wells // 12, "column": wells % 12, "number": wells + 1})
+    plate["well"] = [f"{chr(65 + well // 12)}{well % 12 + 1}" for well in wells]
+    return pd.concat(
+        plate.assign(plate=n, arm=arms[places()], value=rng.normal(3 * edge)) for n in range(plates)
+    )
+
+
+POSITIONS = [["well"], ["number"], ["row", "column"], ["well", "number", "row", "column"]]
+
+
+@pytest.mark.parametrize("columns", POSITIONS, ids=str)
+@pytest.mark.parametrize("moving", [0, 80], ids=["all fixed", "controls fixed"])
+def test_a_fixed_layout_stops_the_analysis_however_its_wells_are_written(rng, columns, moving):
+    edges_last = np.argsort(np.argsort(np.isin(np.arange(96) % 12, [0, 11]), kind="stable"))
+    table = laid_out(rng, lambda: np.r_[rng.permutation(moving), moving:96][edges_last])
+    table = table[["plate", "arm", "value", *columns]]
+    assert "--fixed-layout" in refusal(table, direction="below")
+    result = analyze(table, fixed_layout=True, direction="below", **RANKS)
+    assert "each in its own well" in result.headline
+
+
+@pytest.mark.parametrize("columns", POSITIONS, ids=str)
+def test_after_a_shuffle_an_effect_of_position_is_only_noise(rng, columns):
+    table = laid_out(rng, lambda: rng.permutation(96), plates=12)
+    result = analyze(table[["plate", "arm", "value", *columns]], **RANKS)
+    assert (result.discoveries, result.notes) == ([], [])
+
+
+def test_controls_that_stand_together_on_a_lone_plate_are_a_fixed_layout(rng):
+    table = laid_out(rng, lambda: np.arange(96), plates=1)[["plate", "arm", "value", "well"]]
+    assert "The controls keep the same 'well', or stand together" in refusal(table)
+
+
+@pytest.mark.parametrize("spread", [0, 0.5])
+def test_arms_that_scatter_more_than_the_controls_are_refused(rng, spread):
+    table = screen(rng, hits=0, plates=12)
+    table["value"] = rng.normal(1, np.where(table["arm"] == "DMSO", spread, 1))
+    assert "scatter plainly more" in refusal(table)
+
+
+def test_effects_on_both_sides_are_not_taken_for_scatter(rng):
+    table = screen(rng, hits=0, plates=12)
+    table["value"] = rng.normal(
+        table["arm"].map(lambda arm: 0 if arm == "DMSO" else 3 - int(arm) % 2 * 6)
+    )
+    assert len(analyze(table, direction="both", **RANKS).discoveries) == 60
+
+
+def test_units_that_are_numbered_anew_in_each_block_stay_apart(rng):
+    block, is_new, process, _ = np.indices((6, 2, 10, 3)).reshape(4, -1)
+    values = rng.normal(size=120).repeat(3) + rng.normal(0, 0.1, 360) + 9 * is_new * (block < 3)
+    table = pd.DataFrame(
+        {"arm": np.where(is_new, block, "DMSO"), "plate": block, "process": process}
+    )
+    assert "--unit process" in refusal(table.assign(value=values))
+    assert analyze(table.assign(value=values), unit="process", **RANKS).discoveries == [*"012"]
 
 
 def test_a_block_cannot_grow_after_it_was_read(rng, tmp_path):
     table = screen(rng).drop(columns="well")
     analyze(table[:-100], **RANKS).save(tmp_path)
-    with pytest.raises(ValueError, match="the block 'P4' has grown"):
+    with pytest.raises(ValueError, match="a block that has grown"):
         analyze(table, **RANKS).save(tmp_path)
 
 
-def test_several_readings_of_one_well_are_named_and_then_count_once(rng):
+def test_several_readings_of_one_well_count_once(rng):
     table = screen(rng)
-    sites = pd.concat([table] * 4)
-    assert "--unit well" in refusal(sites)
-    assert "Remove any copies" in refusal(pd.concat([table, table.query("plate == 'P2'")]))
-    once = analyze(sites, unit="well", **RANKS)
-    assert once.log_e_values == pytest.approx(analyze(table, **RANKS).log_e_values)
+    expected = analyze(table, **RANKS).log_e_values
+    for copied in pd.concat([table] * 4), pd.concat([table, table.query("plate == 'P2'")]):
+        for declared in {}, {"unit": "well"}:
+            assert analyze(copied, **RANKS, **declared).log_e_values == pytest.approx(expected)
+        assert "copies" in refusal(copied, independent=True)
 
 
 @pytest.mark.parametrize("name", ["position", "row"])
@@ -102,14 +156,15 @@ def test_a_design_that_can_find_next_to_nothing_is_told_so(rng):
 def test_a_misspelt_control_is_pointed_out(rng):
     table = screen(rng)
     table.loc[(table["arm"] == "DMSO").idxmax(), "arm"] = "dmso."
-    assert "'dmso.' is tested as an arm" in analyze(table, **RANKS).notes[0]
+    assert "'DMSO' and 'dmso.'" in refusal(table) or "'dmso.' and 'DMSO'" in refusal(table)
+    assert "dmso." in analyze(table, distinct_names=True, **RANKS).names
 
 
 @pytest.mark.parametrize("columns", [["arm", "plate"], ["arm", "plate", "well"]])
 def test_trials_that_share_their_wells_luck_are_refused_and_shares_are_not(rng, columns):
     table = screen(rng, hits=0, plates=3)[columns]
     table["cells"] = rng.integers(400, 600, len(table))
-    options = {"value": None, "successes": "dead", "trials": "cells"}
+    options = {"value": None, "successes": "dead", "trials": "cells", "independent": True}
     table["dead"] = rng.binomial(table["cells"], 0.3)
     assert not labs.is_refused(table, **options)
     table["dead"] = rng.binomial(table["cells"], rng.normal(0.3, 0.05, len(table)))
@@ -123,13 +178,12 @@ def test_a_plate_that_was_read_on_several_days_is_not_several_repeats(rng):
 
     plate = screen(rng, plates=1).assign(value=rng.normal(size=72))
     table = on_days(pd.concat([plate.assign(day=day) for day in range(5)]))
-    assert "--block day" in refusal(table)
+    assert analyze(table, **RANKS).log_e_values.max() < np.log(13)
     both = {"block": ["plate", "day"]}
     for unit in ((), "well"):
-        assert "from one day to the next" in refusal(table, **both, unit=unit)
+        assert "read several times, these are copies" in refusal(table, **both, unit=unit)
     named = table.assign(sample=table["plate"] + table["well"])
     assert analyze(named, **RANKS | both, unit="sample").log_e_values.max() < np.log(13)
-    assert not labs.is_refused(on_days(table.assign(value=rng.normal(size=len(table)))), **both)
 
 
 def batches(rng, shifts, controls, repeats):
@@ -162,4 +216,4 @@ def test_a_small_difference_matters_to_arms_with_many_rows(rng):
 def test_batches_that_have_no_controls_to_give_them_away_get_a_note(rng):
     table = batches(rng, range(3), controls=12, repeats=4).rename(columns={"lot": "run_date"})
     table = table.query("arm != 'DMSO' or run_date == 0")
-    assert "--block run_date" in analyze(table, **RANKS | {"block": ()}).notes[0]
+    assert "“run_date” could not be checked" in analyze(table, **RANKS | {"block": ()}).notes[0]

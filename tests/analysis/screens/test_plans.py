@@ -88,7 +88,8 @@ def test_the_shuffle_is_what_keeps_the_fdr_under_edge_effects(rng):
     )
     table = screen(rng, "edge effects", hits=0, plates=8)
     fixed = table.assign(arm=np.tile([*map(str, range(60)), *["DMSO"] * 12], 8))
-    assert analyze(fixed, **RANKS).discoveries
+    assert labs.is_refused(fixed)
+    assert analyze(fixed, fixed_layout=True, **RANKS).discoveries
 
 
 def test_a_saved_plan_can_be_filled_in_and_appended(rng, tmp_path):

@@ -1,0 +1,95 @@
+"""Stops a table that has two readings, or that plainly contradicts the assumptions.
+
+Together the statistical checks refuse at most 0.5% of valid tables. None reads a column's name.
+"""
+
+import textwrap
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ...assumptions import ImplausibleAssumptionsError
+from ..designs.base import Design
+from ..designs.ranks import Ranks
+from ..designs.threshold import Threshold
+from ..designs.two_samples import TwoSamples
+from ..options import Options, as_typed
+from ..rows import Rows
+from . import confounding, controls, copies, scatter, shapes, shared_errors, units
+from .audit import Audit, Finding
+from .layouts import Layout
+
+Findings = dict[tuple[object, str], Finding]  # by check and column
+
+_MOST_TRIED = 5  # findings whose choices are tried out
+_OF_ROWS = (shapes.check_totals, shapes.check_tallies, shapes.check_summaries, shapes.check_blocks)
+_OF_MEANS = (scatter.check_scatter, units.check_sizes, units.check_columns)
+_OF_RANKS = (controls.check_units, controls.check_pooling, controls.check_scatter)
+# For each design: its own checks on the whole table, and on each undeclared column.
+_CHECKS: dict[type, tuple[tuple[Any, ...], tuple[Any, ...]]] = {
+    Threshold: (_OF_MEANS, ()),
+    TwoSamples: ((*_OF_MEANS, confounding.check_order), (confounding.check_column,)),
+    Ranks: (_OF_RANKS, (controls.check_column,)),
+}
+
+
+def check(rows: Rows, design: Design, prepare: Callable[[Rows, Options], Design]) -> Audit:
+    """Raises one error for all the findings. `prepare` gives the design for other options."""
+    audit = Audit(rows, design.options, design)
+    if not (found := _findings(audit)):
+        return audit
+
+    def after(more: dict[str, Any]) -> Findings:
+        if more.keys() & {"ignore", "exclude", "experiment"}:  # these would have it read again
+            return found
+        options = design.options.adding(more)
+        return _findings(Audit(rows, options, prepare(rows, options)))
+
+    parts = ["this table could give false discoveries. Add the options that are true of it."]
+    for number, finding in enumerate(found.values(), start=1):
+        lines = _in_words(finding, found, after if number <= _MOST_TRIED else lambda _: found)
+        parts.append(f"{number}. " * (len(found) > 1) + "\n".join(lines))
+    raise ImplausibleAssumptionsError("\n\n".join([*parts, *audit.notes]))
+
+
+def _findings(audit: Audit) -> Findings:
+    def run(*checks: Callable[[Audit], Iterator[Finding]]) -> Findings:
+        return {(each.__name__, f.column): f for each in checks for f in each(audit)}
+
+    if not audit.sample.arms.size:
+        return {}
+    if found := run(*_OF_ROWS):  # until the rows have one meaning, no statistic has any
+        return run(shapes.check_names) | found
+    (of_table, of_column), layout = _CHECKS[type(audit.design)], Layout.find(audit)
+    found = run(shapes.check_names, layout.check, copies.check_copies, shared_errors.check_rows)
+    found |= run(*of_table)
+    for column in shared_errors.suspects(audit):
+        if not layout.covers(audit, column):
+            checks = shapes.check_nesting, *of_column, shared_errors.check_column
+            findings = (finding for each in checks for finding in each(audit, column))
+            if first := next(findings, None):
+                found[None, column.title] = first
+    return found
+
+
+def _in_words(
+    finding: Finding, found: Findings, after: Callable[[dict[str, Any]], Findings]
+) -> list[str]:
+    """Each choice is tried, so that what it leads to is in this error, and not in the next."""
+    lines = [finding.problem]
+    for options, condition in finding.choices:
+        try:
+            left = after(options)
+        except ValueError:  # the table cannot be read that way
+            continue
+        further = [left[key] for key in left if key not in found]
+        if len(lines) > 1 and not all(each.choices for each in further):
+            continue  # a dead end, beside a likelier reading
+        others = ((n, key) for n, key in enumerate(found, start=1) if found[key] is not finding)
+        settled = ", ".join(str(number) for number, key in others if key not in left)
+        lines.append(
+            f"    {as_typed(options)}   {condition}" + f" (settles {settled} too)" * bool(settled)
+        )
+        for each in further:
+            text = "\n".join(_in_words(each, left, lambda _, left=left: left))  # type: ignore[misc]
+            lines.append(textwrap.indent(f"Then also: {text}", " " * 8))
+    return lines + [f"    {finding.advice}"] * bool(finding.advice)

@@ -1,0 +1,77 @@
+"""What the checks look at, and what they have to say."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ...io.tables import encode
+from ...jit import Ints
+from ..options import Options
+from ..rows import Rows
+from ..sample import Sample
+
+FALSE_ALARMS = 1e-4  # of each statistical check, on each column
+LEAST_INFLATION = 0.1  # of the variance of an arm's mean; less is not worth a refusal
+
+
+class Choice(NamedTuple):
+    """One reading of a table, and the options that declare it."""
+
+    options: dict[str, Any]
+    condition: str
+
+
+class Finding(NamedTuple):
+    """What stops an analysis. `advice` is for the readings that no option declares."""
+
+    problem: str
+    choices: list[Choice]
+    advice: str = ""
+    column: str = ""
+
+
+class Column(NamedTuple):
+    """`labels` has each row's place in `texts`, or `EMPTY`."""
+
+    position: int
+    title: str
+    texts: Any
+    labels: Ints
+
+    def choice(self, option: str, condition: str) -> Choice:
+        return Choice({option: (self.title,)}, condition)
+
+    def ignoring(self) -> Choice:
+        return self.choice("ignore", "only if it was worked out from the values, or is an outcome")
+
+
+@dataclass
+class Audit:
+    """One table under one set of options.
+
+    Attributes:
+        outcomes: For each fault that was looked for, and each reason why it could not be seen
+            ("" if it could), the columns concerned.
+        notes: What a reader should know, short of a finding.
+    """
+
+    rows: Rows
+    options: Options
+    design: Any
+    outcomes: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def sample(self) -> Sample:
+        return self.design.sample
+
+    def column(self, position: int) -> Column:
+        table = self.rows.table
+        return Column(position, table.title(position), *encode(table.text(position)))
+
+    def undeclared(self) -> Iterator[Column]:
+        return map(self.column, self.rows.undeclared(self.options))
+
+    def looked_for(self, fault: str, *columns: str, blind: str = "") -> None:
+        """`blind` says why the fault could not have been seen."""
+        self.outcomes.setdefault((fault, blind), []).extend(columns)

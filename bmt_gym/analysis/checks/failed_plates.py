@@ -1,0 +1,87 @@
+"""Tells plates that fail or shift as a whole, which the promises allow, from false promises.
+
+The test of scatter takes the rows to be independent, so one failed plate looks to it like a hundred
+unlucky wells. When it objects, it is run again without the few worst blocks that ε explains, and
+with the other blocks' shifts taken out if σ explains those. This decides only whether to refuse
+the file: every row still counts as evidence.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.special import bdtrc, chdtri
+
+from ...assumptions import Assumptions
+from ...evidence.scaling import FINITE, standardised
+from ...io.tables import Table
+from ...jit import Floats, Ints
+from ..grouping import medians
+from ..sample import Sample
+from .blocks import Blocks, find_blocks
+
+_UNLIKELY = 1e-3
+_GROSS = 6.0  # sigmas
+
+
+def without_plate_effects(
+    table: Table, sample: Sample, assumptions: Assumptions, columns: Sequence[int]
+) -> Iterator[Sample]:
+    """The sample as it might have been with no such effects, for each guess at the plates."""
+    sample = sample.select(sample.exact)
+    z = standardised(sample.low, assumptions.threshold, assumptions.scale, FINITE)
+    low, high = assumptions.bounds or (-np.inf, np.inf)
+    outside = (sample.low < low) | (sample.low > high)
+    for blocks in find_blocks(table, sample, columns):
+        shifts, residuals = _shifts(z, sample.arms, blocks)
+        spreads = _medians(blocks.codes, np.abs(residuals))
+        strays = np.bincount(blocks.codes, outside) / np.bincount(blocks.codes)
+        badness = np.abs(shifts) / np.maximum(spreads, 1)
+        if blocks.size == 2:  # the two have the same residuals, but may differ across arms
+            spreads = _medians(blocks.codes, np.abs(z - _medians(blocks.codes, z)[blocks.codes]))
+        usual = np.quantile(spreads, 0.5, method="lower")
+        badness = np.maximum(badness, spreads / max(3 * usual, 1))
+        badness = np.where(strays > 0.5, np.inf, badness * (assumptions.sigma is not None))
+        worst = np.argsort(-badness)[: _most_failures(blocks.size, assumptions.epsilon)]
+        sound = ~np.isin(np.arange(blocks.size), worst[badness[worst] > 1])
+        shifts -= shifts[sound].mean()
+        if shifts[sound] @ shifts[sound] > chdtri(max(sound.sum() - 1, 1), _UNLIKELY):
+            shifts[:] = 0
+        moved = sample.low - assumptions.scale * shifts[blocks.codes]
+        moved = np.where(outside, sample.low, np.clip(moved, low, high))
+        yield sample.with_values(moved).select(sound[blocks.codes])
+    yield from _without_extremes(sample, z, assumptions.epsilon)
+
+
+def _most_failures(n_blocks: int, epsilon: float) -> int:
+    """How many blocks may fail at the rate ε, short of a majority."""
+    return int((bdtrc(np.arange(n_blocks // 2), n_blocks, epsilon) > _UNLIKELY).sum())
+
+
+def _shifts(z: Floats, arms: Ints, blocks: Blocks) -> tuple[Floats, Floats]:
+    """Each block's shift, and what is left of each value, by median polish."""
+    informative = np.bincount(arms)[arms] > 1
+    shifts = np.zeros(blocks.size)
+    for _ in range(6):
+        centred = z - _medians(arms, z - shifts[blocks.codes])[arms]
+        shifts = _medians(blocks.codes, np.where(informative, centred, np.nan))
+        shifts -= np.sort(shifts)[np.argsort(np.abs(np.sort(shifts) - np.median(shifts)))[0]]
+    residuals = z - shifts[blocks.codes]
+    return shifts, np.where(informative, residuals - _medians(arms, residuals)[arms], np.nan)
+
+
+def _without_extremes(sample: Sample, z: Floats, epsilon: float) -> Iterator[Sample]:
+    """Where nothing names the plates: if nearly every arm has one outlier, and all are alike."""
+    sizes = np.bincount(sample.arms)
+    if sample.counts.max() > 1 or (sizes > 1).sum() < 8:
+        return
+    for sign in (1, -1) if _most_failures(int(np.median(sizes[sizes > 1])), epsilon) else ():
+        order = np.lexsort((sign * z, sample.arms))
+        last = (np.cumsum(sizes) - 1)[sizes > 1]
+        gaps = np.abs(z[order[last]] - z[order[last - 1]])
+        spread = np.ptp(np.quantile(z[order[last]], [0.25, 0.75]))
+        if np.quantile(gaps, 0.25) > max(_GROSS, 4 * spread):
+            yield sample.select(~np.isin(np.arange(z.size), order[last]))
+
+
+def _medians(groups: Ints, values: Floats) -> Floats:
+    return np.nan_to_num(medians(groups, values, groups.max() + 1))

@@ -1,0 +1,1 @@
+"""The three tests: against a threshold, of two samples, and by ranks."""

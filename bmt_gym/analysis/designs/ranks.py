@@ -1,0 +1,210 @@
+"""Each arm's ranks among the controls of its blocks.
+
+A unit's readings are reduced to one value. That is exchangeable with a control unit's only if both
+are made alike: the mean of two readings strays further than the mean of three. So units are sorted
+into strata, whose members have equally many readings from each block and value column. The strata
+share no control, and each is a block to the evidence.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ...assumptions import NoiseAssumptions
+from ...evidence.ranks import RankEvidence
+from ...fdr.verdict import Sides, Verdict
+from ...io.measurements import sorting_order
+from ...jit import Floats, Ints
+from ..grouping import by_group, combined, count_distinct, crossed, dense, means, medians
+from ..options import Options
+from ..plans.layout import Allocation
+from ..plans.plates import next_plates
+from ..rows import Rows
+from ..sample import Sample
+from ..wording import quoted
+from .base import Design, Wording
+from .pictures import pictures
+from .questions import RankQuestion
+
+MOST_COUNTED = 10_000_000
+_FAR = 1e290  # stands for infinity, so that a unit's sum is a number
+
+
+class Ranks(Design):
+    """`tested` has an entry for each reading, with no counts.
+
+    Attributes:
+        cells, units: For each entry, a number for its block and value column, and for its unit.
+        sizes, unit_arms, strata: For each unit: its number of readings; its arm, with all the
+            controls as one arm after the others; and its stratum.
+        is_control, is_compared: Which units are controls, and which have one in their stratum.
+    """
+
+    question: RankQuestion
+
+    def __init__(self, question: RankQuestion, options: Options, sample: Sample) -> None:
+        super().__init__(question, options, sample)
+        if options.columns.has_counts:
+            if sample.counts.sum() > MOST_COUNTED:
+                raise ValueError(f"ranks take counts that add up to at most {MOST_COUNTED:,}")
+            sample = sample.select(
+                np.repeat(np.arange(sample.arms.size), sample.counts.astype(int))
+            )
+            sample = replace(sample, counts=np.ones(sample.arms.size))
+        if sample.labels is not None:
+            arms, blocks = sample.arms[~sample.is_control], sample.blocks[~sample.is_control]
+            if count_distinct(combined(arms, blocks)) == count_distinct(arms):
+                # No arm is in two blocks, so what the controls' blocks share cannot count twice.
+                sample = replace(sample, labels=crossed(sample.labels, sample.blocks))
+        self.tested, self.units = sample, sample.units
+        self.cells, self.sizes = crossed(sample.blocks, sample.columns), np.bincount(self.units)
+        self.unit_arms = np.minimum(by_group(self.units, sample.arms), self.n_arms)
+        self.is_control = self.unit_arms == self.n_arms
+        # A stratum is known by a sum of 64 random bits for each reading's cell.
+        marks = np.random.default_rng(0).integers(2**63, size=self.cells.max(initial=0) + 1)
+        sums = np.zeros(self.sizes.size, np.int64)
+        np.add.at(sums, self.units, marks[self.cells])
+        self.strata = dense(sums) if sample.labels is not None else self.cells
+        has_control = np.bincount(self.strata, self.is_control) > 0
+        self.is_compared = ~self.is_control & has_control[self.strata]
+
+    @staticmethod
+    def ask(options: Options) -> RankQuestion:
+        options.refuse(
+            ["threshold", "margin", *NoiseAssumptions.model_fields, "pair", "policy"],
+            "--ranks takes no {}: it needs only --control, and --block for the plates, days or "
+            "pairs within which arms and controls are compared",
+        )
+        options.refuse(["feature", "group"], "{} guides the plan of a test against a threshold")
+        if not options.control:
+            raise ValueError(
+                "--ranks needs --control ARM: the arm that the others are ranked against, such as "
+                'DMSO. With no controls, see "Which test do I need?" in docs/which-test.md'
+            )
+        if not options.block:
+            options.refuse(
+                ["next", "replay"],
+                "by ranks, {} needs --block, since rows are ranked only against the controls that "
+                "were measured with them. Add a column such as plate, which names those sets",
+            )
+        return RankQuestion(**{name: getattr(options, name) for name in RankQuestion.model_fields})
+
+    def wording(self) -> Wording:
+        control, block, direction = self.options.control, self.options.block, self.options.direction
+        side = direction.replace("both", "above or below")
+        where = f" of the same {quoted(block)}" if block else ""
+        weaker = {"above": ", or reads lower", "below": ", or reads higher"}.get(direction, "")
+        null = f"an arm with no effect is exchangeable with the controls{where}{weaker}"
+        return Wording(
+            claim=f"ranking {side} {' and '.join(control)}",
+            summary=f"the assumption that {null}",
+            assumptions=[
+                null,
+                "each block's members were chosen before any of them was read",
+            ],
+            test=f"it ranks {side} the controls ({quoted(control)})",
+            evidence="the ranks, each divided by its exact mean under exchangeability",
+            estimate="An estimate is the arm's median difference from the controls of its blocks.",
+            units="were ranked as one, by their mean and their median, and the e-values averaged",
+        )
+
+    @cached_property
+    def spans_blocks(self) -> bool:
+        return bool(
+            (by_group(self.units, self.tested.blocks)[self.units] != self.tested.blocks).any()
+        )
+
+    @cached_property
+    def shown(self) -> Floats:
+        """Each reading for estimates, checks and pictures: at its limit, or NaN if it failed."""
+        values = np.where(np.isinf(self.tested.low), self.tested.high, self.tested.low)
+        return np.where(np.isinf(values), np.nan, np.clip(values, -_FAR, _FAR))
+
+    @cached_property
+    def leads(self) -> Floats:
+        """Each reading less the median of the controls in its block and column."""
+        is_control, n_cells = self.tested.is_control, self.cells.max(initial=0) + 1
+        centres = medians(self.cells[is_control], self.shown[is_control], n_cells)
+        return self.shown - centres[self.cells]
+
+    @cached_property
+    def unit_leads(self) -> Floats:
+        return medians(self.units, self.leads, self.sizes.size)
+
+    def unit_values(self, sign: int) -> list[Floats]:
+        """The units' means and, if they can differ from those, their medians.
+
+        A censored or failed reading stands at its worst for an arm, and at its best for a control.
+        Both summaries rise with every reading, so that can only lower the evidence.
+        """
+        is_low = self.tested.is_control == (sign < 0)
+        values = np.clip(sign * np.where(is_low, self.tested.low, self.tested.high), -_FAR, _FAR)
+        middles = medians(self.units, values, self.sizes.size)
+        if self.sizes.max(initial=0) < 3:
+            return [middles]
+        order = sorting_order(self.units, values)  # so that the rows' order cannot touch a sum
+        return [means(self.units[order], values[order]), middles]
+
+    def log_e(self) -> Sides:
+        return Tally(self).add(slice(None))
+
+    def estimates(self, signs: Ints) -> Floats:
+        chosen = self.is_compared
+        return medians(self.unit_arms[chosen], self.unit_leads[chosen], self.n_arms)
+
+    def counts(self) -> Ints:
+        return np.bincount(self.tested.arms[self.is_compared[self.units]], minlength=self.n_arms)
+
+    def details(self, rows: Rows, verdict: Verdict) -> dict[str, Any]:
+        return {"pictures": pictures(self, rows.wells)}
+
+    def notes(self, verdict: Verdict) -> Iterator[str]:
+        if self.is_compared.any() and not verdict.rejected.any():
+            best = RankEvidence(self.n_arms)
+            best.add(self.strata, self.unit_arms, np.where(self.is_control, 0.0, 1.0))
+            needed = len(self.question.margins) * self.n_arms / self.options.fdr
+            if best.log_e.max() < np.log(needed):
+                yield (
+                    "With these controls and repeats no e-value can pass "
+                    f"{np.exp(best.log_e.max()):,.0f}, and a lone discovery needs {needed:,.0f}. "
+                    "More of either would raise that ceiling."
+                )
+
+    def allocate(self, rows: Rows, verdict: Verdict, intervals: Floats) -> Allocation:
+        """On plates like the table's own, as far as it shows their size."""
+        options, fullest = self.options, np.bincount(self.cells).max(initial=0)
+        usual = (96 if fullest <= 96 else 384) if fullest else (96 if options.next % 384 else 384)
+        size = options.layout or (rows.wells and rows.wells.plate_size) or usual
+        plates, notes = next_plates(rows.roster.tested, verdict, options, size)
+        if plates and options.unit:
+            notes += ["Each planned row is a new unit, such as a guide or animal: name it anew."]
+        return Allocation(plates, size, notes)
+
+
+class Tally:
+    """Evidence on each side that is tested, from the units that have been added.
+
+    It is the mean of two e-processes, on the units' means and on their medians. So it keeps nearly
+    all the power of the means on clean data, and most of the medians' among outliers.
+    """
+
+    def __init__(self, design: Ranks) -> None:
+        self.design = design
+        self.sides = {
+            sign: [(RankEvidence(design.n_arms), values) for values in design.unit_values(sign)]
+            for sign in design.question.margins
+        }
+
+    def add(self, units: Any) -> Sides:
+        """Count these units, whose blocks must be new and come with all their controls."""
+        for side in self.sides.values():
+            for evidence, values in side:
+                evidence.add(self.design.strata[units], self.design.unit_arms[units], values[units])
+        return {
+            sign: np.logaddexp.reduce([each.log_e for each, _ in side]) - math.log(len(side))
+            for sign, side in self.sides.items()
+        }

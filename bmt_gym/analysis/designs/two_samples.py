@@ -1,0 +1,183 @@
+"""Each variant's mean against that of its control, with no pairs: an A/B/n test."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ...evidence.joint.tables import loaded, loaded_by_periods, log_e_values, lower_bounds
+from ...fdr.intervals import LowerBounds
+from ...fdr.verdict import Sides, Verdict
+from ...io.measurements import Measurements
+from ...jit import Floats, Ints
+from ..estimates import centres
+from ..grouping import by_group, crossed
+from ..options import Options
+from ..plans.layout import Allocation
+from ..rows import Rows
+from ..sample import Sample, Strata
+from ..wording import quoted
+from .base import Design, Wording
+from .questions import Question
+
+
+class TwoSamples(Design):
+    """The joint test, of the whole table or within each period.
+
+    The variants share their control, so their e-values depend on each other. Every rule allows it.
+    """
+
+    bounds_every_arm = True
+    question: Question
+
+    def __init__(self, question: Question, options: Options, sample: Sample) -> None:
+        super().__init__(question, options, sample)
+        self.assumptions = question.at(question.bounds[0] if question.bounds else 0.0)
+        self.sign, self._tests = 1, dict[bool, Any]()
+
+    @staticmethod
+    def ask(options: Options) -> Question:
+        unused = ["layout", "repeats", "remaining", "policy", "feature", "group"]
+        options.refuse(unused, "a --control with no --pair is an A/B/n test, which takes no {}")
+        advice = "against a control, {} needs --pair. With no pairs, compare means or give --ranks"
+        options.refuse(["quantile"], advice)
+        return Question.of(options)
+
+    def wording(self) -> Wording:
+        question, periods = self.question, quoted(self.options.block)
+        claim = f"with a mean less that of {question.control} {question.lies()}"
+        if question.threshold == 0:
+            claim = f"with a mean {question.lies().removesuffix(' 0')} that of {question.control}"
+        test = f"its mean less that of the control {quoted(self.options.control)} is "
+        test += f"{question.lies()}, with no pairing"
+        drift = "no arm's mean drifts while the split of traffic changes"
+        estimate = "A difference is the variant's mean less the control's."
+        if periods:
+            claim, test = f"{claim}, within periods", f"{test}, in at least one period ({periods})"
+            drift = "the split of traffic was steady within each period, and its size was not "
+            drift += "chosen by its results"
+            estimate += " It is averaged over the periods, and its interval holds if it is the "
+            estimate += "same in each."
+        evidence = "the variant and on the control jointly, at the least favourable common mean"
+        summary = f"{question.summary()}, the assumption that {drift}"
+        assumptions = [*question.clauses(), drift]
+        evidence += " of each period" * bool(periods)
+        return Wording(claim, summary, assumptions, test, evidence, estimate)
+
+    @cached_property
+    def strata(self) -> Strata:
+        return self.sample.by_block(self.sample.blocks)
+
+    @cached_property
+    def by_cell(self) -> Sample:
+        """The sample, with each arm's periods as arms of their own."""
+        if not self.options.block:
+            return self.sample
+        names = [self.sample.names[arm] for arm in self.strata.arms]
+        roster = self.sample.roster._replace(names=names)
+        return replace(self.sample, roster=roster, arms=self.strata.cells)
+
+    @cached_property
+    def means(self) -> tuple[Floats, Floats]:
+        """Each variant's mean and its control's, averaged over periods with the same weights."""
+        means = centres(self.by_cell.with_units_as_one().by_arm, self.assumptions)
+        if not self.options.block:
+            return means[: self.n_arms], means[self.sample.roster.controls]
+        own, other = means, means[self.strata.partners]
+        return self.strata.average(own + 0 * other), self.strata.average(other + 0 * own)
+
+    def estimates(self, signs: Ints) -> Floats:
+        return self.means[0] - self.means[1]
+
+    def log_e(self) -> Sides:
+        variants, margins = np.arange(self.n_arms), self.question.margins.items()
+        return {sign: log_e_values(*self._facing(variants, sign), at) for sign, at in margins}
+
+    def bounds(self, estimates: Floats) -> LowerBounds:
+        sizes = np.bincount(self.sample.arms, self.sample.weights(), len(self.sample.names))
+
+        def lower(sign: int, variants: Ints, bars: Floats) -> Floats:
+            test, *pairs = self._facing(variants, sign)
+            terms = sizes.astype(float), np.array(pairs), sign * estimates[variants], bars
+            return lower_bounds(test, self.assumptions, *terms)
+
+        return lower
+
+    def _facing(self, variants: Ints, sign: int) -> tuple[Any, Ints, Ints]:
+        """The test, the arms that are to be higher, and those that are to be lower."""
+        sample, controls = self.by_cell, self.sample.roster.controls[variants]
+        is_above = sign > 0 or bool(sample.exact.all())
+        if is_above not in self._tests:
+            if not sample.exact.all():  # censored readings stand at their most on the lower side
+                is_raised = self.sample.is_control == is_above
+                sample = sample.with_values(np.where(is_raised, sample.high, sample.low))
+            self._tests[is_above] = self._load(sample)
+        higher, lower = (variants, controls)[::sign]
+        return self._tests[is_above], higher, lower
+
+    def _load(self, sample: Sample) -> Any:
+        table, means = (sample.by_arm, None) if sample.labels is None else self._by_unit(sample)
+        if not self.options.block:
+            return loaded(table, self.assumptions, unit_means=means)
+        cells = self.strata.arms, self.strata.blocks, len(self.sample.names)
+        return loaded_by_periods(table, *cells, self.assumptions, means)
+
+    def _by_unit(self, sample: Sample) -> tuple[Measurements, Measurements | None]:
+        """The weighted values and, for bets on bounded values, the units' means.
+
+        Each unit counts once, or half on each side if it has both a control and a variant. The
+        weights of its rows in any one comparison, over all periods, thus add up to at most 1.
+        """
+        whole, means = self.sample, None
+        people = crossed(whole.roster.experiments[whole.arms], whole.labels)
+        sides = [np.bincount(people, side) > 0 for side in (whole.is_control, ~whole.is_control)]
+        weights = whole.weights() * np.where(sides[0] & sides[1], 0.5, 1)[people]
+        if bounds := self.question.bounds:
+            shares = np.bincount(sample.units, weights).astype(float)
+            values = np.bincount(sample.units, weights * np.clip(sample.low, *bounds)) / shares
+            means = Measurements.of(
+                sample.names, by_group(sample.units, sample.arms), values, shares
+            )
+        return Measurements.of(sample.names, sample.arms, sample.low, weights), means
+
+    def unpaired(self) -> int:
+        return int(self.sample.counts[~self.sample.has_control].sum())
+
+    def details(self, rows: Rows, verdict: Verdict) -> dict[str, Any]:
+        sample, question, (own, controls) = self.sample, self.question, self.means
+        counts = np.bincount(sample.arms, sample.counts, len(sample.names))[sample.roster.controls]
+        is_positive = question.bounds and question.bounds[0] >= 0
+        least = 0.0 if is_positive else 3 * question.scale / np.sqrt(np.maximum(counts, 1))
+        return {
+            "scale": question.scale,
+            "lifts": (own - controls) / np.where(controls > least, controls, np.nan),
+            "control_counts": counts.astype(np.int64),
+            "control_estimates": controls,
+        }
+
+    def notes(self, verdict: Verdict) -> Iterator[str]:
+        sample, controls = self.sample, self.sample.roster.controls
+        empty = np.unique(
+            controls[np.bincount(sample.arms, None, len(sample.names))[controls] == 0]
+        )
+        if empty.size:
+            yield (
+                f"Controls with no measurement: {empty.size:,}, such as "
+                f"{sample.names[empty[0]]!r}. Nothing can be found against them."
+            )
+
+    def allocate(self, rows: Rows, verdict: Verdict, intervals: Floats) -> Allocation:
+        """Equal shares for the k open variants, and √k for the control, which serves them all."""
+        best, margins = {1: intervals[1], -1: -intervals[0]}, self.question.margins.items()
+        is_open = ~verdict.settled & ~np.all([best[sign] < at for sign, at in margins], axis=0)
+        if not is_open.any():
+            return Allocation(
+                [], None, ["Every variant is found or ruled out: nothing is planned."]
+            )
+        ends = np.cumsum([math.sqrt(is_open.sum()), *is_open])
+        sizes = np.diff(np.round(self.options.next * ends / ends[-1]).astype(int), prepend=0)
+        arms = np.repeat(np.array([*self.options.control, *rows.roster.tested], object), sizes)
+        return Allocation([arms.tolist()], None, [])

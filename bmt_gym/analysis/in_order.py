@@ -1,0 +1,114 @@
+"""A team's experiments in the order of their first rows, under an online rule.
+
+An experiment's level rests on the rows above its first one, and on nothing else. So rows that are
+appended to the table, for whichever experiment, never change it.
+
+For that, earlier experiments are looked at wherever a new one begins, and an arm that is found
+there stays found, with the e-value that it had. With K arms, one is found when its e-value reaches
+K over its experiment's level. Under LOND, experiment j has the level α·γⱼ·(1 + arms found before
+it began).
+
+Validity: if R arms are found in all, each has an e-value of at least K / (α·γⱼ·R). So the false
+discovery proportion is at most the sum of α·γⱼ·E / K over the nulls. Each E is an e-process at a
+stopping time, and the γⱼ add up to at most 1. That needs the rows to be in an order that does not
+depend on their values, and all of an experiment's arms to be listed before any could be found.
+"""
+
+import numpy as np
+
+from ..assumptions import ImplausibleAssumptionsError
+from ..fdr import online_rule
+from ..fdr.verdict import Verdict, leading
+from ..jit import Floats, Ints
+from .designs.base import Design
+from .grouping import crossed, mid_ranks
+from .rows import Arms
+from .sample import Sample
+
+_PLAIN = 4.5  # standard errors of Fisher's transform of a correlation
+_GROWTH = 1.05  # an experiment is looked at again once its rows have grown by this factor
+
+
+def whole_units(sample: Sample) -> Sample:
+    """Without the rows that a unit gained after a look, which had counted that unit whole."""
+    if sample.labels is None or not sample.arms.size:
+        return sample
+    eras = _eras(sample.roster, sample.rows)
+    units = crossed(sample.roster.experiments[sample.arms], sample.labels)
+    first = np.full(units.max() + 1, eras.max())
+    np.minimum.at(first, units, eras)
+    return sample.select(eras == first[units])
+
+
+def judge_in_order(design: Design, rule: str, fdr: float) -> tuple[Verdict, Floats]:
+    """The verdict, and the level of each arm's experiment."""
+    roster, looks = design.sample.roster, _looks(design)
+    owners = roster.experiments[: roster.n_tested]
+    stronger, signs, log_e = leading(design.log_e())
+    _refuse_sorted(owners, log_e)
+    rejected, levels = np.zeros(owners.size, np.bool_), np.zeros(len(roster.titles))
+    online, found = online_rule(rule, fdr), 0
+    for era in range(levels.size):
+        levels[era] = online.level * (1 + found if rule == "lond" else 1)
+        online.record(False)
+        for places, seen, sides in looks.get(era, ()):
+            new = (seen >= np.log(places.size / levels[owners[places]])) & ~rejected[places]
+            log_e[places[new]], signs[places[new]] = seen[new], sides[new]
+            rejected[places[new]] = True
+            found += int(new.sum())
+    rejected |= log_e >= np.log(np.bincount(owners)[owners] / levels[owners])
+    return Verdict(stronger, signs, log_e, rejected, rejected), levels[owners]
+
+
+def _refuse_sorted(owners: Ints, log_e: Floats) -> None:
+    """The first experiments get the highest levels, so the strongest must not be put first."""
+    if (size := owners.max(initial=0) + 1) > 3:
+        best = np.full(size, -np.inf)
+        np.maximum.at(best, owners, log_e)
+        ranks, places = mid_ranks(np.zeros(size, np.int64), best, np.ones(size)), np.arange(size)
+        spearman = -ranks @ places / max(size * ranks.std() * places.std(), 1e-9)
+        if spearman > max(0.6, np.tanh(_PLAIN / np.sqrt(size - 3))):
+            raise ImplausibleAssumptionsError(
+                "the experiments look sorted by their results, which voids an online rule. Put "
+                "them in the order in which they began, or give --rule closed-e-bh"
+            )
+
+
+def _eras(roster: Arms, rows: Ints) -> Ints:
+    """For each row, the last experiment that has begun."""
+    starts = np.full(len(roster.titles), np.iinfo(np.int64).max)
+    np.minimum.at(starts, roster.experiments, roster.first_rows)
+    return np.searchsorted(np.minimum.accumulate(starts[::-1])[::-1], rows, side="right") - 1
+
+
+def _looks(design: Design) -> dict[int, list[tuple[Ints, Floats, Ints]]]:
+    """For each era that has ended: the arms looked at, their log e-values and their signs."""
+    sample, roster = design.sample, design.sample.roster
+    last, tested = len(roster.titles) - 1, roster.experiments[: roster.n_tested]
+    owners, eras = roster.experiments[sample.arms], _eras(roster, sample.rows)
+    if design.options.counts_whole_blocks:  # a block is not looked at until its last row
+        ends = np.zeros(len(sample.block_names), np.int64)
+        np.maximum.at(ends, sample.blocks, eras)
+        eras = ends[sample.blocks]
+    listed = _eras(roster, roster.first_rows[: roster.n_tested])
+    schedule: list[dict[int, int]] = []  # for the n-th looks, each experiment's era
+    keys, sizes = np.unique(owners * (last + 1) + eras, return_counts=True)
+    current = size = looked = turn = -1
+    for experiment, era, added in zip(*np.divmod(keys, last + 1), sizes, strict=True):
+        if experiment != current:
+            current, size, looked, turn = experiment, 0, 0, 0
+        size += added
+        if era < last and size >= _GROWTH * looked:
+            schedule += [{}] * (turn == len(schedule))
+            schedule[turn][experiment] = era
+            looked, turn = size, turn + 1
+    looks: dict[int, list[tuple[Ints, Floats, Ints]]] = {}
+    for due in schedule:
+        until = np.full(last + 1, -1)
+        until[list(due)] = list(due.values())
+        places = np.flatnonzero(listed <= until[tested])
+        _, signs, log_e = leading(design.on(sample.select(eras <= until[owners])).log_e())
+        for own in np.split(places, np.flatnonzero(np.diff(tested[places])) + 1):
+            for era in until[tested[own[:1]]].tolist():
+                looks.setdefault(era, []).append((own, log_e[own], signs[own]))
+    return looks

@@ -1,0 +1,1 @@
+"""What to measure next, and how that is written down."""

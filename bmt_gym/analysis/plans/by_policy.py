@@ -1,0 +1,76 @@
+"""Plans the next measurements, by telling a fresh driver all that the table holds."""
+
+import numpy as np
+
+from ...assumptions import Assumptions
+from ...core.directions import ledgers_of
+from ...core.driver import Driver
+from ...core.loop import Loop
+from ...core.method import Method
+from ...core.side import Side
+from ...evidence import auto
+from ...evidence.resumption import Resumption
+from ...io.measurements import Measurements
+from ...jit import Bools, Floats, bind
+from ..options import Options
+
+_MOST_TOLD = 4_000_000
+
+
+def most_urgent(
+    table: Measurements,
+    log_e: Floats,
+    found: Bools,
+    assumptions: Assumptions,
+    options: Options,
+    side: Side,
+) -> list[int]:
+    """The next arms, in order. There are fewer than were asked for if too few arms are open."""
+    told, n_arms, remaining = _thinned(table), len(table.names), options.remaining
+    driver = Driver(
+        Method(policy=options.policy).make_policy(),
+        n_arms,
+        assumptions,
+        options.fdr,
+        rule=options.rule,
+        features=side,
+        budget=None if remaining is None else int(told.counts.sum()) + remaining,
+        seed=0,
+        allow_invalid=True,  # the table has passed its own checks
+    )
+    # The policy may be told fewer values, but it sees the table's own, weighted e-values.
+    sides = [
+        auto.log_e_values(assumptions.facing(s), n_arms, told.arms, s * told.values, told.counts)
+        for s in assumptions.signs
+    ]
+    evidence = Resumption.of(driver.loop.evidence, log_e - np.max(sides, axis=0), "product")
+    driver.loop = driver.loop._replace(evidence=evidence)
+    # Sorted values would mislead running estimates. A fixed seed keeps the plan repeatable.
+    entries = np.repeat(np.arange(told.arms.size), told.counts.astype(np.int64))
+    np.random.default_rng(0).shuffle(entries)
+    driver.tell(told.arms[entries], told.values[entries])
+    # Policies pass over rejected arms, so an arm that has had its share is shown as one.
+    masks = [ledger.arms["rejected"] for ledger in ledgers_of(driver.loop)]
+    closed, pending = found | driver.view.rejected, driver.view.pending
+    for mask in masks:
+        mask |= closed
+    chosen, size = [], min(options.next, options.repeats * int((~closed).sum()))
+    bind(Loop.expect, driver.loop)(size, min(options.repeats, size))
+    for _ in range(size):
+        if not closed[arm := driver.ask()]:
+            chosen.append(arm)
+            for mask in closed, *masks:
+                mask[arm] = pending[arm] >= options.repeats
+    return chosen
+
+
+def _thinned(table: Measurements) -> Measurements:
+    """The table; or, if its counts are huge, evenly spaced quantiles of its largest arms."""
+    totals, n_arms = table.totals(), len(table.names)
+    if totals.sum() <= max(_MOST_TOLD, table.arms.size):
+        return table
+    sizes = np.minimum(totals, np.maximum(np.diff(table.starts), _MOST_TOLD // n_arms))
+    within = np.cumsum(table.counts) - (np.cumsum(totals) - totals)[table.arms]
+    running = np.round(within * (sizes / np.maximum(totals, 1))[table.arms])
+    counts = np.diff(running + (np.cumsum(sizes) - sizes)[table.arms], prepend=0)
+    return Measurements.of(table.names, table.arms, table.values, counts)

@@ -1,0 +1,253 @@
+"""The measurements that every design tests, with the units and blocks that they belong to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ..evidence.bounds import Entries
+from ..io.measurements import Measurements
+from ..io.sources import EMPTY
+from ..jit import Bools, Floats, Ints
+from ..settings import unknown
+from .grouping import by_group, combined, count_distinct, crossed, dense
+from .options import Options
+from .rows import Arms, Rows, natural_ranks
+from .running import increments
+
+_BY_ENTRY = ("arms", "low", "high", "counts", "rows", "columns", "blocks", "labels")
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """An entry for each reading, the controls' too.
+
+    Attributes:
+        arms: Each entry's place in the roster.
+        low, high: The least and the most that it could be, which differ if it is censored or
+            failed. Every bet is monotone, so the unfavourable end can only lower the evidence.
+        counts: How often it was seen.
+        rows, columns: Its row in the table, and its place among the columns of values.
+        blocks: Its place in `block_names`. A block lies within one experiment.
+        labels: Entries of one arm that have the same number here are one unit.
+    """
+
+    roster: Arms
+    block_names: list[str]
+    arms: Ints
+    low: Floats
+    high: Floats
+    counts: Floats
+    rows: Ints
+    columns: Ints
+    blocks: Ints
+    labels: Ints | None
+
+    @classmethod
+    def of(cls, rows: Rows, options: Options) -> Self:
+        low, high, counts, _ = rows.cells
+        counts = increments(rows, options) if options.running else counts
+        counted, (block_names, blocks) = counts > 0, _blocks(rows, options)
+
+        def entries(part: Any) -> Any:
+            part = np.broadcast_to(part, counted.shape)
+            return part.reshape(-1) if counted.all() else part[counted]
+
+        lows, labels = entries(low), _unit_labels(rows, options, blocks)
+        return cls(
+            rows.roster,
+            block_names,
+            entries(rows.arms),
+            lows,
+            lows if high is low else entries(high),
+            entries(counts),
+            entries(np.arange(rows.arms.size, dtype=np.int32)),
+            entries(np.arange(len(low))[:, None] if len(options.value) > 1 else 0),
+            entries(blocks),
+            None if labels is None else entries(labels),
+        )
+
+    def select(self, chosen: Bools | Ints) -> Self:
+        if chosen.dtype == np.bool_ and chosen.all():
+            return self
+        parts = {name: getattr(self, name) for name in _BY_ENTRY}
+        parts = {name: part[chosen] for name, part in parts.items() if part is not None}
+        return replace(self, **parts | ({"high": parts["low"]} if self.high is self.low else {}))
+
+    def in_blocks(self, names: Sequence[str]) -> Bools:
+        for name in set(names).difference(self.block_names):
+            raise unknown("block", name, filter(None, self.block_names))
+        return np.isin(self.blocks, list(map(self.block_names.index, names)))
+
+    def in_failed_blocks(self) -> Bools:
+        """The entries of the blocks in which every reading failed."""
+        is_known = (self.low > -np.inf) | (self.high < np.inf)
+        return ~(is_known if is_known.all() else np.isin(self.blocks, self.blocks[is_known]))
+
+    def with_values(self, values: Floats) -> Self:
+        return self if values is self.low else replace(self, low=values, high=values)
+
+    def mirrored(self) -> Self:
+        low = -self.high
+        return replace(self, low=low, high=low if self.high is self.low else -self.low)
+
+    @property
+    def names(self) -> list[str]:
+        return self.roster.names
+
+    @cached_property
+    def exact(self) -> Bools:
+        return self.low == self.high
+
+    @cached_property
+    def is_control(self) -> Bools:
+        return self.arms >= self.roster.n_tested
+
+    @cached_property
+    def units(self) -> Ints:
+        """Each entry's unit, numbered in the order of the arms. With no labels, it is its own."""
+        return np.arange(self.arms.size) if self.labels is None else crossed(self.arms, self.labels)
+
+    @property
+    def units_or_rows(self) -> Ints:
+        return dense(self.rows) if self.labels is None else self.units
+
+    @cached_property
+    def has_control(self) -> Bools:
+        """Which entries are in a block with a control."""
+        return (np.bincount(self.blocks, self.is_control) > 0)[self.blocks]
+
+    def weights(self) -> Floats:
+        """The counts, scaled so that each unit counts once."""
+        if self.labels is None:
+            return self.counts
+        return self.counts / np.bincount(self.units, self.counts)[self.units]
+
+    def with_units_as_one(self) -> Self:
+        """With `weights` for counts, and no units."""
+        return self if self.labels is None else replace(self, counts=self.weights(), labels=None)
+
+    @cached_property
+    def by_arm(self) -> Measurements:
+        """The values `low`."""
+        return Measurements.of(self.names, self.arms, self.low, self.counts)
+
+    @cached_property
+    def by_unit(self) -> Measurements:
+        """The same, with each unit in the place of an arm."""
+        size = self.units.max(initial=-1) + 1
+        return Measurements.of([""] * size, self.units, self.low, self.counts)
+
+    def entries(self, sign: int) -> Entries:
+        """For evidence: the measurements times `sign`, each at the least that it could be."""
+        if sign < 0 and self.high is not self.low:
+            return self.mirrored().entries(1)
+        if self.labels is None:
+            return Entries(self.by_arm.arms, sign * self.by_arm.values, self.by_arm.counts)
+        table, arms = self.by_unit, by_group(self.units, self.arms)
+        return Entries(arms[table.arms], sign * table.values, table.counts, table.arms)
+
+    def by_block(self, blocks: Ints) -> "Strata":
+        """Divided by these blocks, none of which may span experiments."""
+        cells = crossed(self.arms, blocks)
+        arms, blocks = by_group(cells, self.arms), by_group(cells, blocks)
+        partners, is_control = np.full(blocks.max(initial=0) + 1, -1), arms >= self.roster.n_tested
+        partners[blocks[is_control]] = np.flatnonzero(is_control)
+        sizes = np.append(np.bincount(cells, self.weights()), 0.0)
+        own, other = sizes[:-1], sizes[partners[blocks]]
+        precisions = np.where(is_control, 0.0, own * other / (own + other))
+        return Strata(cells, arms, blocks, own, partners[blocks], precisions, self.roster.n_tested)
+
+
+class Strata(NamedTuple):
+    """A cell is one arm in one block. All but `cells`, which has each entry's, are by cell.
+
+    Attributes:
+        partners: The cell of its block's control, or −1.
+        precisions: nm / (n + m), for a tested arm of size n beside a control of size m.
+    """
+
+    cells: Ints
+    arms: Ints
+    blocks: Ints
+    sizes: Floats
+    partners: Ints
+    precisions: Floats
+    n_tested: int
+
+    def total(self, values: Floats) -> Floats:
+        """For each tested arm, the sum over its cells."""
+        return np.bincount(self.arms, values, self.n_tested)[: self.n_tested].astype(float)
+
+    def average(self, values: Floats) -> Floats:
+        """For each tested arm, the mean over its cells by precision; NaN if none is known."""
+        weights = np.where(np.isnan(values), 0.0, self.precisions)
+        total = self.total(weights)
+        return self.total(weights * np.nan_to_num(values)) / np.where(total > 0, total, np.nan)
+
+
+def _blocks(rows: Rows, options: Options) -> tuple[list[str], Any]:
+    """The blocks' names in their natural order, and each measured row's place among them."""
+    columns = [*filter(None, [options.experiment]), *options.blocks]
+    if not columns:
+        return [""], 0
+    labelled = [rows.table.labels(column, needed=rows.measured) for column in columns]
+    taken, places = np.flatnonzero(rows.measured), np.full(rows.arms.size, EMPTY)
+    places[taken] = dense(
+        crossed(*(natural_ranks(names)[codes[taken]] for names, codes in labelled))
+    )
+    firsts = by_group(places[taken], taken)
+    parts = ([names[code] for code in codes[firsts].tolist()] for names, codes in labelled)
+    return list(map(", ".join, zip(*parts, strict=True))), places
+
+
+def _unit_labels(rows: Rows, options: Options, blocks: Any) -> Ints | None:
+    """For each row. Rows of an arm that share a label of any kind, or are linked so, are one."""
+    table, wells, keys = rows.table, rows.wells, []
+    blocks, numbers = np.broadcast_to(blocks, rows.arms.shape), np.arange(rows.arms.size)
+    for column in options.unit:  # numbered by name, so that the rows' order leaves no trace
+        names, codes = table.labels(column, needed=rows.measured)
+        keys.append(np.append(np.argsort(np.argsort(np.array(names, object))), EMPTY)[codes])
+        if options.ranks and wells and table.position(column) == wells.position:
+            keys[-1] = crossed(keys[-1], blocks)  # B07 is another well on every plate
+    if wells and not options.independent:
+        plates = blocks if options.blocks else plates_of(rows, options)
+        places = crossed(plates, wells.codes, np.where(wells.codes == EMPTY, numbers, 0))
+        readings = np.bincount(crossed(rows.arms, places), rows.cells.counts.sum(axis=0))
+        keys += [places] * bool(readings.max() > max(len(options.value), 1))
+    if options.row_units or (len(options.value) > 1 and not options.independent):
+        keys = keys or [numbers]
+    if not keys:
+        return None
+    if len(options.control) > 1:  # pooled controls are one arm, but their units stay apart
+        keys = [crossed(table.labels(options.arm)[1], key) for key in keys]
+    if len(keys) == 1:
+        return keys[0]
+    # In an A/B/n test a unit may be in both groups, so rows are linked across the arms.
+    owners = rows.roster.experiments[rows.arms] if options.is_ab_test else rows.arms
+    return _linked([crossed(np.where(rows.measured, owners, EMPTY), key) for key in keys])
+
+
+def _linked(keys: list[Ints]) -> Ints:
+    """The connected components of the graph that joins each row's labels."""
+    from scipy.sparse import coo_array, csgraph
+
+    ends = np.array(keys) * len(keys) + np.arange(len(keys))[:, None]
+    links, size = (np.tile(ends[0], len(keys)), ends.ravel()), ends.max() + 1
+    graph = coo_array((np.ones(ends.size), links), shape=(size, size))
+    return csgraph.connected_components(graph, directed=False)[1][ends[0]].astype(np.int64)
+
+
+def plates_of(rows: Rows, options: Options) -> Ints:
+    """With no blocks declared: the labels of a column within which no well repeats, if any."""
+    assert rows.wells is not None
+    taken = rows.measured & (rows.wells.codes != EMPTY)
+    wells, experiments = rows.wells.codes[taken], rows.roster.experiments[rows.arms]
+    for position in [*rows.undeclared(options), *map(rows.table.position, options.unit)]:
+        labels = crossed(experiments, rows.table.labels(rows.table.title(position))[1])
+        is_grouping = 2 * count_distinct(labels[taken]) <= wells.size
+        if is_grouping and count_distinct(combined(labels[taken], wells)) == wells.size:
+            return labels
+    return experiments

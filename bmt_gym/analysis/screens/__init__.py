@@ -1,1 +1,0 @@
-"""Screens: arms ranked against the controls that share their block."""

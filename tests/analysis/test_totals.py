@@ -1,0 +1,235 @@
+"""Rows of totals: running, by periods, by users, and summaries."""
+
+import contextlib
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bmt_gym import ImplausibleAssumptionsError, analyze
+
+RATES = {"successes": "s", "trials": "n", "epsilon": 0}
+AB = RATES | {"control": "old"}
+USERS = {"control": "old", "value": "y", "bounds": (0, 1), "epsilon": 0}
+RAMP = np.linspace(0.05, 0.95, 14)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def refusal(table, **options):
+    with pytest.raises(ImplausibleAssumptionsError) as error:
+        analyze(table, **options)
+    return str(error.value)
+
+
+def daily(rng, rates=0.1, shares=0.5, lift=0, days=14, users=8000):
+    new = rng.binomial(users, shares, days)
+    n = np.array([users - new, new])
+    s = rng.binomial(n, np.outer([1, 1 + lift], np.broadcast_to(rates, days)))
+    arm, day = np.indices(n.shape).reshape(2, -1)
+    return pd.DataFrame(
+        {"day": day, "arm": np.array(["old", "new"])[arm], "s": s.ravel(), "n": n.ravel()}
+    )
+
+
+def running(table):
+    return table.assign(**table.groupby("arm")[["s", "n"]].cumsum())
+
+
+def by_user(table):
+    rows = table.loc[table.index.repeat(table["n"])].reset_index(drop=True)
+    rows["y"] = rows.groupby(["day", "arm"]).cumcount() < rows["s"]
+    return rows.sample(frac=1, random_state=0).sort_values("day", kind="stable")[
+        ["day", "arm", "y"]
+    ]
+
+
+@pytest.mark.parametrize("options", [AB, RATES | {"threshold": 0.1}])
+@pytest.mark.parametrize("shape", [running, lambda table: table])
+def test_several_rows_of_totals_need_a_declaration(rng, options, shape):
+    table = shape(daily(rng))
+    message = refusal(table, **options)
+    assert "--block day" in message
+    assert ("--running day" in message) == (shape is running)
+    assert "--row-units" in refusal(table.drop(columns="day"), **options)
+
+
+@given(st.sampled_from(["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%y", "%a %d %b", "%j"]), st.booleans())
+def test_running_totals_count_as_their_last_rows_however_the_dates_are_spelt(form, newest_first):
+    table = running(daily(np.random.default_rng(0), lift=0.1))
+    table.loc[[5, 27], "s"] += [450, -450]  # one was too high, and the last is restated
+    expected = analyze(table.query("day == 13"), **AB)
+    table["day"] = pd.to_datetime(table["day"], unit="D", origin="2025-12-25").dt.strftime(form)
+    result = analyze(table[:: 1 - 2 * newest_first], **AB, running="day")
+    assert result.log_e_values == pytest.approx(expected.log_e_values)
+
+
+def test_running_tallies_and_segments(rng):
+    parts = [daily(rng, lift=0.1).assign(site=site) for site in "ab"]
+    table = pd.concat(map(running, parts))
+    assert "--running day --block site" in refusal(table, **AB)
+    expected = analyze(table.query("day == 13"), **AB, block="site").log_e_values
+    assert analyze(table, **AB, running="day", block="site").log_e_values == pytest.approx(expected)
+    tallies = pd.concat([table.assign(y=1, n=table["s"]), table.eval("y = 0\nn = n - s")])
+    result = analyze(tallies.drop(columns="s"), **USERS, count="n", running="day", block="site")
+    assert result.log_e_values == pytest.approx(expected)
+
+
+def test_running_totals_show_a_ramp_and_can_be_compared_step_by_step(rng):
+    table = daily(rng, np.linspace(0.08, 0.12, 14), RAMP)
+    assert "--block day" in refusal(running(table), **AB, running="day")
+    steps = analyze(running(table), **AB, running="day", block="day")
+    assert steps.log_e_values == pytest.approx(analyze(table, **AB, block="day").log_e_values)
+
+
+@pytest.mark.parametrize("drift", [0.004, 0.04])
+def test_a_ramp_forges_no_win_whatever_the_drift(rng, drift):
+    pooled = by_periods = undeclared = 0
+    for _ in range(40):
+        table = daily(rng, 0.1 + drift * RAMP.round(), 0.1 + 0.8 * RAMP.round())
+        pooled += len(analyze(table.groupby("arm").sum(), **AB).discoveries)
+        by_periods += len(analyze(table, **AB, block="day").discoveries)
+        with contextlib.suppress(ImplausibleAssumptionsError):
+            undeclared += len(analyze(table, **AB, independent=True).discoveries)
+    assert max(by_periods, undeclared) <= 2
+    assert pooled == 40 or drift < 0.01
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        lambda day: day,
+        lambda day: "sprint " + day.map(lambda n: chr(97 + n)),
+        lambda day: 1_770_000_000 + 86_400 * day + np.arange(day.size) % 50_000,
+        lambda day: (pd.to_datetime(day + np.linspace(0, 0.9, day.size), unit="D")).dt.strftime(
+            "%d/%m/%Y %X"
+        ),
+        None,
+    ],
+)
+def test_rows_of_users_show_a_ramp_in_any_column_or_in_their_order(rng, spelling):
+    rows = by_user(daily(rng, np.linspace(0.05, 0.2, 14), RAMP, users=1500))
+    assert not analyze(rows, **USERS, block="day").discoveries
+    table = rows.drop(columns="day")
+    if spelling:
+        table = table.assign(x=spelling(rows["day"])).sample(frac=1, random_state=0)
+    assert ("with 'x'" if spelling else "from the first rows") in refusal(table, **USERS)
+
+
+def test_a_drift_alone_and_a_ramp_alone_are_both_fine(rng):
+    for _ in range(10):
+        for rates, shares in (rng.uniform(0.05, 0.15, 14), 0.3), (0.1, RAMP):
+            assert analyze(by_user(daily(rng, rates, shares, users=500)), **USERS).counts
+
+
+def test_by_periods_an_effect_is_found_and_estimated_despite_a_drift(rng):
+    table = daily(rng, np.linspace(0.2, 0.1, 14), RAMP)
+    table["s"] += rng.binomial(table["n"] * (table["arm"] == "new"), 0.02)
+    result = analyze(table, **AB, block="day")
+    assert result.discoveries == ["new"]
+    assert result.estimates == pytest.approx([0.02], abs=0.005)
+    assert 0 < result.lower[0] < 0.02 < result.upper[0]
+
+
+@pytest.mark.parametrize(
+    "promise", [{"sigma": 1}, {"bounds": (-5, 9)}, {"sigma": 1, "sub_gaussian": True}]
+)
+def test_by_periods_amounts_may_drift_by_far_more_than_sigma(rng, promise):
+    day, wins = np.arange(2800) // 200, 0
+    for _ in range(20):
+        arms = np.where(rng.random(day.size) < RAMP[day], "new", "old")
+        table = pd.DataFrame({"day": day, "arm": arms, "y": rng.normal(day / 3)})
+        wins += len(analyze(table, **USERS | {"bounds": None} | promise, block="day").discoveries)
+    assert wins <= 1
+
+
+def test_a_plan_is_a_new_period(rng, tmp_path):
+    table = daily(rng, shares=0.2, days=1).drop(columns="day")
+    result = analyze(table, **AB, next=20_000)
+    plan = pd.read_csv(result.save(tmp_path)[-1])
+    assert plan[["n", "period"]].to_numpy().tolist() == [[10_000, 2]] * 2
+    assert "--block period" in result.notes[0]
+    plan["s"] = rng.binomial(plan["n"], 0.25)
+    with pytest.raises(ValueError, match="planned a new split"):
+        analyze(pd.concat([table, plan]).groupby("arm")[["s", "n"]].sum(), **AB).save(tmp_path)
+    again = analyze(pd.concat([table.assign(period=1), plan]), **AB, block="period", next=100)
+    assert not again.discoveries
+    assert pd.read_csv(again.save(tmp_path)[-1])["period"].tolist() == [3, 3]
+
+
+def test_a_plan_for_totals_has_a_row_for_each_arm(tmp_path):
+    table = pd.DataFrame({"arm": [*"abc"], "s": [31, 32, 1], "n": 100})
+    plan = pd.read_csv(analyze(table, **RATES, threshold=0.3, next=5000).save(tmp_path)[-1])
+    assert plan["arm"].is_unique
+    assert plan["n"].sum() == 5000
+
+
+def test_a_users_clicks_count_once(rng):
+    views = rng.geometric(0.02, 200)
+    table = pd.DataFrame(
+        {"arm": ["old", "new"] * 100, "n": views, "s": rng.binomial(views, rng.beta(1, 3, 200))}
+    )
+    assert "move together" in refusal(table, **AB, independent=True)
+    shares = table.assign(y=table["s"] / table["n"])[["arm", "y"]]
+    assert analyze(table, **AB, row_units=True).log_e_values == pytest.approx(
+        analyze(shares, **USERS).log_e_values
+    )
+
+
+def test_users_who_come_back_until_they_buy_are_refused(rng):
+    visits = np.minimum(rng.geometric(0.3, 1000), 8)
+    user = np.arange(1000).repeat(visits)
+    bought = np.append(np.diff(user) > 0, True) & (visits[user] < 8)
+    table = pd.DataFrame(
+        {"user": user, "y": bought, "arm": rng.choice(["old", "new"], user.size, p=[0.1, 0.9])}
+    )
+    assert "give each unit one row" in refusal(table, **USERS, unit="user")
+    assert analyze(table.assign(y=rng.permutation(bought)), **USERS, unit="user").counts
+
+
+@pytest.mark.parametrize("days", [1, 5])
+def test_means_are_not_read_as_tallies(rng, days):
+    table = daily(rng, days=days).eval("y = s / n")[["arm", "y", "n"]]
+    assert "look like means" in refusal(table, **USERS, count="n")
+    assert analyze(table, **USERS, count="n", row_units=True).log_e_values < 1
+
+
+def test_two_metrics_are_not_averaged(rng):
+    table = pd.DataFrame(
+        {"arm": ["old", "new"] * 500, "a": rng.random(1000) < 0.3, "b": rng.random(1000) < 0.05}
+    )
+    assert "'a' reads plainly higher than 'b'" in refusal(table, **USERS | {"value": ["a", "b"]})
+
+
+@pytest.mark.parametrize("name", ["Total", "Gesamt", "合計"])
+def test_subtotals_are_named_in_any_language(rng, name):
+    table = daily(rng, days=3)
+    by_day, by_arm = (
+        table.groupby(key, as_index=False)[["s", "n"]].sum() for key in ("day", "arm")
+    )
+    with_an_arm = pd.concat([table, by_day.assign(arm=name)])
+    assert f"The rows of {name!r}" in refusal(with_an_arm, **AB, block="day")
+    assert analyze(with_an_arm, **AB, block="day", exclude=name).names == ["new"]
+    for label in name, None:
+        message = refusal(pd.concat([table, by_arm.assign(day=label)]), **AB)
+        assert "such as data row 7, add up the other rows" in message
+
+
+@pytest.mark.parametrize(
+    ("labels", "written"),
+    [(["q7", "q9"], ["", ""]), (["2026-03-01", "2026-03-02"], ["", ""]), (["1", "2"], ["3", "3"])],
+)
+def test_a_plan_invents_no_item_or_date(tmp_path, labels, written):
+    table = pd.DataFrame(
+        {"arm": ["old", "new"] * 2, "y": [0, 1, 1, 1], "item": np.repeat(labels, 2)}
+    )
+    for name, options in ("pairs", {"pair": "item", "margin": 0}), ("periods", {"block": "item"}):
+        result = analyze(table, **USERS, **options, next=2)
+        object.__setattr__(result, "figures", dict)
+        plan = pd.read_csv(result.save(tmp_path / name)[-1], dtype=str, keep_default_na=False)
+        assert plan["item"].tolist() == written
