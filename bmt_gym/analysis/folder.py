@@ -42,6 +42,7 @@ def save(analysis: Any, folder: Path) -> list[Path]:
             last := History.load(folder / LAST_RUN, now)
         ).arms.size:
             now.check_follows(last)  # until something is measured, anything may change
+            now.about["new period"] |= last.about["new period"] and not analysis.options.block
             earlier = last.about["versions"]
             now.about["versions"] = list(dict.fromkeys(earlier + now.about["versions"]))
         own_files(folder, names)

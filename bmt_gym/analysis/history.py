@@ -14,6 +14,7 @@ from ..io.measurements import Measurements
 from ..jit import Floats, Ints
 from .grouping import count_distinct, crossed, dense
 from .options import flag
+from .running import MOST_RESTATED
 from .sample import Sample
 
 LAST_RUN, FORMAT = ".last-analysis.npz", 2
@@ -23,10 +24,11 @@ _DECLARATIONS = ("block", "unit", "running", "row_units", "fixed_layout")  # new
 # What each earlier measurement must keep, beside its arm and value; and what it means if not.
 _TAGS = {
     "": "are gone or changed. Every measurement must stay, outliers and failures too",
+    "censoring": "were censored or failed, and now are not. Put them back as they were read",
     "block": "are in another block, or in one that was renamed. Put them back",
     "block size": "are in a block that has grown. A block is counted whole, so give the rows that "
     "were added after it was read a new block, with controls of its own",
-    "unit": "are in a unit that has gained rows, or was renamed. A unit is counted whole, so leave "
+    "unit": "are in a unit that has gained rows, or has gone. A unit is counted whole, so leave "
     "out its later rows; or give each user one row, over a window of fixed length",
     "row": "are in rows of totals that are gone or changed. Put those back, and add new rows",
 }
@@ -68,6 +70,8 @@ class History(NamedTuple):
         about = {"format": FORMAT, "versions": [__version__], "options": stated}
         about |= {"names": sample.names, "new period": analysis.plan.adds_periods}
         about |= {name: getattr(analysis, name) for name in _BY_ARM}
+        if sample.high is not sample.low:
+            tags["censoring"] = np.isinf(sample.low) + 2 * np.isinf(sample.high)
         if options.blocks:
             tags["block"] = _hashed(sample.block_names)[sample.blocks]
         if options.counts_whole_blocks:
@@ -172,11 +176,17 @@ class History(NamedTuple):
         places = {name: place for place, name in enumerate(self.about["names"])}
         moved = np.array([places[name] for name in last.about["names"]])
         keys = np.append(moved[last.arms], self.arms) * (not last.about.get("pooled"))
-        for tag in ["", *(tag for tag in self.tags if tag in last.tags)]:
-            cells = crossed(keys[last.arms.size :], dense(self.values)) if tag == "row" else None
-            if cells is not None and count_distinct(cells) == cells.size:
-                continue  # a lone row of totals may be updated in place
-            keys = crossed(keys, dense(np.append(last.tags[tag], self.tags[tag]))) if tag else keys
+        if self.about["options"]["running"]:  # the totals may have been restated since
+            last = last._replace(counts=last.counts * (1 - MOST_RESTATED))
+        for tag in ["", *last.tags]:
+            tags = self.tags.get(tag, 0 * self.arms)
+            if tag == "block" and not np.isin(last.tags[tag], tags).any():
+                continue  # they were all spelt anew, as dates are by a spreadsheet
+            if tag == "row":
+                cells = crossed(keys[last.arms.size :], dense(self.values))
+                if tag not in self.tags or count_distinct(cells) == cells.size:
+                    continue  # a lone row of totals may be updated in place
+            keys = crossed(keys, dense(np.append(last.tags[tag], tags))) if tag else keys
             if missing := _missing(last, self, keys):
                 yield f"{missing}, {_TAGS[tag]}"
                 return

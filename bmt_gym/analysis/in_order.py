@@ -25,7 +25,7 @@ from .grouping import crossed, mid_ranks
 from .rows import Arms
 from .sample import Sample
 
-_PLAIN = 4.5  # standard errors of Fisher's transform of a correlation
+_FEWEST_SORTED, _PLAIN = 8, 4.5  # experiments; and standard errors of a correlation's transform
 _GROWTH = 1.05  # an experiment is looked at again once its rows have grown by this factor
 
 
@@ -62,7 +62,7 @@ def judge_in_order(design: Design, rule: str, fdr: float) -> tuple[Verdict, Floa
 
 def _refuse_sorted(owners: Ints, log_e: Floats) -> None:
     """The first experiments get the highest levels, so the strongest must not be put first."""
-    if (size := owners.max(initial=0) + 1) > 3:
+    if (size := owners.max(initial=0) + 1) >= _FEWEST_SORTED:
         best = np.full(size, -np.inf)
         np.maximum.at(best, owners, log_e)
         ranks, places = mid_ranks(np.zeros(size, np.int64), best, np.ones(size)), np.arange(size)

@@ -54,6 +54,10 @@ class Options(SimpleNamespace):
         named: Any = {name: fields[name] or None for name in Columns.model_fields}
         options = cls(**fields, given=given, reading=reading, columns=Columns(**named))
         options.fdr = check_level(options.fdr)
+        if not options.columns.has_counts:
+            options.refuse(["running"], "{} is for counts. Of running means, keep the last alone")
+        if not options.blocks:
+            options.refuse(["exclude_block"], "{} needs --block")
         options._check_rule()
         options._check_plan()
         return options
@@ -88,8 +92,11 @@ class Options(SimpleNamespace):
         return [*filter(None, single), *self.unit, *self.block]
 
     def _check_rule(self) -> None:
-        self.rule = self.rule or ("lond" if self.experiment and self.is_ab_test else "closed-e-bh")
-        self.is_online = bool(self.experiment) and self.rule in list(ONLINE_RULES)
+        is_history = self.experiment and self.is_ab_test and not self.weights
+        self.rule = self.rule or ("lond" if is_history else "closed-e-bh")
+        self.is_online = self.rule in list(ONLINE_RULES)
+        if self.is_online and not self.experiment:
+            raise ValueError(f"{self.rule} takes experiments in order, so it needs --experiment")
         if self.is_online and self.rule not in _IN_ORDER:
             raise ValueError(f"experiments may overlap, so take {' or '.join(_IN_ORDER)}")
         if self.is_online:

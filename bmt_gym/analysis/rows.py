@@ -11,7 +11,7 @@ from ..io.measurements import Cells, read_cells
 from ..io.sources import EMPTY
 from ..jit import Bools, Floats, Ints
 from ..settings import unknown
-from .grouping import distinct
+from .grouping import crossed, distinct
 from .options import Options
 from .wells import Wells
 
@@ -74,7 +74,7 @@ class Rows(NamedTuple):
         if len(listed) > 1 and is_blank[1:][~is_blank[:-1]].mean() > _MOSTLY:
             problem = "is empty, as if only each arm's first row were named: name it in every row"
             table.refuse(options.arm, is_blank, problem)
-        cells = read_cells(table, columns, names, arms)
+        cells = read_cells(table, columns, names, arms, refuse_summaries=False)
         measured = cells.counts.max(axis=0) > 0
         if columns.successes and columns.trials and (cells.counts[1] > 0)[measured].all():
             # Pivot tables leave a zero blank, and to skip those rows would keep only the successes.
@@ -100,7 +100,7 @@ class Rows(NamedTuple):
     def undeclared(self, options: Options) -> list[int]:
         """The positions of the columns of which the user has said nothing."""
         roles = [*options.declared(), *options.ignore]
-        named = [*map(self.table.position, roles), self.wells and self.wells.position]
+        named = [*map(self.table.position, roles), *(self.wells.positions if self.wells else ())]
         return [position for position in self.unused if position not in named]
 
 
@@ -139,9 +139,12 @@ def _by_experiment(roster: Arms, arms: Ints, titles: list[str], codes: Ints) -> 
 def _wells(table: "Table", options: Options, unused: list[int], arms: Ints) -> Wells | None:
     if options.well:
         return Wells.read(table, table.position(options.well))
-    others = [*options.blocks, *options.ignore, options.experiment, options.running]
-    taken = set(map(table.position, filter(None, others)))
-    return Wells.find(table, [position for position in unused if position not in taken], arms)
+    grouping = [*options.blocks, *filter(None, [options.experiment, options.running])]
+    taken = set(map(table.position, [*grouping, *options.ignore]))
+    if not (candidates := [position for position in unused if position not in taken]):
+        return None
+    blocks = crossed(0 * arms, *(table.labels(column)[1] for column in grouping))
+    return Wells.find(table, candidates, arms, blocks)
 
 
 def _weights(table: "Table", column: str, tested: list[str], arms: Ints) -> Floats:

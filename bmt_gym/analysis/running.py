@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ..jit import Bools, Floats, Ints
+from ..jit import Floats, Ints
 from .grouping import count_distinct, crossed, dense
 from .options import Options
 from .rows import Rows, first_repeat, natural_ranks
 
-_MOST_RESTATED = 0.2  # of the steps from one row to the next
+MOST_RESTATED = 0.2  # both the share of the totals that may fall, and how far one may
 
 
 def increments(rows: Rows, options: Options) -> Floats:
@@ -15,13 +15,13 @@ def increments(rows: Rows, options: Options) -> Floats:
 
     A total that was later restated downwards is lowered in the rows before it too. The order of
     dates is not taken from their spelling: it is whichever of the column's natural order, the
-    file's order and its reverse has the totals fall least often.
+    file's order and its reverse has the totals fall least.
     """
     table, cells, taken = rows.table, rows.cells, np.flatnonzero(rows.measured)
     names, codes = table.labels(options.running, needed=rows.measured)
     times, counts = natural_ranks(names)[codes[taken]], cells.counts[:, taken]
     series = crossed(rows.arms[taken], dense(cells.low[0, taken]))
-    for column in options.block:  # a stratum has totals of its own, and a period does not
+    for column in options.block:  # a segment has totals of its own, and a period does not
         labels = table.labels(column)[1][taken]
         if count_distinct(crossed(times, labels)) > count_distinct(times):
             series = crossed(series, labels)
@@ -35,10 +35,12 @@ def increments(rows: Rows, options: Options) -> Floats:
     orders = [np.lexsort((key, series)) for key in (times, taken, -taken)]
     order = min(orders, key=lambda order: _falls(series[order], totals[:, order]).sum())
     falls = _falls(series[order], totals[:, order])
-    if falls.sum() > max(_MOST_RESTATED * falls.size, falls.size > 4):
-        raise ValueError(
-            f"the totals often fall from one {options.running!r} to the next. If they are running "
-            "totals, sort the rows by time. If each row has only its own trials, give --block"
+    if falls.max(initial=0) > MOST_RESTATED or (falls > 0).sum() > 1 + MOST_RESTATED * falls.size:
+        raise table.error(
+            taken[order[falls.argmax() + 1]],
+            f"the totals fall here, from one {options.running!r} to the next, by more than a "
+            "restatement would. If they are running totals, sort the rows by time and "
+            "correct them. If each row has only its own trials, give --block",
         )
     added = np.zeros(cells.counts.shape)
     for own in np.split(order, np.flatnonzero(np.diff(series[order])) + 1):
@@ -47,6 +49,7 @@ def increments(rows: Rows, options: Options) -> Floats:
     return added
 
 
-def _falls(series: Ints, totals: Floats) -> Bools:
-    """For each step within a series, whether its successes or its trials fall."""
-    return np.diff(totals).min(axis=0)[np.diff(series) == 0] < 0
+def _falls(series: Ints, totals: Floats) -> Floats:
+    """For each step, the share by which its successes or its trials fall, unless they are few."""
+    shares = -np.diff(totals) / (totals[:, :-1] + 10)
+    return shares.max(axis=0).clip(0) * (np.diff(series) == 0)

@@ -12,7 +12,7 @@ from ..io.measurements import Measurements
 from ..io.sources import EMPTY
 from ..jit import Bools, Floats, Ints
 from ..settings import unknown
-from .grouping import by_group, combined, count_distinct, crossed, dense
+from .grouping import by_group, crossed, dense
 from .options import Options
 from .rows import Arms, Rows, natural_ranks
 from .running import increments
@@ -210,13 +210,14 @@ def _unit_labels(rows: Rows, options: Options, blocks: Any) -> Ints | None:
     for column in options.unit:  # numbered by name, so that the rows' order leaves no trace
         names, codes = table.labels(column, needed=rows.measured)
         keys.append(np.append(np.argsort(np.argsort(np.array(names, object))), EMPTY)[codes])
-        if options.ranks and wells and table.position(column) == wells.position:
+        if options.ranks and wells and (table.position(column),) == wells.positions:
             keys[-1] = crossed(keys[-1], blocks)  # B07 is another well on every plate
     if wells and not options.independent:
-        plates = blocks if options.blocks else plates_of(rows, options)
-        places = crossed(plates, wells.codes, np.where(wells.codes == EMPTY, numbers, 0))
+        places = crossed(blocks, wells.codes, np.where(wells.codes == EMPTY, numbers, 0))
         readings = np.bincount(crossed(rows.arms, places), rows.cells.counts.sum(axis=0))
-        keys += [places] * bool(readings.max() > max(len(options.value), 1))
+        are_repeated = readings[readings > 0] > max(len(options.value), 1)
+        # With no plates named, an arm comes back to a few of its wells by chance.
+        keys += [places] * bool(are_repeated.sum() > are_repeated.size / 2 * (not options.blocks))
     if options.row_units or (len(options.value) > 1 and not options.independent):
         keys = keys or [numbers]
     if not keys:
@@ -238,16 +239,3 @@ def _linked(keys: list[Ints]) -> Ints:
     links, size = (np.tile(ends[0], len(keys)), ends.ravel()), ends.max() + 1
     graph = coo_array((np.ones(ends.size), links), shape=(size, size))
     return csgraph.connected_components(graph, directed=False)[1][ends[0]].astype(np.int64)
-
-
-def plates_of(rows: Rows, options: Options) -> Ints:
-    """With no blocks declared: the labels of a column within which no well repeats, if any."""
-    assert rows.wells is not None
-    taken = rows.measured & (rows.wells.codes != EMPTY)
-    wells, experiments = rows.wells.codes[taken], rows.roster.experiments[rows.arms]
-    for position in [*rows.undeclared(options), *map(rows.table.position, options.unit)]:
-        labels = crossed(experiments, rows.table.labels(rows.table.title(position))[1])
-        is_grouping = 2 * count_distinct(labels[taken]) <= wells.size
-        if is_grouping and count_distinct(combined(labels[taken], wells)) == wells.size:
-            return labels
-    return experiments

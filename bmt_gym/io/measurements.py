@@ -82,7 +82,9 @@ class Cells(NamedTuple):
         return int((~self.counts.any(axis=0)).sum())
 
 
-def read_cells(table: "Table", columns: Columns, names: list[str], arms: Ints) -> Cells:
+def read_cells(
+    table: "Table", columns: Columns, names: list[str], arms: Ints, refuse_summaries: bool = True
+) -> Cells:
     """`arms` has each row's place among `names`. A row with no arm counts for nothing."""
     used = columns.used()
     if len(set(map(table.position, used))) < len(used):
@@ -108,7 +110,8 @@ def read_cells(table: "Table", columns: Columns, names: list[str], arms: Ints) -
     counts = np.where(missing, 0.0, counts) if missing.any() else counts
     if counts.sum() > MAX_BUDGET:
         raise ValueError(f"{table.name} counts more than {MAX_BUDGET:,} measurements")
-    _refuse_summaries(table, names, arms, figures, any_name=bool(columns.successes))
+    if refuse_summaries:
+        _refuse_summaries(table, names, arms, figures, any_name=bool(columns.successes))
     return Cells(low, high, counts, shares)
 
 

@@ -48,6 +48,7 @@ INTERNAL = {
     "Analysis": "options wording outcomes has_units plan source history scale pictures",
     "AskAndTell": "loop reserve",
     "Callback": "address",
+    "ScorerPolicy": "rescaled",
     "Seeded": "metadata sides",
     "Results": "saved cost power hits outcomes cells check_folder figure_later legend objection "
     "pull_gaps ranking_keys",

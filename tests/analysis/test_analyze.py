@@ -154,6 +154,6 @@ def test_arms_that_are_named_only_in_their_first_rows_are_refused():
 
 def test_a_row_of_totals_is_refused_and_a_hard_space_is_a_space():
     options = {"value": "y", "threshold": 0, "sigma": 1, "epsilon": 0}
-    with pytest.raises(ValueError, match="data row 2: 'Total' looks like a row of totals"):
+    with pytest.raises(ValueError, match="'Total' look like totals"):
         analyze(pd.DataFrame({"arm": ["a", "Total"], "y": 1}), **options)
     assert analyze(pd.DataFrame({"arm": ["a b", "a\u00a0b"], "y": 1}), **options).names == ["a b"]

@@ -214,3 +214,35 @@ def test_a_folder_of_version_0_2_goes_on(tmp_path, name):
     assert f"bmt-gym 0.2.0 and {bmt_gym.__version__}" in (folder / "analysis.html").read_text(
         "utf-8"
     )
+
+
+def test_units_and_censoring_cannot_be_undone(tmp_path):
+    table = pd.concat(
+        [FIRST[:24].assign(well=[f"{'AB'[n % 2]}{n // 2 + 1}" for n in range(24)])] * 3
+    )
+    table["value"] = plates(3, 3)["value"].to_numpy()
+    marked = table.assign(
+        value=np.where(table["arm"] == "c0", "<", "") + table["value"].astype(str)
+    )
+    analyze(marked, **PROMISES).save(tmp_path)
+    assert "in a unit that" in refusal(tmp_path, marked.drop(columns="well"), **PROMISES)
+    assert "were censored" in refusal(tmp_path, table, **PROMISES)
+
+
+def test_dates_may_be_spelt_anew_and_running_totals_restated(tmp_path):
+    days = totals(*DAYS)
+    for rows in days[:4], days.assign(day=days["day"].map("1/{}/2026".format)):
+        analyze(rows, **TOTALS, block="day").save(tmp_path / "periods")
+    sums = days.assign(**days.groupby("arm")[["s", "n"]].cumsum())
+    restated = totals((2, "old", 1830, 20_001), (2, "x", 1833, 20_001))
+    for rows in sums[:4], pd.concat([sums[:4], restated]):
+        analyze(rows, **TOTALS, running="day").save(tmp_path / "running")
+
+
+def test_the_loop_on_shuffled_plates_needs_no_column_of_plates(tmp_path):
+    rng, table = np.random.default_rng(0), FIRST[:24].assign(value=np.nan, well=None)
+    for _ in range(8):
+        result = analyze(table, **PROMISES, next=24, layout=96)
+        plan = pd.read_csv(result.save(tmp_path)[-1])
+        table = pd.concat([table, plan.assign(value=rng.normal(size=len(plan)))])
+    assert not any("one unit" in note for note in result.notes)

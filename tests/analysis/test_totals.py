@@ -188,7 +188,7 @@ def test_users_who_come_back_until_they_buy_are_refused(rng):
     table = pd.DataFrame(
         {"user": user, "y": bought, "arm": rng.choice(["old", "new"], user.size, p=[0.1, 0.9])}
     )
-    assert "give each unit one row" in refusal(table, **USERS, unit="user")
+    assert "give each unit one value" in refusal(table, **USERS, unit="user")
     assert analyze(table.assign(y=rng.permutation(bought)), **USERS, unit="user").counts
 
 
@@ -217,7 +217,7 @@ def test_subtotals_are_named_in_any_language(rng, name):
     assert analyze(with_an_arm, **AB, block="day", exclude=name).names == ["new"]
     for label in name, None:
         message = refusal(pd.concat([table, by_arm.assign(day=label)]), **AB)
-        assert "such as data row 7, add up the other rows" in message
+        assert "such as data row 7, add up other rows" in message
 
 
 @pytest.mark.parametrize(
@@ -233,3 +233,54 @@ def test_a_plan_invents_no_item_or_date(tmp_path, labels, written):
         object.__setattr__(result, "figures", dict)
         plan = pd.read_csv(result.save(tmp_path / name)[-1], dtype=str, keep_default_na=False)
         assert plan["item"].tolist() == written
+
+
+def test_a_rate_column_is_not_offered_as_the_order_of_time(rng):
+    table = running(daily(rng)).eval("rate = s / n")
+    assert "--running day  " in refusal(table, **AB)
+    assert "--running day  " in refusal(table, **AB, block="day")
+    assert "--block day  " in refusal(daily(rng).eval("rate = s / n"), **AB)
+
+
+def test_totals_that_fall_far_are_not_taken_for_a_restatement(rng):
+    table = running(daily(rng))
+    table.loc[13, "s"] = 0
+    with pytest.raises(ValueError, match="data row 14: the totals fall"):
+        analyze(table, **AB, running="day")
+    with pytest.raises(ValueError, match="--running is for counts"):
+        analyze(table.eval("y = s / n"), **USERS, running="day")
+
+
+def test_a_gain_in_one_segment_does_not_hide_a_greater_loss_in_another():
+    table = pd.DataFrame(
+        {"site": [*"aabb"], "arm": ["old", "new"] * 2, "s": [1000, 1600, 3000, 2000], "n": 10_000}
+    )
+    result = analyze(table, **AB, block="site")
+    assert not result.discoveries
+    assert result.lower[0] < -0.025 < -0.015 < result.upper[0]
+
+
+def test_animals_that_are_numbered_within_each_arm_are_noticed(rng):
+    arm, mouse, _ = np.indices((3, 3, 100)).reshape(3, -1)
+    values = rng.normal(0, 0.7, (3, 3))[arm, mouse] + rng.normal(0, 0.7, arm.size)
+    table = pd.DataFrame({"arm": arm, "mouse": mouse, "y": values})
+    assert "--unit mouse" in refusal(table, value="y", control=0, sigma=1, epsilon=0)
+
+
+def test_attempts_until_a_success_are_refused_as_one_row_a_user_too(rng):
+    attempts = rng.geometric(0.1, 400)
+    table = pd.DataFrame({"arm": "a", "s": 1 * (attempts <= 10), "n": attempts.clip(max=10)})
+    assert "come back until" in refusal(table, **RATES, threshold=0.12, row_units=True)
+
+
+@pytest.mark.parametrize("order", [["arm"], ["y"], ["day", "arm"], ["day", "y"]])
+def test_a_true_lead_is_not_refused_however_the_rows_are_sorted(rng, order):
+    for _ in range(5):
+        table = by_user(daily(rng, shares=0.3, lift=0.3, users=600)).sort_values(order)
+        assert analyze(table.assign(number=range(len(table))), **USERS).counts
+
+
+def test_coarse_rows_that_were_pasted_again_are_noticed(rng):
+    table = pd.DataFrame({"arm": ["old", "new"] * 60, "y": rng.integers(10, size=120) / 10})
+    assert analyze(table, **USERS).counts
+    assert "copies" in refusal(pd.concat([table] * 3), **USERS)

@@ -81,7 +81,9 @@ def test_analyze_uses_the_promise_and_refuses_heavy_tails():
         (rng.choice([-9.0, 0, 9], (200, 100), p=[0.011, 0.978, 0.011]), 0.01),
     ):
         analysed(heavy, epsilon=epsilon, sub_gaussian=False)
-        with pytest.raises(ImplausibleAssumptionsError, match="too much for sub-Gaussian noise"):
+        with pytest.raises(
+            ImplausibleAssumptionsError, match=r"too much for .*sub_gaussian = True"
+        ):
             analysed(heavy, epsilon=epsilon)
 
 

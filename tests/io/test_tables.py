@@ -274,7 +274,8 @@ def test_a_column_of_objects_is_not_judged_by_most_of_its_cells():
     values = pd.Series([0] * 4998 + [0.25, True], dtype=object)
     assert means(pd.DataFrame({"arm": "a", "value": values})) == {"a": (5000, 1.25 / 5000)}
     arms = pd.Series([2] * 4000 + [0.25, 0.125, "002"], dtype=object)
-    assert set(means(pd.DataFrame({"arm": arms, "value": 1}))) == {"2", "0.25", "0.125", "002"}
+    found = means(pd.DataFrame({"arm": arms, "value": 1}), distinct_names=True)
+    assert set(found) == {"2", "0.25", "0.125", "002"}
     assert means(pd.DataFrame({0: ["a"], 1: [2.0]}), arm=0, value=1) == {"a": (1, 2)}
 
 

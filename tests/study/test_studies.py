@@ -279,7 +279,9 @@ def test_a_bad_study_is_refused_before_anything_is_written(tmp_path, text, cause
 def test_a_study_survives_a_full_disk_an_interrupt_and_a_kill(whole, tmp_path):
     study, expected = whole
     out, limit = tmp_path / "out", (resource.RLIMIT_FSIZE, (10_000, 10_000))
-    run = start(study, out, "--workers=1", preexec_fn=lambda: resource.setrlimit(*limit))
+    # Under the limit, Python would leave half-written bytecode for every later process.
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
+    run = start(study, out, "--workers=1", preexec_fn=lambda: resource.setrlimit(*limit), env=env)
     assert "File too large. Finished pieces are kept" in run.communicate()[1]
     assert not list(out.rglob("*.partial"))
 

@@ -3,6 +3,7 @@
 Together the statistical checks refuse at most 0.5% of valid tables. None reads a column's name.
 """
 
+import re
 import textwrap
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -15,7 +16,7 @@ from ..designs.two_samples import TwoSamples
 from ..options import Options, as_typed
 from ..rows import Rows
 from . import confounding, controls, copies, scatter, shapes, shared_errors, units
-from .audit import Audit, Finding
+from .audit import NAME_PERIODS, Audit, Column, Finding
 from .layouts import Layout
 
 Findings = dict[tuple[object, str], Finding]  # by check and column
@@ -39,7 +40,7 @@ def check(rows: Rows, design: Design, prepare: Callable[[Rows, Options], Design]
         return audit
 
     def after(more: dict[str, Any]) -> Findings:
-        if more.keys() & {"ignore", "exclude", "experiment"}:  # these would have it read again
+        if more.keys() & {"ignore", "exclude", "experiment", "well"}:  # these change how it is read
             return found
         options = design.options.adding(more)
         return _findings(Audit(rows, options, prepare(rows, options)))
@@ -48,6 +49,8 @@ def check(rows: Rows, design: Design, prepare: Callable[[Rows, Options], Design]
     for number, finding in enumerate(found.values(), start=1):
         lines = _in_words(finding, found, after if number <= _MOST_TRIED else lambda _: found)
         parts.append(f"{number}. " * (len(found) > 1) + "\n".join(lines))
+    if design.options.next and re.search("--(running|experiment) ", "".join(parts)):
+        parts.append("With --running or --experiment, leave out --next: those tables take no plan.")
     raise ImplausibleAssumptionsError("\n\n".join([*parts, *audit.notes]))
 
 
@@ -63,12 +66,19 @@ def _findings(audit: Audit) -> Findings:
     found = run(shapes.check_names, layout.check, copies.check_copies, shared_errors.check_rows)
     found |= run(*of_table)
     for column in shared_errors.suspects(audit):
-        if not layout.covers(audit, column):
-            checks = shapes.check_nesting, *of_column, shared_errors.check_column
-            findings = (finding for each in checks for finding in each(audit, column))
-            if first := next(findings, None):
-                found[None, column.title] = first
+        checks = *of_column, shared_errors.check_column
+        findings = _in_column(audit, column, checks)
+        if not layout.covers(audit, column) and (first := next(findings, None)):
+            found[None, column.title] = first
     return found
+
+
+def _in_column(audit: Audit, column: Column, checks: tuple[Any, ...]) -> Iterator[Finding]:
+    for each in shapes.check_nesting, *checks:
+        yield from each(audit, column)
+    for periods in confounding.as_periods(audit, column):
+        for finding in (finding for each in checks for finding in each(audit, periods)):
+            yield finding._replace(choices=[column.ignoring()], advice=NAME_PERIODS)
 
 
 def _in_words(

@@ -12,6 +12,7 @@ from ..sample import Sample
 
 FALSE_ALARMS = 1e-4  # of each statistical check, on each column
 LEAST_INFLATION = 0.1  # of the variance of an arm's mean; less is not worth a refusal
+NAME_PERIODS = "If that is time, name each row's period in a new column, and give it as --block."
 
 
 class Choice(NamedTuple):

@@ -7,25 +7,25 @@ drift too small to show can still forge a win, so a win must then stand within t
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow.compute as pc
-from scipy.special import chdtri, ndtri
+from scipy.special import chdtrc, ndtri
 
 from ...io.sources import EMPTY
-from ...jit import Floats, Ints
+from ...jit import Ints
 from ..designs.two_samples import TwoSamples
 from ..grouping import by_group, count_distinct, crossed, dense
 from ..options import as_typed
-from ..sample import Sample, Strata
-from .audit import FALSE_ALARMS, Audit, Choice, Column, Finding
+from ..sample import Sample
+from .audit import FALSE_ALARMS, NAME_PERIODS, Audit, Choice, Column, Finding
 from .blocks import occurrences
 
 FAULT = "The values drift while the split of traffic changes"
-_MOST_PERIODS = 400  # a column with more labels may hold times, and is cut to their beginnings
+_MOST_PERIODS = 400
 _STRETCHES = 30  # into which the rows' own order is cut
-_NAME_PERIODS = "If that is time, name each row's period in a new column, and give it as --block."
-_REACH = 6  # values further than so many sigmas from their arm's estimate count as that far
+_MOST_LOOKED_AT = 200_000
 _WIN, _SUPPORT = 3.0, 2.0  # in standard errors: a D that could be a discovery, and an S to back it
 _HARMLESS = 0.5  # a bias of fewer standard errors is not worth a refusal
 _LEAST_OVERLAP = 0.1  # of D's precision; with less, S says nothing
@@ -34,46 +34,60 @@ _LEAST_OVERLAP = 0.1  # of D's precision; with less, S says nothing
 def check_column(audit: Audit, column: Column) -> Iterator[Finding]:
     audit.looked_for(FAULT, column.title)
     sample, options, title = audit.sample, audit.options, column.title
+    if len(column.texts) == audit.rows.arms.size:
+        return
     labels = column.labels[sample.rows]
-    if len(column.texts) < audit.rows.arms.size:
-        are_pairs = not (options.block or options.columns.has_counts) and matches_rows(
-            sample, labels
-        )
-        if variant := _confounded(audit.design, labels):
-            margin = {} if options.given.keys() & {"threshold", "margin"} else {"margin": 0}
-            pair = Choice({"pair": title, **margin}, "if it matches each row with a control")
-            block = column.choice("block", "if it names periods or segments")
-            yield _finding(variant, title, [*[pair] * are_pairs, block, column.ignoring()])
-        elif are_pairs:
-            pair_option = as_typed({"pair": title})
-            audit.notes.append(f"This was an A/B/n test. If rows are matched, give {pair_option}.")
-    if len(column.texts) > _MOST_PERIODS and (
-        variant := _confounded(audit.design, _beginnings(column)[sample.rows])
-    ):
-        yield _finding(variant, title, [column.ignoring()], _NAME_PERIODS)
+    are_pairs = not (options.block or options.columns.has_counts) and matches_rows(sample, labels)
+    if variant := _confounded(audit.design, labels):
+        margin = {} if options.given.keys() & {"threshold", "margin"} else {"margin": 0}
+        pair = Choice({"pair": title, **margin}, "if it matches each row with a control")
+        block = column.choice("block", "if it names periods or segments")
+        yield _finding(variant, title, [*[pair] * are_pairs, block, column.ignoring()])
+    elif are_pairs:
+        pair_option = as_typed({"pair": title})
+        audit.notes.append(f"This was an A/B/n test. If rows are matched, give {pair_option}.")
+
+
+def as_periods(audit: Audit, column: Column) -> Iterator[Column]:
+    """A column of many labels, cut to periods in which the control has very different shares.
+
+    Its labels are cut to their beginnings, and to their ends. However times are spelt, one of those
+    holds the day.
+    """
+    sample, texts = audit.sample, column.texts
+    most, some = min(sample.rows.size // 8, _MOST_PERIODS), texts[:: len(texts) // 5000 + 1]
+    first, last = texts[0].as_py(), texts[-1].as_py()
+    is_count = (first + last).isdecimal() and int(last) - int(first) == column.labels.size - 1
+    if not audit.options.control or len(texts) <= 2 * most or (is_count and _is_sorted(sample)):
+        return
+    sides = replace(sample, arms=sample.is_control.astype(np.int64), labels=None)
+    for cuts in [(0, n) for n in range(1, 30)], [(-n, None) for n in range(1, 30)]:
+        fitting = [cut for cut in cuts if len(pc.utf8_slice_codeunits(some, *cut).unique()) <= most]
+        for cut in fitting[-1:]:
+            coded = pc.utf8_slice_codeunits(texts, *cut).dictionary_encode()
+            labels = np.append(coded.indices, EMPTY)[column.labels]
+            if unevenness(sides, labels[sample.rows]) < FALSE_ALARMS:
+                yield column._replace(texts=coded.dictionary, labels=labels)
 
 
 def check_order(audit: Audit) -> Iterator[Finding]:
-    """With no periods declared, the running totals or the order of the rows may show them."""
+    """Running totals, shared units or the order of the rows may show periods too."""
     options, sample, rows, choices = audit.options, audit.sample, audit.rows, []
-    for unit in set(options.unit) - set(options.ignore):  # so may units that the arms share
+    for unit in set(options.unit) - set(options.ignore):
         yield from check_column(audit, audit.column(rows.table.position(unit)))
     are_totals = options.columns.has_counts and sample.labels is None
     if options.running and options.running not in options.block:
         labels = rows.table.labels(options.running)[1][sample.rows]
         choices = [Choice({"block": (options.running,)}, "to compare the new trials of each step")]
-    elif options.block or options.independent != are_totals:
-        return
-    elif are_totals:
+    elif are_totals and options.independent and not options.block:
         labels = occurrences(crossed(rows.arms, dense(rows.cells.low[0])))[sample.rows]
-    elif is_sorted_by_value(sample):
+    elif are_totals or options.independent or _is_sorted(sample):
         return
     else:
         labels = sample.rows.astype(np.int64) * _STRETCHES // rows.arms.size
         choices = [Choice({"independent": True}, "only if the rows are sorted by an outcome")]
     if variant := _confounded(audit.design, labels):
-        advice = _NAME_PERIODS * (not options.running)
-        yield _finding(variant, "", choices, advice)
+        yield _finding(variant, "", choices, NAME_PERIODS * (not options.running))
 
 
 def _finding(variant: str, title: str, choices: list[Choice], advice: str = "") -> Finding:
@@ -85,11 +99,14 @@ def _finding(variant: str, title: str, choices: list[Choice], advice: str = "") 
     return Finding(problem, choices, advice, title)
 
 
-def is_sorted_by_value(sample: Sample) -> bool:
-    """If so, the order of the rows says nothing of time. The largest arm shows it."""
-    is_shown = (sample.arms == np.bincount(sample.arms).argmax()) & (sample.columns == 0)
-    steps = np.diff(sample.low[is_shown & np.isfinite(sample.low)])
-    return bool((steps >= 0).all() or (steps <= 0).all())
+def _is_sorted(sample: Sample) -> bool:
+    """Whether the rows go by arm or by value, even within days, and so not by time."""
+    for x in (part[sample.columns == 0][:_MOST_LOOKED_AT] for part in (sample.arms, sample.low)):
+        shares = np.bincount(dense(x)) / x.size
+        expected = x.size * (1 - shares @ shares) / 2  # of both rises and falls, in a random order
+        if min((x[1:] > x[:-1]).sum(), (x[1:] < x[:-1]).sum()) <= expected / 10:
+            return True
+    return False
 
 
 def matches_rows(sample: Sample, labels: Ints) -> bool:
@@ -100,45 +117,23 @@ def matches_rows(sample: Sample, labels: Ints) -> bool:
     return bool(is_single and has_control[cells].mean() > 0.8 and count_distinct(labels) > 1)
 
 
-def is_uneven(sample: Sample, labels: Ints) -> bool:
-    """Whether the arms' shares differ by label, within blocks, by Pearson's χ² test."""
+def unevenness(sample: Sample, labels: Ints) -> float:
+    """The p-value of Pearson's χ² test that the arms' shares are the same in every label."""
     weights = sample.weights()
-    groupings = [crossed(sample.blocks, *more) for more in ((sample.arms,), (labels,))]
+    groupings = [crossed(sample.blocks, each) for each in (sample.arms, labels)]
     cells = crossed(*groupings)
     rows, columns, whole = (np.bincount(g, weights)[g] for g in (*groupings, sample.blocks))
     statistic = (weights * np.bincount(cells, weights)[cells] * whole / rows / columns).sum()
     n_rows, n_columns = (np.bincount(by_group(g, sample.blocks)) for g in groupings)
     freedom = np.maximum(n_rows - 1, 0) @ (n_columns - 1)
-    return bool(freedom and statistic - weights.sum() > chdtri(freedom, FALSE_ALARMS))
-
-
-def _beginnings(column: Column) -> Ints:
-    """Times that begin alike are near each other, however they are spelt."""
-    some = column.texts[:: len(column.texts) // 5000 + 1]
-    sizes = [len(pc.unique(pc.utf8_slice_codeunits(some, 0, length))) for length in range(1, 30)]
-    cut = pc.utf8_slice_codeunits(column.texts, 0, max(np.searchsorted(sizes, _MOST_PERIODS), 1))
-    return np.append(pc.dictionary_encode(cut).indices, EMPTY)[column.labels]
+    return chdtrc(freedom, max(statistic - weights.sum(), 0)) if freedom else 0.5
 
 
 def _confounded(design: TwoSamples, labels: Ints) -> str | None:
     """The name of a variant whose lead may be owed to the labels."""
-    sample, controls = design.sample, design.sample.roster.controls
-    centres, weights = np.zeros(len(sample.names)), sample.weights()
-    centres[: controls.size], centres[controls] = map(np.nan_to_num, design.means)
-    centres, reach = centres[sample.arms], _REACH * design.question.scale
-    offsets = np.clip(np.where(sample.exact, sample.low, centres) - centres, -reach, reach)
-    sizes = np.maximum(np.bincount(sample.arms, weights, len(sample.names)), 1)
-    variances = np.bincount(sample.arms, weights * offsets**2, sizes.size) / sizes
-    noise = np.sqrt(np.maximum(variances[: controls.size], variances[controls]))
-
-    def difference(strata: Strata) -> tuple[Floats, Floats]:
-        means = np.bincount(strata.cells, weights * (centres + offsets)) / strata.sizes
-        error = noise / np.sqrt(np.maximum(strata.total(strata.precisions), 1e-100))
-        return strata.average(means - means[strata.partners]), error
-
-    d, d_error = difference(design.strata)
-    s, s_error = difference(sample.by_block(crossed(sample.blocks, labels)))
-    z, overlaps = -ndtri(FALSE_ALARMS / controls.size), d_error**2 > _LEAST_OVERLAP * s_error**2
+    sample, (d, d_error) = design.sample, design.contrast
+    s, s_error = design.difference(sample.by_block(crossed(sample.blocks, labels)))
+    z, overlaps = -ndtri(FALSE_ALARMS / design.n_arms), d_error**2 > _LEAST_OVERLAP * s_error**2
     overlaps &= count_distinct(labels) < 2 * _MOST_PERIODS  # finer labels leave S too little
     allowed = np.fmax(z * np.sqrt(np.maximum(s_error**2 - d_error**2, 0)), _HARMLESS * d_error)
     for sign, margin in design.question.margins.items():
@@ -147,6 +142,6 @@ def _confounded(design: TwoSamples, labels: Ints) -> str | None:
         )
         is_suspect = (sign * (d - s) > allowed) | (is_unbacked & overlaps)
         is_plain = (sign * (d - s) > z * s_error) & (s_error > 0)  # whatever the split
-        if is_plain.any() or (is_suspect.any() and is_uneven(sample, labels)):
+        if is_plain.any() or (is_suspect.any() and unevenness(sample, labels) < FALSE_ALARMS):
             return sample.names[np.argmax(2 * is_plain + is_suspect)]
     return None

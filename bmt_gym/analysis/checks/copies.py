@@ -18,7 +18,7 @@ from .audit import FALSE_ALARMS, Audit, Choice, Finding
 _FAULT = "Readings are copies of others"
 _MOST_ENTRIES = 50_000  # a larger table is judged by its highest values
 _SURPRISE = 1.5  # in nats, at least, when one more of a block's levels is matched
-_FEWEST_PASTED = 5
+_FEWEST_PASTED, _PASTED_ROWS = 5, 30
 
 
 def check_copies(audit: Audit) -> Iterator[Finding]:
@@ -38,6 +38,7 @@ def check_copies(audit: Audit) -> Iterator[Finding]:
         once = one_of_each(crossed(sample.units, levels))  # a unit's own copies do no harm
         sample, levels = sample.select(once), levels[once]
         rows = _equal_blocks(sample, levels) or _equal_readings(sample, levels)
+        rows = rows or _equal_ending(audit.sample)
         if options.counts_whole_blocks:
             rows = rows or _equal_controls(sample, levels)
     if rows:
@@ -67,6 +68,20 @@ def _equal_readings(sample: Sample, levels: Ints) -> list[int]:
     ties = np.bincount(by_group(crossed(times, own), times), minlength=3)[2:]
     is_plain = ties.max() > 1.5 * neighbours + 4 * math.sqrt(neighbours + 1) + 6
     return _two_rows(sample, keys, is_plain & (times[places] == 2 + ties.argmax()))
+
+
+def _equal_ending(sample: Sample) -> list[int]:
+    """Whether the last rows came before, in the same order. That shows even in coarse data."""
+    size, length = sample.arms.size, _PASTED_ROWS
+    if sample.labels is not None or size < 2 * length or count_distinct(sample.low[-length:]) < 5:
+        return []
+    ends = np.flatnonzero(sample.low[length - 1 : size - length] == sample.low[-1]) + length - 1
+    for back in range(length):
+        ends = ends[
+            (sample.low[ends - back] == sample.low[-1 - back])
+            & (sample.arms[ends - back] == sample.arms[-1 - back])
+        ]
+    return [sample.rows[ends[0]], sample.rows[-1]] if ends.size else []
 
 
 def _equal_blocks(sample: Sample, levels: Ints) -> list[int]:

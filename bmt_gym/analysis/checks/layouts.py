@@ -1,6 +1,5 @@
 """Notices arms or controls that keep their wells, so that a well's effect passes for theirs."""
 
-import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple, Self
@@ -10,11 +9,11 @@ import numpy as np
 from ...io.sources import EMPTY
 from ...jit import Ints
 from ..grouping import by_group, count_distinct, crossed, determines, one_of_each
-from ..sample import Sample, plates_of
+from ..sample import Sample
 from .audit import FALSE_ALARMS, Audit, Choice, Column, Finding
 
 _FAULT = "Arms or controls keep their wells"
-_MOST_WELLS, _MOST_COLUMNS, _MOST_PAIRED = 1536, 48, 12
+_MOST_WELLS = 1536
 _RECURRING = 1.5  # rows for each place, at least
 
 
@@ -26,25 +25,24 @@ class Layout(NamedTuple):
 
     @classmethod
     def find(cls, audit: Audit) -> Self:
-        """From the wells; or else from a column, or two, that tells each block's units apart."""
+        """From the wells; or else from a column that numbers the units of every block alike."""
         if wells := audit.rows.wells:
-            places = (wells.codes, *(wells.rows, wells.columns) * bool(wells.plate_size))
-            return cls((audit.rows.table.title(wells.position),), places)
+            places = (wells.codes, *(wells.rows, wells.columns) * bool(wells.rows.max() != EMPTY))
+            return cls(tuple(map(audit.rows.table.title, wells.positions)), places)
         if not audit.options.blocks:
             return cls()
         sample = _by_unit(audit)
-        if (fullest := np.bincount(sample.blocks).max()) > _MOST_WELLS:
-            return cls()
-        columns = [each for each in audit.undeclared() if 1 < len(each.texts) <= _MOST_WELLS]
-        coordinates = [each for each in columns if len(each.texts) <= _MOST_COLUMNS][:_MOST_PAIRED]
-        for chosen in [*zip(columns), *itertools.combinations(coordinates, 2)]:
-            labels = crossed(*(each.labels for each in chosen))
-            own = labels[sample.rows]
+        fullest, arms = np.bincount(sample.blocks).max(), ~sample.is_control
+        for column in audit.undeclared() if fullest <= _MOST_WELLS else ():
+            own = column.labels[sample.rows]
             are_apart = count_distinct(crossed(sample.blocks, own)) == own.size
             recur = count_distinct(own) <= min(own.size / _RECURRING, _RECURRING * fullest)
-            if are_apart and recur and not determines(sample.arms, own):
-                parts = [each.labels for each in chosen] * (len(chosen) > 1)
-                return cls(tuple(each.title for each in chosen), (labels, *parts))
+            # Several labels that stay with one arm are likelier to be its guides or its animals.
+            are_nested = determines(own - EMPTY, sample.arms) and not determines(
+                sample.arms[arms], own[arms]
+            )
+            if are_apart and recur and not (are_nested or determines(sample.arms, own)):
+                return cls((column.title,), (column.labels,))
         return cls()
 
     def covers(self, audit: Audit, column: Column) -> bool:
@@ -68,19 +66,17 @@ class Layout(NamedTuple):
         audit.looked_for(_FAULT, *titles)
         sample = _by_unit(audit)
         sample = sample.select(self.places[0][sample.rows] != EMPTY)
-        plates = sample.blocks if options.blocks else plates_of(audit.rows, options)[sample.rows]
-        kept = (_kept(sample, plates, places[sample.rows]) for places in self.places)
+        # With several plates unnamed, a plan's small last ones would look like crowded arms.
+        sees_plates = bool(options.blocks) or determines(self.places[0][sample.rows], sample.arms)
+        kept = (_kept(sample, places[sample.rows], sees_plates) for places in self.places)
         if not (sample.rows.size and (who := next(filter(None, kept), ""))):
             return
         accept = "if these are positions, and you accept that a hit may be its well's"
         choices = [Choice({"fixed_layout": True}, accept)]
+        if len(titles) == 1 and not options.well:
+            choices += [Choice({"unit": titles, "ignore": titles}, "if it names guides or animals")]
         if not audit.rows.wells:
-            choices += [Choice({"unit": titles}, "if it names guides or animals")] * (
-                len(titles) == 1
-            )
-            choices += [Choice({"ignore": titles}, "only if that is a mere numbering of the rows")]
-        elif not options.blocks and count_distinct(plates) > 1:
-            choices += [Choice({"unit": titles}, "if each well was read several times")]
+            choices += [Choice({"ignore": titles}, "only if it is a mere numbering of the rows")]
         yield Finding(
             f"{who} keep the same {' and '.join(map(repr, titles))}, or stand together. Whatever "
             "goes with that, such as a bright edge, would then pass for the arm's effect.",
@@ -94,14 +90,14 @@ def _by_unit(audit: Audit) -> Sample:
     return audit.sample.select(one_of_each(audit.sample.units_or_rows))
 
 
-def _kept(sample: Sample, plates: Ints, places: Ints) -> str:
+def _kept(sample: Sample, places: Ints, with_arms: bool) -> str:
     """Whether the controls, or the arms, share places far more often than after a shuffle.
 
     With q the sum of the squared shares of a plate's places, wells on two plates share one with
     probability at most √(qq′). The number of pairs that do is held against the bound of Laurent
     and Massart (2000) for sums of χ².
     """
-    arms, n_tested = sample.arms, sample.roster.n_tested
+    arms, plates, n_tested = sample.arms, sample.blocks, sample.roster.n_tested
     sizes, cells = np.maximum(np.bincount(plates), 1), crossed(plates, places)
     q = np.bincount(by_group(cells, plates), np.bincount(cells) ** 2) / sizes**2
     on_one_plate = (q * sizes - 1) / np.maximum(sizes - 1, 1)
@@ -111,7 +107,10 @@ def _kept(sample: Sample, plates: Ints, places: Ints) -> str:
     expected += np.bincount(arm, n * (n - 1) * on_one_plate[plate] - n**2 * q[plate])
     seen = np.bincount(arms, np.bincount(returns)[returns] - 1)
     crowding, surprise = np.bincount(arms, q[plates]), -math.log(FALSE_ALARMS)
-    for name, own in ("The arms", slice(n_tested)), ("The controls", slice(n_tested, None)):
+    for name, own in (
+        ("The arms", slice(n_tested * with_arms)),
+        ("The controls", slice(n_tested, None)),
+    ):
         mean, largest = max(expected[own].sum(), 0), crowding[own].max(initial=1)
         if seen[own].sum() > mean + 2 * math.sqrt(surprise * mean) + 2 * surprise * largest:
             return name

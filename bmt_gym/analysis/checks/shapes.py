@@ -1,5 +1,6 @@
 """Tables whose shape has two readings. A shape is a fact, whatever a statistical test could see."""
 
+import contextlib
 import math
 import re
 import unicodedata
@@ -12,12 +13,15 @@ from ...io.sources import EMPTY
 from ...jit import Floats, Ints
 from ..grouping import by_group, count_distinct, crossed, dense, one_of_each
 from ..rows import first_repeat
+from ..running import increments
 from ..wording import listed
 from .audit import FALSE_ALARMS, Audit, Choice, Column, Finding
 
-_SPACING = re.compile(r"(?<!\d)\s+|\s+(?!\d)|\.$")
-_TOTAL = re.compile(r"(?i:(grand |sub-?)?totals?):?|.* Total")
-_AVERAGE = re.compile(r"(?i:sum|mean|average|avg):?")
+_SPACING = re.compile(r"(?<!\d)\s+|\s+(?!\d)|\.0*$|[\u200b-\u200f\u2060\ufeff]")
+_DASH = re.compile("[\u2010-\u2015\u2212]")
+_IF_RUNNING = "if each row includes the one before"
+_TOTAL = re.compile(r"(?i:(grand |sub-?)?totals?|overall):?|.* Total")
+_AVERAGE = re.compile(r"(?i:sum|mean|median|average|avg):?")
 
 
 def check_names(audit: Audit) -> Iterator[Finding]:
@@ -28,8 +32,7 @@ def check_names(audit: Audit) -> Iterator[Finding]:
     for names in () if options.distinct_names else lists:
         seen: dict[str, str] = {}
         for name in names:
-            key = name if name.isascii() else unicodedata.normalize("NFKC", name)
-            key = key.casefold() if key.isalnum() else _SPACING.sub("", key.casefold())
+            key = name.casefold() if name.isascii() and name.isalnum() else _spelling(name)
             key = key.lstrip("0") if key.isdigit() else key  # a spreadsheet turns 007 into 7
             if seen.setdefault(key, name) != name:
                 alike.append(f"{seen[key]!r} and {name!r}")
@@ -42,6 +45,10 @@ def check_names(audit: Audit) -> Iterator[Finding]:
         )
 
 
+def _spelling(name: str) -> str:
+    return _SPACING.sub("", _DASH.sub("-", unicodedata.normalize("NFKC", name).casefold()))
+
+
 def check_totals(audit: Audit) -> Iterator[Finding]:
     """An arm's rows of counts may be running totals, periods, units or copies."""
     options, sample, place = audit.options, audit.sample, audit.rows.table.place
@@ -51,25 +58,30 @@ def check_totals(audit: Audit) -> Iterator[Finding]:
     sample = sample.select(one_of_each(dense(sample.rows)))
     keys = crossed(sample.arms, sample.blocks, dense(audit.rows.cells.low[0, sample.rows]))
     if not (repeat := first_repeat([keys], np.ones(keys.size, np.bool_))):
+        yield from _check_periods(audit)
         return
-    apart: list[str] = []  # columns that between them tell such rows apart; a row's number last
-    for column in sorted(
-        audit.undeclared(), key=lambda each: -(len(each.texts) % audit.rows.arms.size)
-    ):
-        if count_distinct(finer := crossed(keys, column.labels[sample.rows])) > count_distinct(
-            keys
-        ):
-            keys, apart = finer, [*apart, column.title]
+    n_arms, shared, own = count_distinct(sample.arms), list[str](), list[str]()
+    for column in sorted(audit.undeclared(), key=lambda each: -len(each.texts)):
+        labels = column.labels[sample.rows]
+        is_shared = count_distinct(crossed(sample.arms, labels)) >= min(
+            1.5, n_arms
+        ) * count_distinct(labels)
+        if not is_shared:  # it may name users, or else be a measurement too
+            own += [column.title] * (1 < len(column.texts) < 0.8 * keys.size)
+        elif count_distinct(finer := crossed(keys, labels)) > count_distinct(keys):
+            keys, shared = finer, [*shared, column.title]
     choices = []
     if are_named := count_distinct(keys) == keys.size:
-        first, *rest = apart
-        choices = [
-            Choice({"running": first, "block": tuple(rest)}, "if each includes the one before"),
-            Choice({"block": tuple(apart)}, "if each has the new trials of one period or segment"),
-            Choice({"unit": (first,)}, "if that column names users, animals or the like"),
-        ]
-        if not (rest or options.experiment):
-            choices.append(Choice({"experiment": first}, "if that column names separate tests"))
+        for title in shared:
+            running = {"running": title, "block": tuple(each for each in shared if each != title)}
+            choices.append(Choice(running, _IF_RUNNING))
+        periods = "if each has the new trials of one period or segment"
+        choices.append(Choice({"block": tuple(shared)}, periods))
+        if len(shared) == 1 and not options.experiment:
+            choices.append(Choice({"experiment": shared[0]}, "if that column names separate tests"))
+    choices += [
+        Choice({"unit": (title,)}, "if that column names users or animals") for title in own[:1]
+    ]
     choices.append(Choice({"row_units": True}, "if each row is one user, animal or well"))
     if not (are_named and options.control):
         steady = ", and the split of traffic never changed" * bool(options.control)
@@ -84,6 +96,17 @@ def check_totals(audit: Audit) -> Iterator[Finding]:
     )
 
 
+def _check_periods(audit: Audit) -> Iterator[Finding]:
+    """Totals that were declared to be periods, but that only ever grow, and by little each time."""
+    for column in audit.options.block:
+        with contextlib.suppress(ValueError):  # they fall, and so are not running totals
+            added = increments(audit.rows, audit.options.adding({"running": column}))
+            if 2 * added.sum(axis=0).max() < audit.rows.cells.counts.sum(axis=0).max():
+                choices = [Choice({"running": column}, _IF_RUNNING)]
+                choices.append(Choice({"independent": True}, "if the traffic really grew so"))
+                yield Finding(f"The totals grow from each {column!r} to the next.", choices)
+
+
 def check_tallies(audit: Audit) -> Iterator[Finding]:
     """A mean beside its sample size looks like so many identical values."""
     options, sample, rows = audit.options, audit.sample, audit.rows
@@ -92,13 +115,14 @@ def check_tallies(audit: Audit) -> Iterator[Finding]:
     listed_rows = np.flatnonzero((rows.arms != EMPTY) & ~np.isnan(rows.cells.low[0]))
     arms, levels = rows.arms[listed_rows], dense(rows.cells.low[0, listed_rows])
     counts = rows.cells.counts[0, listed_rows]
-    is_own = np.bincount(by_group(crossed(levels, arms), levels))[levels] == 1
+    n_arms = count_distinct(arms)
+    is_rare = 2 * np.bincount(by_group(crossed(levels, arms), levels))[levels] <= n_arms
     is_lone = count_distinct(crossed(sample.arms, sample.blocks)) == count_distinct(sample.rows)
-    are_means = count_distinct(arms) > 1 and counts[is_own & (counts > 1)].sum() > counts.sum() / 2
-    if (is_lone or are_means) and counts.all():
+    are_means = is_lone or counts[is_rare & (counts > 1)].sum() > counts.sum() / 2
+    if are_means and not np.isin(arms[counts == 0], sample.arms).any():
         row = sample.counts.argmax()
         yield Finding(
-            f"The rows look like means, but --count would read {sample.low[row]:g} for "
+            f"The rows look like means, but --count would read that of "
             f"{sample.names[sample.arms[row]]!r} as {sample.counts[row]:,.0f} identical values.",
             [Choice({"row_units": True}, "to count each mean as a single measurement")],
             "For rates, give --successes and --out-of. For other means, give the values. If these "
@@ -117,9 +141,12 @@ def check_summaries(audit: Audit) -> Iterator[Finding]:
         is_own = np.array([f" {each}".endswith(f" {name}") for each in sample.names])[sample.arms]
         own, rest = sums[0][is_own], sums[0][~is_own]
         ways = (np.sum, np.mean) if own.size and rest.size else ()
-        totals += [name] * any(math.isclose(way(own), way(rest), rel_tol=2e-3) for way in ways)
+        is_close = any(math.isclose(way(own), way(rest), rel_tol=2e-3) for way in ways)
+        totals += [name] * (is_close or count_distinct(sample.rows[is_own]) == 1)
     if options.columns.has_counts and not (options.experiment or options.allow_ties):
-        totals += [sample.names[arm] for arm in _adding_up(0 * sample.arms, sample.arms, sums)]
+        for arm in _adding_up(0 * sample.arms, sample.arms, sums):  # a lone row may do so by chance
+            own = sample.rows[sample.arms == arm]
+            totals += [sample.names[arm]] * bool(np.ptp(own) or own[0] == sample.rows.max())
     if totals := [name for name in dict.fromkeys(totals) if name in names]:
         problem = f"The rows of {listed(list(map(repr, totals)))} look like totals of the others."
         choice = Choice({"exclude": tuple(totals)}, "if they are")
@@ -193,6 +220,7 @@ def check_nesting(audit: Audit, column: Column) -> Iterator[Finding]:
             "several rows. If such rows share even a small error, they forge evidence.",
             [
                 column.choice("unit", "if it names guides, animals, users or the like"),
+                *[column.choice("well", "if it names wells")] * bool(audit.options.blocks),
                 column.choice("ignore", "only if rows with the same label share no error"),
             ],
         )

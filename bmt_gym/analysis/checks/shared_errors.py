@@ -36,7 +36,7 @@ from ..sample import Sample
 from ..wording import quoted
 from .audit import FALSE_ALARMS, LEAST_INFLATION, Audit, Choice, Column, Finding
 from .blocks import Blocks, find_blocks
-from .confounding import is_uneven
+from .confounding import unevenness
 from .controls import AS_SHARES, Controls
 
 FAULT = "An arm's rows that agree in a column move together"
@@ -46,12 +46,16 @@ _MOST_ENTRIES = 500_000  # a larger table is judged by a share of its arms
 def suspects(audit: Audit) -> Iterator[Column]:
     """The undeclared columns that differ within some arm. The others cannot be checked.
 
-    Against a threshold, naming a block does not make its rows count once, so it is a suspect too.
-    So are wells whose readings were declared independent.
+    Naming a block does not make an arm's rows in it count once, so it is a suspect too, but for an
+    A/B/n test's periods. So are wells whose readings were declared independent.
     """
     options, rows, sample, constant = audit.options, audit.rows, audit.sample, []
-    named = {*map(rows.table.position, () if options.control else options.block)}
-    named |= {rows.wells.position} if rows.wells and options.independent else set()
+    named = {*map(rows.table.position, () if options.is_ab_test else options.block)}
+    named |= (
+        {rows.wells.positions[0]}
+        if rows.wells and rows.wells.names and options.independent
+        else set()
+    )
     named -= {*map(rows.table.position, options.unit + options.ignore)}
     for column in map(audit.column, [*rows.undeclared(options), *named]):
         labels = column.labels[sample.rows]
@@ -62,26 +66,30 @@ def suspects(audit: Audit) -> Iterator[Column]:
     if constant and count_distinct(sample.units_or_rows) > count_distinct(sample.arms):
         audit.looked_for(FAULT, *constant, blind="it is the same in all an arm's rows")
         audit.notes.append(
-            f"{quoted(constant)} could not be checked, since an arm's rows never differ there. An "
-            "animal or a batch would then pass for the arm: give it as --unit or --block."
+            f"{quoted(constant)} could not be checked, since an arm's rows never differ there. A "
+            "property of the arm does no harm, but an animal or a batch would pass for it."
         )
 
 
 def check_column(audit: Audit, column: Column) -> Iterator[Finding]:
     audit.looked_for(FAULT, column.title)
-    options, sample = audit.options, audit.sample
+    options, sample, is_balanced = audit.options, audit.sample, False
     if len(column.texts) == audit.rows.arms.size:
         return
     choices = [column.choice("unit", "so that they count once"), column.ignoring()]
     if isinstance(audit.design, TwoSamples):
-        if not is_uneven(sample, column.labels[sample.rows]):
-            return  # whatever moves with it moves all the arms alike
-        choices.insert(0, column.choice("block", "if it names periods that all the arms share"))
+        p_value = unevenness(sample, column.labels[sample.rows])
+        if FALSE_ALARMS <= p_value <= 1 - FALSE_ALARMS:
+            return  # users were assigned at random, so whatever it moves, it moves all arms alike
+        if is_balanced := p_value > 0.5:  # by design, so it may number each arm's own animals
+            choices[1] = column.choice("ignore", "only if the effect really differs by it")
+        else:
+            choices.insert(0, column.choice("block", "if it names periods that the arms share"))
     elif options.count:
         cells = crossed(sample.arms, column.labels[sample.rows])
         if np.mean(np.bincount(cells) == 1) > 0.1:
             return  # a tally's row has one value by construction, whatever labels it
-    if correlation := _correlation(audit, column.labels, column.position):
+    if correlation := _correlation(audit, column.labels, column.position, is_balanced):
         yield Finding(
             f"Rows of one arm that have the same {column.title!r} move together, with a "
             f"correlation near {correlation:.2f}. Counting them apart would forge evidence.",
@@ -92,9 +100,7 @@ def check_column(audit: Audit, column: Column) -> Iterator[Finding]:
 def check_rows(audit: Audit) -> Iterator[Finding]:
     """The values or the trials of one row, where nothing makes them count once."""
     options, rows = audit.options, np.arange(audit.rows.arms.size)
-    has_several = len(options.value) > 1 or (
-        options.successes and (options.independent or options.ranks)
-    )
+    has_several = len(options.value) > 1 or (options.successes and options.independent)
     if not has_several or audit.sample.labels is not None:
         return
     audit.looked_for("The values, or the trials, of one row move together")
@@ -110,8 +116,11 @@ def check_rows(audit: Audit) -> Iterator[Finding]:
             yield Finding(problem, [choice], advice * bool(options.successes and options.control))
 
 
-def _correlation(audit: Audit, labels: Ints, position: int | None) -> float:
-    """That of an arm's rows with the same label, or 0 unless it is plain. `labels` are by row."""
+def _correlation(audit: Audit, labels: Ints, position: int | None, centred: bool = False) -> float:
+    """That of an arm's rows with the same label, or 0 unless it is plain.
+
+    `labels` are by row. If `centred`, what a label does to all the arms alike does not count.
+    """
     design = audit.design
     sample = design.by_cell if isinstance(design, TwoSamples) else design.tested
     n_arms = len(sample.names)
@@ -124,6 +133,8 @@ def _correlation(audit: Audit, labels: Ints, position: int | None) -> float:
     labels = labels[sample.rows]
     if not isinstance(design, Ranks):
         ranks = mid_ranks(sample.arms, sample.low, sample.weights())
+        if centred:
+            ranks -= means(labels - EMPTY, ranks)[labels - EMPTY]
         correlation = _intraclass(sample, ranks, labels)
         others = [other for other in audit.rows.unused if other != position]
         blockings = find_blocks(audit.rows.table, sample, others) if correlation else ()
@@ -134,8 +145,11 @@ def _correlation(audit: Audit, labels: Ints, position: int | None) -> float:
     ranks = mid_ranks(cells, design.shown[is_judged], np.ones(cells.size))
     for groups in (dense(sample.arms), cells) * 10:
         ranks -= means(groups, ranks)[groups]
-    if not design.spans_blocks and determines(sample.blocks, labels):
-        sample = replace(sample, labels=sample.blocks)  # what a block shares is allowed for
+    is_coarser = determines(sample.blocks, labels) and count_distinct(labels) < count_distinct(
+        sample.blocks
+    )
+    if is_coarser and not design.spans_blocks:
+        sample = replace(sample, labels=sample.blocks)  # the blocks themselves are a suspect
     return _intraclass(sample, np.round(ranks, 9), labels)
 
 

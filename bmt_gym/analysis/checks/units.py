@@ -5,40 +5,39 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...jit import Floats
-from ..grouping import by_group, count_distinct, crossed, dense, means, mid_ranks
+from ..grouping import by_group, count_distinct, dense, means, mid_ranks
 from .audit import Audit, Choice, Finding
-from .confounding import is_sorted_by_value
 
 _PLAIN = 4.5  # standard errors
-_FEWEST_UNITS = 30  # with fewer, a plan that followed an arm's luck would look like this fault
+_FEWEST_UNITS = 10  # with fewer, a plan that followed an arm's luck would look like this fault
 _MOST_ENTRIES = 100_000
 _LEAST_GAP = 0.5  # between two columns' mean ranks in a row, in standard deviations
 
 
 def check_sizes(audit: Audit) -> Iterator[Finding]:
-    """A unit's mean is biased if its outcomes decide how many rows it gets."""
-    sample, options, unit = audit.design.tested, audit.options, audit.options.unit
-    if set(unit) <= set(options.ignore):
+    """A unit's mean is biased if its outcomes decide how many measurements it gets."""
+    sample, options = audit.design.tested, audit.options
+    names = options.unit or tuple(filter(None, [options.row_units and options.trials]))
+    if set(names) <= set(options.ignore):
         return
     n_units = np.bincount(by_group(sample.units, sample.arms))
     sample = sample.select(n_units[sample.arms] >= _FEWEST_UNITS)
     units, blind = sample.units, f"no arm has {_FEWEST_UNITS} units" * (not sample.arms.size)
-    audit.looked_for("A unit's number of rows depends on its outcomes", *unit, blind=blind)
-    sizes = np.bincount(by_group(crossed(units, sample.rows), units)).astype(float)
-    if count_distinct(sizes) < 2:
+    audit.looked_for("A unit's number of measurements depends on its outcomes", *names, blind=blind)
+    if count_distinct(sizes := np.bincount(units, sample.counts).astype(float)) < 2:
         return
     weights = sample.weights()
     ranks = mid_ranks(sample.arms, sample.low, weights)
     size_ranks = mid_ranks(by_group(units, sample.arms), sizes, np.ones(sizes.size))
     by_size = np.bincount(units, weights * ranks) * size_ranks
     by_place = by_group(units, ranks) - by_group(units[::-1], ranks[::-1])  # last less first
-    is_sorted = options.columns.has_counts or len(options.value) > 1 or is_sorted_by_value(sample)
+    is_sorted = by_place.min() * by_place.max() >= 0 or len(options.value) > 1
     if _is_plain(by_size) or (not is_sorted and _is_plain(by_place)):
         yield Finding(
-            f"The number of rows with one {unit[0]!r}, or a row's place among them, predicts its "
-            "value, as when users come back until they buy. A unit's mean is then biased.",
-            [Choice({"ignore": unit}, "only if no outcome can change a unit's number of rows")],
-            "Otherwise give each unit one row, with its outcome over a window of fixed length.",
+            f"A unit's number of measurements, by {names[0]!r}, or their order, predicts its "
+            "values, as when users come back until they buy. A unit's mean is then biased.",
+            [Choice({"ignore": names}, "only if no outcome can change that number")],
+            "Otherwise give each unit one value: its outcome over a window of fixed length.",
         )
 
 

@@ -23,6 +23,9 @@ from ..wording import quoted
 from .base import Design, Wording
 from .questions import Question
 
+_REACH = 6  # in a plain difference, values count as at most so many sigmas from their estimate
+_CLEAR = 6  # standard errors
+
 
 class TwoSamples(Design):
     """The joint test, of the whole table or within each period.
@@ -81,9 +84,13 @@ class TwoSamples(Design):
         return replace(self.sample, roster=roster, arms=self.strata.cells)
 
     @cached_property
+    def cell_means(self) -> Floats:
+        return centres(self.by_cell.with_units_as_one().by_arm, self.assumptions)
+
+    @cached_property
     def means(self) -> tuple[Floats, Floats]:
         """Each variant's mean and its control's, averaged over periods with the same weights."""
-        means = centres(self.by_cell.with_units_as_one().by_arm, self.assumptions)
+        means = self.cell_means
         if not self.options.block:
             return means[: self.n_arms], means[self.sample.roster.controls]
         own, other = means, means[self.strata.partners]
@@ -92,9 +99,37 @@ class TwoSamples(Design):
     def estimates(self, signs: Ints) -> Floats:
         return self.means[0] - self.means[1]
 
+    def difference(self, strata: Strata) -> tuple[Floats, Floats]:
+        """Each variant's plain difference within these strata, and its standard error."""
+        sample, controls, weights = self.sample, self.sample.roster.controls, self.sample.weights()
+        centres = np.nan_to_num(self.cell_means)[self.by_cell.arms]
+        reach = _REACH * self.question.scale
+        offsets = np.clip(np.where(sample.exact, sample.low, centres) - centres, -reach, reach)
+        freedom = np.bincount(self.strata.arms, self.strata.sizes - 1, len(sample.names)).clip(1)
+        variances = np.bincount(sample.arms, weights * offsets**2, freedom.size) / freedom
+        noise = np.sqrt(np.maximum(variances[: self.n_arms], variances[controls]))
+        means = np.bincount(strata.cells, weights * (centres + offsets)) / strata.sizes
+        error = noise / np.sqrt(np.maximum(strata.total(strata.precisions), 1e-100))
+        return strata.average(means - means[strata.partners]), error
+
+    @cached_property
+    def contrast(self) -> tuple[Floats, Floats]:
+        return self.difference(self.strata)
+
     def log_e(self) -> Sides:
-        variants, margins = np.arange(self.n_arms), self.question.margins.items()
-        return {sign: log_e_values(*self._facing(variants, sign), at) for sign, at in margins}
+        """By periods, a gain in some must not be cancelled by a loss in others.
+
+        So unless the average difference is z standard errors beyond the margin, the log e-value is
+        held below z² / 2. That can only lower it, and seldom does if the periods agree.
+        """
+        sides = {}
+        for sign, margin in self.question.margins.items():
+            sides[sign] = log_e_values(*self._facing(np.arange(self.n_arms), sign), margin)
+            if self.options.block:
+                z = np.nan_to_num(sign * self.contrast[0] - margin) / (self.contrast[1] + 1e-100)
+                ceilings = np.where(z < _CLEAR, z.clip(0, _CLEAR) ** 2 / 2, np.inf)
+                sides[sign] = np.minimum(sides[sign], ceilings)
+        return sides
 
     def bounds(self, estimates: Floats) -> LowerBounds:
         sizes = np.bincount(self.sample.arms, self.sample.weights(), len(self.sample.names))
@@ -102,7 +137,13 @@ class TwoSamples(Design):
         def lower(sign: int, variants: Ints, bars: Floats) -> Floats:
             test, *pairs = self._facing(variants, sign)
             terms = sizes.astype(float), np.array(pairs), sign * estimates[variants], bars
-            return lower_bounds(test, self.assumptions, *terms)
+            found = lower_bounds(test, self.assumptions, *terms)
+            if not self.options.block:
+                return found
+            difference, error = (part[variants] for part in self.contrast)  # as in `log_e`
+            return np.fmin(
+                found, sign * difference - np.sqrt(2 * bars.clip(0, _CLEAR**2 / 2)) * error
+            )
 
         return lower
 

@@ -70,7 +70,9 @@ class Plan(NamedTuple):
         places = {
             "arm": table.position(options.arm),
             "block": block,
-            "well": rows.wells.position if rows.wells else _column_named("well", rows),
+            "well": rows.wells.positions[0]
+            if rows.wells and rows.wells.names
+            else _column_named("well", rows),
             "trials": table.position(totals) if totals and not size else None,
         }
         plan = cls(planned, wells, notes, header, places, adds_periods)

@@ -71,12 +71,13 @@ def laid_out(rng, places, plates=4):
     edge = np.isin(wells % 12, [0, 11])
     plate = pd.DataFrame({"row": wells // 12, "column": wells % 12, "number": wells + 1})
     plate["well"] = [f"{chr(65 + well // 12)}{well % 12 + 1}" for well in wells]
+    plate["long"] = [f"r{well // 12 + 1:02}c{well % 12 + 1:02}" for well in wells]
     return pd.concat(
         plate.assign(plate=n, arm=arms[places()], value=rng.normal(3 * edge)) for n in range(plates)
     )
 
 
-POSITIONS = [["well"], ["number"], ["row", "column"], ["well", "number", "row", "column"]]
+POSITIONS = [["well"], ["number"], ["row", "column"], ["long"], ["well", "number", "row", "column"]]
 
 
 @pytest.mark.parametrize("columns", POSITIONS, ids=str)
@@ -97,9 +98,48 @@ def test_after_a_shuffle_an_effect_of_position_is_only_noise(rng, columns):
     assert (result.discoveries, result.notes) == ([], [])
 
 
-def test_controls_that_stand_together_on_a_lone_plate_are_a_fixed_layout(rng):
-    table = laid_out(rng, lambda: np.arange(96), plates=1)[["plate", "arm", "value", "well"]]
-    assert "The controls keep the same 'well', or stand together" in refusal(table)
+@pytest.mark.parametrize("columns", [["well"], ["long"], ["row", "column"]], ids=str)
+def test_controls_that_stand_together_on_a_lone_plate_are_a_fixed_layout(rng, columns):
+    table = laid_out(rng, lambda: np.arange(96), plates=1)[["arm", "value", *columns]]
+    assert "The controls keep the same" in refusal(table, block=())
+
+
+@pytest.mark.parametrize("columns", [["well"], ["long"], ["row", "column"]], ids=str)
+def test_the_fields_of_a_well_count_once_with_no_plate_named(rng, columns):
+    table = laid_out(rng, lambda: rng.permutation(96), plates=1)[["arm", "value", *columns]]
+    options = {"value": "value", "threshold": 0, "sigma": 2, "epsilon": 0}
+    fields = pd.concat(table.assign(field=n) for n in range(9))
+    assert analyze(fields, **options).log_e_values == pytest.approx(
+        analyze(table, **options).log_e_values
+    )
+
+
+def test_a_few_names_that_look_like_wells_are_not_wells(rng):
+    table = screen(rng).drop(columns="well")
+    coded = table.assign(code=np.where(table["arm"] == "DMSO", "A1", "B1"))
+    assert analyze(coded, **RANKS).log_e_values == pytest.approx(
+        analyze(table, **RANKS).log_e_values
+    )
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d %H:%M", "%H:%M %d/%m/%y"])
+def test_builds_that_were_timed_in_turn_are_refused_if_the_machine_drifts(rng, form):
+    times = pd.date_range("2026-01-01", periods=200, freq="h").strftime(form)
+    table = pd.DataFrame(
+        {"arm": ["DMSO"] * 100 + ["new"] * 100, "time": times, "value": rng.normal(size=200)}
+    )
+    assert not labs.is_refused(table, block=())
+    assert "'time'" in refusal(table.assign(value=table["value"] + table.index / 15), block=())
+
+
+def test_an_arms_samples_of_one_item_may_not_pass_for_many_items(rng):
+    arm, item, _ = np.indices((4, 40, 10)).reshape(3, -1)
+    rates = rng.beta(0.4, 0.4, (4, 40))[arm, item]
+    table = pd.DataFrame(
+        {"arm": np.where(arm, arm, "DMSO"), "plate": item, "value": rng.random(arm.size) < rates}
+    )
+    assert "--unit plate" in refusal(table)
+    assert not analyze(table, unit="plate", **RANKS).discoveries
 
 
 @pytest.mark.parametrize("spread", [0, 0.5])
