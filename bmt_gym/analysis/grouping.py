@@ -19,7 +19,8 @@ def distinct(keys: Any) -> tuple[Ints, Ints]:
     if keys.dtype.kind == "f" or not (keys.size and 0 <= keys.min() <= keys.max() <= 4 * keys.size):
         return np.unique(keys, return_inverse=True)
     is_used = np.bincount(keys) > 0
-    return np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[keys]
+    places = keys.astype(np.int64, copy=False) if is_used.all() else (np.cumsum(is_used) - 1)[keys]
+    return np.flatnonzero(is_used), places
 
 
 def dense(keys: Ints | Floats) -> Ints:
@@ -33,7 +34,11 @@ def count_distinct(keys: Any) -> int:
 
 def crossed(*codes: Any) -> Ints:
     """The combinations of these codes, numbered from 0 in rising order. A code may be −1."""
-    return reduce(lambda first, second: dense(combined(first + 1, second + 1)), codes)
+    return reduce(lambda first, second: dense(combined(_from_0(first), _from_0(second))), codes)
+
+
+def _from_0(codes: Any) -> Any:
+    return codes + 1 if np.min(codes, initial=0) < 0 else codes
 
 
 def by_group(groups: Ints, values: Any) -> Any:

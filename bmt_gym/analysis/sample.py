@@ -12,7 +12,7 @@ from ..io.measurements import Measurements
 from ..io.sources import EMPTY
 from ..jit import Bools, Floats, Ints
 from ..settings import unknown
-from .grouping import by_group, crossed, dense
+from .grouping import by_group, crossed, dense, mid_ranks
 from .options import Options
 from .rows import Arms, Rows, natural_ranks
 from .running import increments
@@ -110,7 +110,7 @@ class Sample:
         """Each entry's unit, numbered in the order of the arms. With no labels, it is its own."""
         return np.arange(self.arms.size) if self.labels is None else crossed(self.arms, self.labels)
 
-    @property
+    @cached_property
     def units_or_rows(self) -> Ints:
         return dense(self.rows) if self.labels is None else self.units
 
@@ -124,6 +124,11 @@ class Sample:
         if self.labels is None:
             return self.counts
         return self.counts / np.bincount(self.units, self.counts)[self.units]
+
+    @cached_property
+    def ranks(self) -> Floats:
+        """Each entry's mid-rank within its arm."""
+        return mid_ranks(self.arms, self.low, self.weights())
 
     def with_units_as_one(self) -> Self:
         """With `weights` for counts, and no units."""

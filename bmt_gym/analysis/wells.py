@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 
 SHAPES = {96: (8, 12), 384: (16, 24)}
 _WELL = re.compile(r"(?i)(?:.*[\W_])?(?:([A-P])[\W_]*|r(0\d|1[0-6])c)0?([1-9]|1\d|2[0-4])")
-_FEWEST_WELLS, _FEWEST_ROWS = 12, 6  # fewer labels such as A1 or P2 are likelier to be other names
-_LOOKED_AT = 1000  # rows, to see which columns could hold wells
+_LETTER, _NUMBER = re.compile("(?i)[A-P]"), re.compile(r"(?i)(r|row|c|col)? ?([01]?\d|2[0-4])")
+_FEWEST_WELLS = 12  # fewer labels such as A1 or P2 are likelier to be other names
+_LAST_ROWS = slice(-1000, None)  # enough to see which columns could hold wells
 
 
 class Wells(NamedTuple):
@@ -54,7 +55,7 @@ class Wells(NamedTuple):
     @classmethod
     def _named(cls, table: "Table", candidates: Sequence[int]) -> Iterator[Self]:
         for position in candidates:
-            last = table.text(position, np.arange(table.n_rows)[-_LOOKED_AT:]).drop_null()
+            last = table.text(position, _LAST_ROWS).drop_null()
             if len(last) and _WELL.fullmatch(last[0].as_py()):
                 wells = cls.read(table, position)
                 n_wells, n_rows = (count_distinct(x[x != EMPTY]) for x in (wells.codes, wells.rows))
@@ -63,17 +64,26 @@ class Wells(NamedTuple):
 
     @classmethod
     def _gridded(cls, table: "Table", candidates: Sequence[int], arms: Ints, blocks: Ints) -> Any:
-        """Two columns that make a nearly full plate, each of whose wells holds one arm."""
-        some = np.random.default_rng(0).integers(table.n_rows, size=_LOOKED_AT)
-        sizes = sorted((len(table.text(at, some).drop_null().unique()), at) for at in candidates)
-        sides = [(size, at) for size, at in sizes if _FEWEST_ROWS <= size <= SHAPES[384][1]]
-        for (height, first), (width, second) in itertools.combinations(sides[:_FEWEST_WELLS], 2):
-            if height < width < count_distinct(arms) and height <= SHAPES[384][0]:
-                rows, columns = (table.labels(table.title(at))[1] for at in (first, second))
-                codes = crossed(rows, columns)
-                if codes.max() > 0.8 * height * width and determines(crossed(blocks, codes), arms):
-                    codes = np.where(rows == EMPTY, EMPTY, codes)
-                    return [cls((first, second), codes, rows, columns, [])]
+        """A plate's rows and its columns, in two columns, if each of its wells holds one arm."""
+        seen = {at: table.text(at, _LAST_ROWS).drop_null().unique()[:25] for at in candidates}
+        letters, numbers = (
+            [at for at in seen if len(seen[at]) and all(map(kind.fullmatch, seen[at].to_pylist()))]
+            for kind in (_LETTER, _NUMBER)
+        )
+        for first, second in itertools.product([*letters, *numbers][:8], numbers[:8]):
+            if first == second or count_distinct(arms) < _FEWEST_WELLS:
+                continue
+            (down, rows), (across, columns) = (
+                table.labels(table.title(at)) for at in (first, second)
+            )
+            codes, height, width = crossed(rows, columns), len(down), len(across)
+            # Two columns of numbers are likelier to be settings, unless they fill most of a plate.
+            is_full = 6 <= height < width and codes.max() > 0.8 * height * width
+            is_plate = is_full or (first in letters and height > 1 and width >= 6)
+            is_plate &= width < count_distinct(arms) and determines(crossed(blocks, codes), arms)
+            if is_plate:
+                codes = np.where(rows == EMPTY, EMPTY, codes)
+                return [cls((first, second), codes, rows, columns, [])]
         return []
 
     @property

@@ -55,7 +55,7 @@ class Table:
         first = self.text(self.position(wanted[0]))
         self._refuse_repeated_header(first, [*map(self.position, wanted)])
         blank = np.flatnonzero(first.is_null())
-        for position in range(len(self.header)):
+        for position in range(len(self.header) if blank.size else 0):
             blank = blank[np.asarray(self.text(position, blank).is_null())]
         self.n_rows = len(self.grid.columns[0]) - blank.size
         if blank.size:
@@ -174,6 +174,8 @@ class Table:
         if self._kept is not None:
             rows = self._kept if rows is None else self._kept[rows]
         column = self.grid.columns[position]
+        if isinstance(rows, slice):  # which copies nothing
+            return getattr(column, "iloc", column)[rows]
         return column if rows is None else column.take(rows)
 
 

@@ -121,6 +121,17 @@ def test_rows_of_users_show_a_ramp_in_any_column_or_in_their_order(rng, spelling
     assert ("with 'x'" if spelling else "from the first rows") in refusal(table, **USERS)
 
 
+@pytest.mark.parametrize("columns", [[], ["day"]])
+def test_a_ramp_forges_no_win_by_ranks_either(rng, columns):
+    def is_found():
+        rows = by_user(daily(rng, np.linspace(0.05, 0.1, 14), RAMP, users=1500))
+        table = rows.drop(columns=[name for name in ["day"] if name not in columns])
+        with contextlib.suppress(ImplausibleAssumptionsError):
+            return analyze(table, value="y", control="old", ranks=True).discoveries
+
+    assert sum(bool(is_found()) for _ in range(20)) <= 1
+
+
 def test_a_drift_alone_and_a_ramp_alone_are_both_fine(rng):
     for _ in range(10):
         for rates, shares in (rng.uniform(0.05, 0.15, 14), 0.3), (0.1, RAMP):

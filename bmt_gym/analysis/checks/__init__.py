@@ -29,7 +29,10 @@ _OF_RANKS = (controls.check_units, controls.check_pooling, controls.check_scatte
 _CHECKS: dict[type, tuple[tuple[Any, ...], tuple[Any, ...]]] = {
     Threshold: (_OF_MEANS, ()),
     TwoSamples: ((*_OF_MEANS, confounding.check_order), (confounding.check_column,)),
-    Ranks: (_OF_RANKS, (controls.check_column,)),
+    Ranks: (
+        (*_OF_RANKS, confounding.check_order),
+        (controls.check_column, confounding.check_column),
+    ),
 }
 
 

@@ -2,16 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ...io.tables import encode
-from ...jit import Ints
+from ...jit import Bools, Ints
+from ..designs.ranks import Ranks
+from ..designs.two_samples import TwoSamples
 from ..options import Options
 from ..rows import Rows
 from ..sample import Sample
 
 FALSE_ALARMS = 1e-4  # of each statistical check, on each column
 LEAST_INFLATION = 0.1  # of the variance of an arm's mean; less is not worth a refusal
+_MOST_ENTRIES = 500_000  # a larger table is judged by a share of its arms
 NAME_PERIODS = "If that is time, name each row's period in a new column, and give it as --block."
 
 
@@ -65,6 +71,17 @@ class Audit:
     @property
     def sample(self) -> Sample:
         return self.design.sample
+
+    @cached_property
+    def judged(self) -> tuple[Bools, Sample]:
+        """The entries in which shared errors are looked for, and a sample of just those."""
+        design = self.design
+        sample = design.by_cell if isinstance(design, TwoSamples) else design.tested
+        step = max(min(sample.arms.size // _MOST_ENTRIES, len(sample.names) // 20), 1)
+        is_judged = sample.arms % step == 0
+        if isinstance(design, Ranks):
+            is_judged &= design.is_compared[design.units] & ~np.isnan(design.shown)
+        return is_judged, sample.select(is_judged)
 
     def column(self, position: int) -> Column:
         table = self.rows.table

@@ -1,4 +1,4 @@
-"""Notices a variant that leads because its traffic came at other times than the control's.
+"""Notices an arm that leads because it was measured at other times than the control's.
 
 Let D be its difference from the control, and S the same within each label of a column, averaged by
 precision. If nothing depends on the label, D − S has mean 0 and the variance of S less that of D
@@ -6,6 +6,7 @@ precision. If nothing depends on the label, D − S has mean 0 and the variance 
 drift too small to show can still forge a win, so a win must then stand within the labels too.
 """
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -15,16 +16,17 @@ from scipy.special import chdtrc, ndtri
 
 from ...io.sources import EMPTY
 from ...jit import Ints
-from ..designs.two_samples import TwoSamples
+from ..designs.base import AgainstControl
 from ..grouping import by_group, count_distinct, crossed, dense
 from ..options import as_typed
 from ..sample import Sample
 from .audit import FALSE_ALARMS, NAME_PERIODS, Audit, Choice, Column, Finding
 from .blocks import occurrences
 
-FAULT = "The values drift while the split of traffic changes"
+FAULT = "The values drift while the split between an arm and the control changes"
 _MOST_PERIODS = 400
 _STRETCHES = 30  # into which the rows' own order is cut
+_FEWEST_RANKED = 20  # units of an arm
 _MOST_LOOKED_AT = 200_000
 _WIN, _SUPPORT = 3.0, 2.0  # in standard errors: a D that could be a discovery, and an S to back it
 _HARMLESS = 0.5  # a bias of fewer standard errors is not worth a refusal
@@ -37,7 +39,8 @@ def check_column(audit: Audit, column: Column) -> Iterator[Finding]:
     if len(column.texts) == audit.rows.arms.size:
         return
     labels = column.labels[sample.rows]
-    are_pairs = not (options.block or options.columns.has_counts) and matches_rows(sample, labels)
+    could_pair = not (options.block or options.ranks or options.columns.has_counts)
+    are_pairs = could_pair and matches_rows(sample, labels)
     if variant := _confounded(audit.design, labels):
         margin = {} if options.given.keys() & {"threshold", "margin"} else {"margin": 0}
         pair = Choice({"pair": title, **margin}, "if it matches each row with a control")
@@ -62,18 +65,21 @@ def as_periods(audit: Audit, column: Column) -> Iterator[Column]:
         return
     sides = replace(sample, arms=sample.is_control.astype(np.int64), labels=None)
     for cuts in [(0, n) for n in range(1, 30)], [(-n, None) for n in range(1, 30)]:
-        fitting = [cut for cut in cuts if len(pc.utf8_slice_codeunits(some, *cut).unique()) <= most]
-        for cut in fitting[-1:]:
+        sizes = {cut: len(pc.utf8_slice_codeunits(some, *cut).unique()) for cut in cuts}
+        # Fine periods show a quick ramp, and coarse ones a slow drift.
+        finest = ([cut for cut in cuts if sizes[cut] <= limit][-1:] for limit in (most, most / 10))
+        for cut in dict.fromkeys(itertools.chain(*finest)):
             coded = pc.utf8_slice_codeunits(texts, *cut).dictionary_encode()
             labels = np.append(coded.indices, EMPTY)[column.labels]
-            if unevenness(sides, labels[sample.rows]) < FALSE_ALARMS:
-                yield column._replace(texts=coded.dictionary, labels=labels)
+            if unevenness(sides, labels[sample.rows]) >= FALSE_ALARMS:
+                break
+            yield column._replace(texts=coded.dictionary, labels=labels)
 
 
 def check_order(audit: Audit) -> Iterator[Finding]:
     """Running totals, shared units or the order of the rows may show periods too."""
     options, sample, rows, choices = audit.options, audit.sample, audit.rows, []
-    for unit in set(options.unit) - set(options.ignore):
+    for unit in set(options.unit) - set(options.ignore) if options.is_ab_test else ():
         yield from check_column(audit, audit.column(rows.table.position(unit)))
     are_totals = options.columns.has_counts and sample.labels is None
     if options.running and options.running not in options.block:
@@ -81,7 +87,7 @@ def check_order(audit: Audit) -> Iterator[Finding]:
         choices = [Choice({"block": (options.running,)}, "to compare the new trials of each step")]
     elif are_totals and options.independent and not options.block:
         labels = occurrences(crossed(rows.arms, dense(rows.cells.low[0])))[sample.rows]
-    elif are_totals or options.independent or _is_sorted(sample):
+    elif are_totals or options.independent or options.fixed_layout or _is_sorted(sample):
         return
     else:
         labels = sample.rows.astype(np.int64) * _STRETCHES // rows.arms.size
@@ -93,7 +99,7 @@ def check_order(audit: Audit) -> Iterator[Finding]:
 def _finding(variant: str, title: str, choices: list[Choice], advice: str = "") -> Finding:
     when = f"with {title!r}" if title else "from the first rows to the last"
     problem = (
-        f"The split of traffic between {variant!r} and the control changes {when}, and that may be "
+        f"The split between {variant!r} and the control changes {when}, and that may be "
         "why it leads: any drift in the values would pass for an effect."
     )
     return Finding(problem, choices, advice, title)
@@ -129,9 +135,14 @@ def unevenness(sample: Sample, labels: Ints) -> float:
     return chdtrc(freedom, max(statistic - weights.sum(), 0)) if freedom else 0.5
 
 
-def _confounded(design: TwoSamples, labels: Ints) -> str | None:
+def _confounded(design: AgainstControl, labels: Ints) -> str | None:
     """The name of a variant whose lead may be owed to the labels."""
-    sample, (d, d_error) = design.sample, design.contrast
+    sample = design.sample
+    # Among thousands of arms with a few units each, some would lose their lead by chance alone.
+    sizes = np.bincount(sample.arms, sample.weights(), design.n_arms)[: design.n_arms]
+    if not (is_large := sizes >= _FEWEST_RANKED * design.options.ranks).any():
+        return None
+    d, d_error = np.where(is_large, design.contrast, np.nan)
     s, s_error = design.difference(sample.by_block(crossed(sample.blocks, labels)))
     z, overlaps = -ndtri(FALSE_ALARMS / design.n_arms), d_error**2 > _LEAST_OVERLAP * s_error**2
     overlaps &= count_distinct(labels) < 2 * _MOST_PERIODS  # finer labels leave S too little

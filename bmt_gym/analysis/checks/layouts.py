@@ -75,8 +75,8 @@ class Layout(NamedTuple):
         choices = [Choice({"fixed_layout": True}, accept)]
         if len(titles) == 1 and not options.well:
             choices += [Choice({"unit": titles, "ignore": titles}, "if it names guides or animals")]
-        if not audit.rows.wells:
-            choices += [Choice({"ignore": titles}, "only if it is a mere numbering of the rows")]
+        if len(titles) > 1 or not audit.rows.wells:
+            choices += [Choice({"ignore": titles}, "only if this says nothing of where a row was")]
         yield Finding(
             f"{who} keep the same {' and '.join(map(repr, titles))}, or stand together. Whatever "
             "goes with that, such as a bright edge, would then pass for the arm's effect.",

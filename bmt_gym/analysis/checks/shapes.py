@@ -206,7 +206,7 @@ def check_nesting(audit: Audit, column: Column) -> Iterator[Finding]:
     labels, own = column.labels[sample.rows], sample.units_or_rows
     if len(column.texts) == audit.rows.arms.size:
         return
-    once = one_of_each(crossed(own, labels))
+    once = one_of_each(own if sample.labels is None else crossed(own, labels))
     shares = np.bincount(sample.arms[once]) / once.size
     arms, labels = (part[once][labels[once] != EMPTY] for part in (sample.arms, labels))
     cells, repeats = crossed(labels, arms), np.maximum(np.bincount(labels) - 1, 0)

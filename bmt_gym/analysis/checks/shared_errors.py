@@ -40,7 +40,6 @@ from .confounding import unevenness
 from .controls import AS_SHARES, Controls
 
 FAULT = "An arm's rows that agree in a column move together"
-_MOST_ENTRIES = 500_000  # a larger table is judged by a share of its arms
 
 
 def suspects(audit: Audit) -> Iterator[Column]:
@@ -122,19 +121,14 @@ def _correlation(audit: Audit, labels: Ints, position: int | None, centred: bool
     `labels` are by row. If `centred`, what a label does to all the arms alike does not count.
     """
     design = audit.design
-    sample = design.by_cell if isinstance(design, TwoSamples) else design.tested
-    n_arms = len(sample.names)
-    is_judged = sample.arms % max(min(sample.arms.size // _MOST_ENTRIES, n_arms // 20), 1) == 0
-    if isinstance(design, Ranks):
-        is_judged &= design.is_compared[design.units] & ~np.isnan(design.shown)
+    is_judged, sample = audit.judged
     if not is_judged.any():
         return 0.0
-    sample = sample.select(is_judged)
     labels = labels[sample.rows]
     if not isinstance(design, Ranks):
-        ranks = mid_ranks(sample.arms, sample.low, sample.weights())
+        ranks = sample.ranks
         if centred:
-            ranks -= means(labels - EMPTY, ranks)[labels - EMPTY]
+            ranks = ranks - means(labels - EMPTY, ranks)[labels - EMPTY]
         correlation = _intraclass(sample, ranks, labels)
         others = [other for other in audit.rows.unused if other != position]
         blockings = find_blocks(audit.rows.table, sample, others) if correlation else ()

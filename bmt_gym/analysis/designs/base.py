@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from ...jit import Floats, Ints
 from ..options import Options
 from ..plans.layout import Allocation
 from ..rows import Rows
-from ..sample import Sample
+from ..sample import Sample, Strata
 
 
 class Wording(NamedTuple):
@@ -92,3 +93,28 @@ class Design(ABC):
 
     def notes(self, verdict: Verdict) -> Iterator[str]:
         yield from ()
+
+
+class AgainstControl(Design):
+    """A test in which each arm's measurements are compared with a control's, and not in pairs."""
+
+    @cached_property
+    @abstractmethod
+    def scores(self) -> tuple[Floats, Floats]:
+        """A bounded score for each entry, and for each arm its standard deviation."""
+
+    @cached_property
+    def periods(self) -> Strata:
+        """Divided by the blocks that were declared."""
+        return self.sample.by_block(self.sample.blocks)
+
+    @cached_property
+    def contrast(self) -> tuple[Floats, Floats]:
+        return self.difference(self.periods)
+
+    def difference(self, strata: Strata) -> tuple[Floats, Floats]:
+        """Each arm's plain difference in scores within these strata, and its standard error."""
+        scores, noise = self.scores
+        means = np.bincount(strata.cells, self.sample.weights() * scores) / strata.sizes
+        error = noise / np.sqrt(np.maximum(strata.total(strata.precisions), 1e-100))
+        return strata.average(means - means[strata.partners]), error

@@ -19,14 +19,14 @@ from ...evidence.ranks import RankEvidence
 from ...fdr.verdict import Sides, Verdict
 from ...io.measurements import sorting_order
 from ...jit import Floats, Ints
-from ..grouping import by_group, combined, count_distinct, crossed, dense, means, medians
+from ..grouping import by_group, combined, count_distinct, crossed, dense, means, medians, mid_ranks
 from ..options import Options
 from ..plans.layout import Allocation
 from ..plans.plates import next_plates
 from ..rows import Rows
 from ..sample import Sample
 from ..wording import quoted
-from .base import Design, Wording
+from .base import AgainstControl, Wording
 from .pictures import pictures
 from .questions import RankQuestion
 
@@ -34,7 +34,7 @@ MOST_COUNTED = 10_000_000
 _FAR = 1e290  # stands for infinity, so that a unit's sum is a number
 
 
-class Ranks(Design):
+class Ranks(AgainstControl):
     """`tested` has an entry for each reading, with no counts.
 
     Attributes:
@@ -111,6 +111,12 @@ class Ranks(Design):
             estimate="An estimate is the arm's median difference from the controls of its blocks.",
             units="were ranked as one, by their mean and their median, and the e-values averaged",
         )
+
+    @cached_property
+    def scores(self) -> tuple[Floats, Floats]:
+        sample, weights = self.sample, self.sample.weights()
+        ranks = mid_ranks(crossed(sample.blocks, sample.columns), sample.low, weights)
+        return ranks, np.full(self.n_arms, np.sqrt(np.average(ranks**2, weights=weights)))
 
     @cached_property
     def spans_blocks(self) -> bool:

@@ -18,16 +18,16 @@ from ..grouping import by_group, crossed
 from ..options import Options
 from ..plans.layout import Allocation
 from ..rows import Rows
-from ..sample import Sample, Strata
+from ..sample import Sample
 from ..wording import quoted
-from .base import Design, Wording
+from .base import AgainstControl, Wording
 from .questions import Question
 
 _REACH = 6  # in a plain difference, values count as at most so many sigmas from their estimate
 _CLEAR = 6  # standard errors
 
 
-class TwoSamples(Design):
+class TwoSamples(AgainstControl):
     """The joint test, of the whole table or within each period.
 
     The variants share their control, so their e-values depend on each other. Every rule allows it.
@@ -71,17 +71,13 @@ class TwoSamples(Design):
         return Wording(claim, summary, assumptions, test, evidence, estimate)
 
     @cached_property
-    def strata(self) -> Strata:
-        return self.sample.by_block(self.sample.blocks)
-
-    @cached_property
     def by_cell(self) -> Sample:
         """The sample, with each arm's periods as arms of their own."""
         if not self.options.block:
             return self.sample
-        names = [self.sample.names[arm] for arm in self.strata.arms]
+        names = [self.sample.names[arm] for arm in self.periods.arms]
         roster = self.sample.roster._replace(names=names)
-        return replace(self.sample, roster=roster, arms=self.strata.cells)
+        return replace(self.sample, roster=roster, arms=self.periods.cells)
 
     @cached_property
     def cell_means(self) -> Floats:
@@ -93,28 +89,21 @@ class TwoSamples(Design):
         means = self.cell_means
         if not self.options.block:
             return means[: self.n_arms], means[self.sample.roster.controls]
-        own, other = means, means[self.strata.partners]
-        return self.strata.average(own + 0 * other), self.strata.average(other + 0 * own)
+        own, other = means, means[self.periods.partners]
+        return self.periods.average(own + 0 * other), self.periods.average(other + 0 * own)
 
     def estimates(self, signs: Ints) -> Floats:
         return self.means[0] - self.means[1]
 
-    def difference(self, strata: Strata) -> tuple[Floats, Floats]:
-        """Each variant's plain difference within these strata, and its standard error."""
+    @cached_property
+    def scores(self) -> tuple[Floats, Floats]:
         sample, controls, weights = self.sample, self.sample.roster.controls, self.sample.weights()
         centres = np.nan_to_num(self.cell_means)[self.by_cell.arms]
         reach = _REACH * self.question.scale
         offsets = np.clip(np.where(sample.exact, sample.low, centres) - centres, -reach, reach)
-        freedom = np.bincount(self.strata.arms, self.strata.sizes - 1, len(sample.names)).clip(1)
+        freedom = np.bincount(self.periods.arms, self.periods.sizes - 1, len(sample.names)).clip(1)
         variances = np.bincount(sample.arms, weights * offsets**2, freedom.size) / freedom
-        noise = np.sqrt(np.maximum(variances[: self.n_arms], variances[controls]))
-        means = np.bincount(strata.cells, weights * (centres + offsets)) / strata.sizes
-        error = noise / np.sqrt(np.maximum(strata.total(strata.precisions), 1e-100))
-        return strata.average(means - means[strata.partners]), error
-
-    @cached_property
-    def contrast(self) -> tuple[Floats, Floats]:
-        return self.difference(self.strata)
+        return centres + offsets, np.sqrt(np.maximum(variances[: self.n_arms], variances[controls]))
 
     def log_e(self) -> Sides:
         """By periods, a gain in some must not be cancelled by a loss in others.
@@ -163,7 +152,7 @@ class TwoSamples(Design):
         table, means = (sample.by_arm, None) if sample.labels is None else self._by_unit(sample)
         if not self.options.block:
             return loaded(table, self.assumptions, unit_means=means)
-        cells = self.strata.arms, self.strata.blocks, len(self.sample.names)
+        cells = self.periods.arms, self.periods.blocks, len(self.sample.names)
         return loaded_by_periods(table, *cells, self.assumptions, means)
 
     def _by_unit(self, sample: Sample) -> tuple[Measurements, Measurements | None]:

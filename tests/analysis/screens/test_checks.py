@@ -114,6 +114,21 @@ def test_the_fields_of_a_well_count_once_with_no_plate_named(rng, columns):
     )
 
 
+def test_the_fields_of_a_well_count_once_on_a_plate_that_is_half_empty(rng):
+    wells = np.repeat(rng.permutation(96)[:48], 9)
+    table = pd.DataFrame({"arm": wells, "down": [chr(65 + w // 12) for w in wells]})
+    table = table.assign(across=wells % 12 + 1, value=rng.normal(size=96)[wells])
+    table["value"] = 0.95 * table["value"] + rng.normal(0, 0.3, wells.size)
+    assert analyze(table, value="value", threshold=0, sigma=1, epsilon=0).has_units
+
+
+def test_arms_that_cross_two_settings_are_not_wells(rng):
+    model, prompt, _ = np.indices((6, 10, 30)).reshape(3, -1)
+    table = pd.DataFrame({"arm": 10 * model + prompt, "value": rng.normal(2.0 * (prompt == 0))})
+    table = table.assign(model=[f"model {m}" for m in model], prompt=[f"v{p}" for p in prompt])
+    assert len(analyze(table, value="value", threshold=0, sigma=1, epsilon=0).discoveries) >= 6
+
+
 def test_a_few_names_that_look_like_wells_are_not_wells(rng):
     table = screen(rng).drop(columns="well")
     coded = table.assign(code=np.where(table["arm"] == "DMSO", "A1", "B1"))
