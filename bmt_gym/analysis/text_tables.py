@@ -10,6 +10,7 @@ from ..core.report import LARGEST_E_VALUE
 from ..jit import Floats
 
 Analysis = Any  # it imports this module
+_MOST_ROUNDS = 20  # of a replay that are shown
 
 
 def arm_rows(analysis: Analysis) -> list[tuple[str, ...]]:
@@ -58,7 +59,8 @@ def plan_rows(analysis: Analysis) -> list[tuple[str, ...]]:
 
 def replay_rows(analysis: Analysis) -> list[tuple[str, ...]]:
     header = "round", "arms", "measurements", "controls", "discoveries", "of those above"
-    rounds = enumerate(analysis.replay, start=1)
+    rounds = list(enumerate(analysis.replay, start=1))
+    rounds = rounds[:: -(len(rounds) // _MOST_ROUNDS + 1)][::-1]  # ending with the last
     return [header, *(tuple(f"{n:,}" for n in (at, *state)) for at, state in rounds)]
 
 

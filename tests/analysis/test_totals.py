@@ -132,6 +132,14 @@ def test_a_ramp_forges_no_win_by_ranks_either(rng, columns):
     assert sum(bool(is_found()) for _ in range(20)) <= 1
 
 
+def test_rows_that_go_by_arm_within_periods_are_no_ramp(rng):
+    sizes = np.tile([18, 12], 4)
+    arms, periods = np.repeat(["old", "new"] * 4, sizes), np.repeat(np.arange(8) // 2, sizes)
+    for _ in range(20):
+        table = pd.DataFrame({"arm": arms, "period": periods, "y": rng.normal(arms == "new")})
+        assert analyze(table, control="old", value="y", sigma=1, epsilon=0, block="period").counts
+
+
 def test_a_drift_alone_and_a_ramp_alone_are_both_fine(rng):
     for _ in range(10):
         for rates, shares in (rng.uniform(0.05, 0.15, 14), 0.3), (0.1, RAMP):

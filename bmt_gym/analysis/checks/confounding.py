@@ -112,7 +112,8 @@ def _is_sorted(sample: Sample) -> bool:
         expected = x.size * (1 - shares @ shares) / 2  # of both rises and falls, in a random order
         if min((x[1:] > x[:-1]).sum(), (x[1:] < x[:-1]).sum()) <= expected / 10:
             return True
-    return False
+    runs = np.count_nonzero(np.diff(sample.arms[sample.columns == 0]))
+    return bool(runs < 2 * count_distinct(crossed(sample.blocks, sample.arms)))
 
 
 def matches_rows(sample: Sample, labels: Ints) -> bool:

@@ -17,7 +17,7 @@ from ..running import increments
 from ..wording import listed
 from .audit import FALSE_ALARMS, Audit, Choice, Column, Finding
 
-_SPACING = re.compile(r"(?<!\d)\s+|\s+(?!\d)|\.0*$|[\u200b-\u200f\u2060\ufeff]")
+_SPACING = re.compile(r"(?<!\d)\s+|\s+(?!\d)|\.0*$|[\0\u200b-\u200f\u2060\ufeff]")
 _DASH = re.compile("[\u2010-\u2015\u2212]")
 _IF_RUNNING = "if each row includes the one before"
 _TOTAL = re.compile(r"(?i:(grand |sub-?)?totals?|overall):?|.* Total")
@@ -25,9 +25,9 @@ _AVERAGE = re.compile(r"(?i:sum|mean|median|average|avg):?")
 
 
 def check_names(audit: Audit) -> Iterator[Finding]:
-    """Arms, or units, whose names differ only by case or spacing."""
+    """Arms, units or blocks whose names differ only by case or spacing."""
     options, lists = audit.options, [audit.rows.listed, audit.sample.roster.titles]
-    lists += [audit.rows.table.labels(column)[0] for column in options.unit]
+    lists += [audit.rows.table.labels(column)[0] for column in options.unit + options.block]
     alike = []
     for names in () if options.distinct_names else lists:
         seen: dict[str, str] = {}

@@ -51,10 +51,10 @@ class TwoSamples(AgainstControl):
 
     def wording(self) -> Wording:
         question, periods = self.question, quoted(self.options.block)
-        claim = f"with a mean less that of {question.control} {question.lies()}"
+        claim = f"with a difference in means from {question.control} {question.lies()}"
         if question.threshold == 0:
             claim = f"with a mean {question.lies().removesuffix(' 0')} that of {question.control}"
-        test = f"its mean less that of the control {quoted(self.options.control)} is "
+        test = f"its difference in means from the control {quoted(self.options.control)} is "
         test += f"{question.lies()}, with no pairing"
         drift = "no arm's mean drifts while the split of traffic changes"
         estimate = "A difference is the variant's mean less the control's."
