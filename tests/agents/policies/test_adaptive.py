@@ -19,13 +19,14 @@ PLATE = {
         ("paper-200", 1900),
         ("graded", 690),
         ("quiet", 450),
-        ("suppress", 850),
-        ("heavy", 300),
-        ("clean", 370),
+        ("suppress", 700),
+        ("heavy", 260),
+        ("clean", 360),
         ("clean-weak", 2800),
     ],
 )
 def test_the_panel(preset, target):
+    """Each target is within 4% of the figure in docs/benchmarks.md."""
     (summary,) = compare(preset, "adaptive", trials=2000).summaries
     assert summary.pulls_to_target_low <= target, "it is significantly slower than its target"
 
