@@ -174,9 +174,9 @@ def natural_ranks(names: list[str]) -> Ints:
     return np.append(np.argsort(order), EMPTY)
 
 
-def first_repeat(keys: list[Ints], measured: Bools) -> tuple[int, int] | None:
-    """Two measured rows that agree in every key."""
-    rows = np.flatnonzero(measured)
+def first_repeat(keys: list[Ints], among: Bools | None = None) -> tuple[int, int] | None:
+    """The places of two entries that agree in every key."""
+    rows = np.arange(keys[0].size) if among is None else np.flatnonzero(among)
     rows = rows[np.lexsort([key[rows] for key in keys])]
     same = np.flatnonzero(np.all([np.diff(key[rows]) == 0 for key in keys], axis=0))
     return (rows[same[0]], rows[same[0] + 1]) if same.size else None

@@ -25,7 +25,7 @@ def increments(rows: Rows, options: Options) -> Floats:
         labels = table.labels(column)[1][taken]
         if count_distinct(crossed(times, labels)) > count_distinct(times):
             series = crossed(series, labels)
-    if repeat := first_repeat([series, times], np.ones(taken.size, np.bool_)):
+    if repeat := first_repeat([series, times]):
         raise table.error(
             taken[repeat[1]],
             f"this arm has two running totals for one {options.running!r}. Remove one or, if they "

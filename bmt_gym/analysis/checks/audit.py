@@ -10,7 +10,6 @@ import numpy as np
 from ...io.tables import encode
 from ...jit import Bools, Ints
 from ..designs.ranks import Ranks
-from ..designs.two_samples import TwoSamples
 from ..options import Options
 from ..rows import Rows
 from ..sample import Sample
@@ -45,6 +44,11 @@ class Column(NamedTuple):
     texts: Any
     labels: Ints
 
+    @property
+    def is_unique(self) -> bool:
+        """Whether every row has a label of its own, so that it groups nothing."""
+        return len(self.texts) == self.labels.size
+
     def choice(self, option: str, condition: str) -> Choice:
         return Choice({option: (self.title,)}, condition)
 
@@ -75,8 +79,7 @@ class Audit:
     @cached_property
     def judged(self) -> tuple[Bools, Sample]:
         """The entries in which shared errors are looked for, and a sample of just those."""
-        design = self.design
-        sample = design.by_cell if isinstance(design, TwoSamples) else design.tested
+        design, sample = self.design, self.design.by_cell
         step = max(min(sample.arms.size // _MOST_ENTRIES, len(sample.names) // 20), 1)
         is_judged = sample.arms % step == 0
         if isinstance(design, Ranks):

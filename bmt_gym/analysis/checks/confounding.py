@@ -36,7 +36,7 @@ _LEAST_OVERLAP = 0.1  # of D's precision; with less, S says nothing
 def check_column(audit: Audit, column: Column) -> Iterator[Finding]:
     audit.looked_for(FAULT, column.title)
     sample, options, title = audit.sample, audit.options, column.title
-    if len(column.texts) == audit.rows.arms.size:
+    if column.is_unique:
         return
     labels = column.labels[sample.rows]
     could_pair = not (options.block or options.ranks or options.columns.has_counts)

@@ -76,7 +76,7 @@ class Controls:
 def check_column(audit: Audit, column: Column) -> Iterator[Finding]:
     audit.looked_for("The controls differ by a column that names no block", column.title)
     sample, title = audit.design.tested, column.title
-    if len(column.texts) == audit.rows.arms.size:
+    if column.is_unique:
         return
     if not (seen := Controls(audit.design).difference(column.labels, column.texts)):
         return

@@ -35,7 +35,6 @@ import numpy as np
 from ...assumptions import Assumptions
 from ...io.measurements import Measurements
 from ...jit import Floats, Ints, bind
-from ..designs.two_samples import TwoSamples
 from ..sample import Sample
 from .audit import Audit, Finding
 from .failed_plates import without_plate_effects
@@ -51,7 +50,7 @@ _EXCESS_WEIGHTS = 1 / np.arange(1, 21) / (1 / np.arange(1, 21)).sum()
 def check_scatter(audit: Audit) -> Iterator[Finding]:
     design, question = audit.design, audit.design.question
     fault = "An arm's values differ by more than the assumptions allow"
-    sample = design.by_cell if isinstance(design, TwoSamples) else design.tested
+    sample = design.by_cell
     if question.quantile is not None or not sample.exact.any():
         audit.looked_for(fault, blind="no assumption about the noise could be tested")
         return

@@ -57,7 +57,7 @@ def check_totals(audit: Audit) -> Iterator[Finding]:
         return
     sample = sample.select(one_of_each(dense(sample.rows)))
     keys = crossed(sample.arms, sample.blocks, dense(audit.rows.cells.low[0, sample.rows]))
-    if not (repeat := first_repeat([keys], np.ones(keys.size, np.bool_))):
+    if not (repeat := first_repeat([keys])):
         yield from _check_periods(audit)
         return
     n_arms, shared, own = count_distinct(sample.arms), list[str](), list[str]()
@@ -184,7 +184,7 @@ def check_blocks(audit: Audit) -> Iterator[Finding]:
         where = f" in the same {listed(list(options.blocks))} as an arm" * bool(options.blocks)
         raise ValueError(f"{' and '.join(options.control)} has no measurement{where}")
     keys = [sample.arms, sample.blocks, sample.columns]
-    if options.pair and (repeat := first_repeat(keys, np.ones(sample.arms.size, np.bool_))):
+    if options.pair and (repeat := first_repeat(keys)):
         first, again = repeat
         raise table.error(
             sample.rows[again],
@@ -202,10 +202,10 @@ def check_nesting(audit: Audit, column: Column) -> Iterator[Finding]:
     Were they unrelated to the arms, a label's n rows would all be of one arm with a probability of
     about Qⁿ⁻¹, where Q is the sum of the arms' squared shares.
     """
+    if column.is_unique:
+        return
     sample = audit.sample
     labels, own = column.labels[sample.rows], sample.units_or_rows
-    if len(column.texts) == audit.rows.arms.size:
-        return
     once = one_of_each(own if sample.labels is None else crossed(own, labels))
     shares = np.bincount(sample.arms[once]) / once.size
     arms, labels = (part[once][labels[once] != EMPTY] for part in (sample.arms, labels))

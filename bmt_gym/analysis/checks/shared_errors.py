@@ -50,11 +50,8 @@ def suspects(audit: Audit) -> Iterator[Column]:
     """
     options, rows, sample, constant = audit.options, audit.rows, audit.sample, []
     named = {*map(rows.table.position, () if options.is_ab_test else options.block)}
-    named |= (
-        {rows.wells.positions[0]}
-        if rows.wells and rows.wells.names and options.independent
-        else set()
-    )
+    if rows.wells and rows.wells.names and options.independent:
+        named.add(rows.wells.positions[0])
     named -= {*map(rows.table.position, options.unit + options.ignore)}
     for column in map(audit.column, [*rows.undeclared(options), *named]):
         labels = column.labels[sample.rows]
@@ -73,7 +70,7 @@ def suspects(audit: Audit) -> Iterator[Column]:
 def check_column(audit: Audit, column: Column) -> Iterator[Finding]:
     audit.looked_for(FAULT, column.title)
     options, sample, is_balanced = audit.options, audit.sample, False
-    if len(column.texts) == audit.rows.arms.size:
+    if column.is_unique:
         return
     choices = [column.choice("unit", "so that they count once"), column.ignoring()]
     if isinstance(audit.design, TwoSamples):

@@ -58,6 +58,11 @@ class Design(ABC):
     def ask(options: Options) -> Any:
         """The question, before any table is read. Options that it cannot use are refused."""
 
+    @cached_property
+    def by_cell(self) -> Sample:
+        """`tested`, divided into the groups whose means are assumed to stay the same."""
+        return self.tested
+
     def on(self, sample: Sample) -> Self:
         """The same test of other measurements."""
         return type(self)(self.question, self.options, sample)

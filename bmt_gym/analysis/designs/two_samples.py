@@ -89,6 +89,7 @@ class TwoSamples(AgainstControl):
         means = self.cell_means
         if not self.options.block:
             return means[: self.n_arms], means[self.sample.roster.controls]
+        # Adding 0 times the other spreads its NaN, so that both averages skip the same periods.
         own, other = means, means[self.periods.partners]
         return self.periods.average(own + 0 * other), self.periods.average(other + 0 * own)
 

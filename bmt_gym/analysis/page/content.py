@@ -20,7 +20,7 @@ from .methods import assumptions, methods
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_HITS, _RUNNERS_UP, _MOST_PLANNED, _MOST_ROUNDS, _LONGEST_NOTE = 2000, 10, 768, 50, 1000
+_MOST_HITS, _RUNNERS_UP, _MOST_PLANNED, _LONGEST_NOTE = 2000, 10, 768, 1000
 _CAPTIONS = {
     "analysis.png": "The arms with the strongest evidence, beside all the arms.",
     "forest.png": "The estimates and their intervals.",
@@ -63,7 +63,7 @@ def analysis_page(
         planned=len(analysis.planned),
         plan=_grid(plan_rows(analysis), _MOST_PLANNED) if analysis.planned else None,
         plan_file=next((name for name in saved if name.startswith("next-")), None),
-        replay=_grid(replay_rows(analysis), _MOST_ROUNDS) if analysis.replay else None,
+        replay=_grid(replay_rows(analysis)) if analysis.replay else None,
         replay_summary=replay_summary(analysis) if analysis.replay else "",
         methods=paragraph,
         references=references,
@@ -107,15 +107,15 @@ def _arms(analysis: Any) -> dict[str, Any]:
         rest = [row[:-1] for row in rest]
     return {
         "hits": _grid(hits, _MOST_HITS),
-        "others": _grid(rest, len(rest)),
+        "others": _grid(rest),
         "not_found": int((~found).sum()),
         "runners_up": others.size,
     }
 
 
-def _grid(rows: Sequence[Sequence[str]], most: int) -> Grid:
+def _grid(rows: Sequence[Sequence[str]], most: int | None = None) -> Grid:
     """From rows of text, of which the first is the header."""
-    header, *body = rows
+    (header, *body), most = rows, most or len(rows)
     columns = {name: [row[at] or None for row in body[:most]] for at, name in enumerate(header)}
     return Grid.of(columns, most)._replace(total=len(body))
 
