@@ -10,9 +10,9 @@ import numpy as np
 from .. import __version__
 from ..io.files import read_arrays, write_arrays
 from ..io.grids import column_key
+from ..io.grouping import count_distinct, crossed, dense
 from ..io.measurements import Measurements
 from ..jit import Floats, Ints
-from .grouping import count_distinct, crossed, dense
 from .options import flag
 from .running import MOST_RESTATED
 from .sample import Sample

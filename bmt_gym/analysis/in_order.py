@@ -19,9 +19,9 @@ import numpy as np
 from ..assumptions import ImplausibleAssumptionsError
 from ..fdr import online_rule
 from ..fdr.verdict import Verdict, leading
+from ..io.grouping import crossed, mid_ranks
 from ..jit import Floats, Ints
 from .designs.base import Design
-from .grouping import crossed, mid_ranks
 from .rows import Arms
 from .sample import Sample
 

@@ -11,6 +11,7 @@ from ..core.report import NONE_BY_RANKS, directions_of
 from ..fdr.intervals import Claims, intervals, selection_bars, thresholds_of
 from ..fdr.rules import make_rule
 from ..fdr.verdict import Judge
+from ..io.grouping import count_distinct
 from ..io.measurements import check_shares
 from ..io.tables import Table
 from .checks import check
@@ -20,7 +21,6 @@ from .designs.replay import replay
 from .designs.threshold import Threshold
 from .designs.two_samples import TwoSamples
 from .folder import Source
-from .grouping import count_distinct
 from .history import History
 from .in_order import judge_in_order, whole_units
 from .options import Options, as_typed

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from ..fdr.weights import as_weights
+from ..io.grouping import crossed, distinct
 from ..io.measurements import Cells, read_cells
+from ..io.side_columns import by_arm
 from ..io.sources import EMPTY
 from ..jit import Bools, Floats, Ints
 from ..settings import unknown
-from .grouping import crossed, distinct
 from .options import Options
 from .wells import Wells
 
@@ -52,6 +53,7 @@ class Rows(NamedTuple):
 
     table: "Table"
     listed: list[str]  # the names in the column of arms
+    codes: Ints  # each row's place among those
     roster: Arms
     arms: Ints  # each row's place in the roster, or `EMPTY`
     cells: Cells
@@ -65,10 +67,10 @@ class Rows(NamedTuple):
     def read(cls, table: "Table", options: Options) -> Self:
         columns, (listed, codes) = options.columns, table.labels(options.arm)
         tested = _tested_arms(listed, options.control, options.exclude)
-        names = [*tested, *[" and ".join(options.control)] * bool(options.control)]
+        names = [*tested, *[" and ".join(options.control)] * bool(options.control and tested)]
         places = {name: place for place, name in enumerate(tested)}
         places |= dict.fromkeys(options.control, len(tested))
-        excluded = np.isin(codes, [listed.index(name) for name in options.exclude])
+        excluded = np.isin(codes, [at for at, name in enumerate(listed) if name in options.exclude])
         arms = np.array([*(places.get(name, EMPTY) for name in listed), EMPTY])[codes]
         is_blank = codes == EMPTY
         if len(listed) > 1 and is_blank[1:][~is_blank[:-1]].mean() > _MOSTLY:
@@ -95,7 +97,9 @@ class Rows(NamedTuple):
             )
         weights = _weights(table, options.weights, roster.tested, arms) if options.weights else None
         skipped, wells = int((~measured & ~excluded).sum()), _wells(table, options, unused, arms)
-        return cls(table, listed, roster, arms, cells, measured, skipped, weights, unused, wells)
+        return cls(
+            table, listed, codes, roster, arms, cells, measured, skipped, weights, unused, wells
+        )
 
     def undeclared(self, options: Options) -> list[int]:
         """The positions of the columns of which the user has said nothing."""
@@ -108,7 +112,7 @@ def _tested_arms(listed: list[str], controls: Sequence[str], excluded: Sequence[
     known = set(listed)
     for kind, names in (("control arm", controls), ("arm", excluded)):
         for name in names:
-            if name not in known:
+            if listed and name not in known:
                 raise unknown(kind, name, listed)
     for name in set(controls) & set(excluded):
         raise ValueError(f"{name!r} cannot be both a control and excluded")
@@ -150,17 +154,10 @@ def _wells(table: "Table", options: Options, unused: list[int], arms: Ints) -> W
 def _weights(table: "Table", column: str, tested: list[str], arms: Ints) -> Floats:
     """An arm's rows that give a weight must agree. Others may be blank, as a plan's are."""
     low, high, _ = table.readings(column)
-    given = ~np.isnan(low) & (arms != EMPTY) & (arms < len(tested))
-    table.refuse(column, given & ~((low == high) & (low >= 0) & (low < np.inf)), "is not a weight")
-    weights = np.full(len(tested), np.nan)
-    weights[arms[given][::-1]] = low[given][::-1]
-    differs = given & (low != weights[np.where(given, arms, 0)])
-    table.refuse(column, differs, "differs from that arm's earlier weight: an arm has one")
-    for place in np.flatnonzero(np.isnan(weights))[:1]:
-        raise ValueError(
-            f"column {column!r} gives {tested[place]!r} no weight: every arm needs one"
-        )
-    return as_weights(weights, tested)
+    arms = np.where(arms < len(tested), arms, EMPTY)
+    is_wrong = ~(np.isnan(low) | ((low == high) & (low >= 0) & (low < np.inf)))
+    table.refuse(column, is_wrong & (arms != EMPTY), "is not a weight")
+    return as_weights(by_arm(table, column, low, tested, arms, "Every arm needs a weight"), tested)
 
 
 def natural_order(name: str) -> tuple[Any, ...]:

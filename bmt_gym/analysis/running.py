@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ..io.grouping import count_distinct, crossed, dense
 from ..jit import Floats, Ints
-from .grouping import count_distinct, crossed, dense
 from .options import Options
 from .rows import Rows, first_repeat, natural_ranks
 

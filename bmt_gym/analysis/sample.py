@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..evidence.bounds import Entries
+from ..io.grouping import by_group, crossed, dense, mid_ranks
 from ..io.measurements import Measurements
 from ..io.sources import EMPTY
 from ..jit import Bools, Floats, Ints
 from ..settings import unknown
-from .grouping import by_group, crossed, dense, mid_ranks
 from .options import Options
 from .rows import Arms, Rows, natural_ranks
 from .running import increments
@@ -200,9 +200,7 @@ def _blocks(rows: Rows, options: Options) -> tuple[list[str], Any]:
         return [""], 0
     labelled = [rows.table.labels(column, needed=rows.measured) for column in columns]
     taken, places = np.flatnonzero(rows.measured), np.full(rows.arms.size, EMPTY)
-    places[taken] = dense(
-        crossed(*(natural_ranks(names)[codes[taken]] for names, codes in labelled))
-    )
+    places[taken] = crossed(*(natural_ranks(names)[codes[taken]] for names, codes in labelled))
     firsts = by_group(places[taken], taken)
     parts = ([names[code] for code in codes[firsts].tolist()] for names, codes in labelled)
     return list(map(", ".join, zip(*parts, strict=True))), places

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
+from ..io.grouping import count_distinct, crossed, determines
 from ..io.sources import EMPTY
 from ..jit import Ints
-from .grouping import count_distinct, crossed, determines
 
 if TYPE_CHECKING:
     from ..io.tables import Table

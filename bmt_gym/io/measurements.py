@@ -1,6 +1,7 @@
 """A table of measurements, in any of its three shapes, as values and counts by arm."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -9,12 +10,14 @@ import numpy as np
 
 from ..checks import MAX_BUDGET
 from ..jit import Floats, Ints
+from .grouping import by_group, crossed, sorting_order
 from .sources import EMPTY, Columns
 
 if TYPE_CHECKING:
     from .tables import Table
 
-_SUMMARY = re.compile(r"(?i:(grand |sub-?)?totals?|sum|mean|average|median):?|.* Total")
+TOTAL = re.compile(r"(?i:(grand |sub-?)?totals?|overall):?|.* Total")
+_AVERAGE = re.compile(r"(?i:sum|mean|median|average|avg):?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,17 +57,6 @@ class Measurements:
         return np.bincount(self.arms, self.counts, len(self.names)).astype(np.float64)
 
 
-def sorting_order(arms: Ints, values: Floats) -> Ints:
-    """By arm and then value, several times as fast as `np.lexsort`."""
-    by_value = np.argsort(values)
-    keys = arms[by_value]
-    keys <<= 32
-    keys += np.arange(keys.size, dtype=np.uint32)
-    keys.sort()
-    keys &= 2**32 - 1
-    return by_value[keys]
-
-
 class Cells(NamedTuple):
     """The measurements as the table has them: a column for each of its rows.
 
@@ -80,6 +72,11 @@ class Cells(NamedTuple):
     def skipped(self) -> int:
         """The number of rows with no measurement."""
         return int((~self.counts.any(axis=0)).sum())
+
+    def sums(self) -> Floats:
+        """For each row, the total of its exact values, and its number of measurements."""
+        values = np.where(self.low == self.high, self.low, 0).clip(-1e99, 1e99)
+        return np.array([(self.counts * values).sum(axis=0), self.counts.sum(axis=0)])
 
 
 def read_cells(
@@ -97,10 +94,10 @@ def read_cells(
             claim = f"{ones[row]:.0f} {columns.successes}"
             raise table.error(row, f"{claim} cannot come from {trials[row]:.0f} {columns.trials}")
         low = high = np.broadcast_to([[0.0], [1.0]], (2, arms.size))
-        counts, shares, figures = np.array([trials - ones, ones]), True, np.array([ones, trials])
+        counts, shares = np.array([trials - ones, ones]), True
     else:
         lows, highs, flags = zip(*map(table.readings, columns.value_columns), strict=True)
-        figures = low = np.array(lows) if len(lows) > 1 else lows[0][None]
+        low = np.array(lows) if len(lows) > 1 else lows[0][None]
         high = low if all(a is b for a, b in zip(lows, highs, strict=True)) else np.array(highs)
         counts = (
             table.counts(columns.count)[None] if columns.count else np.broadcast_to(1.0, low.shape)
@@ -110,9 +107,11 @@ def read_cells(
     counts = np.where(missing, 0.0, counts) if missing.any() else counts
     if counts.sum() > MAX_BUDGET:
         raise ValueError(f"{table.name} counts more than {MAX_BUDGET:,} measurements")
-    if refuse_summaries:
-        _refuse_summaries(table, names, arms, figures, any_name=bool(columns.successes))
-    return Cells(low, high, counts, shares)
+    cells = Cells(low, high, counts, shares)
+    for name in summary_arms(names, arms, cells, columns.has_counts) if refuse_summaries else ():
+        problem = f"{name!r} looks like a row of totals; remove it, or rename that arm"
+        raise table.error(int((arms == names.index(name)).argmax()), problem)
+    return cells
 
 
 def check_shares(values: Floats, threshold: float, bounds: tuple[float, float] | None) -> None:
@@ -125,15 +124,36 @@ def check_shares(values: Floats, threshold: float, bounds: tuple[float, float] |
         )
 
 
-def _refuse_summaries(
-    table: "Table", names: list[str], arms: Ints, figures: Floats, any_name: bool
-) -> None:
-    """Read as an arm, a spreadsheet's row of totals or of means could come out as a discovery."""
-    suspects = [code for code, name in enumerate(names) if _SUMMARY.fullmatch(name)]
-    if any_name and arms.size > 3 and (2 * figures[:, -1] == np.nansum(figures, axis=1)).all():
-        suspects += [arms[-1]] * bool(figures[0, -1] >= 20 and arms[-1] != EMPTY)
-    sizes = np.bincount(arms[arms != EMPTY], minlength=len(names)) if suspects else ()
-    for code in suspects:
-        if sizes[code] == 1 and not np.isnan(figures[:, arms == code]).all():
-            problem = f"{names[code]!r} looks like a row of totals; remove it, or rename that arm"
-            raise table.error(int((arms == code).argmax()), problem)
+def summary_arms(names: list[str], arms: Ints, cells: Cells, has_counts: bool) -> list[str]:
+    """The names under which a spreadsheet's rows of totals or of means pass for an arm.
+
+    `arms` has each row's place among `names`. An arm may really be called Mean, so that name is
+    suspect only in a single row, or if its values average to the others'.
+    """
+    found = list(filter(TOTAL.fullmatch, names))
+    averages = list(filter(_AVERAGE.fullmatch, names))
+    if not (averages or has_counts):
+        return found
+    rows = np.flatnonzero(cells.counts.any(axis=0))
+    arms, (sums, sizes) = arms[rows], cells.sums()[:, rows]
+    for name in averages:
+        is_own = (np.array(names, object) == name)[arms]
+        ways = [
+            (sums[at].sum(), sums[at].sum() / max(sizes[at].sum(), 1)) for at in (is_own, ~is_own)
+        ]
+        is_close = is_own.any() and np.isclose(*ways, rtol=2e-3, atol=0).any()
+        found += [name] * bool(is_close or is_own.sum() == 1)
+    for arm in adding_up(0 * arms, arms, [sums, sizes]) if has_counts else ():
+        is_chance = (arms == arm).sum() == 1 and arms[-1] != arm  # a lone row, amid the others
+        found += [names[arm]] * (not is_chance)
+    return list(dict.fromkeys(found))
+
+
+def adding_up(owners: Ints, labels: Ints, sums: Sequence[Floats]) -> Ints:
+    """The labels that hold just half of every sum of each of their owners, beside two others."""
+    cells = crossed(owners, labels)
+    owner, label = by_group(cells, owners), by_group(cells, labels)
+    halves = [2 * np.bincount(cells, x) == np.bincount(owners, x)[owner] for x in sums]
+    is_half = np.all([*halves, np.bincount(owner)[owner] > 2], axis=0)
+    are_many = np.bincount(labels, sums[0]) >= 20  # a few successes may match by chance
+    return np.flatnonzero(are_many & (np.bincount(label, ~is_half) == 0))

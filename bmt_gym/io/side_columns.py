@@ -1,4 +1,4 @@
-"""Reads the columns of a table that describe its arms: their features and their groups."""
+"""Reads the columns of a table that describe its arms: their features, groups and weights."""
 
 import fnmatch
 from collections.abc import Sequence
@@ -12,6 +12,8 @@ from .sources import EMPTY
 
 if TYPE_CHECKING:
     from .tables import Table
+
+_ANY_VALUE = "Fill in any value, such as the median or 'other': the FDR does not depend on it"
 
 
 def named_columns(table: "Table", wanted: str | Sequence[str], taken: Sequence[str]) -> list[str]:
@@ -54,25 +56,28 @@ def read_side(
         low, high, _ = table.readings(column)
         inexact = ~np.isnan(low) & ((low != high) | np.isinf(low)) & (arms != EMPTY)
         table.refuse(column, inexact, "is censored or infinite, and a feature must be a number")
-        numbers[:, place] = _by_arm(table, column, low, names, arms)
+        numbers[:, place] = by_arm(table, column, low, names, arms, _ANY_VALUE)
     codes = np.zeros((len(names), len(groups)), np.int64)
     for place, column in enumerate(groups):
         _, labels = table.labels(column)
-        by_arm = _by_arm(table, column, np.where(labels == EMPTY, np.nan, labels), names, arms)
-        codes[:, place] = np.unique(by_arm, return_inverse=True)[1]
+        cells = np.where(labels == EMPTY, np.nan, labels)
+        own = by_arm(table, column, cells, names, arms, _ANY_VALUE)
+        codes[:, place] = np.unique(own, return_inverse=True)[1]
     return numbers, codes
 
 
-def _by_arm(table: "Table", column: str, cells: Floats, names: list[str], arms: Ints) -> Floats:
+def by_arm(
+    table: "Table", column: str, cells: Floats, names: list[str], arms: Ints, advice: str
+) -> Floats:
+    """Each arm's one value. `advice` is for an arm that has none."""
     filled = ~np.isnan(cells) & (arms != EMPTY)
     values = np.full(len(names), np.nan)
     values[arms[filled][::-1]] = cells[filled][::-1]  # the first of an arm's rows is written last
     for arm in np.flatnonzero(np.isnan(values))[:1]:
         raise table.error(
             int((arms == arm).argmax()),
-            f"arm {names[arm]!r} is missing its value in column {column!r}. Fill in any value, "
-            "such as the median or 'other': the FDR does not depend on it",
+            f"arm {names[arm]!r} is missing its value in column {column!r}. {advice}",
         )
-    problem = "differs from an earlier row of the same arm; a feature or a group describes the arm"
+    problem = "differs from an earlier row of the same arm, but that column describes the arm"
     table.refuse(column, filled & (cells != values[arms]), problem)
     return values

@@ -89,6 +89,8 @@ def _read_utf8(file: Path) -> tuple[bytearray, str]:
         while block := stream.read(2**24):
             data += block
             check_memory("reading it", len(data) * _MEMORY_PER_BYTE)
+    if data.isascii():
+        return data, "utf-8"
     try:
         data.decode()
     except UnicodeDecodeError as error:

@@ -303,3 +303,29 @@ def test_coarse_rows_that_were_pasted_again_are_noticed(rng):
     table = pd.DataFrame({"arm": ["old", "new"] * 60, "y": rng.integers(10, size=120) / 10})
     assert analyze(table, **USERS).counts
     assert "copies" in refusal(pd.concat([table] * 3), **USERS)
+
+
+@pytest.mark.parametrize("block", [(), "day"])
+@pytest.mark.parametrize("newest_first", [False, True])
+def test_a_rate_to_date_is_not_read_as_new_measurements(rng, block, newest_first):
+    days = daily(rng, days=30).iloc[:: -1 if newest_first else 1]
+    totals, options = running(days.sort_values("day")), {"control": "old", "ranks": True}
+    to_date = days[["day", "arm"]].assign(y=totals["s"] / totals["n"])
+    assert "look cumulative" in refusal(to_date, value="y", block=block, **options)
+    own = to_date.assign(y=days["s"] / days["n"])
+    assert analyze(own, value="y", block=block, **options).discoveries == []
+
+
+def test_a_total_to_date_is_not_read_as_new_measurements(rng):
+    to_date = running(daily(rng, days=7)).drop(columns="n")
+    options = {"value": "s", "control": "old", "ranks": True, "block": "day"}
+    assert "look cumulative" in refusal(to_date, **options)
+    assert analyze(to_date, **options, independent=True).names == ["new"]
+
+
+@pytest.mark.parametrize("first", [0, 100])
+def test_a_first_outlier_a_drift_or_a_sort_is_not_taken_for_a_running_mean(rng, first):
+    table = pd.DataFrame({"arm": ["old", "new"] * 14, "y": rng.normal(size=28)})
+    table.loc[0, "y"] += first
+    for rows in table, table.assign(y=table["y"] + table.index / 3), table.sort_values("y"):
+        assert analyze(rows, value="y", control="old", ranks=True).discoveries == []

@@ -128,8 +128,8 @@ def test_closed_e_bh_keeps_the_fdr_on_the_worst_nulls(non_nulls):
         ({"rule": lambda e, fdr: np.flatnonzero(e > 1)}, "True or False for each of 2"),
         ({"rule": Best, "weights": "fine"}, "takes no weights"),
         ({"rule": {"name": Best, "width": 1}}, "cannot make the rule Best"),
-        ({"weights": "varies"}, "row 2.*differs from that arm's earlier weight"),
-        ({"weights": "partial"}, "gives 'b' no weight"),
+        ({"weights": "varies"}, "row 2.*differs from an earlier row of the same arm"),
+        ({"weights": "partial"}, "'b' is missing its value .* needs a weight"),
         ({"weights": "negative"}, "is not a weight"),
     ],
 )

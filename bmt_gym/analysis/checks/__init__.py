@@ -15,7 +15,7 @@ from ..designs.threshold import Threshold
 from ..designs.two_samples import TwoSamples
 from ..options import Options, as_typed
 from ..rows import Rows
-from . import confounding, controls, copies, scatter, shapes, shared_errors, units
+from . import confounding, controls, copies, cumulative, scatter, shapes, shared_errors, units
 from .audit import NAME_PERIODS, Audit, Column, Finding
 from .layouts import Layout
 
@@ -67,7 +67,7 @@ def _findings(audit: Audit) -> Findings:
         return run(shapes.check_names) | found
     (of_table, of_column), layout = _CHECKS[type(audit.design)], Layout.find(audit)
     found = run(shapes.check_names, layout.check, copies.check_copies, shared_errors.check_rows)
-    found |= run(*of_table)
+    found |= run(cumulative.check_cumulative, *of_table)
     for column in shared_errors.suspects(audit):
         checks = *of_column, shared_errors.check_column
         findings = _in_column(audit, column, checks)

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...io.grouping import combined, count_distinct, distinct
 from ...io.tables import Table, encode
 from ...jit import Ints
-from ..grouping import combined, count_distinct, distinct
 from ..sample import Sample
 
 _SMALLEST = 3  # arms in a block, on average

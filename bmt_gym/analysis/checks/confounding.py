@@ -14,10 +14,10 @@ import numpy as np
 import pyarrow.compute as pc
 from scipy.special import chdtrc, ndtri
 
+from ...io.grouping import by_group, count_distinct, crossed, dense, one_of_each
 from ...io.sources import EMPTY
 from ...jit import Ints
 from ..designs.base import AgainstControl
-from ..grouping import by_group, count_distinct, crossed, dense
 from ..options import as_typed
 from ..sample import Sample
 from .audit import FALSE_ALARMS, NAME_PERIODS, Audit, Choice, Column, Finding
@@ -64,15 +64,21 @@ def as_periods(audit: Audit, column: Column) -> Iterator[Column]:
     if not audit.options.control or len(texts) <= 2 * most or (is_count and _is_sorted(sample)):
         return
     sides = replace(sample, arms=sample.is_control.astype(np.int64), labels=None)
+    if sample.rows.size > _MOST_LOOKED_AT:
+        sides = sides.select(
+            np.random.default_rng(0).random(sample.rows.size) < _MOST_LOOKED_AT / sample.rows.size
+        )
+    seen = texts.take(column.labels[sides.rows].clip(0))
     for cuts in [(0, n) for n in range(1, 30)], [(-n, None) for n in range(1, 30)]:
         sizes = {cut: len(pc.utf8_slice_codeunits(some, *cut).unique()) for cut in cuts}
         # Fine periods show a quick ramp, and coarse ones a slow drift.
         finest = ([cut for cut in cuts if sizes[cut] <= limit][-1:] for limit in (most, most / 10))
         for cut in dict.fromkeys(itertools.chain(*finest)):
+            periods = pc.utf8_slice_codeunits(seen, *cut).dictionary_encode().indices.to_numpy()
+            if unevenness(sides, periods) >= FALSE_ALARMS:
+                break
             coded = pc.utf8_slice_codeunits(texts, *cut).dictionary_encode()
             labels = np.append(coded.indices, EMPTY)[column.labels]
-            if unevenness(sides, labels[sample.rows]) >= FALSE_ALARMS:
-                break
             yield column._replace(texts=coded.dictionary, labels=labels)
 
 
@@ -129,9 +135,11 @@ def unevenness(sample: Sample, labels: Ints) -> float:
     weights = sample.weights()
     groupings = [crossed(sample.blocks, each) for each in (sample.arms, labels)]
     cells = crossed(*groupings)
-    rows, columns, whole = (np.bincount(g, weights)[g] for g in (*groupings, sample.blocks))
-    statistic = (weights * np.bincount(cells, weights)[cells] * whole / rows / columns).sum()
-    n_rows, n_columns = (np.bincount(by_group(g, sample.blocks)) for g in groupings)
+    some, sizes = one_of_each(cells), np.bincount(cells, weights)
+    blocks, groupings = sample.blocks[some], [g[some] for g in groupings]  # now by cell
+    rows, columns, whole = (np.bincount(g, sizes)[g] for g in (*groupings, blocks))
+    statistic = (sizes**2 * whole / rows / columns).sum()
+    n_rows, n_columns = (np.bincount(by_group(g, blocks)) for g in groupings)
     freedom = np.maximum(n_rows - 1, 0) @ (n_columns - 1)
     return chdtrc(freedom, max(statistic - weights.sum(), 0)) if freedom else 0.5
 

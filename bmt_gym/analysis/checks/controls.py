@@ -9,10 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.special import chdtrc, ndtri
 
-from ...io.sources import EMPTY
-from ...jit import Ints
-from ..designs.ranks import Ranks
-from ..grouping import (
+from ...io.grouping import (
     by_group,
     combined,
     count_distinct,
@@ -22,6 +19,9 @@ from ..grouping import (
     means,
     mid_ranks,
 )
+from ...io.sources import EMPTY
+from ...jit import Ints
+from ..designs.ranks import Ranks
 from .audit import FALSE_ALARMS, LEAST_INFLATION, Audit, Column, Finding
 from .confounding import matches_rows
 

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ...io.grouping import by_group, count_distinct, crossed, dense, one_of_each
 from ...jit import Floats, Ints
-from ..grouping import by_group, count_distinct, crossed, dense, one_of_each
 from ..sample import Sample
 from .audit import FALSE_ALARMS, Audit, Choice, Finding
 

@@ -13,9 +13,9 @@ from scipy.special import bdtrc, chdtri
 
 from ...assumptions import Assumptions
 from ...evidence.scaling import FINITE, standardised
+from ...io.grouping import medians
 from ...io.tables import Table
 from ...jit import Floats, Ints
-from ..grouping import medians
 from ..sample import Sample
 from .blocks import Blocks, find_blocks
 

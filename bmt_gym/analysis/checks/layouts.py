@@ -6,9 +6,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ...io.grouping import by_group, count_distinct, crossed, determines, one_of_each
 from ...io.sources import EMPTY
 from ...jit import Ints
-from ..grouping import by_group, count_distinct, crossed, determines, one_of_each
 from ..sample import Sample
 from .audit import FALSE_ALARMS, Audit, Choice, Column, Finding
 

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow.compute as pc
 
+from ...io.grouping import by_group, count_distinct, crossed, dense, one_of_each
+from ...io.measurements import TOTAL, adding_up, summary_arms
 from ...io.sources import EMPTY
-from ...jit import Floats, Ints
-from ..grouping import by_group, count_distinct, crossed, dense, one_of_each
 from ..rows import first_repeat
 from ..running import increments
 from ..wording import listed
@@ -20,8 +20,6 @@ from .audit import FALSE_ALARMS, Audit, Choice, Column, Finding
 _SPACING = re.compile(r"(?<!\d)\s+|\s+(?!\d)|\.0*$|[\0\u200b-\u200f\u2060\ufeff]")
 _DASH = re.compile("[\u2010-\u2015\u2212]")
 _IF_RUNNING = "if each row includes the one before"
-_TOTAL = re.compile(r"(?i:(grand |sub-?)?totals?|overall):?|.* Total")
-_AVERAGE = re.compile(r"(?i:sum|mean|median|average|avg):?")
 
 
 def check_names(audit: Audit) -> Iterator[Finding]:
@@ -32,10 +30,8 @@ def check_names(audit: Audit) -> Iterator[Finding]:
     for names in () if options.distinct_names else lists:
         seen: dict[str, str] = {}
         for name in names:
-            key = name.casefold() if name.isascii() and name.isalnum() else _spelling(name)
-            key = key.lstrip("0") if key.isdigit() else key  # a spreadsheet turns 007 into 7
-            if seen.setdefault(key, name) != name:
-                alike.append(f"{seen[key]!r} and {name!r}")
+            if (first := seen.setdefault(_spelling(name), name)) != name:
+                alike.append(f"{first!r} and {name!r}")
     if alike:
         more = f"; and {len(alike) - 5:,} more" * (len(alike) > 5)
         yield Finding(
@@ -46,7 +42,10 @@ def check_names(audit: Audit) -> Iterator[Finding]:
 
 
 def _spelling(name: str) -> str:
-    return _SPACING.sub("", _DASH.sub("-", unicodedata.normalize("NFKC", name).casefold()))
+    key = unicodedata.normalize("NFKC", name).casefold()
+    if " " in key or "." in key or not (key.isascii() and key.isprintable()):
+        key = _SPACING.sub("", _DASH.sub("-", key))
+    return key.lstrip("0") if key.isdigit() else key  # a spreadsheet turns 007 into 7
 
 
 def check_totals(audit: Audit) -> Iterator[Finding]:
@@ -133,47 +132,26 @@ def check_tallies(audit: Audit) -> Iterator[Finding]:
 def check_summaries(audit: Audit) -> Iterator[Finding]:
     """Rows that add up or average other rows, under the name of an arm or of a segment."""
     rows, options, sample = audit.rows, audit.options, audit.sample
-    names = [name for name in rows.listed if name not in options.control + options.exclude]
-    totals, averages = (list(filter(each.fullmatch, names)) for each in (_TOTAL, _AVERAGE))
-    if averages or options.columns.has_counts:
-        sums = [sample.counts * np.clip(sample.low, -1e99, 1e99) * sample.exact, sample.counts]
-    for name in averages:
-        is_own = np.array([f" {each}".endswith(f" {name}") for each in sample.names])[sample.arms]
-        own, rest = sums[0][is_own], sums[0][~is_own]
-        ways = (np.sum, np.mean) if own.size and rest.size else ()
-        is_close = any(math.isclose(way(own), way(rest), rel_tol=2e-3) for way in ways)
-        totals += [name] * (is_close or count_distinct(sample.rows[is_own]) == 1)
-    if options.columns.has_counts and not (options.experiment or options.allow_ties):
-        for arm in _adding_up(0 * sample.arms, sample.arms, sums):  # a lone row may do so by chance
-            own = sample.rows[sample.arms == arm]
-            totals += [sample.names[arm]] * bool(np.ptp(own) or own[0] == sample.rows.max())
-    if totals := [name for name in dict.fromkeys(totals) if name in names]:
+    by_sums = options.columns.has_counts and not (options.experiment or options.allow_ties)
+    found = summary_arms(rows.listed, rows.codes, rows.cells, by_sums)
+    if totals := [name for name in found if name not in options.control + options.exclude]:
         problem = f"The rows of {listed(list(map(repr, totals)))} look like totals of the others."
         choice = Choice({"exclude": tuple(totals)}, "if they are")
         yield Finding(problem, [choice], "If not, name that arm otherwise, and give --allow-ties.")
     for column in map(audit.column, rows.unused if options.columns.has_counts else ()):
-        labels, found = column.labels[sample.rows], np.zeros(len(column.texts) + 1, np.bool_)
-        if column.position not in map(rows.table.position, options.ignore) and found.size > 2:
-            found[:-1] = pc.match_substring_regex(column.texts, f"^({_TOTAL.pattern})$")
+        labels, is_total = column.labels[sample.rows], np.zeros(len(column.texts) + 1, np.bool_)
+        if column.position not in map(rows.table.position, options.ignore) and is_total.size > 2:
+            is_total[:-1] = pc.match_substring_regex(column.texts, f"^({TOTAL.pattern})$")
         if not options.allow_ties:
-            found[_adding_up(sample.arms, labels - EMPTY, sums) + EMPTY] = True
-        for row in sample.rows[found[labels]][:1]:
+            sums = sample.counts * np.clip(sample.low, -1e99, 1e99) * sample.exact, sample.counts
+            is_total[adding_up(sample.arms, labels - EMPTY, sums) + EMPTY] = True
+        for row in sample.rows[is_total[labels]][:1]:
             label = repr(str(column.texts[column.labels[row]])) * int(column.labels[row] != EMPTY)
             problem = (
                 f"The rows with {label or 'nothing'} in {column.title!r}, such as "
                 f"{rows.table.place(row)}, add up other rows, which would then count twice."
             )
             yield Finding(problem, [], "Remove those rows.", column.title)
-
-
-def _adding_up(owners: Ints, labels: Ints, sums: list[Floats]) -> Ints:
-    """The labels that hold just half of every sum of each of their owners, beside two others."""
-    cells = crossed(owners, labels)
-    owner, label = by_group(cells, owners), by_group(cells, labels)
-    halves = [2 * np.bincount(cells, x) == np.bincount(owners, x)[owner] for x in sums]
-    is_half = np.all([*halves, np.bincount(owner)[owner] > 2], axis=0)
-    are_many = np.bincount(labels, sums[0]) >= 20  # a few successes may match by chance
-    return np.flatnonzero(are_many & (np.bincount(label, ~is_half) == 0))
 
 
 def check_blocks(audit: Audit) -> Iterator[Finding]:

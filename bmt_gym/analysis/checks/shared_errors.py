@@ -17,11 +17,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
-from ...io.sources import EMPTY
-from ...jit import Floats, Ints
-from ..designs.ranks import Ranks
-from ..designs.two_samples import TwoSamples
-from ..grouping import (
+from ...io.grouping import (
     by_group,
     combined,
     count_distinct,
@@ -32,6 +28,10 @@ from ..grouping import (
     means,
     mid_ranks,
 )
+from ...io.sources import EMPTY
+from ...jit import Floats, Ints
+from ..designs.ranks import Ranks
+from ..designs.two_samples import TwoSamples
 from ..sample import Sample
 from ..wording import quoted
 from .audit import FALSE_ALARMS, LEAST_INFLATION, Audit, Choice, Column, Finding

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ...io.grouping import by_group, count_distinct, dense, means, mid_ranks
 from ...jit import Floats
-from ..grouping import by_group, count_distinct, dense, means, mid_ranks
 from .audit import Audit, Choice, Finding
 
 _PLAIN = 4.5  # standard errors

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ...io.grouping import medians
 from ...jit import Ints
-from ..grouping import medians
 from ..wells import SHAPES, Wells
 
 if TYPE_CHECKING:

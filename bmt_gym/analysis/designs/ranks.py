@@ -17,9 +17,18 @@ import numpy as np
 from ...assumptions import NoiseAssumptions
 from ...evidence.ranks import RankEvidence
 from ...fdr.verdict import Sides, Verdict
-from ...io.measurements import sorting_order
+from ...io.grouping import (
+    by_group,
+    combined,
+    count_distinct,
+    crossed,
+    dense,
+    means,
+    medians,
+    mid_ranks,
+    sorting_order,
+)
 from ...jit import Floats, Ints
-from ..grouping import by_group, combined, count_distinct, crossed, dense, means, medians, mid_ranks
 from ..options import Options
 from ..plans.layout import Allocation
 from ..plans.plates import next_plates

@@ -6,8 +6,8 @@ import numpy as np
 
 from ...evidence.prospects import by_promise, promising_level
 from ...fdr.verdict import Judge
+from ...io.grouping import by_group, combined, dense
 from ...jit import Bools, Ints
-from ..grouping import by_group, combined, dense
 from .ranks import Tally
 
 

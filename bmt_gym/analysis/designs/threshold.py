@@ -13,12 +13,12 @@ from ...evidence import auto
 from ...evidence.bounds import lower_bounds
 from ...fdr.intervals import LowerBounds, thresholds_of
 from ...fdr.verdict import Sides, Verdict
+from ...io.grouping import by_group, combined
 from ...io.measurements import Measurements
 from ...io.side_columns import named_columns, read_side
 from ...io.sources import EMPTY
 from ...jit import Floats, Ints
 from ..estimates import UNKNOWN, centres
-from ..grouping import by_group, combined
 from ..options import Options
 from ..plans.by_policy import most_urgent
 from ..plans.layout import Allocation

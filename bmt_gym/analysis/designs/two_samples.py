@@ -11,10 +11,10 @@ import numpy as np
 from ...evidence.joint.tables import loaded, loaded_by_periods, log_e_values, lower_bounds
 from ...fdr.intervals import LowerBounds
 from ...fdr.verdict import Sides, Verdict
+from ...io.grouping import by_group, crossed
 from ...io.measurements import Measurements
 from ...jit import Floats, Ints
 from ..estimates import centres
-from ..grouping import by_group, crossed
 from ..options import Options
 from ..plans.layout import Allocation
 from ..rows import Rows

@@ -93,7 +93,8 @@ def _test(analysis: Any) -> Iterator[str]:
         arms += f" in {counted(len(set(analysis.experiments)), 'experiment')}"
     size = counted(int(analysis.counts.sum()), "difference" if options.pair else "measurement")
     in_place = ", taken together with its position on the plate" * options.fixed_layout
-    yield f"For each of {arms}{in_place}, we tested whether {wording.test}, from {size}."
+    each = "each of " * (len(analysis.names) > 1)
+    yield f"For {each}{arms}{in_place}, we tested whether {wording.test}, from {size}."
     if options.fixed_layout:
         yield (
             "Positions were not shuffled, so a discovery may be an effect of its well. The error "

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ..io.measurements import sorting_order
 from ..jit import Floats, Ints
 
 
@@ -34,11 +33,11 @@ def count_distinct(keys: Any) -> int:
 
 def crossed(*codes: Any) -> Ints:
     """The combinations of these codes, numbered from 0 in rising order. A code may be −1."""
-    return reduce(lambda first, second: dense(combined(_from_0(first), _from_0(second))), codes)
-
-
-def _from_0(codes: Any) -> Any:
-    return codes + 1 if np.min(codes, initial=0) < 0 else codes
+    # Most tables have one block and one column of values, which are then a broadcast 0.
+    varying = [code for code in codes if code.strides != (0,)] or codes[:1]
+    first, *others = (code + 1 if np.min(code, initial=0) < 0 else code for code in varying)
+    numbered = reduce(lambda keys, code: dense(combined(keys, code)), others, first)
+    return numbered if others else dense(first)
 
 
 def by_group(groups: Ints, values: Any) -> Any:
@@ -61,6 +60,17 @@ def determines(groups: Ints, labels: Ints) -> bool:
 def means(groups: Ints, values: Floats) -> Floats:
     """Each group's mean, or 0 if it is empty."""
     return np.bincount(groups, values) / np.maximum(np.bincount(groups), 1)
+
+
+def sorting_order(arms: Ints, values: Floats) -> Ints:
+    """By arm and then value, several times as fast as `np.lexsort`."""
+    by_value = np.argsort(values)
+    keys = arms[by_value]
+    keys <<= 32
+    keys += np.arange(keys.size, dtype=np.uint32)
+    keys.sort()
+    keys &= 2**32 - 1
+    return by_value[keys]
 
 
 def medians(groups: Ints, values: Floats, n_groups: int) -> Floats:
