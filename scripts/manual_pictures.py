@@ -30,16 +30,15 @@ def draw_plates() -> None:
 
 
 def draw_screen() -> None:
-    """The tutorial's own. Its command is run as a call, so that it takes no second process."""
-    page = (DOCS / "tutorials" / "analyse-a-screen.md").read_text(encoding="utf-8")
-    first, second = re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    """Run the tutorial of screens.md, with a call in place of its command, and keep its picture."""
+    page = (DOCS / "screens.md").read_text(encoding="utf-8")
+    first, second, *_ = re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
     options = {"value": "cells", "control": "DMSO", "block": "plate", "direction": "below"}
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         exec(first, names := {})
         bmt_gym.analyze("screen.csv", ranks=True, next=96, **options).save("results")
         exec(second, names)
-        for saved, name in (("analysis", "screen-hits"), ("plates-1", "screen-plates")):
-            shutil.copy(f"results/{saved}.png", DOCS / "images" / f"{name}.png")
+        shutil.copy("results/analysis.png", DOCS / "images" / "screen-hits.png")
 
 
 if __name__ == "__main__":

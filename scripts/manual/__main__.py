@@ -18,14 +18,11 @@ from .reference import reference_pages
 ROOT = Path(__file__).parents[2]
 EXTRAS = ["torch", "stable_baselines3", "sb3_contrib", "pettingzoo"]  # the site needs none
 NAVIGATION = {
-    "Tutorials": "tutorials/benchmark-your-policy tutorials/train-an-allocator "
-    "tutorials/analyse-a-screen",
-    "Your measurements": "which-test your-data screens ab-tests checks tables reports",
-    "Guarantees": "guarantees rules",
-    "Simulating": "scenarios policies features suite studies streams collaboration",
-    "Learning": "environments training other-suites",
+    "Concepts": "glossary guarantees",
+    "Environments and agents": "environments policies training features streams collaboration",
+    "Benchmarking": "suite scenarios benchmarks",
+    "Your measurements": "which-test screens your-data ab-tests checks tables",
     "Reference": "",  # generated
-    "Results": "benchmarks paper",
     "Development": "architecture extending ../CHANGELOG",
 }
 

@@ -42,6 +42,11 @@ def caption_files(app, page, source):
     source[0] = _TITLED.sub(r"```{code-block} \1\n:caption: \2\n", source[0])
 
 
+def link_front_page(app, page, source):
+    """The site's front page is the README, under another name."""
+    source[0] = source[0].replace("](../README.md", "](../index.md")
+
+
 def link_names(app, tree):
     """A public name in backticks leads to the reference, and one that is not there is an error."""
     for code in list(tree.findall(nodes.literal)):
@@ -64,5 +69,6 @@ def find_class(app, environment, reference, text):
 def setup(app):
     app.add_lexer("csv", TextLexer)
     app.connect("source-read", caption_files)
+    app.connect("source-read", link_front_page)
     app.connect("doctree-read", link_names)
     app.connect("missing-reference", find_class)
