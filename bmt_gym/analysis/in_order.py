@@ -21,7 +21,7 @@ from ..fdr import online_rule
 from ..fdr.verdict import Verdict, leading
 from ..io.grouping import crossed, mid_ranks
 from ..jit import Floats, Ints
-from .designs.base import Design
+from .designs import Design
 from .rows import Arms
 from .sample import Sample
 

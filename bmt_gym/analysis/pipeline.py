@@ -15,16 +15,15 @@ from ..io.grouping import count_distinct
 from ..io.measurements import check_shares
 from ..io.tables import Table
 from .checks import check
-from .designs.base import Design
+from .designs import Design
 from .designs.ranks import Ranks
 from .designs.replay import replay
 from .designs.threshold import Threshold
 from .designs.two_samples import TwoSamples
-from .folder import Source
-from .history import History
+from .folder import History, Source
 from .in_order import judge_in_order, whole_units
 from .options import Options, as_typed
-from .plans.layout import Allocation, Plan
+from .plans import Allocation, Plan
 from .results import Analysis
 from .rows import Rows
 from .sample import Sample

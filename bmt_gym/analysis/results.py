@@ -12,17 +12,17 @@ from ..core.report import Report
 from ..jit import Floats, Ints
 from ..pages.notebook import view
 from . import folder as folders
-from .text_tables import arm_rows
+from .wording import arm_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-    from .designs.base import Wording
+    from .designs import Wording
     from .designs.replay import Round
-    from .history import History
+    from .folder import History
     from .options import Options
-    from .plans.layout import Plan, Planned
+    from .plans import Plan, Planned
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -151,8 +151,8 @@ class Analysis(Report):
         return (with_line if self.levels is None else {}) | {"forest.png": self.forest}
 
     def to_html(self) -> str:
-        """The report: one self-contained page. See docs/reports.md."""
-        from .page.content import analysis_page, is_shown  # on demand, since Jinja is slow to load
+        """The report: one self-contained page. See docs/which-test.md."""
+        from .page import analysis_page, is_shown  # on demand, since Jinja is slow to load
 
         figures = self.figures().items()
         return analysis_page(self, {name: draw() for name, draw in figures if is_shown(self, name)})

@@ -1,5 +1,6 @@
 """The measurements that every design tests, with the units and blocks that they belong to."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,17 +8,21 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ..assumptions import Assumptions
 from ..evidence.bounds import Entries
+from ..evidence.estimates import robust_means
+from ..evidence.quantiles import sample_quantiles
 from ..io.grouping import by_group, crossed, dense, mid_ranks
 from ..io.measurements import Measurements
 from ..io.sources import EMPTY
 from ..jit import Bools, Floats, Ints
 from ..settings import unknown
 from .options import Options
-from .rows import Arms, Rows, natural_ranks
-from .running import increments
+from .rows import Arms, Rows, increments, natural_ranks
 
 _BY_ENTRY = ("arms", "low", "high", "counts", "rows", "columns", "blocks", "labels")
+UNKNOWN = 1e299  # a value this large stands for a reading that is censored on that side
+_BLOCK = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -242,3 +247,20 @@ def _linked(keys: list[Ints]) -> Ints:
     links, size = (np.tile(ends[0], len(keys)), ends.ravel()), ends.max() + 1
     graph = coo_array((np.ones(ends.size), links), shape=(size, size))
     return csgraph.connected_components(graph, directed=False)[1][ends[0]].astype(np.int64)
+
+
+def centres(table: Measurements, assumptions: Assumptions) -> Floats:
+    """NaN for an arm with no readings, or with half of them known only to be unfavourable."""
+    if assumptions.quantile is not None:
+        entries = table.arms, table.values, table.counts
+        return sample_quantiles(*entries, len(table.names), assumptions.quantile)
+    means = np.full(len(table.names), np.nan)
+    # A few arms at a time, since the working arrays are several times the size of the values.
+    for first, end in itertools.pairwise([*np.unique(table.arms[::_BLOCK]), means.size]):
+        block = slice(table.starts[first], table.starts[end])
+        arms, values, counts = table.arms[block] - first, table.values[block], table.counts[block]
+        known = counts * (np.abs(values) < UNKNOWN)
+        enough = np.bincount(arms, 2 * known - counts, end - first) > 0
+        found = robust_means(arms, values, known, end - first, assumptions)
+        means[first:end] = np.where(enough, found, np.nan)
+    return means

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..analysis import Analysis
-from ..analysis.text_tables import arm_rows, plan_rows, replay_rows, replay_summary
+from ..analysis.wording import arm_rows, plan_rows, replay_rows, replay_summary
 
 
 def document(analysis: Analysis) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ...assumptions import ImplausibleAssumptionsError
-from ..designs.base import Design
+from ..designs import Design
 from ..designs.ranks import Ranks
 from ..designs.threshold import Threshold
 from ..designs.two_samples import TwoSamples

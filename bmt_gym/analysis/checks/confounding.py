@@ -17,11 +17,11 @@ from scipy.special import chdtrc, ndtri
 from ...io.grouping import by_group, count_distinct, crossed, dense, one_of_each
 from ...io.sources import EMPTY
 from ...jit import Ints
-from ..designs.base import AgainstControl
+from ..designs import AgainstControl
 from ..options import as_typed
 from ..sample import Sample
 from .audit import FALSE_ALARMS, NAME_PERIODS, Audit, Choice, Column, Finding
-from .blocks import occurrences
+from .plates import occurrences
 
 FAULT = "The values drift while the split between an arm and the control changes"
 _MOST_PERIODS = 400

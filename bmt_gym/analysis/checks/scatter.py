@@ -37,7 +37,7 @@ from ...io.measurements import Measurements
 from ...jit import Floats, Ints, bind
 from ..sample import Sample
 from .audit import Audit, Finding
-from .failed_plates import without_plate_effects
+from .plates import without_plate_effects
 
 FALSE_ALARMS = 0.003
 _LINGERING_DOUBT = 0.2  # plates explain nothing if what is left is merely too little to refuse

@@ -35,9 +35,9 @@ from ..designs.two_samples import TwoSamples
 from ..sample import Sample
 from ..wording import quoted
 from .audit import FALSE_ALARMS, LEAST_INFLATION, Audit, Choice, Column, Finding
-from .blocks import Blocks, find_blocks
 from .confounding import unevenness
 from .controls import AS_SHARES, Controls
+from .plates import Blocks, find_blocks
 
 FAULT = "An arm's rows that agree in a column move together"
 

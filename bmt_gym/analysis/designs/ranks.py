@@ -30,12 +30,12 @@ from ...io.grouping import (
 )
 from ...jit import Floats, Ints
 from ..options import Options
-from ..plans.layout import Allocation
+from ..plans import Allocation
 from ..plans.plates import next_plates
 from ..rows import Rows
 from ..sample import Sample
 from ..wording import quoted
-from .base import AgainstControl, Wording
+from . import AgainstControl, Wording
 from .pictures import pictures
 from .questions import RankQuestion
 

@@ -18,15 +18,14 @@ from ...io.measurements import Measurements
 from ...io.side_columns import named_columns, read_side
 from ...io.sources import EMPTY
 from ...jit import Floats, Ints
-from ..estimates import UNKNOWN, centres
 from ..options import Options
+from ..plans import Allocation
 from ..plans.by_policy import most_urgent
-from ..plans.layout import Allocation
 from ..plans.plates import deal, pair_up
 from ..rows import Rows
-from ..sample import Sample
+from ..sample import UNKNOWN, Sample, centres
 from ..wording import figure, quoted
-from .base import Design, Wording
+from . import Design, Wording
 from .questions import ThresholdQuestion
 
 

@@ -14,13 +14,12 @@ from ...fdr.verdict import Sides, Verdict
 from ...io.grouping import by_group, crossed
 from ...io.measurements import Measurements
 from ...jit import Floats, Ints
-from ..estimates import centres
 from ..options import Options
-from ..plans.layout import Allocation
+from ..plans import Allocation
 from ..rows import Rows
-from ..sample import Sample
+from ..sample import Sample, centres
 from ..wording import quoted
-from .base import AgainstControl, Wording
+from . import AgainstControl, Wording
 from .questions import Question
 
 _REACH = 6  # in a plain difference, values count as at most so many sigmas from their estimate
