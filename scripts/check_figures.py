@@ -71,6 +71,10 @@ def faulty(rng):
         table = labs.screen(rng, hits=0, plates=8)
         return table.assign(value=rng.normal(0, np.where(table["arm"] == "DMSO", 1, factor)))
 
+    def to_date(days):
+        totals = test_totals.running(test_totals.daily(rng, days=days))
+        return totals[["day", "arm"]].assign(y=totals["s"] / totals["n"])
+
     for rows, sigma, rate in (2, 2, 0.05), (2, 3, 0.05), (5, 1.5, 0.05), (5, 2, 0.05), (5, 1, 0.1):
         terms = rng, "normal", (384, rows), sigma, rate
         share(f"{rows} rows, σ = {sigma}, ε = {rate}", lambda t=terms: as_table(readings(*t)))
@@ -78,6 +82,9 @@ def faulty(rng):
         share(f"guides sharing {shared}", lambda s=shared: plates.guides(rng, 100, 4, 3, s))
     for factor in 1.5, 2:
         share(f"arms scattering {factor}×", lambda f=factor: scattered(f), labs.RANKS)
+    by_day = {"value": "y", "control": "old", "ranks": True, "block": "day"}
+    for days in 7, 14, 30:
+        share(f"a rate to date over {days} days", lambda d=days: to_date(d), by_day)
 
 
 def ramps(rng):

@@ -88,10 +88,10 @@ def analyze(
         threshold, epsilon, sigma, moment, bounds, peeking, sub_gaussian: As in `Assumptions`,
             about single measurements. The first two, and `sigma` or `bounds`, are required.
         quantile: Test this quantile q in place of the mean, with no `sigma` or `bounds`. An arm is
-            null for "above" if a clean value is strictly above the threshold with chance at most
-            1 − q, and for "below" if it is strictly below with chance at most q. Values on the
-            threshold thus count against it, as does a censored one that could be. Against a
-            control, it is the quantile of the paired differences.
+            null for "above" if a clean value is strictly above the threshold with probability at
+            most 1 − q, and for "below" if it is strictly below with probability at most q. Values
+            on the threshold thus count against it, as does a censored one that could be. Against
+            a control, it is the quantile of the paired differences.
         direction: The side of the threshold on which a discovery lies; or "both". Each discovery
             then has its direction, and a wrong one counts as false. Against a control, the
             threshold for both is a distance from it.

@@ -44,16 +44,18 @@ def run(open_table: Callable[[list[str]], Table], options: Options) -> Analysis:
     owners = roster.experiments[: roster.n_tested]
     if options.is_online:
         verdict, levels = judge_in_order(design, options.rule, options.fdr)
-        bars = np.log(np.bincount(owners)[owners] / levels)
+        log_critical = np.log(np.bincount(owners)[owners] / levels)
     else:
         verdict = judge.verdict(design.log_e())
-        bars = selection_bars(verdict.rejected, options.fdr, rows.weights)
+        log_critical = selection_bars(verdict.rejected, options.fdr, rows.weights)
     _, signs, log_e, rejected, _ = verdict
     estimates, ends = design.estimates(signs), np.full((2, rejected.size), math.nan)
     if bounds := design.bounds(estimates):
-        ends = intervals(bounds, rejected, bars, Claims(question.margins, signs, log_e))
+        ends = intervals(bounds, rejected, log_critical, Claims(question.margins, signs, log_e))
         if design.bounds_every_arm:
-            ends = np.fmax(ends, intervals(bounds, ~rejected & np.isfinite(estimates), bars))
+            ends = np.fmax(
+                ends, intervals(bounds, ~rejected & np.isfinite(estimates), log_critical)
+            )
     allocation = design.allocate(rows, verdict, ends) if options.next else Allocation([], None, [])
     plan, unpaired = Plan.of(allocation, rows, options), design.unpaired()
     notes = [*audit.notes, *design.notes(verdict), *_notes(rows, every, design, unpaired)]

@@ -13,7 +13,7 @@ def _reading(text: str, metavar: str | None = None) -> Any:
     return typer.Option(help=text, metavar=metavar, rich_help_panel="Your own table")
 
 
-def _promise(text: str, **options: Any) -> Any:
+def _assumption(text: str, **options: Any) -> Any:
     return typer.Option(help=text, rich_help_panel="Assumptions", **options)
 
 
@@ -85,20 +85,26 @@ Replay = Annotated[
 ]
 
 Threshold = Annotated[
-    float | None, _promise("An arm is null if its mean, or quantile, is at most this.")
+    float | None, _assumption("An arm is null if its mean, or quantile, is at most this.")
 ]
 Margin = Annotated[
     float | None,
-    _promise("How far to beat the control, in either direction. If negative, how far it may lose."),
+    _assumption(
+        "How far to beat the control, in either direction. If negative, how far it may lose."
+    ),
 ]
 Direction = Annotated[
-    str | None, _promise("Where a discovery lies; by default above.", metavar="above|below|both")
+    str | None, _assumption("Where a discovery lies; by default above.", metavar="above|below|both")
 ]
-Epsilon = Annotated[float | None, _promise("A bound on each sample's chance of corruption.")]
-Sigma = Annotated[float | None, _promise("A bound on the clean standard deviation.")]
-Moment = Annotated[float | None, _promise("p in (1, 2], if sigma^p bounds the p-th moment only.")]
+Epsilon = Annotated[
+    float | None, _assumption("A bound on each sample's probability of corruption.")
+]
+Sigma = Annotated[float | None, _assumption("A bound on the clean standard deviation.")]
+Moment = Annotated[
+    float | None, _assumption("p in (1, 2], if sigma^p bounds the p-th moment only.")
+]
 Bounds = Annotated[
-    tuple[float, float] | None, _promise("The range of clean values.", metavar="LOW HIGH")
+    tuple[float, float] | None, _assumption("The range of clean values.", metavar="LOW HIGH")
 ]
 SubGaussian = Annotated[
     bool,
@@ -109,12 +115,14 @@ SubGaussian = Annotated[
     ),
 ]
 Quantile = Annotated[
-    float | None, _promise("Test this quantile, 0.5 for the median, and promise no sigma.")
+    float | None, _assumption("Test this quantile, 0.5 for the median, and assume no sigma.")
 ]
-Peeking = Annotated[bool, _promise("Whether corruption may depend on the value that it replaces.")]
+Peeking = Annotated[
+    bool, _assumption("Whether corruption may depend on the value that it replaces.")
+]
 Independent = Annotated[
     bool,
-    _promise(
+    _assumption(
         "A row's values, a well's readings or an arm's rows of totals are independent. "
         "With --pair, so is the noise of an arm and its control."
     ),

@@ -138,10 +138,10 @@ def summary_arms(names: list[str], arms: Ints, cells: Cells, has_counts: bool) -
     arms, (sums, sizes) = arms[rows], cells.sums()[:, rows]
     for name in averages:
         is_own = (np.array(names, object) == name)[arms]
-        ways = [
-            (sums[at].sum(), sums[at].sum() / max(sizes[at].sum(), 1)) for at in (is_own, ~is_own)
-        ]
-        is_close = is_own.any() and np.isclose(*ways, rtol=2e-3, atol=0).any()
+        own, rest = (
+            [sums[at].sum(), sums[at].sum() / max(sizes[at].sum(), 1)] for at in (is_own, ~is_own)
+        )
+        is_close = is_own.any() and np.isclose(own, rest, rtol=2e-3, atol=0).any()
         found += [name] * bool(is_close or is_own.sum() == 1)
     for arm in adding_up(0 * arms, arms, [sums, sizes]) if has_counts else ():
         is_chance = (arms == arm).sum() == 1 and arms[-1] != arm  # a lone row, amid the others

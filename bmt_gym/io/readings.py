@@ -110,10 +110,10 @@ def _numbers(text: Any, numeric: Bools, notation: Notation, refuse: Any) -> Floa
     for mark, cells in ((".", either & ~commas), (",", either & commas)):
         groups_elsewhere = _matches(text, rf".*\{mark}.*[.,].*").any()
         if both_fit:
-            doubtful = mark == "," or suspect or notation.whole
+            is_ambiguous = mark == "," or suspect or notation.whole
         else:
-            doubtful = mark != likeliest and not groups_elsewhere
-        if doubtful and cells.any():
+            is_ambiguous = mark != likeliest and not groups_elsewhere
+        if is_ambiguous and cells.any():
             small, large = sorted((as_point[cells][0], as_comma[cells][0]), key=abs)
             refuse(
                 cells,

@@ -25,7 +25,7 @@ from ..sample import Sample
 
 _SMALLEST = 3  # arms in a block, on average
 _UNLIKELY = 1e-3
-_GROSS = 6.0  # sigmas
+_OUTLIER_GAP = 6.0  # sigmas
 
 
 class Blocks(NamedTuple):
@@ -77,13 +77,13 @@ def without_plate_effects(
     for blocks in find_blocks(table, sample, columns):
         shifts, residuals = _shifts(z, sample.arms, blocks)
         spreads = _medians(blocks.codes, np.abs(residuals))
-        strays = np.bincount(blocks.codes, outside) / np.bincount(blocks.codes)
+        share_outside = np.bincount(blocks.codes, outside) / np.bincount(blocks.codes)
         badness = np.abs(shifts) / np.maximum(spreads, 1)
         if blocks.size == 2:  # the two have the same residuals, but may differ across arms
             spreads = _medians(blocks.codes, np.abs(z - _medians(blocks.codes, z)[blocks.codes]))
         usual = np.quantile(spreads, 0.5, method="lower")
         badness = np.maximum(badness, spreads / max(3 * usual, 1))
-        badness = np.where(strays > 0.5, np.inf, badness * (assumptions.sigma is not None))
+        badness = np.where(share_outside > 0.5, np.inf, badness * (assumptions.sigma is not None))
         worst = np.argsort(-badness)[: _most_failures(blocks.size, assumptions.epsilon)]
         sound = ~np.isin(np.arange(blocks.size), worst[badness[worst] > 1])
         shifts -= shifts[sound].mean()
@@ -122,7 +122,7 @@ def _without_extremes(sample: Sample, z: Floats, epsilon: float) -> Iterator[Sam
         last = (np.cumsum(sizes) - 1)[sizes > 1]
         gaps = np.abs(z[order[last]] - z[order[last - 1]])
         spread = np.ptp(np.quantile(z[order[last]], [0.25, 0.75]))
-        if np.quantile(gaps, 0.25) > max(_GROSS, 4 * spread):
+        if np.quantile(gaps, 0.25) > max(_OUTLIER_GAP, 4 * spread):
             yield sample.select(~np.isin(np.arange(z.size), order[last]))
 
 

@@ -20,10 +20,10 @@ Against a control, one corrupted control shows in every arm of its pair, so the 
 be multiplied, and their mean is taken too. A unit's loss is the mean of its rows', and a censored
 reading has none.
 
-By Ville's inequality, independent measurements are refused with chance at most `FALSE_ALARMS`, over
-all the runs on a growing file together. That holds even though arms that showed an outlier get
+By Ville's inequality, independent measurements are refused with probability at most `FALSE_ALARMS`,
+over all the runs on a growing file together. That holds even though arms that showed an outlier get
 measured again, which would mislead a binomial test on the share of pairs that disagree. Rows that
-fail or shift together, as on one plate, are the business of `failed_plates`.
+fail or shift together, as on one plate, are the business of `plates.py`.
 """
 
 import functools
@@ -40,7 +40,7 @@ from .audit import Audit, Finding
 from .plates import without_plate_effects
 
 FALSE_ALARMS = 0.003
-_LINGERING_DOUBT = 0.2  # plates explain nothing if what is left is merely too little to refuse
+_LEVEL_AFTER_PLATES = 0.2  # plates explain nothing if what is left is merely too little to refuse
 _CAPS = 4.0 ** np.arange(1, 14)  # cᵖ
 _TAILS = (3.0, 3.5, 4.0, 5.0, 7.0)  # c
 _EXCESSES = 0.45 ** np.arange(1, 21)  # (r − q) / (1 − q)
@@ -61,7 +61,7 @@ def check_scatter(audit: Audit) -> Iterator[Finding]:
     adjusted = without_plate_effects(
         audit.rows.table, sample, design.assumptions, audit.rows.unused
     )
-    if not all(_contradiction(each, *terms, _LINGERING_DOUBT) for each in adjusted):
+    if not all(_contradiction(each, *terms, _LEVEL_AFTER_PLATES) for each in adjusted):
         audit.notes.append(
             "Some plates, or other batches of rows, failed or shifted as a whole. That is within "
             "the assumptions, and their rows count."
@@ -91,8 +91,8 @@ def _contradiction(
     losses = list(_spread_losses(table, assumptions))
     if assumptions.bounds is not None:
         outside = (table.values < assumptions.bounds[0]) | (table.values > assumptions.bounds[1])
-        strays = np.bincount(table.arms, table.counts * outside, len(table.names))
-        losses.append((strays.astype(np.float64), assumptions.epsilon))
+        n_outside = np.bincount(table.arms, table.counts * outside, len(table.names))
+        losses.append((n_outside.astype(np.float64), assumptions.epsilon))
     pool = np.asarray if paired else functools.partial(np.sum, keepdims=True)
     totals = pool(np.bincount(sample.arms, weights, len(table.names)).astype(np.float64))
     log_e = np.array([_log_evidence(pool(loss), totals, allowed) for loss, allowed in losses])
@@ -102,7 +102,7 @@ def _contradiction(
     if assumptions.bounds is not None and log_e.argmax() == log_e.size - 1:
         first = outside.argmax()
         return (
-            f"{strays.sum():,.0f} of {totals.sum():,.0f} {noun} lie outside the bounds, such as "
+            f"{n_outside.sum():,.0f} of {totals.sum():,.0f} {noun} lie outside the bounds, such as "
             f"{sign * table.values[first]:g} for {table.names[table.arms[first]]!r}"
         )
     return _describe_spread(table, assumptions, sign, noun)

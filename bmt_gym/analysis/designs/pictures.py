@@ -31,9 +31,9 @@ def pictures(design: Any, wells: Wells | None) -> dict[str, Callable[[Any], "Fig
 def _hits(design: Any, analysis: Any) -> "Figure":
     from ...plotting.screens import ARMS_SHOWN, hits_figure
 
-    leads, sign = design.unit_leads, next(iter(design.question.margins))
-    leaders = [leads[design.unit_arms == arm] for arm in analysis.ranking[:ARMS_SHOWN]]
-    controls = leads[design.is_control & ~np.isnan(leads)]
+    differences, sign = design.unit_differences, next(iter(design.question.margins))
+    leaders = [differences[design.unit_arms == arm] for arm in analysis.ranking[:ARMS_SHOWN]]
+    controls = differences[design.is_control & ~np.isnan(differences)]
     return hits_figure(analysis.table, analysis.headline, sign, controls, leaders)
 
 
@@ -41,14 +41,14 @@ def _plates(design: Any, wells: Wells, blocks: Ints, analysis: Any) -> "Figure":
     from ...plotting.screens import Plate, plates_figure
 
     sample, shape, plates = design.tested, SHAPES[wells.plate_size or 96], []
-    sizes = np.abs(design.leads[sample.is_control])
+    sizes = np.abs(design.differences[sample.is_control])
     spread = 1.4826 * np.median(sizes[sizes > 0]) if (sizes > 0).any() else 1  # a robust σ
     is_hit = np.append(analysis.rejected, False)[design.unit_arms[design.units]]
     everywhere = np.arange(math.prod(shape)).reshape(shape)
     for block in blocks:
         entries = np.flatnonzero((sample.blocks == block) & (wells.rows[sample.rows] >= 0))
         places = (wells.rows * shape[1] + wells.columns)[sample.rows[entries]]
-        scores = medians(places, design.leads[entries], everywhere.size) / spread
+        scores = medians(places, design.differences[entries], everywhere.size) / spread
         marks = (np.isin(everywhere, places[m[entries]]) for m in (sample.is_control, is_hit))
         plates.append(
             Plate(sample.block_names[block], np.clip(scores, -1e6, 1e6).reshape(shape), *marks)

@@ -1,7 +1,7 @@
 """Each arm's ranks among the controls of its blocks.
 
 A unit's readings are reduced to one value. That is exchangeable with a control unit's only if both
-are made alike: the mean of two readings strays further than the mean of three. So units are sorted
+are made alike: the mean of two readings varies more than the mean of three. So units are sorted
 into strata, whose members have equally many readings from each block and value column. The strata
 share no control, and each is a block to the evidence.
 """
@@ -140,15 +140,15 @@ class Ranks(AgainstControl):
         return np.where(np.isinf(values), np.nan, np.clip(values, -_FAR, _FAR))
 
     @cached_property
-    def leads(self) -> Floats:
+    def differences(self) -> Floats:
         """Each reading less the median of the controls in its block and column."""
         is_control, n_cells = self.tested.is_control, self.cells.max(initial=0) + 1
         centres = medians(self.cells[is_control], self.shown[is_control], n_cells)
         return self.shown - centres[self.cells]
 
     @cached_property
-    def unit_leads(self) -> Floats:
-        return medians(self.units, self.leads, self.sizes.size)
+    def unit_differences(self) -> Floats:
+        return medians(self.units, self.differences, self.sizes.size)
 
     def unit_values(self, sign: int) -> list[Floats]:
         """The units' means and, if they can differ from those, their medians.
@@ -169,7 +169,7 @@ class Ranks(AgainstControl):
 
     def estimates(self, signs: Ints) -> Floats:
         chosen = self.is_compared
-        return medians(self.unit_arms[chosen], self.unit_leads[chosen], self.n_arms)
+        return medians(self.unit_arms[chosen], self.unit_differences[chosen], self.n_arms)
 
     def counts(self) -> Ints:
         return np.bincount(self.tested.arms[self.is_compared[self.units]], minlength=self.n_arms)

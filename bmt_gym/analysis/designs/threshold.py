@@ -84,7 +84,7 @@ class Threshold(Design):
             values += f" within the same {quoted(pair)}"
             assumptions += ["each pair's members were chosen before any of its values was seen"]
             assumptions += ["an arm's noise is independent of its control's"] * question.independent
-        robust = "Means leave out gross outliers." * (quantile is None and question.epsilon > 0)
+        robust = "Means leave out extreme outliers." * (quantile is None and question.epsilon > 0)
         return Wording(
             claim=f"with a {subject} {question.lies()}",
             summary=question.summary(),
@@ -116,11 +116,13 @@ class Threshold(Design):
         return tested.with_values(np.where(is_low[tested.arms], tested.low, tested.high))
 
     def bounds(self, estimates: Floats) -> LowerBounds:
-        def lower(sign: int, arms: Ints, bars: Floats) -> Floats:
+        def lower(sign: int, arms: Ints, log_critical: Floats) -> Floats:
             mirrored = sign not in self.question.margins
             entries = self.tested.entries(sign * self.sign)
             facing = self.question.assumptions(-sign if mirrored else sign)
-            bounds = lower_bounds(facing, entries, arms, sign * estimates[arms], bars, mirrored)
+            bounds = lower_bounds(
+                facing, entries, arms, sign * estimates[arms], log_critical, mirrored
+            )
             return np.where(bounds > -UNKNOWN, bounds, -np.inf)
 
         return lower

@@ -123,15 +123,15 @@ class TwoSamples(AgainstControl):
     def bounds(self, estimates: Floats) -> LowerBounds:
         sizes = np.bincount(self.sample.arms, self.sample.weights(), len(self.sample.names))
 
-        def lower(sign: int, variants: Ints, bars: Floats) -> Floats:
+        def lower(sign: int, variants: Ints, log_critical: Floats) -> Floats:
             test, *pairs = self._facing(variants, sign)
-            terms = sizes.astype(float), np.array(pairs), sign * estimates[variants], bars
+            terms = sizes.astype(float), np.array(pairs), sign * estimates[variants], log_critical
             found = lower_bounds(test, self.assumptions, *terms)
             if not self.options.block:
                 return found
             difference, error = (part[variants] for part in self.contrast)  # as in `log_e`
             return np.fmin(
-                found, sign * difference - np.sqrt(2 * bars.clip(0, _CLEAR**2 / 2)) * error
+                found, sign * difference - np.sqrt(2 * log_critical.clip(0, _CLEAR**2 / 2)) * error
             )
 
         return lower
