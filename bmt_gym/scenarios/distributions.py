@@ -14,6 +14,7 @@ from pydantic import PlainSerializer, PlainValidator
 from ..jit import Floats
 from ..settings import name_and_options, unknown
 
+_FAR_TAIL = 1e-14  # about the smallest probability that can be taken from 1
 _WRAPPED = ("vonmises", "vonmises_line", "wrapcauchy")
 # Where these have no mean, SciPy's formula still gives a number.
 _DIVERGES = {
@@ -42,6 +43,18 @@ class Distribution:
         law = self.scipy
         diverges = hasattr(law, "dist") and _DIVERGES.get(law.dist.name)
         return math.nan if diverges and diverges(_parameters(law)) else float(law.mean())
+
+    def has_moment(self, order: float) -> bool:
+        """Whether E|X|^order is finite, for an order up to 2. SciPy tells only of 1 and 2."""
+        if np.isfinite(self.support()).all():
+            return True
+        variance = self.scipy.var if hasattr(self.scipy, "var") else self.scipy.variance
+        return math.isfinite(self.mean() if order < 2 else variance())
+
+    def outruns_normal(self, sigma: float) -> bool:
+        """Whether its far tails are heavier than any that are sub-Gaussian with this `sigma`."""
+        reach = np.abs(self.quantile(np.array([_FAR_TAIL, 1 - _FAR_TAIL])) - self.mean()).max()
+        return reach > sigma * math.sqrt(-2 * math.log(_FAR_TAIL))
 
     def quantile(self, share: Floats) -> Floats:
         return (self.scipy.ppf if hasattr(self.scipy, "ppf") else self.scipy.icdf)(share)
@@ -123,6 +136,12 @@ class Student(Distribution):
 
     def mean(self) -> float:
         return self.loc if self.df > 1 else math.nan
+
+    def has_moment(self, order: float) -> bool:
+        return order < self.df
+
+    def outruns_normal(self, sigma: float) -> bool:
+        return self.df < math.inf or self.scale > sigma
 
     def support(self) -> tuple[float, float]:
         return -math.inf, math.inf

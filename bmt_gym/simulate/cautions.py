@@ -1,40 +1,43 @@
-"""Where a scenario's truth breaks its promises, or asks for more than they allow."""
+"""What a reader should know before trusting a comparison on a scenario, as sentences."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from ..evidence.planning import smallest_effect
 from ..scenarios import Scenario
-from ..scenarios.distributions import Distribution, Student, support
+from ..scenarios.distributions import support
 from ..scenarios.world import World
-from .spot_check import UNCHECKED, SpotCheck
-from .tails import sub_gaussian_scale
+from .audit import SLACK, Breach, OwnAudit, audit_blocks, audit_corruption, audit_noise
 
-SLACK = 1 + 1e-6
 _SIDES = {"above": "above", "below": "below", "both": "beyond"}
+_BROKEN = "The truth breaks the assumptions, so the FDR may be lost"
+_UNCHECKED = OwnAudit([], math.inf, "The bandit was not checked against the assumptions.")
 
 
-def doubts(scenario: Scenario, checked: SpotCheck | None = None) -> list[str]:
-    """What a reader should know before trusting a comparison on it, as sentences."""
+def scenario_cautions(scenario: Scenario, own: OwnAudit | None) -> list[str]:
+    """Where the truth breaks the assumptions, or has effects that they make undetectable."""
+    blocks = scenario.blocks
+    breaches = [*audit_corruption(scenario, blocks.failure_rate if blocks else 0.0)]
     if scenario.bandit is not None:
-        broken, weakest, note = checked or UNCHECKED
-        notes = [*as_sentences([*_broken_by_contamination(scenario), *broken]), note]
+        sampled, weakest, note = own or _UNCHECKED
+        notes = [*_as_sentences(breaches + sampled), note]
     else:
         has_effects = scenario.replay is None and scenario.non_null_count.support()[1] > 0
         spans = scenario.placement.ranges(has_effects)
-        notes = broken_promises(scenario, spans, support(scenario.scales)[1])
-        weakest = _weakest_effect(scenario)
-    promised = scenario.assumptions
-    if scenario.control is not None and promised.direction != "above":  # a margin has no side
-        promised = promised.at(promised.bounds[0] if promised.bounds else 0.0)
-    smallest = smallest_effect(promised)
+        breaches += audit_blocks(scenario, blocks) if blocks else ()
+        breaches += audit_noise(scenario, spans, support(scenario.scales)[1])
+        notes, weakest = _as_sentences(breaches), _weakest_effect(scenario)
+    assumptions = scenario.assumptions
+    if scenario.control is not None and assumptions.direction != "above":  # a margin has no side
+        assumptions = assumptions.at(assumptions.bounds[0] if assumptions.bounds else 0.0)
+    smallest = smallest_effect(assumptions)
     if weakest * SLACK < smallest:
         effects = "Effects" if smallest == math.inf else f"Effects below {smallest:.3g}"
         if scenario.quantile is not None:
-            effects += f", in the share of values {_SIDES[promised.direction]} the threshold,"
+            effects += f", in the share of values {_SIDES[assumptions.direction]} the threshold,"
         notes.append(
             f"{effects} are undetectable under the worst noise and attack that the assumptions "
             f"allow, and here they start at {weakest:.3g}."
@@ -42,14 +45,27 @@ def doubts(scenario: Scenario, checked: SpotCheck | None = None) -> list[str]:
     return notes
 
 
-def broken_promises(scenario: World, spans: list[Any], scale: float = 1.0) -> list[str]:
-    """`spans` are the ranges of the means, and `scale` the most that multiplies the noise."""
-    broken = [*_broken_by_contamination(scenario), *_broken_by_noise(scenario, spans, scale)]
-    return as_sentences(broken)
+def broken_promises(scenario: World, spans: list[Any]) -> list[str]:
+    """For a stream of experiments, whose arms' means lie in the ranges `spans`."""
+    return _as_sentences([*audit_corruption(scenario), *audit_noise(scenario, spans)])
 
 
-def as_sentences(broken: list[str]) -> list[str]:
-    return [f"The truth breaks the assumptions, so the FDR may be lost: {why}." for why in broken]
+def objection_to_ranks(scenario: Scenario) -> str | None:
+    """Why null arms may not be exchangeable with the controls, if so."""
+    if any(each.is_aimed for each in scenario.contaminations):
+        return "the corruption is aimed at arms, and ranks cancel only what is blind to them"
+    narrowest, widest = support(scenario.scales)
+    if narrowest < widest:
+        return "the arms' scales differ, so a null arm can be noisier than the controls"
+    return None
+
+
+def _as_sentences(breaches: Iterable[Breach]) -> list[str]:
+    """The first breach of each assumption."""
+    first: dict[str, str] = {}
+    for assumption, how in breaches:
+        first.setdefault(assumption, f"{_BROKEN}: {how}.")
+    return list(first.values())
 
 
 def _weakest_effect(scenario: Scenario) -> float:
@@ -69,70 +85,3 @@ def _weakest_effect(scenario: Scenario) -> float:
     signs = np.array(scenario.assumptions.signs)
     cuts = scenario.noise_centre - signs * (weakest / widest if widest else math.inf)
     return float((signs * (scenario.quantile - noise.scipy.cdf(cuts))).min())
-
-
-def _broken_by_contamination(scenario: World) -> Iterator[str]:
-    assumptions, highest, peeks = scenario.anchored, 0.0, False
-    for contamination in scenario.contaminations:
-        for plan in contamination.plans(assumptions):
-            rate = (plan.rate or contamination.rate).support()[1]
-            highest = max(highest, rate)
-            peeks |= rate > 0 and plan.peeks
-    if highest > assumptions.epsilon * SLACK:
-        yield f"up to {highest:g} of samples are corrupted, and epsilon is {assumptions.epsilon:g}"
-    if peeks and not assumptions.peeking:
-        yield "the attack peeks, and peeking is false"
-
-
-def _broken_by_noise(scenario: World, spans: list[Any], scale: float) -> Iterator[str]:
-    assumptions = scenario.anchored
-    if assumptions.quantile is not None:
-        return
-    spread, low, high = spread_and_range(scenario, spans, scale)
-    if assumptions.sigma is not None and spread > assumptions.sigma * SLACK:
-        yield f"the noise needs a sigma of {spread:.3g}, and sigma is {assumptions.sigma:g}"
-    if assumptions.bounds is not None:
-        margin = 1e-9 * assumptions.scale
-        if low < assumptions.bounds[0] - margin or high > assumptions.bounds[1] + margin:
-            yield f"clean values run from {low:g} to {high:g}, and bounds is {assumptions.bounds}"
-    if assumptions.sub_gaussian and assumptions.sigma and spread <= assumptions.sigma * SLACK:
-        needed = sub_gaussian_scale(scenario, spans, scale)
-        if needed > assumptions.sigma * SLACK:
-            yield f"the noise is not sub-Gaussian with a sigma of {assumptions.sigma:g}"
-
-
-def spread_and_range(scenario: World, spans: list[Any], scale: float) -> tuple[float, ...]:
-    """The smallest sigma that would be true of every arm, and the range of the clean values."""
-    p = scenario.anchored.moment
-    if scenario.replay is not None:
-        table = scenario.replay.measurements
-        with np.errstate(over="ignore"):
-            powers = np.abs(table.values - scenario.replay.means[table.arms]) ** p
-            moments = np.bincount(table.arms, table.counts * powers) / table.totals()
-        return moments.max() ** (1 / p), table.values.min(), table.values.max()
-    if not isinstance(scenario.noise, Distribution):
-        means = np.array([np.clip(0.5, low, high) for low, high in spans])
-        moments = means * (1 - means) ** p + (1 - means) * means**p
-        return moments.max() ** (1 / p), 0.0, 1.0
-    below, above = np.array(scenario.noise.support()) - scenario.noise.mean() if scale else (0, 0)
-    spread = scale * noise_spread(scenario.noise, p) if scale else 0.0
-    return spread, np.min(spans) + scale * below, np.max(spans) + scale * above
-
-
-def noise_spread(noise: Distribution, p: float) -> float:
-    """(E|X − EX|ᵖ)^(1/p): exact for normal and t noise, and for p = 2; otherwise a low estimate."""
-    if isinstance(noise, Student):
-        if noise.df <= p:
-            return math.inf
-        normal = 2 ** (p / 2) * math.gamma((p + 1) / 2) / math.sqrt(math.pi)
-        half = noise.df / 2
-        tails = (
-            0.0
-            if half > 1e7
-            else p / 2 * math.log(half) + math.lgamma(half - p / 2) - math.lgamma(half)
-        )
-        return noise.scale * (normal * math.exp(tails)) ** (1 / p)
-    if p == 2 and hasattr(noise.scipy, "std"):
-        return float(np.nan_to_num(noise.scipy.std(), nan=math.inf))
-    draws = noise.sample(np.random.default_rng(0), 100_000) - noise.mean()
-    return 0.97 * float(np.mean(np.abs(draws) ** p)) ** (1 / p)

@@ -9,6 +9,7 @@ from ..checks import check_memory, check_whole
 from ..core.method import Method, load_method
 from ..scenarios import load_any
 from ..scenarios.world import World
+from .audit import audit_own_bandit
 from .outcome import Outcome
 from .problem import Problem, problem_of
 from .runner import Chunk, run_chunk
@@ -45,12 +46,12 @@ def compare(
     problem = problem_of(load_any(scenario, **changes))
     seed, workers = check_whole("seed", seed, 0, 2**128), check_whole("workers", workers, 1, 1024)
     chosen, trials = plan_comparison(problem, methods, trials)
-    spans, checked = problem.split(trials), problem.check_bandit()
+    spans, own_audit = problem.split(trials), audit_own_bandit(problem.scenario)
     chunks = [Chunk(problem.scenario, method, seed, span) for method in chosen for span in spans]
     finished = dict(run_all(run_chunk, chunks, workers, progress=progress))
     parts = (finished.pop(position) for position in range(len(chunks)))
     runs = [(method, Outcome.join(itertools.islice(parts, len(spans)))) for method in chosen]
-    return problem.results(problem.scenario, seed, runs, checked)
+    return problem.results(problem.scenario, seed, runs, own_audit)
 
 
 def listed(given: Any) -> Sequence[Any]:

@@ -14,8 +14,7 @@ from ..jit import Floats
 from ..scenarios import Scenario
 from ..scenarios.blocks import Layout
 from ..settings import unknown
-from .blocks.cautions import block_doubts, objection_to_ranks
-from .cautions import doubts
+from .cautions import objection_to_ranks, scenario_cautions
 from .intervals import rate_limits
 from .metrics import TARGET_TPR, Gap, Summary, fdr_curve, summarise, target_gap, tpr_curve
 from .outcome import Outcome
@@ -159,10 +158,13 @@ class Comparison(Results):
         return f"{self.scenario.n_arms:,} arms{sides[self.scenario.assumptions.direction]}"
 
     def _doubts(self) -> list[str]:
-        if self.scenario.blocks is None:
-            return doubts(self.scenario, self._checked)
         by_ranks = [_uses_ranks(method) for method in self.methods.values()]
-        return block_doubts(self.scenario, self.scenario.blocks, by_ranks)
+        if by_ranks and all(by_ranks):
+            return []
+        notes = scenario_cautions(self.scenario, self._own_audit)
+        if notes and any(by_ranks):
+            notes.append("Methods that use ranks rest on none of those assumptions.")
+        return notes
 
     def objection(self, method: Method) -> str | None:
         if _uses_ranks(method):

@@ -13,7 +13,6 @@ from ..scenarios.instances import Instances
 from ..scenarios.loading import Kind, kind_of
 from ..scenarios.world import World
 from .results import Results
-from .spot_check import SpotCheck
 
 Play = Callable[[], tuple[Records, Records]]
 
@@ -55,10 +54,6 @@ class Problem(Kind):
     def check(self, method: Method) -> None:
         """Evidence that does not suit the assumptions should fail now, not after the others ran."""
         raise NotImplementedError
-
-    def check_bandit(self) -> SpotCheck | None:
-        """Sample any bandit of the user's, for the cautions. Results never call it themselves."""
-        return None
 
     def trial_bytes(self) -> float:
         """The most memory that one trial's results take."""

@@ -11,10 +11,10 @@ from ..core.method import Method
 from ..io.files import MANIFEST, own_files, write_csv, write_png
 from ..jit import Floats, Ints
 from ..pages.notebook import view
+from .audit import OwnAudit
 from .intervals import exceeds
 from .metrics import Gap, final_fdp
 from .outcome import Outcome
-from .spot_check import SpotCheck
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,9 +42,9 @@ class Results:
         scenario: Any,
         seed: int,
         runs: list[tuple[Method, Outcome]],
-        checked: SpotCheck | None = None,
+        own_audit: OwnAudit | None = None,
     ) -> None:
-        self.scenario, self.seed, self._checked = scenario, seed, checked
+        self.scenario, self.seed, self._own_audit = scenario, seed, own_audit
         self.methods = {method.label: method for method, _ in runs}
         self.outcomes = {method.label: outcome for method, outcome in runs}
 

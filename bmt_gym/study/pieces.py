@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ..io.files import MANIFEST, own_files, write_arrays
 from ..io.folder import claim_folder, first_difference, versions
+from ..simulate.audit import audit_own_bandit
 from ..simulate.outcome import Outcome
 from ..simulate.results import Results
 from ..simulate.runner import Chunk, run_chunk
@@ -95,4 +96,4 @@ def _run_piece(piece: Piece) -> Outcome:
 def _load(folder: Path, seed: int, cell: Cell, pieces: list[list[Piece]]) -> Results:
     outcomes = (Outcome.join(read_piece(folder / piece.file) for piece in own) for own in pieces)
     runs = list(zip(cell.methods, outcomes, strict=True))
-    return cell.problem.results(cell.scenario, seed, runs, cell.problem.check_bandit())
+    return cell.problem.results(cell.scenario, seed, runs, audit_own_bandit(cell.scenario))

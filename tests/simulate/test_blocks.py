@@ -156,20 +156,20 @@ def test_the_t_test_subtracts_each_blocks_mean_of_controls():
     [
         ({"blocks.failure_rate": 0.06}, "with failed blocks, up to 0.06"),
         ({"contamination": {"rate": 0.05}}, "with failed blocks, up to 0.0975"),
-        ({"blocks.shift": "normal", "scales": 1}, "sigma must be 1.41"),
-        ({"blocks.shift": 0, "blocks.scale": {"low": 1, "high": 3}, "scales": 1}, "be 2.08"),
-        ({"blocks.scale": {"low": 1, "high": 3}, "null_effects": -9}, "sigma must be 5.29"),
-        ({"blocks.shift": 0.1}, "0.1 above the threshold"),
-        ({"assumptions.quantile": 0.9}, "of a null arm's values above the threshold"),
+        ({"blocks.shift": "normal", "scales": 1}, "sigma of about 1.41"),
+        ({"blocks.shift": 0, "blocks.scale": {"low": 1, "high": 3}, "scales": 1}, "of about 2.08"),
+        ({"blocks.scale": {"low": 1, "high": 3}, "null_effects": -9}, "sigma of about 5.3"),
+        ({"blocks.shift": 0.1}, "its mean is given as 0"),
+        ({"assumptions.quantile": 0.9}, "a null arm's values have a quantile of 1.15"),
         ({"blocks.shift": "cauchy"}, "has no mean"),
-        ({"scales": 0, "assumptions.bounds": (-3, 3)}, "past (-3.0, 3.0)"),
+        ({"scales": 0, "assumptions.bounds": (-3, 3)}, "inf, and bounds is (-3.0, 3.0)"),
         (
             {"blocks.shift": {"name": "t", "df": 9, "scale": 0.5}, "assumptions.sub_gaussian": 1},
-            "may not be sub-Gaussian",
+            "shift is not sub-Gaussian",
         ),
     ],
 )
-def test_cautions_say_when_blocks_break_the_promises(changes, message):
+def test_cautions_say_when_blocks_break_the_assumptions(changes, message):
     assert message in bmt_gym.Comparison(TAME.replace(**changes), 0, []).cautions[0]
 
 

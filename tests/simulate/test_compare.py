@@ -1,8 +1,12 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
+import bmt_gym
 from bmt_gym import Method, compare
+from bmt_gym.scenarios import PRESETS
 from tests.plain import Greedy, Random
 
 VARIED = {"n_arms": 10, "non_nulls": {"low": 0, "high": 4}, "budget": 400, "fdr": 0.3}
@@ -106,9 +110,9 @@ def test_bad_methods_are_named(methods, cause):
     [
         ({"effects": 0.3}, "undetectable"),
         ({"contamination": {"rate": 0.2}}, "epsilon is 0.1"),
-        ({"scales": 2}, "sigma of 2"),
-        ({"noise": {"name": "t", "df": 3}}, "sigma of 1.73"),
-        ({"noise": {"name": "expon", "scale": 3}}, "sigma of 3"),
+        ({"noise": {"name": "t", "df": 2, "scale": 0.01}}, "that no sigma bounds"),
+        ({"noise": {"name": "pareto", "b": 1.9, "scale": 0.01}}, "that no sigma bounds"),
+        ({"scales": {"name": "expon", "scale": 0.01}}, "that no sigma bounds"),
         *(
             ({"noise": noise, "assumptions": {"sub_gaussian": True}}, "not sub-Gaussian")
             for noise in (
@@ -126,9 +130,31 @@ def test_cautions(changes, caution):
     assert caution in note
 
 
+@pytest.mark.parametrize(
+    ("changes", "sigma"),
+    [
+        ({"scales": 1.03}, 1.03),
+        ({"scales": 2}, 2),
+        ({"noise": {"name": "t", "df": 3}}, 3**0.5),
+        ({"noise": {"name": "expon", "scale": 3}}, 3),
+        ({"noise": "bernoulli", "effects": 1e-4, "assumptions.sigma": 0.0099}, 0.01),
+    ],
+)
+def test_a_caution_gives_the_sigma_that_the_noise_needs(changes, sigma):
+    note = bmt_gym.Comparison(bmt_gym.load_scenario("clean", **changes), 0, []).cautions[0]
+    needed = re.search(r"need a sigma of about ([\d.]+),", note)[1]
+    assert float(needed) == pytest.approx(sigma, rel=0.02)
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_every_preset_keeps_its_assumptions(name):
+    cautions = bmt_gym.Comparison(bmt_gym.load_scenario(name), 0, []).cautions
+    assert not any("breaks" in note for note in cautions)
+
+
 def test_sound_scenarios_draw_no_caution():
     assert compare("paper", "uniform", trials=1).cautions == []
-    assert not any("breaks" in note for note in compare("heavy", "uniform", trials=1).cautions)
+    assert compare("paper", "uniform", trials=1, noise=0).cautions == []
 
 
 def test_hoeffding_is_shown_losing_the_fdr_to_outliers():
