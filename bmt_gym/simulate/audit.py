@@ -54,7 +54,7 @@ class Samples(NamedTuple):
         n, ends = values.size, (np.nanmin(possible), np.nanmax(possible))
         return cls(name, values, np.full(n, 1 / n), np.zeros(n, np.int64), n**-0.5, ends, *centre)
 
-    def means(self, terms: Floats) -> Floats:
+    def means(self, terms: Floats) -> Any:
         return np.bincount(self.arms, self.weights * terms)
 
     def exceed_one(self, terms: Floats) -> bool:

@@ -1,12 +1,16 @@
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import to_rgb
 from typer.testing import CliRunner
 
 import bmt_gym
 from bmt_gym.cli import app
 from bmt_gym.fingerprint import digest
+from bmt_gym.plotting.curves import COLOURS
 from bmt_gym.settings import read_toml
 from bmt_gym.study.suite.selection import REFERENCES
 from bmt_gym.study.suite.tasks import our_tasks
@@ -185,3 +189,20 @@ def test_a_finished_run_opens_as_a_suite_and_as_a_study(tmp_path):
     for name in ("trials", "rejections", "curves"):
         table = getattr(opened, name).query("scenario == 'five-arms'").drop(columns="scenario")
         pd.testing.assert_frame_equal(table, getattr(expected, name), check_dtype=False)
+
+
+@pytest.mark.parametrize("tags", ["abcd", "ab"])
+def test_the_picture_shows_a_method_that_left_tasks_out(tags):
+    """Its scores equal the first method's, and no two of its tags are neighbours."""
+    rows = [
+        {"method": method, "task": tag, "tags": [tag], "score": 0.8, "fdr_exceeded": False}
+        for method, taken in {"all": tags, "some": tags[::2]}.items()
+        for tag in taken
+    ]
+    figure = bmt_gym.SuiteResults(rows, 0, False).figure()
+    figure.legends.clear()
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    pixels = np.asarray(canvas.buffer_rgba())[..., :3] / 255
+    for colour in COLOURS[:2]:
+        assert (np.abs(pixels - to_rgb(colour)).max(axis=2) < 0.2).sum() > 150
