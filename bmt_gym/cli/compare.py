@@ -82,23 +82,20 @@ def compare_command(
     from ..simulate.compare import compare
 
     columns = given(arm=arm, value=value, count=count, successes=successes, trials=out_of)
-    reading = columns | given(
-        decimal=decimal, thousands=thousands, skip_rows=skip_rows, sheet=sheet
-    )
-    reading |= given(experiment=experiment, control=control, features=feature, groups=group)
-    promises = given(
-        threshold=threshold, epsilon=epsilon, sigma=sigma, moment=moment, bounds=bounds
-    )
-    promises |= given(quantile=quantile, direction=direction)
+    reading = given(**columns, decimal=decimal, thousands=thousands, skip_rows=skip_rows)
+    reading |= given(sheet=sheet, experiment=experiment, control=control)
+    reading |= given(features=feature, groups=group)
+    assumed = given(threshold=threshold, epsilon=epsilon, sigma=sigma, moment=moment, bounds=bounds)
+    assumed |= given(quantile=quantile, direction=direction)
     corruption = given(
         rate=contamination, outliers=outliers and parse_value(outliers), attack=attack
     )
     changes = given(budget=budget, batch_size=batch_size, fdr=fdr, contamination=corruption or None)
     changes = combine(changes, given(margin=margin), parse_changes(assignments or []))
     if columns or scenario.lower().endswith(_TABLE_SUFFIXES):
-        loaded = _table_scenario(Path(scenario), reading, promises).replace(**changes)
+        loaded = _table_scenario(Path(scenario), reading, assumed).replace(**changes)
     else:
-        nested = given(assumptions=promises or None, replay=reading or None)
+        nested = given(assumptions=assumed or None, replay=reading or None)
         loaded = load_any(scenario, **combine(nested, changes))
     if out is not None:
         kind_of(loaded).results.check_folder(out, loaded)  # fail before the work
@@ -118,15 +115,15 @@ def compare_command(
         show(f"Saved in {out}: {names}", *notes, stderr=as_json)
 
 
-def _table_scenario(file: Path, reading: dict[str, Any], promises: dict[str, Any]) -> "World":
+def _table_scenario(file: Path, reading: dict[str, Any], assumed: dict[str, Any]) -> "World":
     from ..scenarios.loading import kind_of
 
     options.require_columns(reading)
     if "successes" in reading:
-        promises = {"bounds": (0, 1)} | promises
+        assumed = {"bounds": (0, 1)} | assumed
     if "control" in reading and "experiment" not in reading:
         raise ValueError("--control is for a stream: name its column with --experiment")
-    return kind_of({"replay": reading}).from_table(file, reading, promises)
+    return kind_of({"replay": reading}).from_table(file, reading, assumed)
 
 
 def _show_table(name: str, results: "Results") -> None:

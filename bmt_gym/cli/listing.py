@@ -12,7 +12,7 @@ def list_command() -> None:
     from ..evidence import EVIDENCE
     from ..evidence.sequences import SEQUENCES
     from ..fdr import ONLINE_RULES
-    from ..fdr.rules import RULES, make_rule
+    from ..fdr.rules import RULES
     from ..scenarios import PRESETS
     from ..scenarios.attacks import ATTACKS
     from ..scenarios.loading import TASK_PRESETS
@@ -25,7 +25,7 @@ def list_command() -> None:
         "Suite task": _summaries(TASK_PRESETS),
         "Policy": _policies(installed_policies(Method.entry_points)),
         "Evidence": _headlines({name: import_object(at) for name, at in EVIDENCE.items()}),
-        "Rule": {name: make_rule(name).summary for name in RULES},
+        "Rule": {name: rule.summary for name, rule in RULES.items()},
         "Attack": {name: attack.summary for name, attack in ATTACKS.items()},
         "Stream": _summaries(Stream.presets),
         "Stream policy": _policies(installed_policies(StreamMethod.entry_points)),

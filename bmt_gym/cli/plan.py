@@ -55,16 +55,9 @@ def plan_command(
             raise ValueError(f"--base-rate and --lift say all about the rates: leave out --{name}")
         terms = given(variants=arms, fdr=fdr, power=power, epsilon=epsilon)
         return show_traffic(base_rate, lift, direction, as_json, **terms)
-    promises = given(
-        threshold=threshold, epsilon=epsilon, sigma=sigma, moment=moment, bounds=bounds
-    )
-    promises |= given(direction=direction)
-    answer = plan(
-        Assumptions(**promises, quantile=quantile, sub_gaussian=sub_gaussian),
-        effect,
-        arms,
-        **given(fdr=fdr),
-    )
+    assumed = given(threshold=threshold, epsilon=epsilon, sigma=sigma, moment=moment, bounds=bounds)
+    assumed |= given(direction=direction, quantile=quantile, sub_gaussian=sub_gaussian)
+    answer = plan(Assumptions(**assumed), effect, arms, **given(fdr=fdr))
     smallest = answer.smallest_effect if math.isfinite(answer.smallest_effect) else None
     if as_json:
         print(json.dumps(answer._asdict() | {"smallest_effect": smallest}, indent=2))

@@ -9,7 +9,6 @@ from ..io.labels import labelled_like, plain
 from ..jit import Bools, Floats, bind, struct
 from ..jit.search import count_below
 from .ebh import ebh
-from .rules import Rule
 from .weights import as_weights
 
 _ROUNDING = 1 + 1e-12  # so that a sum exactly on the line passes
@@ -31,16 +30,14 @@ def closed_ebh(e_values: Any, fdr: float = 0.05, *, weights: Any = None, log: bo
     return labelled_like(e_values, _largest_allowed(e_values, fdr, weights, log, on_merit=False))
 
 
-def _on_merit(e_values: Floats, fdr: float, weights: Floats | None = None) -> Bools:
-    """Enough strong arms would carry any other along, even one never measured.
+def reportable(e_values: Floats, fdr: float, weights: Floats | None = None) -> Bools:
+    """The allowed set that a report names.
 
+    Enough strong arms would carry any other along, even one that was never measured.
     So a report adds to e-BH's set only arms with e-values above 1, and equal ones all or none.
     Any allowed set keeps the guarantee, however it was chosen.
     """
     return _largest_allowed(e_values, fdr, weights, log=False, on_merit=True)
-
-
-RULE = Rule(_on_merit, summary="closed e-BH, for a stop: all that e-BH finds, and often more")
 
 
 def _largest_allowed(e_values: Any, fdr: float, weights: Any, log: bool, on_merit: bool) -> Bools:

@@ -6,7 +6,6 @@ import numpy as np
 
 from ..checks import as_logs, check_level
 from ..io.labels import labelled_like, plain
-from .rules import Rule
 from .weights import as_weights
 
 
@@ -23,6 +22,3 @@ def e_holm(e_values: Any, level: float = 0.05, *, weights: Any = None, log: bool
     with np.errstate(over="ignore"):
         surplus = shares * (np.exp(logs + 1e-13) - 1 / check_level(level))  # the line itself passes
     return labelled_like(e_values, surplus >= np.maximum(-surplus, 0).sum())
-
-
-RULE = Rule(e_holm, "alone", "e-Holm: controls the chance of any false discovery")

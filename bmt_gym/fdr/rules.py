@@ -8,17 +8,11 @@ import numpy as np
 
 from ..jit import Bools, Floats
 from ..settings import import_object, name_and_options, unknown
+from .closed import reportable
 from .ebh import ebh
+from .holm import e_holm
 
 Freezing = Literal["e-bh", "bh", "alone", "never"]
-
-RULES = {
-    "e-bh": "bmt_gym.fdr.rules:E_BH",
-    "bh": "bmt_gym.fdr.rules:BH",
-    "final-bh": "bmt_gym.fdr.rules:FINAL_BH",
-    "closed-e-bh": "bmt_gym.fdr.closed:RULE",
-    "e-holm": "bmt_gym.fdr.holm:RULE",
-}
 
 
 class Rule(NamedTuple):
@@ -71,7 +65,15 @@ class Rule(NamedTuple):
 
 E_BH = Rule(ebh, summary="e-BH, whose discoveries only grow")
 BH = Rule(ebh, "bh", "Benjamini-Hochberg on always-valid p-values; it lacks e-BH's guarantee")
-FINAL_BH = Rule(ebh, "never", "Benjamini-Hochberg, once, on the p-values at the stop")
+RULES = {
+    "e-bh": E_BH,
+    "bh": BH,
+    "final-bh": Rule(ebh, "never", "Benjamini-Hochberg, once, on the p-values at the stop"),
+    "closed-e-bh": Rule(
+        reportable, summary="closed e-BH, for a stop: all that e-BH finds, and often more"
+    ),
+    "e-holm": Rule(e_holm, "alone", "e-Holm: controls the probability of any false discovery"),
+}
 
 
 def make_rule(source: Any) -> Rule:
@@ -80,7 +82,7 @@ def make_rule(source: Any) -> Rule:
     if isinstance(source, str):
         if ":" not in source and source not in RULES:
             raise unknown("rule", source, RULES)
-        source = import_object(RULES.get(source, source))
+        source = RULES.get(source) or import_object(source)
     if isinstance(source, type):
         try:
             source = source(**options)

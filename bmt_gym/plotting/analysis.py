@@ -7,15 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 from pandas import DataFrame
 
-from ..checks import printable
 from ..fdr.ebh import log_solo_bar
 from ..jit import Floats
-from .curves import add_legend, plain_text
+from .curves import SIDE_COLOURS, add_legend, name_label, panels, plain_text
 from .figure import Figure
-from .forest import SIDE_COLOURS
 
 _ARMS_SHOWN = 30
-_NAME_WIDTH = 30
 
 
 def analysis_figure(
@@ -23,8 +20,7 @@ def analysis_figure(
 ) -> Figure:
     """The leading arms' evidence against the e-BH line, beside every arm's estimate and count."""
     leaders = table[:_ARMS_SHOWN]
-    figure = Figure(figsize=(10, 2.8 + 0.09 * len(leaders)), layout="constrained")
-    evidence_axes, estimate_axes = figure.subplots(1, 2)
+    figure, (evidence_axes, estimate_axes) = panels((10, 2.8 + 0.09 * len(leaders)), 2)
     is_even = table["count"].nunique() == 1  # then the counts would put every arm on one line
     heights = table["log_e_value"] / math.log(10) if is_even else table["count"]
     ranks = np.arange(1, len(leaders) + 1)
@@ -41,8 +37,7 @@ def analysis_figure(
         evidence_axes.barh(ranks, digits * group[:_ARMS_SHOWN], color=colour, label=label)
         estimate_axes.scatter(estimates[group], heights[group], 14, color=colour, alpha=0.7, lw=0)
     evidence_axes.step(line, ranks, where="mid", color="black", marker=".", label="e-BH line")
-    names = [plain_text(printable(name, _NAME_WIDTH)) for name in leaders["arm"]]
-    evidence_axes.set_yticks(ranks, names, fontsize=8)
+    evidence_axes.set_yticks(ranks, [*map(name_label, leaders["arm"])], fontsize=8)
     evidence_axes.set(
         xlabel="log₁₀ e-value",
         xlim=(max(min(digits.min(), 0), -line[0]), min(max(digits[0], line[0]), 4 * line[0]) + 0.3),
@@ -56,8 +51,6 @@ def analysis_figure(
     )
     if not is_even:
         estimate_axes.set_ylim(bottom=0, top=1.05 * heights.max())
-    for axes in (evidence_axes, estimate_axes):
-        axes.spines[["top", "right"]].set_visible(False)
     figure.suptitle(plain_text(textwrap.fill(headline, 100)))
     add_legend(figure, evidence_axes)
     return figure

@@ -13,6 +13,8 @@ from .figure import Figure
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000")
+SIDE_COLOURS = {"": "#999999", "above": COLOURS[3], "below": COLOURS[0]}
+_NAME_WIDTH = 32
 _DASHES = ("-", "--", "-.", ":")
 
 
@@ -20,6 +22,15 @@ def line_styles() -> Any:
     """An endless supply of `plot` keywords, of which the first 28 differ."""
     pairs = itertools.product(_DASHES, COLOURS)
     return itertools.cycle({"linestyle": dash, "color": colour} for dash, colour in pairs)
+
+
+def panels(size: tuple[float, float], count: int = 1, **options: Any) -> tuple[Figure, Any]:
+    """A figure of this size in inches, and its axes, side by side."""
+    figure = Figure(figsize=size, layout="constrained")
+    row = figure.subplots(1, count, squeeze=False, **options)[0]
+    for axes in row:
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure, row
 
 
 def draw_lines(axes: Axes, table: DataFrame, x: str, y: str, **more: Any) -> list[Any]:
@@ -35,8 +46,7 @@ def draw_lines(axes: Axes, table: DataFrame, x: str, y: str, **more: Any) -> lis
 
 def comparison_figure(curves: DataFrame, target: float, level: float) -> Figure:
     """TPR and FDR against pulls, side by side."""
-    figure = Figure(figsize=(10, 4), layout="constrained")
-    tpr_axes, fdr_axes = figure.subplots(1, 2, sharex=True)
+    figure, (tpr_axes, fdr_axes) = panels((10, 4), 2, sharex=True)
     draw_curves(tpr_axes, curves, "tpr", target)
     draw_curves(fdr_axes, curves, "fdr", level)
     add_legend(figure, tpr_axes)
@@ -92,3 +102,10 @@ def plain_text(label: str) -> str:
     """Matplotlib reads `$` as mathematics, and hides labels that start with `_`."""
     lines = (printable(line, 200) for line in label.split("\n"))  # SVG forbids control codes
     return " " + "\n".join(lines).replace("$", r"\$")
+
+
+def name_label(name: object) -> str:
+    """A long name keeps both its ends, since names often differ only in the last few letters."""
+    text, half = str(name), _NAME_WIDTH // 2
+    text = text if len(text) <= _NAME_WIDTH else f"{text[:half]}…{text[1 - half :]}"
+    return plain_text(printable(text, 2 * _NAME_WIDTH))

@@ -7,12 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from pandas import DataFrame
 
-from .curves import COLOURS, plain_text
+from .curves import SIDE_COLOURS, name_label, panels, plain_text
 from .figure import Figure
 
 _MOST_NAMED = 40
-_NAME_WIDTH = 36
-SIDE_COLOURS = {"": "#999999", "above": COLOURS[3], "below": COLOURS[0]}
 
 
 def forest_figure(
@@ -26,15 +24,14 @@ def forest_figure(
     named = rows.sort_values(["discovery", "log_e_value"], ascending=False)[:_MOST_NAMED]
     is_crowded = len(rows) > len(named)
     size = 11 if is_crowded else 8, 2.2 + 0.17 * max(len(named), 4)
-    figure, width = Figure(figsize=size, layout="constrained"), 11 * size[0]
-    panels = figure.subplots(1, 1 + is_crowded, squeeze=False)[0]
-    named = _draw(panels[0], named, thresholds)
-    panels[0].set_yticks(range(len(named)), [*map(_label, named["arm"])], fontsize=8)
+    (figure, axes), width = panels(size, 1 + is_crowded), 11 * size[0]
+    named = _draw(axes[0], named, thresholds)
+    axes[0].set_yticks(range(len(named)), [*map(name_label, named["arm"])], fontsize=8)
     if is_crowded:
-        _draw(panels[1], rows, thresholds)
-        panels[0].set_title(f"The {len(named)} with the strongest evidence", fontsize=10)
-        panels[1].set_title(f"All {len(rows):,}", fontsize=10)
-        panels[1].set_ylabel("rank of the estimate")
+        _draw(axes[1], rows, thresholds)
+        axes[0].set_title(f"The {len(named)} with the strongest evidence", fontsize=10)
+        axes[1].set_title(f"All {len(rows):,}", fontsize=10)
+        axes[1].set_ylabel("rank of the estimate")
     if not rows["discovery"].all():
         note += " Grey arms are not discoveries."
     if np.isinf(rows[["lower", "upper"]].to_numpy()).any():
@@ -72,12 +69,4 @@ def _draw(axes: Axes, rows: DataFrame, thresholds: Sequence[float]) -> DataFrame
         ylim=(len(rows) - 1 + room, -room),
         xlabel="estimate and interval (threshold dotted)",
     )
-    axes.spines[["top", "right"]].set_visible(False)
     return rows
-
-
-def _label(name: object) -> str:
-    """A long name keeps both its ends, since names often differ only in the last few letters."""
-    text, half = str(name), _NAME_WIDTH // 2
-    text = text if text.isprintable() else repr(text)
-    return plain_text(text if len(text) <= _NAME_WIDTH else f"{text[:half]}…{text[1 - half :]}")

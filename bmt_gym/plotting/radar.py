@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pandas import DataFrame
 
-from .curves import line_styles, plain_text
+from .curves import line_styles, panels, plain_text
 from .figure import Figure
 
 
@@ -18,12 +18,9 @@ def radar_figure(by_tag: DataFrame, scores: list[float]) -> Figure:
     if len(by_tag) < 3:
         return _bars(by_tag, scores)
     figure = Figure(figsize=(10, 5))
-    clockwise: dict[str, Any] = {
-        "projection": "polar",
-        "theta_offset": np.pi / 2,
-        "theta_direction": -1,
-    }
-    axes = figure.add_axes((0.14, 0.08, 0.42, 0.84), **clockwise)
+    axes = figure.add_axes(
+        (0.14, 0.08, 0.42, 0.84), projection="polar", theta_offset=np.pi / 2, theta_direction=-1
+    )
     angles = np.linspace(0, 2 * np.pi, len(by_tag), endpoint=False)
     widths = np.geomspace(5, 1.2, len(scores)) if len(scores) > 1 else [2.6]
     for (label, values, style), width in zip(_methods(by_tag, scores), widths, strict=True):
@@ -50,8 +47,8 @@ def radar_figure(by_tag: DataFrame, scores: list[float]) -> Figure:
 
 def _bars(by_tag: DataFrame, scores: list[float]) -> Figure:
     """One or two spokes enclose nothing."""
-    figure = Figure(figsize=(9.6, 1.2 + 0.3 * by_tag.size), layout="constrained")
-    axes, rows, height = figure.subplots(), np.arange(len(by_tag)), 0.8 / len(scores)
+    figure, (axes,) = panels((9.6, 1.2 + 0.3 * by_tag.size))
+    rows, height = np.arange(len(by_tag)), 0.8 / len(scores)
     for place, (label, values, style) in enumerate(_methods(by_tag, scores)):
         heights = rows + (place + 0.5) * height
         axes.barh(heights, values, height, color=style["color"], label=label)
@@ -59,7 +56,6 @@ def _bars(by_tag: DataFrame, scores: list[float]) -> Figure:
             axes.text(0, level, " left out", color=style["color"], va="center")
     axes.set_yticks(rows + 0.4, [plain_text(str(tag)) for tag in by_tag.index])
     axes.set(xlim=(0, 1), ylim=(len(by_tag) - 0.1, -0.1), xlabel="score")
-    axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside right center", frameon=False, title="score", alignment="left")
     return figure
 

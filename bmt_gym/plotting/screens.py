@@ -10,13 +10,11 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from pandas import DataFrame
 
-from ..checks import printable
 from ..jit import Bools, Floats
-from .curves import add_legend, plain_text
+from .curves import SIDE_COLOURS, add_legend, name_label, panels, plain_text
 from .figure import Figure
-from .forest import SIDE_COLOURS
 
-ARMS_SHOWN, _DOTS_SHOWN, _NAME_WIDTH = 30, 200, 30
+ARMS_SHOWN, _DOTS_SHOWN = 30, 200
 _DIFFERENCE = "difference from the controls' median"
 _COLOUR_REACH = 6  # in the controls' standard deviations
 
@@ -34,8 +32,7 @@ def hits_figure(
     table: DataFrame, headline: str, sign: int, controls: Floats, leaders: Sequence[Floats]
 ) -> Figure:
     """Every arm in order of its estimate, beside the values of those that lead the table."""
-    figure = Figure(figsize=(11, 6), layout="constrained")
-    all_axes, leader_axes = figure.subplots(1, 2)
+    figure, (all_axes, leader_axes) = panels((11, 6), 2)
     band = np.quantile(controls, [0.025, 0.975]) if controls.size else np.zeros(2)
     ends = _ends(table, band)
     shade: dict[str, Any] = {"color": "0.88", "lw": 0, "zorder": 0}
@@ -44,8 +41,6 @@ def hits_figure(
     table = table.assign(estimate=table["estimate"].clip(*ends), side=table["direction"].fillna(""))
     _draw_all(all_axes, table.sort_values("estimate", ascending=sign < 0))
     _draw_leaders(leader_axes, table[: len(leaders)], [np.clip(arm, *ends) for arm in leaders])
-    for axes in (all_axes, leader_axes):
-        axes.spines[["top", "right"]].set_visible(False)
     figure.suptitle(plain_text(textwrap.fill(headline, 110)))
     add_legend(figure, all_axes)
     return figure
@@ -74,9 +69,7 @@ def _draw_leaders(axes: Axes, table: DataFrame, leaders: Sequence[Floats]) -> No
         axes.scatter(dots, np.full(dots.size, place), 16, SIDE_COLOURS[side], alpha=0.6, lw=0)
     places = np.arange(len(table))
     axes.scatter(table["estimate"], places, 60, "black", marker="|")
-    axes.set_yticks(
-        places, [plain_text(printable(name, _NAME_WIDTH)) for name in table["arm"]], fontsize=8
-    )
+    axes.set_yticks(places, [*map(name_label, table["arm"])], fontsize=8)
     axes.set(xlabel=_DIFFERENCE, ylim=(len(table) - 0.4, -0.6))
     axes.set_title("The leaders' values and medians")
 
@@ -112,4 +105,4 @@ def _mark_plate(axes: Axes, plate: Plate, size: float) -> None:
     axes.set_yticks(rows, [chr(65 + row) for row in rows])
     axes.set_xticks(columns, [str(column + 1) for column in columns])
     axes.tick_params(length=0, labelsize=7)
-    axes.set_title(plain_text(printable(plate.name, _NAME_WIDTH)), fontsize=9, y=1)
+    axes.set_title(name_label(plate.name), fontsize=9, y=1)

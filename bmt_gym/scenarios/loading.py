@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from ..settings import import_object, read_toml, unknown
 from .own_bandit import names_a_class
@@ -29,20 +29,7 @@ TASK_PRESETS = presets_beside(__file__, "tasks")
 TASK_FOLDER = Path(__file__).with_name("tasks")
 
 
-class Kind:
-    """What loading needs to know of a kind of problem. `simulate.problem.Problem` has the rest."""
-
-    model: ClassVar[type[World]]
-    presets: ClassVar[dict[str, Path]]
-    misplaced: ClassVar[str]  # the error, if one is given where another kind is needed
-
-    @staticmethod
-    def claims(fields: Mapping[str, Any]) -> bool:
-        """Whether a scenario with these fields is of this kind."""
-        return True
-
-
-# Of those that claim a scenario's fields, the last wins.
+# Each is a `simulate.problem.Problem`. Of those that claim a scenario's fields, the last wins.
 KINDS = ("bmt_gym.simulate.multiple_test:MultipleTest", "bmt_gym.streams.problem:Stream")
 
 

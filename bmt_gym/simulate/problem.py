@@ -1,6 +1,6 @@
 """The interface behind which each kind of problem stands: one multiple test, or a stream."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -10,19 +10,22 @@ from ..core.method import Method
 from ..jit import Records
 from ..scenarios.bandit import Bandit
 from ..scenarios.instances import Instances
-from ..scenarios.loading import Kind, kind_of
+from ..scenarios.loading import kind_of
 from ..scenarios.world import World
 from .results import Results
 
 Play = Callable[[], tuple[Records, Records]]
 
 
-class Problem(Kind):
+class Problem:
     """A scenario, and all that `compare`, studies and the command line need to run it.
 
     What happened is then told by its `Results`. A new kind subclasses the two, and joins `KINDS`.
     """
 
+    model: ClassVar[type[World]]
+    presets: ClassVar[dict[str, Path]]
+    misplaced: ClassVar[str]  # the error, if one is given where another kind is needed
     method: ClassVar[type[Method]]
     results: ClassVar[type[Results]]
     fewest_trials: ClassVar[int]  # by default, however large the budget
@@ -37,6 +40,11 @@ class Problem(Kind):
     def split(self, trials: int) -> list[range]:
         size = self.chunk_size
         return [range(first, min(first + size, trials)) for first in range(0, trials, size)]
+
+    @staticmethod
+    def claims(fields: Mapping[str, Any]) -> bool:
+        """Whether a scenario with these fields is of this kind."""
+        return True
 
     @staticmethod
     def from_table(file: Path, reading: dict[str, Any], promises: dict[str, Any]) -> World:

@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from bmt_gym import Comparison, Method, compare, load_scenario
 from bmt_gym.io.files import write_csv, write_png
-from bmt_gym.plotting.curves import add_legend, line_styles, plain_text, use_log_scale
+from bmt_gym.plotting.curves import add_legend, line_styles, panels, plain_text, use_log_scale
 from bmt_gym.simulate.metrics import tpr_curve
 
 from ..policy import Learned
@@ -68,8 +67,7 @@ def save_curve(files: list[Path], curve: list[Point], final: Comparison, scenari
     """Write the learning curve to two files: as a table, and as a figure."""
     table = pd.DataFrame(curve, dtype=object)  # pulls stay whole numbers beside a None
     write_csv(table, files[0])
-    figure = Figure(figsize=(7, 4), layout="constrained")
-    axes = figure.subplots()
+    figure, (axes,) = panels((7, 4))
     waits = final.scenario.stops_early
     heights = table["mean_wait" if waits else "tpr"]
     axes.plot(table["round"], heights, marker="o", label="learned", **next(iter(line_styles())))
@@ -86,6 +84,5 @@ def save_curve(files: list[Path], curve: list[Point], final: Comparison, scenari
     axes.set(xlabel=f"rounds ({curve[-1].pulls:,} pulls in all)", xlim=(0, None))
     measure = "mean pulls to find an effect" if waits else "final TPR"
     axes.set_ylabel(f"{measure} on{plain_text(Path(scenario).name)}")
-    axes.spines[["top", "right"]].set_visible(False)
     add_legend(figure, axes)
     write_png(figure, files[1])

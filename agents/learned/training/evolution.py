@@ -1,6 +1,7 @@
 """Reinforcement by evolution strategies (Salimans and others, 2017), on whole compiled trials."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -10,21 +11,22 @@ from ..settings import Training
 from .arena import Arena, flatten, unflatten
 
 
-class Evolution:
+@dataclass
+class Stage:
+    """A way of training the scorer, a round at a time."""
+
+    scorer: Scorer
+    optimizer: torch.optim.Optimizer
+    settings: Training
+    rng: np.random.Generator
+
+
+class Evolution(Stage):
     """Nudges the weights both ways, and follows the way that discovers more, and sooner.
 
     The two sides of a pair meet the same arms with the same samples, which removes most of the
     luck from their difference. Only a trial's cost is used, so pulls and rounds are learned alike.
     """
-
-    def __init__(
-        self,
-        scorer: Scorer,
-        optimizer: torch.optim.Optimizer,
-        settings: Training,
-        rng: np.random.Generator,
-    ) -> None:
-        self.scorer, self.optimizer, self.settings, self.rng = scorer, optimizer, settings, rng
 
     def play_round(self, arenas: list[Arena]) -> int:
         """Play some pairs on each task, and take one step. Returns the number of pulls made."""

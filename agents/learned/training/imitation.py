@@ -1,6 +1,7 @@
 """A warm start: the network plays, and learns what `adaptive` would have done in its place."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,10 @@ from bmt_gym.core.inputs import PER_CONTEXT
 from bmt_gym.jit import Floats, Ints, bind
 
 from ...policies.adaptive import Adaptive
-from ..network import Scorer
 from ..senses import Senses
-from ..settings import Training
 from ..weights import Weights
 from .arena import Arena, flatten
+from .evolution import Stage
 
 _LESSONS_KEPT = 100_000
 _ARMS_A_LESSON = 32
@@ -26,20 +26,14 @@ _TEMPERATURE = 0.08  # of the softmax over `adaptive`'s scores
 _LEADER = 1e3  # a score above this comes from `lead`, which the network need not learn
 
 
-class Imitation:
+@dataclass
+class Imitation(Stage):
     """DAgger (Ross, Gordon and Bagnell, 2011). The softmax of the network's scores is fitted to
     the teacher's shares of a round or, a pull at a time, to the softmax of its index."""
 
-    def __init__(
-        self,
-        scorer: Scorer,
-        optimizer: torch.optim.Optimizer,
-        settings: Training,
-        rng: np.random.Generator,
-    ) -> None:
-        self.scorer, self.optimizer, self.settings, self.rng = scorer, optimizer, settings, rng
-        self.device = next(scorer.parameters()).device
-        n_inputs = len(scorer.layers["direct"])
+    def __post_init__(self) -> None:
+        self.device = next(self.scorer.parameters()).device
+        n_inputs = len(self.scorer.layers["direct"])
         shapes = (_ARMS_A_LESSON, n_inputs), (PER_CONTEXT,), *[(_ARMS_A_LESSON,)] * 2
         self.lessons = [np.zeros((_LESSONS_KEPT, *shape), np.float32) for shape in shapes]
         self.learned = 0

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from ...plotting.curves import add_legend, draw_lines, plain_text, use_log_scale
+from ...plotting.curves import add_legend, draw_lines, panels, plain_text, use_log_scale
 from ...plotting.figure import Figure
 from ..study_file import cell_name, value_text
 
@@ -40,8 +40,8 @@ def _figure(field: str, line: list[Point]) -> Figure:
     table = pd.concat(
         point.table.assign(**{field: [point.swept[field]] * len(point.table)}) for point in line
     )
-    figure = Figure(figsize=(10, 4), layout="constrained")
-    for axes, measure in zip(figure.subplots(1, 2), line[0].measures, strict=True):
+    figure, row = panels((10, 4), 2)
+    for axes, measure in zip(row, line[0].measures, strict=True):
         draw_sweep(axes, table, field, measure)
     add_legend(figure, axes)
     return figure

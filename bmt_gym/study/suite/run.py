@@ -67,10 +67,5 @@ def _cell(entry: Entry, methods: list[Any], quick: bool) -> Cell:
     if entry.reference is None:
         methods = [*methods, *yardsticks(entry.scenario)]
     methods, trials = plan_comparison(problem_of(entry.scenario), methods, entry.task.trials)
-    return Cell(
-        entry.name,
-        {},
-        entry.scenario,
-        methods,
-        max(trials // 8, min(trials, 2)) if quick else trials,
-    )
+    trials = max(trials // 8, min(trials, 2)) if quick else trials
+    return Cell(entry.name, {}, entry.scenario, methods, trials)
