@@ -13,7 +13,7 @@ from pathlib import Path
 import bmt_gym
 from bmt_gym.fingerprint import digest
 from bmt_gym.settings import read_toml
-from bmt_gym.study.suite.selection import REFERENCES, yardsticks
+from bmt_gym.study.suite.selection import REFERENCES, baselines
 from bmt_gym.study.suite.tasks import our_tasks
 
 TASKS = our_tasks()
@@ -21,7 +21,7 @@ SCREENING_SEED, FINAL_SEED = 1001, 1002
 
 
 def reference(task, scenario, workers):
-    methods = yardsticks(scenario)
+    methods = baselines(scenario)
     options = {"trials": math.ceil(task.trials / 8), "seed": SCREENING_SEED, "workers": workers}
     screened = bmt_gym.compare(scenario, methods, **options).summary["tpr"]
     leaders = screened.nlargest(2)
@@ -45,7 +45,7 @@ def suitable_budget(task, scenario):
         budget = round(math.sqrt(low * high))
         changes = {"budget": budget, "batch_size": math.ceil(budget / rounds) if rounds else 1}
         trials = math.ceil(task.trials / 12)
-        result = bmt_gym.compare(scenario, yardsticks(scenario)[0], trials=trials, **changes)
+        result = bmt_gym.compare(scenario, baselines(scenario)[0], trials=trials, **changes)
         low, high = (budget, high) if result.summary["tpr"][0] < 0.8 else (low, budget)
     return round(math.sqrt(low * high))
 

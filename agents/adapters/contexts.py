@@ -57,5 +57,5 @@ class SharedModel:
             rewards, contexts = map(np.array, zip(*self.unfitted, strict=True))
             self.model.partial_fit([0] * rewards.size, rewards, contexts)
             self.unfitted.clear()
-        hopes = [each[0] for each in self.model.predict_expectations(self.contexts[arms])]
-        return int(arms[np.argmax(hopes)])  # NaN, for an arm with no neighbours, comes first
+        rewards = [each[0] for each in self.model.predict_expectations(self.contexts[arms])]
+        return int(arms[np.argmax(rewards)])  # NaN, for an arm with no neighbours, comes first

@@ -24,7 +24,7 @@ class MABWiserPolicy(RewardPolicy):
     Args:
         algorithm: A `LearningPolicy`, such as `LearningPolicy.UCB1(alpha=1)`, or the name of one.
         reward_range: The samples that count as rewards of 0 and 1; by default, the assumptions'
-            bounds. `ThompsonSampling` with no binarizer gets a coin with the reward as its chance.
+            bounds. `ThompsonSampling` with no binarizer gets a Bernoulli draw with that mean.
         neighborhood: A `NeighborhoodPolicy`, such as `NeighborhoodPolicy.KNearest(10)`.
         **options: The arguments of a named algorithm.
     """

@@ -10,15 +10,15 @@ from bmt_gym.core.inputs import ARM_INPUTS, PER_CONTEXT, PER_SLOT
 from bmt_gym.core.ledger import Ledger
 from bmt_gym.jit import Floats, kernel, struct
 
-from .senses import Senses
+from .senses import NetworkInputs
 from .weights import Layers, Matrix, Weights
 
 
 @struct
 class CompiledScorer(NamedTuple):
     layers: Layers
-    senses: Senses
-    inputs: Matrix
+    inputs: NetworkInputs
+    arm_inputs: Matrix
     shared: Matrix  # the context's part of the first layer, the same for every arm
     first: Matrix
     second: Matrix
@@ -26,18 +26,18 @@ class CompiledScorer(NamedTuple):
     @classmethod
     def of(cls, view: View, weights: Weights) -> "CompiledScorer":
         layers = weights.layers
-        inputs = np.zeros(max(layers.direct.size, len(ARM_INPUTS)), np.float32)
+        arm_inputs = np.zeros(max(layers.direct.size, len(ARM_INPUTS)), np.float32)
         units = np.zeros((3, layers.output.size), np.float32)
-        return cls(layers, Senses.of(view, weights), inputs, *units)
+        return cls(layers, NetworkInputs.of(view, weights), arm_inputs, *units)
 
     def refresh(self, ledger: Ledger, batch: int) -> None:
-        snapshot = self.senses.snapshot()
-        snapshot.take(ledger, batch)
-        _affine(snapshot.context, self.layers.context, self.layers.first_bias, self.shared)
+        global_inputs = self.inputs.global_inputs()
+        global_inputs.take(ledger, batch)
+        _affine(global_inputs.context, self.layers.context, self.layers.first_bias, self.shared)
 
     def score(self, ledger: Ledger, arm: int) -> float:
-        self.senses.describe(ledger, arm, self.inputs)
-        return self.evaluate(self.inputs)
+        self.inputs.describe(ledger, arm, self.arm_inputs)
+        return self.evaluate(self.arm_inputs)
 
     def evaluate(self, inputs: Any) -> float:
         layers, first, second = self.layers, self.first, self.second

@@ -15,7 +15,7 @@ class Forecaster:
         self.model, self.effect = FeatureModel(side, np.random.default_rng(0)), EffectSize()
 
     def fit(self, totals: Floats, counts: Floats, steps: int) -> tuple[Floats, Floats]:
-        """Each arm's log odds and the doubt in them, from sums of `counts` samples, in sigmas."""
+        """Each arm's log odds and their uncertainty, from sums of `counts` samples, in sigmas."""
         log_ratios = self.effect.log_ratios(totals, counts)
         forecast = self.model.update(log_ratios, steps)
         self.effect.learn(totals, counts, forecast.chances(log_ratios))

@@ -11,7 +11,7 @@ GAINS = dict.fromkeys(Layers._fields, 1.0) | {"output": 3.0, "direct": 3.0}
 
 
 class Scorer(nn.Module):
-    """The trainable twin of `Layers`. It begins at random, but with `TRUST` in any advice."""
+    """`Layers`, to be trained. It begins at random, but gives any advice the weights in `TRUST`."""
 
     def __init__(self, width: int, advice: bool = False) -> None:
         super().__init__()
@@ -19,8 +19,8 @@ class Scorer(nn.Module):
         for name, shape in (ADVISED if advice else PLAIN).shapes(width).items():
             spread = shape[0] ** -0.5 if len(shape) == 2 else 0.01
             self.layers[name] = nn.Parameter(spread * torch.randn(shape))
-        for name, trust in TRUST.items() if advice else ():
-            self.layers["direct"].data[ADVISED.arm_features.index(name)] = trust / GAINS["direct"]
+        for name, weight in TRUST.items() if advice else ():
+            self.layers["direct"].data[ADVISED.arm_features.index(name)] = weight / GAINS["direct"]
 
     @classmethod
     def of(cls, weights: Weights) -> "Scorer":

@@ -16,7 +16,7 @@ from bmt_gym.jit.supply import Supply
 from ..index import Ranking
 from .compiled import CompiledScorer
 from .exported import Exported
-from .senses import Senses
+from .senses import NetworkInputs
 from .weights import SHIPPED, Weights
 
 _LARGEST_LOGIT = 600.0  # its exponential is finite
@@ -27,8 +27,8 @@ class Learned(CompiledPolicy):
     """A small trained network, shared by all the arms, that scores each one.
 
     A single pull goes to the best arm, and a round is shared in proportion to exp(score). The same
-    weights serve any number of arms. Like every policy, it cannot harm the FDR. Arms that read far
-    out come first (`lead`). The shipped weights also read `Advice`: inputs from the hand-written
+    weights serve any number of arms. Like every policy, it cannot harm the FDR. Arms with outlying
+    readings come first. The shipped weights also read `Advice`: inputs from the hand-written
     models that `adaptive` follows. A `ScorerPolicy`'s export instead plays just as its model did.
 
     Args:
@@ -93,7 +93,7 @@ class _Index(NamedTuple):
 
     @apart
     def score(self, ledger: Ledger, arm: int) -> float:
-        first = self.network.senses.lead(ledger, arm)
+        first = self.network.inputs.lead(ledger, arm)
         if first > 0:
             return first
         entry, in_round = ledger.arms[arm], self.batch[0].size > 1
@@ -110,32 +110,35 @@ class _Index(NamedTuple):
 
 @struct
 class _Allocator(NamedTuple):
-    """Retakes the snapshot before a choice, since rejections come after `observe`."""
+    """Updates the global inputs before a choice, since rejections come after `observe`."""
 
     ranking: Ranking
 
-    def senses(self) -> Senses:
-        return self.ranking.scorer.network.senses
+    def inputs(self) -> NetworkInputs:
+        return self.ranking.scorer.network.inputs
+
+    def is_stale(self, ledger: Ledger) -> bool:
+        return self.inputs().global_inputs().is_stale(ledger)
 
     def start(self, ledger: Ledger) -> None:
-        self.senses().restart(ledger)
+        self.inputs().restart(ledger)
         self.ranking.scorer.batch[0].left = 0
 
     def expect(self, ledger: Ledger, size: int, cap: int) -> None:
-        self.begin(ledger, self.senses().expect(ledger, size, cap))
+        self.begin(ledger, self.inputs().expect(ledger, size, cap))
 
     def begin(self, ledger: Ledger, size: int) -> None:
         """Scoring every arm again is worth it for the last batch, or one of quite another size."""
-        snapshot, batch = self.senses().snapshot(), self.ranking.scorer.batch[0]
-        is_last = size > 1 and 0 < snapshot.budget - ledger.tally[0].pulls <= size
-        if is_last or 4 * abs(size - snapshot.state[0].batch) > size:
-            snapshot.expire()
+        global_inputs, batch = self.inputs().global_inputs(), self.ranking.scorer.batch[0]
+        is_last = size > 1 and 0 < global_inputs.budget - ledger.tally[0].pulls <= size
+        if is_last or 4 * abs(size - global_inputs.state[0].batch) > size:
+            global_inputs.expire()
         batch.size = batch.left = size
 
     def get_ready(self, ledger: Ledger) -> None:
         if self.ranking.scorer.batch[0].left == 0:
             self.begin(ledger, 1)
-        if self.senses().snapshot().is_stale(ledger):
+        if self.is_stale(ledger):
             self.ranking.start(ledger)
 
     def choose(self, ledger: Ledger) -> int:
@@ -148,24 +151,24 @@ class _Allocator(NamedTuple):
         return arm
 
     def observe(self, ledger: Ledger, arm: int, value: float) -> None:
-        self.senses().learn(ledger, arm, value)
-        if not self.senses().snapshot().is_stale(ledger):
+        self.inputs().learn(ledger, arm, value)
+        if not self.is_stale(ledger):
             self.ranking.observe(ledger, arm, value)
 
     def rescore(self, ledger: Ledger, arm: int) -> None:
-        if not self.senses().snapshot().is_stale(ledger):
+        if not self.is_stale(ledger):
             self.ranking.rescore(ledger, arm)
 
     def join(self, other: "_Allocator") -> None:
-        self.senses().advice.join(other.senses().advice)
+        self.inputs().advice.join(other.inputs().advice)
 
     def bid(self, ledger: Ledger) -> float:
         """Only advice gives two directions' scores a common scale. Without it, they take turns."""
         self.get_ready(ledger)
-        is_comparable = self.senses().advice.plans() and not self.ranking.scorer.samples
+        is_comparable = self.inputs().advice.plans() and not self.ranking.scorer.samples
         return self.ranking.bid(ledger) if is_comparable else 0.0
 
     def concede(self, ledger: Ledger, arm: int) -> None:
         self.ranking.scorer.batch[0].left -= 1
-        if not self.senses().snapshot().is_stale(ledger):
+        if not self.is_stale(ledger):
             self.ranking.concede(ledger, arm)

@@ -14,38 +14,38 @@ _ADVICE_BEGINS = len(ARM_INPUTS)
 
 
 @struct
-class Senses(NamedTuple):
-    snapshots: Snapshot  # of one trial; its `row` would come apart from the priors in a pickle
+class NetworkInputs(NamedTuple):
+    trials: Snapshot  # only one; its `row` would come apart from the priors in a pickle
     advice: Any
 
     @classmethod
-    def of(cls, view: View, weights: Weights) -> "Senses":
+    def of(cls, view: View, weights: Weights) -> "NetworkInputs":
         advice = Advice.of(view) if weights.takes_advice else NoAdvice(weights.version > 1)
         return cls(Snapshot.of(view), advice)
 
-    def snapshot(self) -> Snapshot:
-        return self.snapshots.row(0)
+    def global_inputs(self) -> Snapshot:
+        return self.trials.row(0)
 
     def restart(self, ledger: Ledger) -> None:
-        self.snapshot().restart()
+        self.global_inputs().restart()
         self.advice.clear(ledger)
 
     def learn(self, ledger: Ledger, arm: int, value: float) -> None:
         if self.advice.learn(ledger, arm, value):
-            self.snapshot().expire()
+            self.global_inputs().expire()
 
     def expect(self, ledger: Ledger, size: int, cap: int) -> int:
         """Hear of a batch. Returns its size if it is to be shared out as a round, and else 1."""
         if not self.advice.is_round(ledger, size, cap):
             return 1
         if self.advice.plans():
-            self.snapshot().expire()
+            self.global_inputs().expire()
         return size
 
     def lead(self, ledger: Ledger, arm: int) -> float:
-        return self.advice.lead(ledger, arm, self.snapshot().state[0].noise)
+        return self.advice.lead(ledger, arm, self.global_inputs().state[0].noise)
 
     def describe(self, ledger: Ledger, arm: int, inputs: Any) -> None:
-        snapshot = self.snapshot()
-        snapshot.describe(ledger, arm, inputs)
-        self.advice.describe(ledger, arm, snapshot.state[0].batch > 1, inputs[_ADVICE_BEGINS:])
+        global_inputs = self.global_inputs()
+        global_inputs.describe(ledger, arm, inputs)
+        self.advice.describe(ledger, arm, global_inputs.state[0].batch > 1, inputs[_ADVICE_BEGINS:])

@@ -22,7 +22,7 @@ _MAX_BYTES = 4_000_000
 _MAX_WEIGHT = 1e6  # keeps every score finite in single precision
 
 
-class Layout(NamedTuple):
+class FileFormat(NamedTuple):
     """What a network reads, under the names that its file gives them."""
 
     format_version: int
@@ -35,9 +35,9 @@ class Layout(NamedTuple):
         return dict(zip(Layers._fields, shapes, strict=True))
 
 
-PLAIN = Layout(2, [*ARM_INPUTS], [*CONTEXT_INPUTS])
+PLAIN = FileFormat(2, [*ARM_INPUTS], [*CONTEXT_INPUTS])
 ADVISED = PLAIN._replace(arm_features=[*ARM_INPUTS, *ADVICE_INPUTS])
-_FIRST = Layout(1, [*ARM_INPUTS[:8]], [*CONTEXT_INPUTS[:8]])
+_FIRST = FileFormat(1, [*ARM_INPUTS[:8]], [*CONTEXT_INPUTS[:8]])
 _EXPORTED = PLAIN._replace(format_version=3)
 
 
@@ -72,7 +72,7 @@ class Weights(NamedTuple):
     noise: tuple[float, ...] = ()
 
     @property
-    def layout(self) -> Layout:
+    def layout(self) -> FileFormat:
         rows = np.shape(self.layers.arm)[:1]
         others = (own for own in (_FIRST, ADVISED) if rows == (len(own.arm_features),))
         return _EXPORTED if self.slots else next(others, PLAIN)
@@ -119,11 +119,11 @@ class Weights(NamedTuple):
         if not path.is_file():
             raise ValueError(f"there is no weights file {path}")
         try:
-            entries = read_arrays(path, Layout._fields, _MAX_BYTES)
-            stored = Layout(*(entry.tolist() for entry in entries))
+            entries = read_arrays(path, FileFormat._fields, _MAX_BYTES)
+            stored = FileFormat(*(entry.tolist() for entry in entries))
             nearest = PLAIN if stored.arm_features == PLAIN.arm_features else ADVISED
             nearest = next((own for own in (_FIRST, _EXPORTED) if own[0] == stored[0]), nearest)
-            for name, theirs, ours in zip(Layout._fields, stored, nearest, strict=True):
+            for name, theirs, ours in zip(FileFormat._fields, stored, nearest, strict=True):
                 if theirs != ours:
                     raise ValueError(
                         f"it has {name} {theirs}, and this version of bmt-gym needs {ours}"

@@ -25,7 +25,7 @@ def plan_command(
         str | None, typer.Option(help="The variant's relative gain on it, such as 0.05 or 5%.")
     ] = None,
     power: Annotated[
-        float | None, typer.Option(help="The chance of finding that lift; by default 0.8.")
+        float | None, typer.Option(help="The probability of finding that lift; by default 0.8.")
     ] = None,
     arms: Annotated[int, typer.Option(help="The number of arms tested, less any control.")] = 1,
     fdr: options.Fdr = None,

@@ -21,8 +21,8 @@ def show_traffic(
         return
     (users, median, fixed), sides = traffic, "two" if direction == "both" else "one"
     lines = [
-        f"To find a rate of {base_rate * (1 + change):.4g} against {base_rate:g} with a chance of "
-        f"{terms.get('power', 0.8):g}, the users in each arm:",
+        f"To find a rate of {base_rate * (1 + change):.4g} against {base_rate:g} with a "
+        f"probability of {terms.get('power', 0.8):g}, the users in each arm:",
         f"Fixed horizon, a {sides}-sided z-test with one look and no corruption: {fixed:,}.",
     ]
     if users is None or median is None:

@@ -1,4 +1,4 @@
-"""What features and groups say of each arm, kept where a `Snapshot` can read it."""
+"""What features and groups say of each arm, kept where a network's inputs can read it."""
 
 from importlib.metadata import entry_points
 from typing import Any
@@ -16,13 +16,13 @@ class Priors(Stateful):
     """Fits a model for each trial. The agents supply it, as they do policies, by an entry point.
 
     Attributes:
-        table: By trial and arm, the log odds of an effect less the usual, and the doubt in them.
-            It has no arms if there is no side information.
+        table: By trial and arm, the log odds of an effect less the usual, and their standard
+            deviation. It has no arms if there is no side information.
     """
 
-    def __init__(self, ledgers: Ledger, sides: Side, wild: float) -> None:
+    def __init__(self, ledgers: Ledger, sides: Side, outlier_limit: float) -> None:
         """`ledgers` and `sides` have a trial axis, or neither has."""
-        self.ledgers, self.sides, self.wild = ledgers, sides, wild
+        self.ledgers, self.sides, self.outlier_limit = ledgers, sides, outlier_limit
         n_arms = 0 if sides.is_empty else ledgers.arms.shape[-1]
         self.table = np.zeros((ledgers.tally.size, n_arms, 2), np.float32)
         self._kind: Any = n_arms and entry_points(group="bmt_gym.priors")["features"].load()
@@ -34,7 +34,7 @@ class Priors(Stateful):
         if new_pulls < 0:
             self._models[row] = self._kind(self.sides.take(index))
         arms = self.ledgers.arms[index]
-        counts = arms["pulls"] * (np.abs(arms["location"]) <= self.wild).astype(float)
+        counts = arms["pulls"] * (np.abs(arms["location"]) <= self.outlier_limit).astype(float)
         pulls = counts.sum()
         is_old = pulls and not 0 <= new_pulls < max(pulls / 3, counts.size / 8)
         steps = _FRESH_STEPS if is_old else 1

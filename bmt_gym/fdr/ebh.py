@@ -22,9 +22,9 @@ def ebh(e_values: Any, fdr: float = 0.05, *, weights: Any = None, log: bool = Fa
     values = as_logs(plain("e-values", e_values), log)
     if weights is not None:
         values += np.log(as_weights(weights, e_values))
-    log_bar = log_solo_bar(max(values.size, 1), check_level(fdr))
+    log_critical = log_solo_bar(max(values.size, 1), check_level(fdr))
     with np.errstate(over="ignore"):
-        needed = company_needed(values, log_bar)
+        needed = smallest_set_size(values, log_critical)
     sizes = np.arange(1, values.size + 1)
     return labelled_like(e_values, needed <= sizes[np.sort(needed) <= sizes].max(initial=-1))
 
@@ -38,6 +38,6 @@ def log_solo_bar(n_arms: int, fdr: float) -> float:
 
 
 @kernel
-def company_needed(log_e: Any, log_bar: float) -> Any:
+def smallest_set_size(log_e: Any, log_critical: float) -> Any:
     """The size of the smallest rejection set that this evidence may belong to."""
-    return np.ceil(np.exp(log_bar - log_e))
+    return np.ceil(np.exp(log_critical - log_e))

@@ -1,4 +1,4 @@
-"""e-Holm, which controls the chance of any false discovery."""
+"""e-Holm, which controls the probability of any false discovery."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ def e_holm(e_values: Any, level: float = 0.05, *, weights: Any = None, log: bool
     has a weighted mean e-value of at least 1/δ.
 
     Validity: a false discovery needs that of the set of nulls, whose weighted mean is an e-value.
-    By Markov's inequality its chance is at most δ, under any dependence and at any stop.
+    By Markov's inequality its probability is at most δ, under any dependence and at any stop.
     """
     logs, shares = as_logs(plain("e-values", e_values), log), as_weights(weights, e_values)
     with np.errstate(over="ignore"):

@@ -1,8 +1,8 @@
 """Intervals that allow for selection: the e-BY procedure of Xu, Wang and Ramdas.
 
 Suppose that arm i has an e-value Eᵢ(θ) for each θ that its parameter might be. Once any set S of
-the K arms is chosen, its interval is every θ with Eᵢ(θ) < K / (δ·wᵢ·|S|), its bar. The weights w
-average 1, and like the e-values they depend on neither δ nor S.
+the K arms is chosen, its interval is every θ with Eᵢ(θ) < K / (δ·wᵢ·|S|), its critical value. The
+weights w average 1, and like the e-values they depend on neither δ nor S.
 
 Validity: an interval that misses has δ·wᵢ·|S|·Eᵢ(θᵢ) / K ≥ 1 at the true θᵢ. So the share of S that
 miss is at most δ·Σ wᵢ·Eᵢ(θᵢ) / K, whose mean is at most δ. That holds for any rule, for any
@@ -10,9 +10,9 @@ dependence between arms and, since these are e-processes, at any stop.
 
 Eᵢ(θ) is the mean of the e-processes against "at most θ" and "at least θ", with one exception, fixed
 in advance. In a one-sided test, a null θ has the test's own side alone. Then an arm whose e-value
-reaches its bar, as each of e-BH's discoveries does, has no null θ in its interval. (With two sides,
-e-BH's bar is already twice as high.) Other rules name arms on less, and to cut the null from their
-intervals would spend the level twice.
+reaches its critical value, as each of e-BH's discoveries does, has no null θ in its interval. (With
+two sides, e-BH's critical value is already twice as high.) Other rules name arms on less, and to
+cut the null from their intervals would spend the level twice.
 
 An arm that freezes stops its e-processes for the null θ of the side on which it was found. That is
 a stopping time, so they stay e-values. Those for every other θ go on to use all of its samples.
@@ -28,7 +28,7 @@ from ..assumptions import SIGNS
 from ..jit import Bools, Floats, Ints
 from .ebh import log_solo_bar
 
-# Of a sign, some arms and their bars: lower bounds on the arms' parameters times that sign.
+# Given a sign, some arms and their log critical values: lower bounds on their parameters times it.
 LowerBounds = Callable[[int, Ints, Floats], Floats]
 
 _ROUNDING = 1e-9
@@ -89,13 +89,13 @@ def thresholds_of(margins: Mapping[int, float]) -> tuple[float, ...]:
 
 
 def selection_bars(selected: Bools, fdr: float, weights: Floats | None = None) -> Floats:
-    """Each arm's log bar. One that is not selected gets the bar that it would have alone."""
+    """Each arm's log critical value. One that is not selected is treated as if it were alone."""
     sizes = np.where(selected, selected.sum(), 1) * (1.0 if weights is None else weights)
     return log_solo_bar(selected.size, fdr) - np.log(sizes)
 
 
 def intervals(
-    lower_bounds: LowerBounds, chosen: Bools, bars: Floats, claims: Claims | None = None
+    lower_bounds: LowerBounds, chosen: Bools, critical: Floats, claims: Claims | None = None
 ) -> Floats:
     """Two rows, of lower and upper ends, with NaN for the arms that are not chosen.
 
@@ -104,15 +104,15 @@ def intervals(
     arms, found = np.flatnonzero(chosen), np.full((2, chosen.size), np.nan)
     if not arms.size:
         return found
-    signs, halved = np.ones(arms.size, np.int64), bars[arms] + math.log(2)
-    near_bars = halved
+    signs, halved = np.ones(arms.size, np.int64), critical[arms] + math.log(2)
+    near_critical = halved
     if claims is not None:
-        signs, clears = claims.signs[arms], claims.log_e[arms] >= bars[arms] - _ROUNDING
-        near_bars = np.where(clears, halved, bars[arms] + math.log(len(claims.margins)))
+        signs, clears = claims.signs[arms], claims.log_e[arms] >= critical[arms] - _ROUNDING
+        near_critical = np.where(clears, halved, critical[arms] + math.log(len(claims.margins)))
         if claims.frozen is not None:
-            near_bars[claims.frozen[arms] & ~clears] = np.inf
+            near_critical[claims.frozen[arms] & ~clears] = np.inf
     above, below = (
-        lower_bounds(sign, arms, np.where(signs == sign, near_bars, halved)) for sign in (1, -1)
+        lower_bounds(sign, arms, np.where(signs == sign, near_critical, halved)) for sign in (1, -1)
     )
     # The ends as seen from each arm's own side, on which the near one faces the null.
     near, far = np.where(signs > 0, [above, -below], [below, -above])

@@ -1,7 +1,7 @@
 """Online rules, which set each test's level from the verdicts before it.
 
 Every guarantee here needs valid p-values: given all earlier tests, a null's p-value is at most x
-with chance at most x. An always-valid p-value on fresh samples is one.
+with probability at most x. An always-valid p-value on fresh samples is one.
 """
 
 import math
@@ -62,7 +62,7 @@ class Uncorrected(OnlineRule):
 
 
 class Bonferroni(OnlineRule):
-    """αⱼ = 6α / (π²j²). Controls the chance of any false rejection, since the levels sum to α."""
+    """αⱼ = 6α / (π²j²). Controls the family-wise error rate, since the levels sum to α."""
 
     def _next_level(self) -> float:
         return 6 * self.fdr / (math.pi * (self.tests + 1)) ** 2

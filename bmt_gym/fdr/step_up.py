@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ..jit import Records, records, struct
 from ..jit.memory import scattered_zeros
-from .ebh import company_needed, log_solo_bar
+from .ebh import log_solo_bar, smallest_set_size
 
 NOBODY = -1
 _ENTRY = records(rank=np.int32, before=np.int32, after=np.int32)
@@ -52,7 +52,7 @@ class StepUp(NamedTuple):
 
     def file(self, arm: int, log_e: float, n_rejected: int, keep_best: bool) -> bool:
         """Refile an unrejected arm, and say if it moved up. `keep_best` forbids moving down."""
-        needed = company_needed(log_e, self.log_bar)
+        needed = smallest_set_size(log_e, self.log_bar)
         rank = max(int(needed), n_rejected + 1) if needed <= self.entries.size else 0
         old = self.entries[arm].rank
         promoted = rank > 0 and (old == 0 or rank < old)

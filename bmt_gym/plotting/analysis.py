@@ -26,7 +26,7 @@ def analysis_figure(
     ranks = np.arange(1, len(leaders) + 1)
     line = (log_solo_bar(len(table), fdr) - np.log(ranks)) / math.log(10)
     digits = leaders["log_e_value"].to_numpy() / math.log(10)
-    estimates = _without_strays(
+    estimates = _clipped_estimates(
         table, float(np.mean(thresholds)), scale and scale + np.ptp(thresholds)
     )
     sides = table["direction"].fillna("").to_numpy()
@@ -46,7 +46,7 @@ def analysis_figure(
     for threshold in thresholds:
         estimate_axes.axvline(threshold, color="grey", linestyle=":")
     estimate_axes.set(
-        xlabel="robust estimate (strays at the edge; threshold dotted)",
+        xlabel="robust estimate (outliers at the edge; threshold dotted)",
         ylabel="log₁₀ e-value" if is_even else "measurements",
     )
     if not is_even:
@@ -56,11 +56,11 @@ def analysis_figure(
     return figure
 
 
-def _without_strays(table: DataFrame, threshold: float, scale: float) -> Floats:
+def _clipped_estimates(table: DataFrame, threshold: float, scale: float) -> Floats:
     """An arm whose only measurement was an outlier would squeeze all the others into a line."""
     estimates = table["estimate"].to_numpy()
-    trusted = estimates[table["discovery"] | (table["count"] >= 10)]
+    reliable = estimates[table["discovery"] | (table["count"] >= 10)]
     distances = np.abs(estimates[np.isfinite(estimates)] - threshold)
     scale = scale or (1.5 * float(np.median(distances)) if distances.size else 0.0)
-    reach = np.nanmax(np.abs(trusted - threshold), initial=0) + 4 * scale
+    reach = np.nanmax(np.abs(reliable - threshold), initial=0) + 4 * scale
     return np.clip(estimates, threshold - reach, threshold + reach)

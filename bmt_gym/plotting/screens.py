@@ -47,7 +47,7 @@ def hits_figure(
 
 
 def _ends(table: DataFrame, band: Floats) -> tuple[float, float]:
-    """Wild readings are drawn at these ends, since they would squeeze the rest into a line."""
+    """Outliers are drawn at these ends, since they would squeeze the rest into a line."""
     usual = np.append(band, table["estimate"][table["discovery"]].dropna())
     room = np.ptp(usual) or np.inf
     return usual.min() - room, usual.max() + room

@@ -50,7 +50,7 @@ class History:
 
     Attributes:
         non_null: Which arms are non-null.
-        assumptions: What the analyst promised.
+        assumptions: What the analyst assumed.
         arm: The arm being pulled.
         clean: The value that is being replaced.
         below: Which arms face down: the non-null arms that lie below the threshold, and the nulls

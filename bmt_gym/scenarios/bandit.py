@@ -10,7 +10,7 @@ from ..jit import Callback, Records, struct
 from ..jit.state import Stateful
 from ..jit.supply import Supply
 from .attacks import History
-from .contamination import Plan
+from .contamination import CorruptionPlan
 from .distributions import Distribution
 from .instances import Instances
 from .replay import Urns
@@ -43,8 +43,8 @@ class Bandit(NamedTuple):
         """Unless the trials run `at_once`, only the latest one's `History` is kept."""
         noise, uniform = scenario.additive_noise, np.random.Generator.random
         plans = [plan for each in scenario.contaminations for plan in each.plans(scenario.anchored)]
-        laws = [noise, None, *(plan.outliers for plan in plans)]
-        samplers = [law.sample if isinstance(law, Distribution) else uniform for law in laws]
+        drawn = [noise, None, *(plan.outliers for plan in plans)]
+        samplers = [each.sample if isinstance(each, Distribution) else uniform for each in drawn]
         kind = _ADDITIVE if noise else _REPLAY if scenario.replay else _BERNOULLI
         return cls(
             instances.arms,
@@ -152,7 +152,9 @@ class _Own:
 class _Attacks(Stateful):
     """Keeps the history of each running trial, and hands it to the attack on corrupted pulls."""
 
-    def __init__(self, scenario: World, plans: list[Plan], instances: Instances, at_once: bool):
+    def __init__(
+        self, scenario: World, plans: list[CorruptionPlan], instances: Instances, at_once: bool
+    ):
         self.assumptions, self.plans = scenario.anchored, plans
         self.instances, self.at_once = instances, at_once
 

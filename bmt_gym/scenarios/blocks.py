@@ -18,7 +18,7 @@ class Blocks(Settings):
         size: The wells in a block, controls included.
         controls: How many of them hold a null arm on the threshold. They count against the budget.
         shift, scale: Numbers or distributions. The shift is not centred.
-        failure_rate: The chance that a whole block fails.
+        failure_rate: The probability that a whole block fails.
         failed_values: The distribution from which each well of a failed block is drawn instead.
     """
 

@@ -11,7 +11,7 @@ from .attacks import ATTACKS, HIGH, LOW, MIMIC, Attack, extremes
 from .distributions import Distribution, Law, PaperOutliers, Point
 
 
-class Plan(NamedTuple):
+class CorruptionPlan(NamedTuple):
     """What happens to the arms of one class. A `rate` of None means the contamination's own."""
 
     rate: Distribution | None
@@ -21,11 +21,11 @@ class Plan(NamedTuple):
 
 
 class Contamination(Settings):
-    """Huber's model, in which each sample is replaced with chance `rate`, or a named attack.
+    """Huber's model, in which a sample is replaced with probability `rate`, or an attack.
 
     Attributes:
-        rate: That chance, or a distribution from which it is drawn once an episode.
-        outliers: The replacements' distribution; by default the paper's Lévy-stable law.
+        rate: That probability, or a distribution from which it is drawn once an episode.
+        outliers: The replacements' distribution; by default the paper's Lévy-stable one.
         null_rate, non_null_rate, null_outliers, non_null_outliers: The same, for one class.
         attack: A name in `ATTACKS`, or a function (or `package.module:function`) that takes a
             `History` and returns the replacement. It is used in place of `outliers`.
@@ -41,9 +41,9 @@ class Contamination(Settings):
 
     @field_validator("rate", "null_rate", "non_null_rate")
     @classmethod
-    def _check_chance(cls, rate: Distribution | None) -> Distribution | None:
+    def _check_rate(cls, rate: Distribution | None) -> Distribution | None:
         if rate is not None and not 0 <= rate.support()[0] <= rate.support()[1] <= 1:
-            raise ValueError(f"a chance lies from 0 to 1, unlike {rate.describe()}")
+            raise ValueError(f"a probability lies from 0 to 1, unlike {rate.describe()}")
         return rate
 
     @model_validator(mode="after")
@@ -68,22 +68,26 @@ class Contamination(Settings):
         heeds = self.singles_out_nulls or self.non_null_rate or self.non_null_outliers
         return bool(heeds) and any(rate.support()[1] > 0 for rate in rates)
 
-    def plans(self, assumptions: Assumptions) -> tuple[Plan, Plan]:
+    def plans(self, assumptions: Assumptions) -> tuple[CorruptionPlan, CorruptionPlan]:
         """The plan for null arms, and the plan for non-null arms."""
         if self.attack is None:
-            null = Plan(self.null_rate, self.null_outliers or self.outliers)
-            return null, Plan(self.non_null_rate, self.non_null_outliers or self.outliers)
+            null = CorruptionPlan(self.null_rate, self.null_outliers or self.outliers)
+            return null, CorruptionPlan(self.non_null_rate, self.non_null_outliers or self.outliers)
         named = ATTACKS.get(self.attack) if isinstance(self.attack, str) else None
         attack = named or Attack("a user's own", self.attack, self.attack)
         low, high = extremes(assumptions)
         known = {LOW: Point(low), HIGH: Point(high), MIMIC: MIMIC}
 
-        def plan(rate: Distribution | None, outliers: Any) -> Plan:
+        def plan(rate: Distribution | None, outliers: Any) -> CorruptionPlan:
             mirrored = None
             if isinstance(outliers, str):
                 mirrored = {LOW: high, HIGH: low}.get(outliers)
                 outliers = known.get(outliers) or import_object(outliers)
-            spared = Plan(Point(0.0), Point(0.0))
-            return spared if outliers is None else Plan(rate, outliers, attack.peeks, mirrored)
+            spared = CorruptionPlan(Point(0.0), Point(0.0))
+            return (
+                spared
+                if outliers is None
+                else CorruptionPlan(rate, outliers, attack.peeks, mirrored)
+            )
 
         return plan(self.null_rate, attack.null), plan(self.non_null_rate, attack.non_null)

@@ -18,19 +18,19 @@ _FAR_TAIL = 1e-14  # about the smallest probability that can be taken from 1
 _WRAPPED = ("vonmises", "vonmises_line", "wrapcauchy")
 # Where these have no mean, SciPy's formula still gives a number.
 _DIVERGES = {
-    "gengamma": lambda law: law["a"] + 1 / law["c"] <= 0,
-    "invweibull": lambda law: law["c"] <= 1,
-    "tukeylambda": lambda law: law["lam"] <= -1,
+    "gengamma": lambda shapes: shapes["a"] + 1 / shapes["c"] <= 0,
+    "invweibull": lambda shapes: shapes["c"] <= 1,
+    "tukeylambda": lambda shapes: shapes["lam"] <= -1,
 }
 
 
 class Distribution:
-    """A law to draw from. `as_distribution` makes one from what a user writes.
+    """Something to draw from. `as_distribution` makes one from what a user writes.
 
-    The common laws have classes of their own, because importing SciPy's takes a second.
+    The common ones have classes of their own, because importing SciPy's takes a second.
     """
 
-    scipy: Any  # the same law as a SciPy object
+    scipy: Any  # the same distribution as a SciPy object
 
     def sample(self, rng: np.random.Generator, size: int) -> Floats:
         drawn = np.asarray(_draw(self.scipy, rng, size), dtype=np.float64)
@@ -40,9 +40,9 @@ class Distribution:
 
     def mean(self) -> float:
         """NaN or infinite if there is none."""
-        law = self.scipy
-        diverges = hasattr(law, "dist") and _DIVERGES.get(law.dist.name)
-        return math.nan if diverges and diverges(_parameters(law)) else float(law.mean())
+        frozen = self.scipy
+        diverges = hasattr(frozen, "dist") and _DIVERGES.get(frozen.dist.name)
+        return math.nan if diverges and diverges(_parameters(frozen)) else float(frozen.mean())
 
     def has_moment(self, order: float) -> bool:
         """Whether E|X|^order is finite, for an order up to 2. SciPy tells only of 1 and 2."""
@@ -67,17 +67,21 @@ class Distribution:
         return cuts, np.divide(share - below, up_to - below, out=0 * below, where=up_to > below)
 
     def has_mass_at(self, value: float) -> bool:
-        law = self.scipy if isinstance(self, Named | Given) else None
-        return hasattr(getattr(law, "dist", law), "pmf") and bool(self.scipy.pmf(value) > 0)
+        frozen = self.scipy if isinstance(self, Named | Given) else None
+        return hasattr(getattr(frozen, "dist", frozen), "pmf") and bool(self.scipy.pmf(value) > 0)
 
     def support(self) -> tuple[float, float]:
         low, high = self.scipy.support()
         return float(low), float(high)
 
     def describe(self) -> Any:
-        """The law as it would be written in a scenario file."""
-        law = self.scipy
-        return {"name": law.dist.name, **_parameters(law)} if hasattr(law, "dist") else repr(law)
+        """The distribution as it would be written in a scenario file."""
+        frozen = self.scipy
+        return (
+            {"name": frozen.dist.name, **_parameters(frozen)}
+            if hasattr(frozen, "dist")
+            else repr(frozen)
+        )
 
 
 @dataclass(frozen=True)
@@ -218,29 +222,29 @@ def _parameters(frozen: Any) -> dict[str, Any]:
     return dict(zip(names, frozen.args, strict=False)) | frozen.kwds
 
 
-def _draw(law: Any, rng: np.random.Generator, size: int) -> Any:
-    """Draws that agree with the law's own mean, support and quantiles.
+def _draw(frozen: Any, rng: np.random.Generator, size: int) -> Any:
+    """Draws that agree with the distribution's own mean, support and quantiles.
 
     After shifting them, SciPy cuts discrete draws to integers and wraps circular ones into a fixed
     turn. So those are drawn unshifted, and moved here.
     """
-    if not hasattr(law, "rvs"):
-        return law.sample(size, rng=rng)
-    family = getattr(law, "dist", None)
+    if not hasattr(frozen, "rvs"):
+        return frozen.sample(size, rng=rng)
+    family = getattr(frozen, "dist", None)
     if family is None or not (hasattr(family, "pmf") or family.name in _WRAPPED):
-        return law.rvs(size=size, random_state=rng)
-    shapes = _parameters(law)
+        return frozen.rvs(size=size, random_state=rng)
+    shapes = _parameters(frozen)
     loc, scale = shapes.pop("loc", 0), shapes.pop("scale", 1)
     return loc + scale * family.rvs(**shapes, size=size, random_state=rng)
 
 
 def as_distribution(source: Any) -> Distribution:
     """A number, `{low, high}`, a name, `{name, **parameters}` or a SciPy distribution."""
-    law = _parse(source)
-    low, high = law.support() if not isinstance(law, PaperOutliers) else (0, 0)
+    parsed = _parse(source)
+    low, high = parsed.support() if not isinstance(parsed, PaperOutliers) else (0, 0)
     if not low <= high:
-        raise ValueError(f"{law.describe()} is NaN or has invalid parameters")
-    return law
+        raise ValueError(f"{parsed.describe()} is NaN or has invalid parameters")
+    return parsed
 
 
 def _parse(source: Any) -> Distribution:
@@ -263,9 +267,9 @@ def _parse(source: Any) -> Distribution:
         return PaperOutliers()
     shapes = parameters.keys() - {"loc", "scale"}
     if (name, shapes) in (("norm", set()), ("t", {"df"})):
-        law = Student(**parameters)
-        if law.df > 0 and 0 < law.scale < math.inf and math.isfinite(law.loc):
-            return law
+        parsed = Student(**parameters)
+        if parsed.df > 0 and 0 < parsed.scale < math.inf and math.isfinite(parsed.loc):
+            return parsed
     return Named(name, tuple(parameters.items()))
 
 
@@ -285,12 +289,16 @@ def _one_or_each(source: Any) -> Distribution | tuple[float, ...]:
     return tuple(values.tolist())
 
 
-def support(law: Distribution | tuple[float, ...]) -> tuple[float, float]:
-    if isinstance(law, Distribution):
-        return law.support()
-    return min(law, default=math.inf), max(law, default=-math.inf)
+def support(source: Distribution | tuple[float, ...]) -> tuple[float, float]:
+    if isinstance(source, Distribution):
+        return source.support()
+    return min(source, default=math.inf), max(source, default=-math.inf)
 
 
-AS_WRITTEN = PlainSerializer(lambda law: law.describe() if isinstance(law, Distribution) else law)
+AS_WRITTEN = PlainSerializer(
+    lambda field: field.describe() if isinstance(field, Distribution) else field
+)
 Law = Annotated[Distribution, PlainValidator(as_distribution), AS_WRITTEN]
-LawOrList = Annotated[Distribution | tuple[float, ...], PlainValidator(_one_or_each), AS_WRITTEN]
+DistributionOrList = Annotated[
+    Distribution | tuple[float, ...], PlainValidator(_one_or_each), AS_WRITTEN
+]

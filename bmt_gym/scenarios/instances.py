@@ -25,7 +25,7 @@ _CLASS = records(
     rate=np.float64,
     low_cut=np.float64,  # for a peeking attack, the draws beyond which a value is replaced
     high_cut=np.float64,
-    low_tie=np.float64,  # and the chance that it is, for a draw on the cut
+    low_tie=np.float64,  # and the probability that it is, for a draw on the cut
     high_tie=np.float64,
     mirrored=np.float64,  # the outlier for an arm that faces down, if the plan `mirrors`
     size=np.int64,
@@ -117,18 +117,18 @@ def _face(scenario: Scenario, rng: np.random.Generator, arms: Records) -> None:
     """Turn each arm to a side that is tested."""
     direction = scenario.assumptions.direction
     if direction == "both":
-        shares = np.where(arms["non_null"], scenario.placement.chance_below, 0.5)
+        shares = np.where(arms["non_null"], scenario.placement.probability_below, 0.5)
         arms["below"] = rng.random(arms.shape) < shares
     elif direction == "below":
         arms["below"] = True
 
 
 def _draw_means(scenario: Scenario, rng: np.random.Generator, arms: Records, origin: Ints) -> None:
-    law = scenario.non_null_count
-    if isinstance(law, Range):
-        counts: Any = rng.integers(int(law.low), int(law.high), len(arms), endpoint=True)
+    count = scenario.non_null_count
+    if isinstance(count, Range):
+        counts: Any = rng.integers(int(count.low), int(count.high), len(arms), endpoint=True)
     else:
-        counts = law.sample(rng, len(arms)).round()
+        counts = count.sample(rng, len(arms)).round()
     arms["non_null"] = non_null = origin < counts[:, None]
     effects = scenario.null_effects.sample(rng, arms.size).reshape(arms.shape)
     effects[non_null] = _listed_or_drawn(scenario.effects, origin[non_null], rng)
@@ -146,11 +146,11 @@ def _draw_means(scenario: Scenario, rng: np.random.Generator, arms: Records, ori
 
 
 def _listed_or_drawn(
-    law: Distribution | tuple[float, ...], places: Ints, rng: np.random.Generator
+    source: Distribution | tuple[float, ...], places: Ints, rng: np.random.Generator
 ) -> Floats:
-    if isinstance(law, tuple):
-        return np.array(law)[places]
-    return law.sample(rng, places.size).reshape(places.shape)
+    if isinstance(source, tuple):
+        return np.array(source)[places]
+    return source.sample(rng, places.size).reshape(places.shape)
 
 
 def _draw_contamination(scenario: World, rng: np.random.Generator, classes: Records) -> None:

@@ -106,8 +106,8 @@ class OwnBandit:
 
         A sampler has no quantiles to look up, and estimates of them would sometimes corrupt more
         than `rate`. With ties broken at random, one of n = ⌊1 / rate⌋ fresh draws is the lowest
-        with chance exactly 1 / n, and a coin thins that to `rate`. A draw that beats `value` ends
-        the search, so it takes about log n of them.
+        with probability exactly 1 / n, and a coin thins that to `rate`. A draw that beats `value`
+        ends the search, so it takes about log n of them.
         """
         draws = int(min(1 / rate, 2**62)) if rate else 0
         if rng.random() >= rate * draws:

@@ -30,7 +30,7 @@ class Placement(NamedTuple):
         self._check_null_effects()
 
     @property
-    def chance_below(self) -> float:
+    def probability_below(self) -> float:
         """With both directions, that of a positive effect being put below."""
         usual = 0.0 if support(self.effects)[0] < 0 else 0.5
         return usual if self.share_below is None else self.share_below
@@ -49,17 +49,17 @@ class Placement(NamedTuple):
         if effects[0] < 0:
             found = [self.means(effects < 0, np.abs(effects))]
         else:
-            chances = 1 - self.chance_below, self.chance_below
-            found = [self.means(below, effects) for below in faces if chances[below]]
+            probabilities = 1 - self.probability_below, self.probability_below
+            found = [self.means(below, effects) for below in faces if probabilities[below]]
         return [np.sort(ends) for ends in nulls + found * with_effects]
 
     def _check_effects(self) -> None:
-        law, (low, high), direction = self.effects, support(self.effects), self.direction
-        if isinstance(law, tuple):
-            has_zero = 0 in law
+        effects, (low, high), direction = self.effects, support(self.effects), self.direction
+        if isinstance(effects, tuple):
+            has_zero = 0 in effects
         else:
-            has_zero = low <= 0 <= high and (low == high or law.has_mass_at(0))
-        if has_zero or law in (Point(math.inf), Point(-math.inf)):
+            has_zero = low <= 0 <= high and (low == high or effects.has_mass_at(0))
+        if has_zero or effects in (Point(math.inf), Point(-math.inf)):
             raise ValueError("effects must be finite and above 0; null_effects are for the rest")
         if low < 0 and (direction == "above" or (direction == "below" and high > 0)):
             raise ValueError(

@@ -107,10 +107,10 @@ class Replay(TableFile, Columns):
         sizes = self._derived.sizes if quantile is None else 1.0
         return self.effects(threshold, quantile, sign) > 1e-13 * sizes
 
-    def non_null_by_side(self, promised: Assumptions) -> dict[int, Bools]:
+    def non_null_by_side(self, assumptions: Assumptions) -> dict[int, Bools]:
         """For each sign that is tested."""
-        null = promised.threshold, promised.quantile
-        return {sign: self.non_null(*null, sign) for sign in promised.signs}
+        null = assumptions.threshold, assumptions.quantile
+        return {sign: self.non_null(*null, sign) for sign in assumptions.signs}
 
 
 class _Derived:

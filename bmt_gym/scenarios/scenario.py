@@ -1,4 +1,4 @@
-"""A problem to simulate: the truth, and what the analyst promises about it."""
+"""A problem to simulate: the truth, and what the analyst assumes about it."""
 
 import math
 from functools import cached_property
@@ -12,7 +12,7 @@ from ..checks import MAX_ARMS
 from ..core.control import for_differences
 from ..settings import Level
 from .blocks import Blocks, Layout
-from .distributions import Distribution, Law, LawOrList, Point, Range, support
+from .distributions import Distribution, DistributionOrList, Law, Point, Range, support
 from .own_bandit import OwnBandit, as_bandit, try_out
 from .placement import Placement
 from .replay import Replay
@@ -35,19 +35,19 @@ class Scenario(World):
     """The arms, their corruption, and the terms of the test. See docs/scenarios.md.
 
     If the assumptions have a `quantile` q, read "q-quantile" for "mean" throughout. A Bernoulli
-    sample is then 1 with chance 1 − q plus its effect, and a `bandit` needs `quantiles(q)`.
+    sample is then 1 with probability 1 − q plus its effect. A `bandit` needs `quantiles(q)`.
 
     If their `direction` is "below", the arms and the named attacks are mirrored about the
     threshold. With "both", each arm is mirrored or not, and a negative effect always lies below.
 
     Attributes:
-        assumptions: What the analyst promises. The rest is the truth, and may break the promise.
+        assumptions: What the analyst assumes. The rest is the truth, and may break them.
         n_arms: K. A replay takes it from its table, and a `bandit` from its means.
         non_nulls: How many arms are above the threshold, or a distribution of that number.
             By default, one for each listed effect.
         effects: How far above: a number, a list with one for each, or a distribution.
-        share_below: With both directions and no negative effects, each non-null arm's chance of
-            lying below the threshold; by default a half.
+        share_below: With both directions and no negative effects, each non-null arm's probability
+            of lying below the threshold; by default a half.
         null_effects: The nulls' means less the threshold: at most 0, or a distribution of that.
         noise: A distribution, which is centred and added to the mean; or "bernoulli".
         scales: Multiplies the noise: a number, a list with one for each arm, or a distribution.
@@ -74,10 +74,10 @@ class Scenario(World):
     assumptions: Assumptions
     n_arms: Annotated[int, Field(ge=1, le=MAX_ARMS)] = 0
     non_nulls: Law | None = None
-    effects: LawOrList = Point(1.0)
+    effects: DistributionOrList = Point(1.0)
     share_below: Annotated[float, Field(ge=0, le=1)] | None = None
     null_effects: Law = Point(0.0)
-    scales: LawOrList = Point(1.0)
+    scales: DistributionOrList = Point(1.0)
     structure: Structure | None = None
     control: float | None = None
     bandit: Annotated[dict[str, Any] | None, BeforeValidator(as_bandit)] = None
@@ -190,10 +190,10 @@ class Scenario(World):
     @property
     def placement(self) -> Placement:
         """Where the effects put the arms' means."""
-        promised, laws = self.assumptions, (self.effects, self.null_effects, self.share_below)
-        is_distance = self.control is not None and promised.direction == "both"
-        lowest = self.null_level - 2 * promised.threshold * is_distance
-        return Placement(*laws, promised.direction, self.null_level, lowest)
+        assumed, effects = self.assumptions, (self.effects, self.null_effects, self.share_below)
+        is_distance = self.control is not None and assumed.direction == "both"
+        lowest = self.null_level - 2 * assumed.threshold * is_distance
+        return Placement(*effects, assumed.direction, self.null_level, lowest)
 
     @property
     def anchored(self) -> Assumptions:
@@ -208,8 +208,8 @@ class Scenario(World):
     @property
     def null_level(self) -> float:
         """What the effects are added to."""
-        promised = self.assumptions
-        level = (promised.for_means if self.noise == "bernoulli" else promised).threshold
+        assumed = self.assumptions
+        level = (assumed.for_means if self.noise == "bernoulli" else assumed).threshold
         return level + (self.control or 0.0)
 
     @property

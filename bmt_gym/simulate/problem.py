@@ -47,7 +47,7 @@ class Problem:
         return True
 
     @staticmethod
-    def from_table(file: Path, reading: dict[str, Any], promises: dict[str, Any]) -> World:
+    def from_table(file: Path, reading: dict[str, Any], assumed: dict[str, Any]) -> World:
         """The scenario that replays a table, with as many pulls as it holds."""
         raise NotImplementedError
 

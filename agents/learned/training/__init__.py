@@ -24,7 +24,7 @@ from ..network import Scorer
 from ..settings import Training
 from ..weights import PLAIN, SHIPPED, Weights
 from .arena import Arena
-from .evaluation import Evaluation, Point, save_curve
+from .evaluation import CurvePoint, Evaluation, save_curve
 from .evolution import Evolution
 from .imitation import Imitation
 from .tasks import draw_tasks
@@ -44,7 +44,7 @@ class Trained(NamedTuple):
     """
 
     weights: Path
-    curve: list[Point]
+    curve: list[CurvePoint]
     comparison: Comparison
 
     def _repr_html_(self) -> str:
@@ -60,7 +60,7 @@ def train(
     threads: int = 1,
     tensorboard: bool = False,
     progress: bool = False,
-    on_checkpoint: Callable[[Point], Any] | None = None,
+    on_checkpoint: Callable[[CurvePoint], Any] | None = None,
 ) -> Trained:
     """Train an allocator, or resume the interrupted run in `out`.
 
@@ -155,17 +155,17 @@ class _Learner:
         size = sum(layer.numel() for layer in self.scorer.parameters())
         check_memory("training with these settings", 12 * settings.envs * size)
 
-    def save(self, checkpoint: Path, curve: list[Point]) -> None:
+    def save(self, checkpoint: Path, curve: list[CurvePoint]) -> None:
         states = {name: getattr(self, name).state_dict() for name in _CHECKPOINTED}
         with atomically(checkpoint) as partial, partial.open("wb") as file:
             torch.save({**states, "curve": [point._asdict() for point in curve]}, file)
 
-    def restore(self, checkpoint: Path) -> list[Point]:
+    def restore(self, checkpoint: Path) -> list[CurvePoint]:
         """Load what `save` kept. Returns the learning curve so far."""
         with _reading(checkpoint) as saved:
             for name in _CHECKPOINTED:
                 getattr(self, name).load_state_dict(saved[name])
-            return [Point(**point) for point in saved["curve"]]
+            return [CurvePoint(**point) for point in saved["curve"]]
 
     def rounds(self, done: int) -> Iterator[tuple[int, str, int, bool]]:
         """Play those after `done`. Yields each one's number, stage, pulls and if to evaluate."""
@@ -205,7 +205,7 @@ def _board(folder: Path) -> Any:
     return SummaryWriter(folder / "tensorboard")
 
 
-def _report(point: Point, total: int, progress: bool, board: Any) -> None:
+def _report(point: CurvePoint, total: int, progress: bool, board: Any) -> None:
     if progress:
         print(
             f"Round {point.round} of {total} ({point.stage}): mean wait {point.mean_wait:,.0f}; "

@@ -21,7 +21,7 @@ _FINAL_FACTOR = 5
 _CURVE_SEED, _FINAL_SEED = 2**64, 2**65
 
 
-class Point(NamedTuple):
+class CurvePoint(NamedTuple):
     round: int
     stage: str
     pulls: int  # made in training so far
@@ -38,11 +38,11 @@ class Evaluation:
         if self.scenario.replay is None and not self.scenario.non_null_count.support()[1]:
             raise ValueError(f"{settings.evaluated_on} has no non-null arm to find")
 
-    def point(self, weights: Weights, round: int, stage: str, pulls: int) -> Point:
+    def point(self, weights: Weights, round: int, stage: str, pulls: int) -> CurvePoint:
         method = Method(policy=Learned(weights), label="learned")
         comparison = self._compare([method], self.settings.trials, _CURVE_SEED)
         summary, wait = comparison.summaries[0], mean_wait(comparison, "learned")
-        return Point(round, stage, pulls, wait, summary.pulls_to_target, summary.tpr or 0.0)
+        return CurvePoint(round, stage, pulls, wait, summary.pulls_to_target, summary.tpr or 0.0)
 
     def final(self, weights: Weights) -> Comparison:
         methods = [*BASELINES, Method(policy=Learned(weights), label="learned")]
@@ -63,7 +63,9 @@ def mean_wait(comparison: Comparison, method: str) -> float:
     return float(budget - np.nan_to_num(curve.mean) @ np.diff(curve.pulls, append=budget))
 
 
-def save_curve(files: list[Path], curve: list[Point], final: Comparison, scenario: str) -> None:
+def save_curve(
+    files: list[Path], curve: list[CurvePoint], final: Comparison, scenario: str
+) -> None:
     """Write the learning curve to two files: as a table, and as a figure."""
     table = pd.DataFrame(curve, dtype=object)  # pulls stay whole numbers beside a None
     write_csv(table, files[0])

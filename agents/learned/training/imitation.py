@@ -12,7 +12,7 @@ from bmt_gym.core.inputs import PER_CONTEXT
 from bmt_gym.jit import Floats, Ints, bind
 
 from ...policies.adaptive import Adaptive
-from ..senses import Senses
+from ..senses import NetworkInputs
 from ..weights import Weights
 from .arena import Arena, flatten
 from .evolution import Stage
@@ -23,7 +23,7 @@ _LESSONS_A_STEP = 128
 _STEPS_A_ROUND = 300
 _STOPS = 3  # lessons from each trial
 _TEMPERATURE = 0.08  # of the softmax over `adaptive`'s scores
-_LEADER = 1e3  # a score above this comes from `lead`, which the network need not learn
+_PRIORITY = 1e3  # a higher score puts an outlying arm first, which the network need not learn
 
 
 @dataclass
@@ -71,8 +71,8 @@ class Imitation(Stage):
         interest = shares + scores[0].softmax(0).cpu().numpy() + 1 / shares.size
         priorities = interest / (1 - self.rng.random(shares.size))
         order = np.argsort(-priorities)
-        kept, bar = order[:_ARMS_A_LESSON], priorities[order[_ARMS_A_LESSON:]].max(initial=0.0)
-        stands_for = np.maximum(bar / interest[kept], 1.0)
+        kept, cut = order[:_ARMS_A_LESSON], priorities[order[_ARMS_A_LESSON:]].max(initial=0.0)
+        stands_for = np.maximum(cut / interest[kept], 1.0)
         table, contexts, offsets, targets = (
             part[self.learned % _LESSONS_KEPT] for part in self.lessons
         )
@@ -88,10 +88,10 @@ class Imitation(Stage):
 class _Teacher:
     def __init__(self, arena: Arena, pupil: Weights) -> None:
         self.task, driver = arena.task, arena.seat(Adaptive())
-        self.view, self.senses = driver.view, Senses.of(driver.view, pupil)
+        self.view, self.inputs = driver.view, NetworkInputs.of(driver.view, pupil)
         self.table = np.zeros((self.task.n_arms, pupil.layers.direct.size), np.float32)
         self.index = driver.loop.policy.tournament.scores[self.task.n_arms :]
-        state = driver.loop, self.senses, self.table, arena.arms, arena.values
+        state = driver.loop, self.inputs, self.table, arena.arms, arena.values
         self._consult = bind(_consult, *state, self.task.batch_size)
 
     def lesson(self, stop: int) -> tuple[Any, Any, Floats]:
@@ -103,14 +103,14 @@ class _Teacher:
         if is_round:
             shares = self.view.pending[is_open] / self.view.pending.sum()
         else:
-            is_open &= self.index < _LEADER
+            is_open &= self.index < _PRIORITY
             shares = softmax(self.index[is_open] / _TEMPERATURE) if is_open.any() else np.zeros(0)
-        return self.table[is_open], self.senses.snapshots.context[0], shares
+        return self.table[is_open], self.inputs.trials.context[0], shares
 
 
 def _consult(
     teacher: Any,
-    senses: Senses,
+    inputs: NetworkInputs,
     table: Any,
     arms: Ints,
     values: Floats,
@@ -120,19 +120,19 @@ def _consult(
     batch: Ints,
 ) -> bool:
     teacher.restart()
-    senses.restart(teacher.ledger)
+    inputs.restart(teacher.ledger)
     for pull in range(stop):
         teacher.receive(arms[pull], values[pull])
-        senses.learn(teacher.ledger, arms[pull], values[pull])
+        inputs.learn(teacher.ledger, arms[pull], values[pull])
         if (pull + 1) % size == 0:
             teacher.ledger.settle()
     for arm in arms[stop:asked]:
         teacher.ledger.arms[arm].pending += 1
     teacher.policy.score_all(teacher.ledger)
-    shared = senses.expect(teacher.ledger, batch.size, batch.size) if batch.size > 1 else 1
-    senses.snapshot().take(teacher.ledger, shared)
+    shared = inputs.expect(teacher.ledger, batch.size, batch.size) if batch.size > 1 else 1
+    inputs.global_inputs().take(teacher.ledger, shared)
     for arm in range(len(table)):
-        senses.describe(teacher.ledger, arm, table[arm])
+        inputs.describe(teacher.ledger, arm, table[arm])
     if shared > 1:
         teacher.ask_batch(batch)
     return shared > 1

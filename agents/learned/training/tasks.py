@@ -46,7 +46,7 @@ def _random_task(rounds: float, max_arms: int, rng: np.random.Generator) -> Scen
     spread = rng.choice([0.0, 0.0, 0.6]) * (effect - floor)
     deepest = min(_between(rng, 0.3, 2.5) * effect, assumptions.threshold or math.inf)
     lows: Any = (0.0, 0.0, 0.0, -deepest * 0.8, {"low": -deepest, "high": 0.0})
-    fdr = _between(rng, 0.002, 0.2) if rng.random() < 0.3 else 0.05  # the bars of far larger K
+    fdr = _between(rng, 0.002, 0.2) if rng.random() < 0.3 else 0.05  # as strict as a far larger K
     excess = (effect - floor / 2) / unit
     to_confirm = non_nulls * (math.log(n_arms / non_nulls / fdr) + 2) * 2 / math.log1p(excess**2)
     needed = to_confirm + 3 * n_arms * max(width * scale / effect, 0.6) ** 2
@@ -79,24 +79,24 @@ def _random_task(rounds: float, max_arms: int, rng: np.random.Generator) -> Scen
 
 
 def _random_noise(rng: np.random.Generator) -> tuple[Assumptions, dict[str, Any], float]:
-    """The promises, the scenario's fields, and the noise's width as a share of that promised."""
+    """The assumptions, the scenario's fields, and the noise's width as a share of that assumed."""
     epsilon, kind = float(rng.choice(_EPSILONS)), rng.choice(_NOISES)
-    promised = Assumptions(threshold=0.0, sigma=1.0, epsilon=epsilon)
+    assumed = Assumptions(threshold=0.0, sigma=1.0, epsilon=epsilon)
     if kind == "binary":
         rate = _between(rng, 0.01, 0.4)
-        promised = Assumptions(threshold=rate, bounds=(0, 1), epsilon=epsilon * rate / 2)
-        return promised, {"noise": "bernoulli"}, math.sqrt(rate * (1 - rate)) / promised.scale
+        assumed = Assumptions(threshold=rate, bounds=(0, 1), epsilon=epsilon * rate / 2)
+        return assumed, {"noise": "bernoulli"}, math.sqrt(rate * (1 - rate)) / assumed.scale
     if kind == "heavy":
         df, width = _between(rng, 2.2, 5), _between(rng, 0.5, 1)
         scales = width * math.sqrt(1 - 2 / df)
-        promised = promised.replace(moment=rng.choice([1.8, 2.0]))
-        return promised, {"noise": {"name": "t", "df": df}, "scales": scales}, width
+        assumed = assumed.replace(moment=rng.choice([1.8, 2.0]))
+        return assumed, {"noise": {"name": "t", "df": df}, "scales": scales}, width
     if kind == "skewed":
-        return promised, {"noise": {"name": "pearson3", "skew": rng.uniform(-2.5, 3)}}, 1.0
+        return assumed, {"noise": {"name": "pearson3", "skew": rng.uniform(-2.5, 3)}}, 1.0
     if kind == "unequal":
-        return promised, {"scales": {"low": _between(rng, 0.1, 0.5), "high": 1.0}}, 0.7
+        return assumed, {"scales": {"low": _between(rng, 0.1, 0.5), "high": 1.0}}, 0.7
     width = _between(rng, 0.15, 0.8) if kind == "narrow" else 1.0
-    return promised, {"scales": width}, width
+    return assumed, {"scales": width}, width
 
 
 def _attacks(assumptions: Assumptions) -> list[dict[str, Any]]:

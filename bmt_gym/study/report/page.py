@@ -16,7 +16,7 @@ from ...pages.templates import write_page
 from ...simulate.results import Results
 from ...simulate.workers import run_all
 from ..ranking import standings
-from .sweeps import Point, sweep_figures
+from .sweeps import GridPoint, sweep_figures
 
 _FIGURES_WORTH_A_PROCESS = 4
 
@@ -24,7 +24,7 @@ _FIGURES_WORTH_A_PROCESS = 4
 class Report:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.points: list[Point] = []
+        self.points: list[GridPoint] = []
         self.sections: list[dict[str, Any]] = []
         self._figures: list[dict[str, str]] = []
         self._drawings: list[Callable[[], Figure]] = []
@@ -32,7 +32,7 @@ class Report:
     def add(self, cell: Any, results: Results) -> pd.DataFrame:
         """Add a scenario's section, and return its standings."""
         table = standings(results)
-        self.points.append(Point(cell.family, cell.swept, table, (results.cost, results.power)))
+        self.points.append(GridPoint(cell.family, cell.swept, table, (results.cost, results.power)))
         self.sections.append(
             {
                 "name": cell.name,
@@ -88,7 +88,7 @@ def _render(draw: Callable[[], Figure]) -> dict[str, bytes]:
     return {kind: figure_file(figure, kind) for kind in UNDATED}
 
 
-def _overall(points: list[Point]) -> list[dict[str, Any]]:
+def _overall(points: list[GridPoint]) -> list[dict[str, Any]]:
     """Each method's record over the scenarios it ran in, best first."""
     rows = []
     for _, _, table, (cost, power) in points:

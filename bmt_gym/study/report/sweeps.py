@@ -16,7 +16,7 @@ from ..study_file import cell_name, value_text
 _LABELS = {"tpr": "final TPR", "bdr": "BDR", "fdr": "FDR", "mfdr": "mFDR", "n_arms": "arms"}
 
 
-class Point(NamedTuple):
+class GridPoint(NamedTuple):
     """A scenario's place in the grid, and its standings."""
 
     family: str
@@ -25,7 +25,7 @@ class Point(NamedTuple):
     measures: tuple[str, str]  # its columns of cost and of power
 
 
-def sweep_figures(points: list[Point]) -> Iterator[tuple[str, Callable[[], Figure]]]:
+def sweep_figures(points: list[GridPoint]) -> Iterator[tuple[str, Callable[[], Figure]]]:
     """A figure for each swept field, at each setting of the other swept fields, with its name."""
     lines = defaultdict(list)
     for point in points:
@@ -36,7 +36,7 @@ def sweep_figures(points: list[Point]) -> Iterator[tuple[str, Callable[[], Figur
         yield f"{name}: against {field}", partial(_figure, field, line)
 
 
-def _figure(field: str, line: list[Point]) -> Figure:
+def _figure(field: str, line: list[GridPoint]) -> Figure:
     table = pd.concat(
         point.table.assign(**{field: [point.swept[field]] * len(point.table)}) for point in line
     )

@@ -14,7 +14,7 @@ from ..pieces import simulated
 from ..study_file import Cell
 from .folder import FILES, write_report
 from .scores import SuiteResults, task_rows
-from .selection import Entry, select, sort_out, suite_method, yardsticks
+from .selection import Entry, baselines, select, sort_out, suite_method
 
 
 def run_suite(
@@ -65,7 +65,7 @@ def run_suite(
 
 def _cell(entry: Entry, methods: list[Any], quick: bool) -> Cell:
     if entry.reference is None:
-        methods = [*methods, *yardsticks(entry.scenario)]
+        methods = [*methods, *baselines(entry.scenario)]
     methods, trials = plan_comparison(problem_of(entry.scenario), methods, entry.task.trials)
     trials = max(trials // 8, min(trials, 2)) if quick else trials
     return Cell(entry.name, {}, entry.scenario, methods, trials)

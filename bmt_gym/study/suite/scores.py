@@ -23,7 +23,7 @@ def task_score(tpr: float, reference: float, fdr_exceeded: bool) -> float:
 
 
 def task_rows(entry: Entry, results: Any, labels: list[str]) -> Iterator[dict[str, Any]]:
-    """A row for each of `labels`. Any other method of the comparison is a yardstick."""
+    """A row for each of `labels`. Any other method of the comparison is a baseline."""
     summaries = {summary.method: summary for summary in results.summaries}
     if any(summary.tpr is None for summary in summaries.values()):
         raise ValueError(f"{entry.name} has no non-null arms, so there is no TPR to score")
@@ -108,8 +108,8 @@ class SuiteResults:
         notes = [f"{coverage}.", *describe_left_out(self.left_out)]
         if self.quick:
             notes.append("A quick run is noisier, and so scores a little lower.")
-        doubted = self.tasks.groupby(["method", "objection"], sort=False).size()
-        for (method, objection), count in doubted.items():
+        objections = self.tasks.groupby(["method", "objection"], sort=False).size()
+        for (method, objection), count in objections.items():
             where = "" if count == len(covered) else f" in {count} task(s)"
             notes.append(f"{method} has no FDR guarantee{where}: {objection}.")
         return notes

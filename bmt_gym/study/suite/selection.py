@@ -16,7 +16,7 @@ from .tasks import Task, our_tasks
 
 REFERENCES = Path(__file__).with_name("references.json")
 RULE = "closed-e-bh"  # every task has a fixed budget, and so one final report
-_YARDSTICKS = ("informed", "halving", "uniform", "e-process", "mean-based", "ucb", "thompson")
+_BASELINES = ("informed", "halving", "uniform", "e-process", "mean-based", "ucb", "thompson")
 _MOST_THOMPSON_ARMS = 500  # it draws for every arm at every pull
 
 LeftOut = dict[str, dict[str, str]]  # the reason, by method and task
@@ -40,10 +40,10 @@ def suite_method(source: Any) -> Method:
     return method.replace(rule=method.rule if "rule" in named else RULE, label=label)
 
 
-def yardsticks(scenario: Scenario) -> list[Method]:
+def baselines(scenario: Scenario) -> list[Method]:
     """The methods of which the best is a task's reference."""
     few_arms = scenario.n_arms <= _MOST_THOMPSON_ARMS
-    names = [name for name in _YARDSTICKS if few_arms or name != "thompson"]
+    names = [name for name in _BASELINES if few_arms or name != "thompson"]
     return [Method(policy=name, rule=RULE, label=f"reference: {name}") for name in names]
 
 
