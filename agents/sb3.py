@@ -21,7 +21,7 @@ with needs_extra("rl"):
     from stable_baselines3.common.policies import BasePolicy
     from torch import Tensor, nn
 
-from .learned.exported import mean_actions
+from .learned.models import mean_actions
 from .learned.network import Scorer
 from .learned.settings import MAX_WIDTH
 from .learned.weights import Choice, Weights

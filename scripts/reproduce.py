@@ -21,7 +21,7 @@ from bmt_gym.plotting.curves import add_legend, draw_curves
 from bmt_gym.settings import unknown
 from bmt_gym.simulate.metrics import TARGET_TPR
 from bmt_gym.streams.figures import draw_level
-from bmt_gym.study.report.sweeps import draw_sweep
+from bmt_gym.study.report import draw_sweep
 
 STUDIES = Path(__file__).parents[1] / "studies"
 Figures = Iterator[tuple[str, Figure]]

@@ -13,8 +13,7 @@ from pathlib import Path
 import bmt_gym
 from bmt_gym.fingerprint import digest
 from bmt_gym.settings import read_toml
-from bmt_gym.study.suite.selection import REFERENCES, baselines
-from bmt_gym.study.suite.tasks import our_tasks
+from bmt_gym.study.suite.tasks import REFERENCES, baselines, our_tasks
 
 TASKS = our_tasks()
 SCREENING_SEED, FINAL_SEED = 1001, 1002

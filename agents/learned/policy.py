@@ -14,9 +14,8 @@ from bmt_gym.jit import Floats, Ints, Records, apart, bind, records, struct
 from bmt_gym.jit.supply import Supply
 
 from ..index import Ranking
-from .compiled import CompiledScorer
-from .exported import Exported
-from .senses import NetworkInputs
+from .compiled import CompiledScorer, NetworkInputs
+from .models import Exported
 from .weights import SHIPPED, Weights
 
 _LARGEST_LOGIT = 600.0  # its exponential is finite

@@ -11,7 +11,7 @@ from bmt_gym import View, observe, split_observation
 from bmt_gym.core.inputs import ARM_INPUTS
 from bmt_gym.envs.screens import count_slots
 
-from .readers import Binned, ModelPolicy, Reader, Shortlisted
+from .models import Binned, ModelPolicy, Reader, Shortlisted
 
 
 class SB3Policy(ModelPolicy):

@@ -1,8 +1,8 @@
-"""`bmt-gym plan`."""
+"""`bmt-gym plan`, for an effect or for a base rate and a lift."""
 
 import json
 import math
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -45,7 +45,6 @@ def plan_command(
     """
     from ..assumptions import Assumptions
     from ..evidence.planning import plan
-    from .plan_traffic import show_traffic
 
     if given(base_rate=base_rate, lift=lift, power=power) or effect is None:
         if base_rate is None or lift is None:
@@ -54,7 +53,7 @@ def plan_command(
         for name in [*others, *["threshold"] * bool(threshold), *["sub-gaussian"] * sub_gaussian]:
             raise ValueError(f"--base-rate and --lift say all about the rates: leave out --{name}")
         terms = given(variants=arms, fdr=fdr, power=power, epsilon=epsilon)
-        return show_traffic(base_rate, lift, direction, as_json, **terms)
+        return _show_traffic(base_rate, lift, direction, as_json, **terms)
     assumed = given(threshold=threshold, epsilon=epsilon, sigma=sigma, moment=moment, bounds=bounds)
     assumed |= given(direction=direction, quantile=quantile, sub_gaussian=sub_gaussian)
     answer = plan(Assumptions(**assumed), effect, arms, **given(fdr=fdr))
@@ -73,3 +72,40 @@ def plan_command(
 
 def _about(pulls: int | None) -> str:
     return "more than any budget" if pulls is None else f"about {pulls:,}"
+
+
+def _show_traffic(
+    base_rate: float, lift: str, direction: str | None, as_json: bool, **terms: Any
+) -> None:
+    from ..evidence.joint.power import plan_traffic
+
+    change = _share(lift)
+    if direction not in (None, "both", "above" if change > 0 else "below"):
+        raise ValueError(f"--direction {direction} cannot find a lift of {lift}")
+    if direction == "both":  # each variant is two hypotheses
+        terms["variants"] *= 2
+    traffic = plan_traffic(base_rate, change, **terms)
+    if as_json:
+        print(json.dumps(traffic._asdict(), indent=2))
+        return
+    (users, median, fixed), sides = traffic, "two" if direction == "both" else "one"
+    lines = [
+        f"To find a rate of {base_rate * (1 + change):.4g} against {base_rate:g} with a "
+        f"probability of {terms.get('power', 0.8):g}, the users in each arm:",
+        f"Fixed horizon, a {sides}-sided z-test with one look and no corruption: {fixed:,}.",
+    ]
+    if users is None or median is None:
+        show(*lines, "Stopping at any time: no number is enough. Corruption can hide this lift.")
+    else:
+        show(
+            *lines,
+            f"Stopping at any time: {users:,}, or {users / fixed:.1f} times as many.",
+            f"Half of such tests are over by {median:,}, and a larger lift ends sooner.",
+        )
+
+
+def _share(text: str) -> float:
+    try:
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        raise ValueError(f"--lift takes a number such as 0.1 or 10%, not {text!r}") from None

@@ -1,11 +1,11 @@
 """The truth behind a trial: scenarios, noise, contamination and the replay of real tables."""
 
+from .attacks import Contamination
 from .blocks import Blocks
-from .contamination import Contamination
+from .effects import Structure
 from .loading import PRESETS, load_any, load_scenario
 from .replay import Replay
 from .scenario import Scenario
-from .structure import Structure
 
 __all__ = [
     "PRESETS",

@@ -9,8 +9,7 @@ from ..core.ledger import Ledger
 from ..jit import Callback, Records, struct
 from ..jit.state import Stateful
 from ..jit.supply import Supply
-from .attacks import History
-from .contamination import CorruptionPlan
+from .attacks import CorruptionPlan, History
 from .distributions import Distribution
 from .instances import Instances
 from .replay import Urns

@@ -13,10 +13,9 @@ from ..core.control import for_differences
 from ..settings import Level
 from .blocks import Blocks, Layout
 from .distributions import Distribution, DistributionOrList, Law, Point, Range, support
+from .effects import Placement, Structure
 from .own_bandit import OwnBandit, as_bandit, try_out
-from .placement import Placement
 from .replay import Replay
-from .structure import Structure
 from .world import World
 
 _SYNTHETIC = (

@@ -9,7 +9,7 @@ from pydantic import Field, PlainValidator, field_validator, model_validator
 from ..assumptions import Assumptions
 from ..checks import MAX_BUDGET
 from ..settings import Settings
-from .contamination import Contamination
+from .attacks import Contamination
 from .distributions import AS_WRITTEN, Distribution, Student, as_distribution
 from .replay import Replay
 

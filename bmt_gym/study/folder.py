@@ -1,25 +1,34 @@
-"""A study's output folder: the pieces finished so far, and its final tables."""
+"""A study's folder: the manifest of all that its results depend on, its pieces, and its tables."""
 
+import json
+import math
+import os
+import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from uuid import uuid4
 
 import numpy as np
 
 from ..assumptions import Assumptions
-from ..core.method import Method
-from ..io.files import MANIFEST, read_arrays
-from ..io.folder import read_manifest
+from ..core.method import Method, installed_policies
+from ..fingerprint import users_sources
+from ..io.files import MANIFEST, file_digest, read_arrays
+from ..io.folder import read_manifest, versions
 from ..pages.notebook import view
 from ..scenarios.loading import kind_of
+from ..settings import name_and_options
 from ..simulate.outcome import Outcome
-from .manifest import FORMAT_VERSION
+from .study_file import Cell
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 TABLES = ("trials", "rejections", "curves", "summary")
 _FIGURES = ("pulls_to_target", "pulls", "tpr", "bdr", "fdr", "fdr_exceeded")
+FORMAT_VERSION = 1
 
 
 def read_piece(path: Path) -> Outcome:
@@ -104,3 +113,71 @@ def _join_pieces(paths: list[Path]) -> tuple[Any, Outcome]:
     outcome = Outcome.join(read_piece(path) for *_, path in spans)
     outcome.rejections["trial"] = trials.searchsorted(outcome.rejections["trial"])
     return trials, outcome
+
+
+def make_manifest(seed: int, cells: list[Cell]) -> dict[str, Any]:
+    # Nothing tells what a Python object would do next time, so no later run may match this one.
+    has_objects = any(_holds_objects(method) for cell in cells for method in cell.methods)
+    return {
+        **({"a run of methods given as objects, not by name": uuid4().hex} if has_objects else {}),
+        "format_version": FORMAT_VERSION,
+        "settings": {
+            "seed": seed,
+            "scenarios": {cell.name: _describe_cell(cell) for cell in cells},
+        },
+        "seeding": "each chunk of trials uses SeedSequence(seed, spawn_key=(first trial,))",
+        "versions": versions(),
+    }
+
+
+def describe_method(method: Method) -> dict[str, Any]:
+    """A method's settings, with a digest of each file and each user's module that it rests on."""
+    if _holds_objects(method):
+        return {"label": method.label}
+    described = describe_setting(method.model_dump())
+    name, _ = name_and_options(method.policy)
+    point = installed_policies(method.entry_points).get(name)
+    sources = users_sources([point.module]) if point else None
+    return described | {"modules": sources} if sources else described
+
+
+def _holds_objects(method: Method) -> bool:
+    try:
+        json.dumps(dict(method), default=os.fspath)
+    except TypeError:
+        return True
+    return False
+
+
+def _describe_cell(cell: Cell) -> dict[str, Any]:
+    return {
+        "trials": cell.trials,
+        "chunk_size": cell.problem.chunk_size,
+        "scenario": describe_setting(cell.scenario.model_dump()),
+        "methods": {method.label: describe_method(method) for method in cell.methods},
+    }
+
+
+def describe_setting(setting: Any, key: str = "") -> Any:
+    """Settings as strict JSON, with a digest of each table, weights file and module they name."""
+    if isinstance(setting, dict):
+        # Any option of a user's bandit may name a file.
+        keys = {name: "file" if key == "bandit" else name for name in sorted(setting)}
+        return {name: describe_setting(setting[name], keys[name]) for name in keys}
+    if isinstance(setting, list | tuple):
+        return [describe_setting(value, key) for value in setting]
+    if key in ("file", "weights") and isinstance(setting, str | Path) and os.path.isfile(setting):
+        return {"name": Path(setting).name, "sha256": file_digest(setting)}
+    if isinstance(setting, str) and re.fullmatch(r"[\w.]+:[\w.]+", setting):
+        return _describe_reference(setting)
+    return str(setting) if isinstance(setting, float) and not math.isfinite(setting) else setting
+
+
+def _describe_reference(reference: str) -> Any:
+    module = reference.partition(":")[0]
+    file = getattr(sys.modules.get(module), "__file__", None)
+    if file is None:
+        return reference
+    imports = {name: source for name, source in users_sources([module]).items() if name != module}
+    described = {"name": reference, "sha256": file_digest(file)}
+    return described | {"imports": imports} if imports else described

@@ -13,8 +13,7 @@ from ..simulate.outcome import Outcome
 from ..simulate.results import Results
 from ..simulate.runner import Chunk, run_chunk
 from ..simulate.workers import run_all
-from .folder import read_piece
-from .manifest import describe_method, make_manifest
+from .folder import describe_method, make_manifest, read_piece
 from .study_file import Cell
 
 _MOST_PULLS_IN_A_PIECE = 2**26

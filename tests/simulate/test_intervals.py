@@ -6,7 +6,7 @@ from scipy import stats
 
 from bmt_gym import compare
 from bmt_gym.simulate.intervals import bounded_interval, exceeds, total_interval
-from bmt_gym.study.ranking import standings
+from bmt_gym.study.report import standings
 
 SMALL = {"n_arms": 10, "effects": 2}
 

@@ -20,7 +20,7 @@ import pytest
 
 import bmt_agents
 from bmt_gym import __version__, compare, open_study, run_study
-from bmt_gym.study.ranking import standings
+from bmt_gym.study.report import standings
 
 TABLES = ("summary", "trials", "rejections", "curves")
 MANY_PIECES = 'scenarios = ["paper"]\nmethods = ["uniform", "adaptive"]\ntrials = 3500\n'

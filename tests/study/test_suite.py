@@ -12,8 +12,7 @@ from bmt_gym.cli import app
 from bmt_gym.fingerprint import digest
 from bmt_gym.plotting.curves import COLOURS
 from bmt_gym.settings import read_toml
-from bmt_gym.study.suite.selection import REFERENCES
-from bmt_gym.study.suite.tasks import our_tasks
+from bmt_gym.study.suite.tasks import REFERENCES, our_tasks
 
 TASKS = our_tasks()
 STORED = json.loads(REFERENCES.read_bytes())

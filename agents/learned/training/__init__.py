@@ -15,7 +15,7 @@ from bmt_gym.io.files import atomically, own_files
 from bmt_gym.io.folder import claim_folder, versions
 from bmt_gym.pages.notebook import view
 from bmt_gym.progress import with_progress
-from bmt_gym.study.manifest import describe_setting
+from bmt_gym.study.folder import describe_setting
 
 with needs_extra("rl"):
     import torch
@@ -25,8 +25,7 @@ from ..settings import Training
 from ..weights import PLAIN, SHIPPED, Weights
 from .arena import Arena
 from .evaluation import CurvePoint, Evaluation, save_curve
-from .evolution import Evolution
-from .imitation import Imitation
+from .stages import Evolution, Imitation
 from .tasks import draw_tasks
 
 _CHECKPOINTED = ("scorer", "optimizer")

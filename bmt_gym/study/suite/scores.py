@@ -1,20 +1,28 @@
-"""From each task's trials to one score."""
+"""From each task's trials to one score, and the table, the chart and the page that are saved."""
 
+import base64
+import json
 from collections.abc import Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ...io.files import atomically, write_csv, write_png
+from ...io.folder import read_manifest
 from ...pages.notebook import view
 from ...simulate.intervals import rate_limits
 from ...simulate.results import frame
-from .selection import Entry, LeftOut, describe_left_out
-from .tasks import our_tasks
+from ..folder import StudyResults
+from .tasks import Entry, LeftOut, describe_left_out, our_tasks
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
+
+FILES = ("tasks.csv", "suite.json", "radar.png", "report.html")
+_RATES = ("score", "reference", "tpr", "tpr_low", "tpr_high", "fdr")
 
 
 def task_score(tpr: float, reference: float, fdr_exceeded: bool) -> float:
@@ -116,7 +124,7 @@ class SuiteResults:
 
     def figure(self) -> "Figure":
         """A radar chart of `by_tag`."""
-        from ...plotting.radar import radar_figure  # on demand, since it loads Matplotlib
+        from ...plotting.curves import radar_figure  # on demand, since it loads Matplotlib
 
         return radar_figure(self.by_tag, self.scores["score"].tolist())
 
@@ -129,3 +137,52 @@ class SuiteResults:
             record["left_out"] = self.left_out.get(record["method"], {})
             record["tasks"] = {row.pop("task"): row for row in own if row.pop("method") is not None}
         return records
+
+
+class SavedSuite(SuiteResults, StudyResults):
+    """The scores as they were saved, and a study's tables, in which a scenario is a task."""
+
+    def __init__(self, folder: Path) -> None:
+        import pandas as pd
+
+        StudyResults.__init__(self, folder, partial=True)
+        table = pd.read_csv(
+            folder / FILES[0],
+            dtype=dict.fromkeys(["method", "task", "summary", "tags"], str) | {"version": "Int64"},
+            keep_default_na=False,
+            na_values={"version": "", "objection": ""},
+            converters=dict.fromkeys(_RATES, float),  # older pandas loses the last digit
+        ).replace(r"^'(?=[=+\-@\t\r])", "", regex=True)  # as `spreadsheet_safe` marked them
+        table["tags"] = table["tags"].str.split("; ")
+        rows = table.astype(object).where(table.notna(), None).to_dict("records")
+        if (folder / FILES[1]).exists():
+            terms = read_manifest(folder / FILES[1])
+        else:  # 0.2.0 wrote none
+            full = {name: task.trials or 0 for name, task in our_tasks().items()}
+            terms = {"quick": any(row["trials"] < full.get(row["task"], 0) for row in rows)}
+        SuiteResults.__init__(self, rows, self.manifest["settings"]["seed"], **terms)
+
+
+def write_report(results: SuiteResults, folder: Path, versions: dict[str, str]) -> None:
+    from ...pages.templates import write_page  # on demand, since Jinja is slow to load
+
+    table, terms, chart, page = (folder / name for name in FILES)
+    with atomically(terms) as path:
+        path.write_text(json.dumps({"quick": results.quick, "left_out": results.left_out}))
+    write_csv(results.tasks.assign(tags=results.tasks["tags"].map("; ".join)), table)
+    write_png(results.figure(), chart)
+    tasks = []
+    for _, rows in results.tasks.groupby("task", sort=False):
+        cells = rows.set_index("method").to_dict("index")
+        tasks.append({**rows.iloc[0], "best": rows["tpr"].max(), "cells": cells})
+    write_page(
+        page,
+        "study/suite/page.html",
+        title="The bmt-gym suite",
+        scores=results.scores.to_dict("records"),
+        notes=results.notes,
+        radar=base64.b64encode(chart.read_bytes()).decode(),
+        tasks=tasks,
+        seed=results.seed,
+        versions=versions,
+    )

@@ -1,4 +1,6 @@
-"""Shows a model the observations of the environment that it knows, and reads its actions."""
+"""Plays a model that was trained in an environment: shows it the observations that it knows, and
+reads its actions. A `ScorerPolicy`'s exported weights are played in the same way, without torch.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,13 +8,17 @@ from typing import Any
 import numpy as np
 
 from bmt_gym import Policy, View, observe
-from bmt_gym.core.bins import Bins
+from bmt_gym.core.bins import NATS_A_UNIT, Bins
 from bmt_gym.core.inputs import Snapshot, inputs_size
 from bmt_gym.core.shortlist import Shortlist
 from bmt_gym.jit import bind
 from bmt_gym.jit.state import Stateful
 
+from .compiled import CompiledScorer
+from .weights import Weights
+
 Act = Callable[[Any, Any], Any]  # from an observation and any masks to an action
+_TOP_ACTION = 0.8  # the best bin's, which leaves room for noise
 
 
 class Reader(Stateful):
@@ -98,3 +104,27 @@ def _start(shortlists: Shortlist, ledger: Any, flat: Any) -> None:
 
 def _update(shortlists: Shortlist, ledger: Any, flat: Any, arm: int) -> None:
     shortlists.row(0).update(ledger, flat, arm)
+
+
+def mean_actions(shortfalls: Any) -> Any:
+    """In `Rounds-v0`, from each bin's score less the best, as an array or a tensor."""
+    return shortfalls / NATS_A_UNIT + _TOP_ACTION
+
+
+class Exported(ModelPolicy):
+    def __init__(self, weights: Weights) -> None:
+        self.weights = weights
+
+    def reset(self, view: View, rng: np.random.Generator) -> None:
+        weights, self._rng = self.weights, rng
+        self._reader = (Binned if weights.noise else Shortlisted)(view, weights.slots)
+        self._score = bind(CompiledScorer.score_slots, CompiledScorer.of(view, weights))
+
+    def _act(self, observation: Any, mask: Any) -> Any:
+        _, choice, slots, noise = self.weights
+        self._score(observation, scores := np.empty(slots))
+        if noise:
+            means = mean_actions(scores - scores.max())
+            return self._rng.normal(means, noise) if choice == "sample" else means
+        # With Gumbel noise, the largest is a draw from the softmax.
+        return (scores + self._rng.gumbel(size=slots) if choice == "sample" else scores).argmax()
