@@ -26,6 +26,7 @@ _STANDARD_ERRORS = 6
 _FALSE_ALARM = 1e-5  # the probability that sub-Gaussian draws reach too far
 _RATES = np.outer([1, -1], np.geomspace(0.2, 20, 10)).ravel()  # θ, in units of 1 / sigma
 _FAR = 1e6  # in units of the noise, it stands for a mean or a scale that has no limit
+_ANYWHERE = -math.inf, math.inf
 
 Breach = tuple[str, str]  # an assumption's name, and how it is broken
 
@@ -47,12 +48,12 @@ class Samples(NamedTuple):
     arms: Ints
     error: float
     ends: tuple[float, float]
-    centre: tuple[float, float] = (-math.inf, math.inf)
+    centre: tuple[float, float] = _ANYWHERE
 
     @classmethod
-    def drawn(cls, name: str, values: Floats, possible: Any, *centre: Any) -> "Samples":
+    def drawn(cls, name: str, values: Floats, possible: Any, centre: Any = _ANYWHERE) -> "Samples":
         n, ends = values.size, (np.nanmin(possible), np.nanmax(possible))
-        return cls(name, values, np.full(n, 1 / n), np.zeros(n, np.int64), n**-0.5, ends, *centre)
+        return cls(name, values, np.full(n, 1 / n), np.zeros(n, np.int64), n**-0.5, ends, centre)
 
     def means(self, terms: Floats) -> Any:
         return np.bincount(self.arms, self.weights * terms)
@@ -113,11 +114,11 @@ def audit_corruption(scenario: World, failure_rate: float = 0.0) -> Iterator[Bre
     for contamination in scenario.contaminations:
         for plan in contamination.plans(assumptions):
             rate = (plan.rate or contamination.rate).support()[1]
-            highest = max(highest, 1 - (1 - rate) * (1 - failure_rate))
+            highest = max(highest, rate + (1 - rate) * failure_rate)
             if rate > 0 and plan.peeks and not assumptions.peeking:
                 yield "peeking", "the attack peeks, and peeking is false"
     if highest > assumptions.epsilon * SLACK:
-        share = f"{'with failed blocks, ' * (failure_rate > 0)}up to {highest:.6g} of samples"
+        share = f"{'with failed blocks, ' * (failure_rate > 0)}up to {highest:g} of samples"
         yield "epsilon", f"{share} are corrupted, and epsilon is {assumptions.epsilon:g}"
 
 
@@ -190,7 +191,9 @@ def _far_tails(
     name: str, distribution: Distribution, scale: float, assumptions: Assumptions
 ) -> Iterator[Breach]:
     sigma = assumptions.sub_gaussian and assumptions.sigma
-    if sigma and scale and distribution.outruns_normal(SLACK * sigma / scale):
+    if not (sigma and scale):
+        return
+    if not distribution.has_moment(2) or distribution.outruns_normal(SLACK * sigma / scale):
         yield "sigma", f"{name} is not sub-Gaussian with a sigma of {sigma:g}"
 
 

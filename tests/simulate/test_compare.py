@@ -121,6 +121,7 @@ def test_bad_methods_are_named(methods, cause):
                 {"name": "expon", "scale": 0.5},
             )
         ),
+        ({"noise": {"name": "levy_stable", "alpha": 1.8, "beta": 0}}, "that no sigma bounds"),
         ({"assumptions": {"bounds": (-5, 5)}}, "bounds"),
         ({"assumptions": {"peeking": False}, "contamination": {"attack": "peeking"}}, "peeks"),
     ],
