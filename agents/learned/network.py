@@ -11,7 +11,7 @@ GAINS = dict.fromkeys(Layers._fields, 1.0) | {"output": 3.0, "direct": 3.0}
 
 
 class Scorer(nn.Module):
-    """`Layers`, to be trained. It begins at random, but gives any advice the weights in `TRUST`."""
+    """`Layers`, to be trained. It begins at random, but with `TRUST` on any advice."""
 
     def __init__(self, width: int, advice: bool = False) -> None:
         super().__init__()

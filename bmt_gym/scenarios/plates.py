@@ -12,7 +12,7 @@ from .blocks import Blocks
 from .distributions import Point
 from .scenario import Scenario
 
-_SHIFT, _SCALE, _COIN, _FAILED = range(4)
+_SHIFT, _SCALE, _FAILS, _FAILED = range(4)
 
 
 @struct
@@ -46,7 +46,7 @@ class Plates(NamedTuple):
         for well in range(n_controls):
             wells[well] = control.pull(0)
         shift, scale = self.supply.take(_SHIFT), self.supply.take(_SCALE)
-        failed = self.supply.take(_COIN) < self.failure_rate
+        failed = self.supply.take(_FAILS) < self.failure_rate
         for well, value in enumerate(wells):
             scaled = value if scale == 1 else self.threshold + scale * (value - self.threshold)
             wells[well] = self.supply.take(_FAILED) if failed else scaled + shift
