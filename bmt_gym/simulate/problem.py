@@ -1,6 +1,6 @@
 """The interface behind which each kind of problem stands: one multiple test, or a stream."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -10,20 +10,22 @@ from ..core.method import Method
 from ..jit import Records
 from ..scenarios.bandit import Bandit
 from ..scenarios.instances import Instances
-from ..scenarios.loading import Kind, kind_of
+from ..scenarios.loading import kind_of
 from ..scenarios.world import World
 from .results import Results
-from .spot_check import SpotCheck
 
 Play = Callable[[], tuple[Records, Records]]
 
 
-class Problem(Kind):
+class Problem:
     """A scenario, and all that `compare`, studies and the command line need to run it.
 
     What happened is then told by its `Results`. A new kind subclasses the two, and joins `KINDS`.
     """
 
+    model: ClassVar[type[World]]
+    presets: ClassVar[dict[str, Path]]
+    misplaced: ClassVar[str]  # the error, if one is given where another kind is needed
     method: ClassVar[type[Method]]
     results: ClassVar[type[Results]]
     fewest_trials: ClassVar[int]  # by default, however large the budget
@@ -40,7 +42,12 @@ class Problem(Kind):
         return [range(first, min(first + size, trials)) for first in range(0, trials, size)]
 
     @staticmethod
-    def from_table(file: Path, reading: dict[str, Any], promises: dict[str, Any]) -> World:
+    def claims(fields: Mapping[str, Any]) -> bool:
+        """Whether a scenario with these fields is of this kind."""
+        return True
+
+    @staticmethod
+    def from_table(file: Path, reading: dict[str, Any], assumed: dict[str, Any]) -> World:
         """The scenario that replays a table, with as many pulls as it holds."""
         raise NotImplementedError
 
@@ -55,10 +62,6 @@ class Problem(Kind):
     def check(self, method: Method) -> None:
         """Evidence that does not suit the assumptions should fail now, not after the others ran."""
         raise NotImplementedError
-
-    def check_bandit(self) -> SpotCheck | None:
-        """Sample any bandit of the user's, for the cautions. Results never call it themselves."""
-        return None
 
     def trial_bytes(self) -> float:
         """The most memory that one trial's results take."""

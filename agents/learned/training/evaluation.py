@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from bmt_gym import Comparison, Method, compare, load_scenario
 from bmt_gym.io.files import write_csv, write_png
-from bmt_gym.plotting.curves import add_legend, line_styles, plain_text, use_log_scale
+from bmt_gym.plotting.curves import add_legend, line_styles, panels, plain_text, use_log_scale
 from bmt_gym.simulate.metrics import tpr_curve
 
 from ..policy import Learned
@@ -22,7 +21,7 @@ _FINAL_FACTOR = 5
 _CURVE_SEED, _FINAL_SEED = 2**64, 2**65
 
 
-class Point(NamedTuple):
+class CurvePoint(NamedTuple):
     round: int
     stage: str
     pulls: int  # made in training so far
@@ -39,11 +38,11 @@ class Evaluation:
         if self.scenario.replay is None and not self.scenario.non_null_count.support()[1]:
             raise ValueError(f"{settings.evaluated_on} has no non-null arm to find")
 
-    def point(self, weights: Weights, round: int, stage: str, pulls: int) -> Point:
+    def point(self, weights: Weights, round: int, stage: str, pulls: int) -> CurvePoint:
         method = Method(policy=Learned(weights), label="learned")
         comparison = self._compare([method], self.settings.trials, _CURVE_SEED)
         summary, wait = comparison.summaries[0], mean_wait(comparison, "learned")
-        return Point(round, stage, pulls, wait, summary.pulls_to_target, summary.tpr or 0.0)
+        return CurvePoint(round, stage, pulls, wait, summary.pulls_to_target, summary.tpr or 0.0)
 
     def final(self, weights: Weights) -> Comparison:
         methods = [*BASELINES, Method(policy=Learned(weights), label="learned")]
@@ -64,12 +63,13 @@ def mean_wait(comparison: Comparison, method: str) -> float:
     return float(budget - np.nan_to_num(curve.mean) @ np.diff(curve.pulls, append=budget))
 
 
-def save_curve(files: list[Path], curve: list[Point], final: Comparison, scenario: str) -> None:
+def save_curve(
+    files: list[Path], curve: list[CurvePoint], final: Comparison, scenario: str
+) -> None:
     """Write the learning curve to two files: as a table, and as a figure."""
     table = pd.DataFrame(curve, dtype=object)  # pulls stay whole numbers beside a None
     write_csv(table, files[0])
-    figure = Figure(figsize=(7, 4), layout="constrained")
-    axes = figure.subplots()
+    figure, (axes,) = panels((7, 4))
     waits = final.scenario.stops_early
     heights = table["mean_wait" if waits else "tpr"]
     axes.plot(table["round"], heights, marker="o", label="learned", **next(iter(line_styles())))
@@ -86,6 +86,5 @@ def save_curve(files: list[Path], curve: list[Point], final: Comparison, scenari
     axes.set(xlabel=f"rounds ({curve[-1].pulls:,} pulls in all)", xlim=(0, None))
     measure = "mean pulls to find an effect" if waits else "final TPR"
     axes.set_ylabel(f"{measure} on{plain_text(Path(scenario).name)}")
-    axes.spines[["top", "right"]].set_visible(False)
     add_legend(figure, axes)
     write_png(figure, files[1])
