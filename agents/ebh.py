@@ -77,9 +77,9 @@ class EBHAgent(Driver):
             raise ValueError("resume comes once, before the first ask or tell")
         earlier = as_logs(in_order("e-values", e_values, range(self.n_arms)), log)
         merge = merge or ("product" if weights is None else "mean")
-        earlier += self._log_weights() * (merge != "product")  # a mean needs it in both its terms
+        earlier += self._log_weights * (merge != "product")  # a mean needs it in both its terms
         evidence = Resumption.of(self.loop.evidence, earlier, merge, weights)
-        evidence.logs[:, 1] = self._log_weights()
+        evidence.logs[:, 1] = self._log_weights
         self.loop = self.loop._replace(evidence=evidence)
         self._intervals.by_own_bets = False
         self._start()

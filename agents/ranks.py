@@ -1,6 +1,6 @@
 """The agent for screens, which is told a block at a time."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,12 +15,15 @@ from bmt_gym.checks import (
     check_whole,
 )
 from bmt_gym.core.copies import Copies
-from bmt_gym.core.report import NONE_BY_RANKS, Report, directions_of, without_intervals
+from bmt_gym.core.ledger import Ledger
+from bmt_gym.core.loop import Loop
+from bmt_gym.core.report import NONE_BY_RANKS, Report, report_without_intervals
+from bmt_gym.evidence.by_ranks import SCORES
+from bmt_gym.evidence.directions import Leads, directed
 from bmt_gym.evidence.prospects import FEW_CONTROLS, HOPELESS, HOPELESS_IF_WEAK, by_promise
-from bmt_gym.evidence.ranks import RankEvidence
-from bmt_gym.fdr.rules import E_BH, make_rule
-from bmt_gym.fdr.verdict import Judge, Sides, leading
-from bmt_gym.jit import Floats, Ints
+from bmt_gym.evidence.ranks import Ranks
+from bmt_gym.fdr.rules import make_rule
+from bmt_gym.jit import Floats, Ints, bind, struct
 from bmt_gym.jit.state import Exclusive, exclusive
 from bmt_gym.settings import unknown
 
@@ -40,21 +43,23 @@ class RankAgent(Exclusive):
         if direction not in SIGNS:
             raise unknown("direction", direction, SIGNS)
         self.n_arms, self.fdr = check_whole("n_arms", n_arms, 1, MAX_ARMS), check_level(fdr)
-        self._sides = {sign: RankEvidence(self.n_arms) for sign in SIGNS[direction]}
-        self._found = np.zeros(self.n_arms, np.bool_)
-        self._leads = np.zeros(self.n_arms)  # summed over each arm's values
+        self._assumptions = SCORES.replace(direction=direction)
+        self._ledger = Ledger.allocate(1, self.n_arms, self._assumptions, self.fdr).row(0)
+        self._leads = Leads.of(self._ledger)
+        self._sides = tuple(Ranks.allocate(self.n_arms, 0) for _ in SIGNS[direction])
+        self._differences = np.zeros(self.n_arms)  # from the controls, summed over an arm's values
         self._weak_majority = 0  # the weak blocks, less the others
         self._copies = Copies(_FEWEST_RARE_VALUES)
 
     @property
     def discoveries(self) -> list[int]:
         """The arms that e-BH rejects, sorted. Their evidence is frozen, so the list only grows."""
-        return np.flatnonzero(self._found).tolist()
+        return np.flatnonzero(self._ledger.arms["rejected"]).tolist()
 
     @property
     def log_e_values(self) -> Floats:
         """Each arm's evidence. With both directions, it is half that of its stronger side."""
-        return leading(self._logs())[2]
+        return self._ledger.arms["log_e"] - np.log(len(self._sides))
 
     def ask(self, n: int) -> Ints:
         """Up to `n` different arms for the next block, the most promising first.
@@ -62,7 +67,8 @@ class RankAgent(Exclusive):
         Settled and hopeless arms are left out, so in the end there are none.
         """
         least = HOPELESS_IF_WEAK if self._weak_majority > 0 else HOPELESS
-        return by_promise(leading(self._logs())[0], self._found, least)[: check_whole("n", n, 0)]
+        arms = self._ledger.arms
+        return by_promise(arms["log_e"], arms["rejected"], least)[: check_whole("n", n, 0)]
 
     @exclusive
     def tell(self, arms: ArrayLike, values: ArrayLike, controls: ArrayLike) -> None:
@@ -84,15 +90,16 @@ class RankAgent(Exclusive):
         members = np.append(arms, np.full(controls.size, self.n_arms))
         block, parts = np.append(values, controls), (np.s_[: arms.size], np.s_[arms.size :])
         self._copies.note(self._copies.check(members, block, *parts), block)
-        is_open = np.append(~self._found, True)[members]
-        members, block = members[is_open], block[is_open]
-        for sign, evidence in self._sides.items():
-            evidence.add(np.zeros_like(members), members, sign * block)
-        arms, values = members[: -controls.size], block[: -controls.size]
-        leads = np.clip(values, -1e290, 1e290) - np.median(np.clip(controls, -1e290, 1e290))
-        np.add.at(self._leads, arms, leads)
+        rows = np.flatnonzero(~self._ledger.arms["rejected"][arms])
+        rows = rows[arms[rows].argsort(kind="stable")]
+        gaps = np.clip(values[rows], -1e290, 1e290) - np.median(np.clip(controls, -1e290, 1e290))
+        self._sides = tuple(side.with_room(controls.size) for side in self._sides)
+        evidence = directed(self._sides, self._assumptions, self._leads)
+        policy: Any = _NoPolicy(0)
+        tell_block = bind(_tell_block, Loop(self._ledger, evidence, policy))
+        tell_block(arms[rows], values[rows], controls.copy())
+        np.add.at(self._differences, arms[rows], gaps)
         self._weak_majority += 1 if np.unique(controls).size < FEW_CONTROLS else -1
-        self._found |= Judge(E_BH, self.fdr, None).verdict(self._logs()).rejected
 
     @exclusive
     def report(self, rule: Any = "closed-e-bh") -> Report:
@@ -100,20 +107,26 @@ class RankAgent(Exclusive):
 
         An estimate is the mean of an arm's values, each less the median of its block's controls.
         """
-        _, signs, log_e, rejected, _ = Judge(make_rule(rule), self.fdr, None).verdict(self._logs())
-        counts = next(iter(self._sides.values())).counts.copy()
-        estimates = self._leads / np.where(counts > 0, counts, np.nan)
-        return Report(
-            self.fdr,
-            range(self.n_arms),
-            counts,
-            estimates,
-            log_e,
-            rejected,
-            directions_of(signs, rejected),
-            **without_intervals(self.n_arms, NONE_BY_RANKS),
-            thresholds=(0.0,),
-        )
+        arms = self._ledger.arms.copy()
+        counts, log_e = arms["pulls"], arms["log_e"]
+        rejected = make_rule(rule).apply(log_e, self.fdr, sides=len(self._sides))
+        estimates = self._differences / np.where(counts > 0, counts, np.nan)
+        terms = counts, estimates, log_e, 1 - 2 * arms["below"], rejected, NONE_BY_RANKS
+        return report_without_intervals(self.fdr, self._assumptions.hypotheses(), *terms)
 
-    def _logs(self) -> Sides:
-        return {sign: evidence.log_e for sign, evidence in self._sides.items()}
+
+@struct
+class _NoPolicy(NamedTuple):
+    """`RankAgent.ask` reads the ledger itself, so nothing needs to hear each result."""
+
+    unused: int
+
+    def observe(self, ledger: Ledger, arm: int, value: float) -> None:
+        pass
+
+
+def _tell_block(loop: Loop, arms: Ints, values: Floats, controls: Floats) -> None:
+    if loop.ledger.tally[0].pulls == 0:
+        loop.ledger.restart(loop.evidence)
+    loop.receive_unit(arms, values, controls, 0)
+    loop.settle()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -74,6 +74,22 @@ class NoiseAssumptions(Settings):
         return Assumptions(threshold=threshold, **_promises(self) | changes)
 
 
+class Hypothesis(NamedTuple):
+    """One side of a test. Its null is that `sign` times an arm's parameter is at most `margin`.
+
+    The parameter is the arm's mean, its quantile, or its difference in means from a control.
+    `share` is this side's part of the level. `evidence.directions` has the argument for two sides.
+    """
+
+    sign: int
+    margin: float
+    share: float
+
+    def pair(self, arms: Any, control: Any) -> tuple[Any, Any]:
+        """The arms that are to be higher, and those that are to be lower."""
+        return (arms, control) if self.sign > 0 else (control, arms)
+
+
 class Assumptions(NoiseAssumptions):
     """The promises of `NoiseAssumptions`, and the threshold that arms are tested against.
 
@@ -102,6 +118,12 @@ class Assumptions(NoiseAssumptions):
     def signs(self) -> tuple[int, ...]:
         """The sides that are tested: 1 for above the threshold, and −1 for below it."""
         return SIGNS[self.direction]
+
+    def hypotheses(self, has_control: bool = False) -> tuple[Hypothesis, ...]:
+        """One for each side. Against a control, a threshold for both sides is a distance."""
+        signs, is_distance = self.signs, has_control and self.direction == "both"
+        margins = [self.threshold * (1 if is_distance else sign) + 0.0 for sign in signs]
+        return tuple(Hypothesis(*side, 1 / len(signs)) for side in zip(signs, margins, strict=True))
 
     def facing(self, sign: int) -> "Assumptions":
         """One side's test, as a test for "above" of the values multiplied by `sign`."""

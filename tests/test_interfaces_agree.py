@@ -118,6 +118,28 @@ def test_agent_and_analyze_with_a_control(direction):
     )
 
 
+@pytest.mark.parametrize("noise", [{"bounds": (0, 1)}, {"bounds": (0, 1), "sigma": 0.3}])
+@pytest.mark.parametrize("direction", ["above", "both"])
+def test_agent_and_analyze_with_a_control_units_and_weights(direction, noise):
+    rng, weights, units = np.random.default_rng(0), [1, 5, 2, 3, 1], []
+    terms = {"epsilon": 0, "direction": direction, **noise}
+    options = {"control": 1, "weights": weights, "rule": NEVER_FREEZES}
+    agent = EBHAgent(Uniform(), 5, Assumptions(threshold=0, **terms), **options)
+    for unit in range(150):  # one unit in three holds both the control and variants
+        arms = np.repeat([[0, 1, 2, 3, 4], [1], [0, 2, 3, 4]][unit % 3], 2)
+        units.append(pd.DataFrame({"arm": arms, "value": rng.beta(*shapes(arms)), "unit": unit}))
+        agent.tell(arms, units[-1]["value"].to_numpy(), unit=True)
+    table = pd.concat(units).assign(weight=lambda rows: np.take(weights, rows["arm"]))
+    analysis = analyze(table, value="value", control="1", unit="unit", weights="weight", **terms)
+    report = agent.report("closed-e-bh")
+    tolerance = (
+        0.05 if "sigma" in noise else 1e-9
+    )  # the search over the common mean starts elsewhere
+    assert np.delete(report.log_e_values, 1) == pytest.approx(analysis.log_e_values, abs=tolerance)
+    assert np.delete(report.directions, 1).tolist() == analysis.directions.tolist()
+    assert 2 in report.discoveries
+
+
 @pytest.mark.parametrize("direction", DIRECTIONS)
 def test_agent_and_analyze_with_units(direction):
     rng, arms = np.random.default_rng(0), np.repeat(np.arange(5), 3)

@@ -73,7 +73,7 @@ class AskAndTell(Exclusive):
         self._doubted: Ints | None = None  # the arms of a call that contradicted sigma
         self._room = self._capacity = 0  # the pulls that there is room for: still, and in all
         self._shuffler: np.random.Generator | None = None
-        self._no_units = ""  # why it cannot take a unit
+        self._no_units = ""  # why it cannot take a unit, if it never can
         self._kept: Kept | None = None
         self._ask: Any = None  # these two are not cached properties, which are slower to read
         self._tell: Any = None
@@ -117,7 +117,8 @@ class AskAndTell(Exclusive):
         `unit=True` declares that the rows may share an error, as the wells of one plate do. Each of
         an arm's bets is then multiplied once, by the mean of its factors. Each factor has mean at
         most 1 given the earlier calls, so their mean has too, however they depend on each other;
-        and e-BH allows any dependence between arms. Tell a unit whole, in one call.
+        and e-BH allows any dependence between arms. Tell a unit whole, in one call. A unit that
+        holds both a shared control and other arms counts half for each.
 
         If a policy or evidence raises an error part of the way through, tell the same results
         again or call `finish`: none is counted twice.
@@ -206,8 +207,6 @@ class AskAndTell(Exclusive):
     def _tell_arrays(self, arm: Any, value: Any, unit: bool) -> None:
         if self._halt and self._unfinished is None and self._doubted is None:
             raise self._halted()
-        if unit and self._no_units:
-            raise ValueError(self._no_units)
         check_aligned(arm, value)
         if not _is_array(arm):
             value = value if _is_array(value) else [check_number(value)]
@@ -216,6 +215,8 @@ class AskAndTell(Exclusive):
         arms = check_arms(arm, self._n_arms)
         if arms.size != values.size:
             raise ValueError(f"{arms.size} arms came with {values.size} values")
+        if unit:
+            self._check_unit(arms)
         if self._unfinished is not None:
             if not self._unfinished.repeats(_Batch(arms, values, unit, 0)):
                 raise ValueError(self._halt)
@@ -238,6 +239,10 @@ class AskAndTell(Exclusive):
         self._count(_Batch(arms.copy(), values.copy(), unit, self._capacity - self._room), 0)
         if self._copies and digests:
             self._copies.note(digests, values)
+
+    def _check_unit(self, arms: Ints) -> None:
+        """Refuse a unit of these arms, unless the evidence can take it."""
+        raise ValueError(self._no_units)
 
     def _object(self, arms: Ints, values: Floats) -> NoReturn:
         """Too much scatter may have made discoveries already, so all waits for these arms again."""

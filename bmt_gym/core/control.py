@@ -1,14 +1,42 @@
-"""A multiple test against a shared control: its terms, and the loop that pulls the control."""
+"""A multiple test against a shared control: its evidence, and how often the control is pulled."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..assumptions import Assumptions
+import numpy as np
+
+from ..assumptions import Assumptions, Hypothesis
 from ..evidence.auto import Auto
 from ..evidence.base import Evidence
-from ..jit import Ints, struct
-from .policy import PolicyKernel, announce
-from .shared_ledger import SharedLedger
+from ..evidence.directions import Leads
+from ..evidence.estimates import Inliers
+from ..evidence.joint import JointTest, add_unit, joint_test, tables
+from ..evidence.scaling import FAR, FINITE, standardised
+from ..fdr.verdict import leading
+from ..jit import Floats, Ints, Records, apart, records, struct
+from .ledger import Ledger
+from .policy import CompiledPolicy, PolicyKernel, View, announce
+
+_ARM_SHARE, _CONTROL_SHARE = 32, 8  # e-values are renewed when a count grows by one part in these
+
+_ARM = records(
+    location=np.float64,  # these two are for `Inliers`, on the arm's own values
+    support=np.int64,
+    counted=np.int64,  # its pulls when it was last renewed or, for the control, when all were
+    renewed=np.int64,  # the `updates` at that time
+    changed=np.bool_,
+)
+_STATUS = records(
+    updates=np.int64,  # of all the arms
+    n_changed=np.int64,  # since the last look
+    is_batch=np.bool_,  # whether there has been more than a single pull since then
+    weight=np.float64,  # of each arm in the open unit
+)
+_ALLOCATION = records(
+    squares=np.float64,  # the sum of the variants' squared pulls
+    quota=np.int64,  # of the batch that is being asked for: the control's pulls still to come,
+    left=np.int64,  # and all of them
+)
 
 
 def for_differences(assumptions: Assumptions, threshold: float | None = None) -> Assumptions:
@@ -35,63 +63,205 @@ def check_evidence_for_control(evidence: Evidence) -> None:
 
 
 @struct
-class ControlLoop(NamedTuple):
-    """A `Loop` that pulls the control until its count is the root of the others' summed squares.
+class AgainstControl(NamedTuple):
+    """The joint test of each arm against the control, as an `EvidenceKernel` for one trial.
 
-    For K arms of equal counts that is √K times theirs, the best share for an arm in K comparisons.
-    The policy chooses the other pulls, and may choose the control too.
+    Validity: each arm's joint e-value is an e-process in the filtration of all the samples, so it
+    may be frozen at any stopping time. e-BH allows any dependence between arms, and so allows their
+    shared control. But a value that is out of date is *not* a stopped e-process: one could choose,
+    after seeing more of the control, whether to renew it. So such values only guide the policy.
+    Before anything is rejected, every arm that could be is renewed, and a report is made from
+    `current` values. An arm is thus frozen at its value at the moment of its rejection.
+
+    In a unit that holds both the control and a variant, their factors f and g may depend on each
+    other. Each then has half its weight: √(fg) is at most (f + g) / 2, whose mean is at most 1.
+    No e-value is computed until a unit is whole.
+
+    The control is no hypothesis. It is marked as rejected, so that policies pass over it.
     """
 
-    ledger: SharedLedger
-    policy: PolicyKernel
+    joint: JointTest
+    hypotheses: tuple[Hypothesis, ...]
+    leads: Leads
+    log_weights: Floats
+    own: Records
+    status: Records
+    changed: Ints  # the arms with samples since the last look
+    inliers: Inliers
+    control: int
+    scale: float
 
-    def with_room(self, samples: int) -> "ControlLoop":
-        joint = self.ledger.joint.with_room(samples)
-        if joint is self.ledger.joint:
-            return self
-        return self._replace(ledger=self.ledger._replace(joint=joint))
+    @classmethod
+    def of(
+        cls, assumptions: Assumptions, view: View, control: int, leads: Leads, log_weights: Floats
+    ) -> "AgainstControl":
+        """`assumptions` are about the arms' own values, and the view's about their differences."""
+        n_arms, scale = view.n_arms, assumptions.scale
+        low, high = np.divide(assumptions.bounds or (-math.inf, math.inf), scale)
+        return cls(
+            joint_test(assumptions.about_noise, n_arms),
+            view.assumptions.hypotheses(has_control=True),
+            leads,
+            log_weights,
+            np.zeros(n_arms, _ARM),
+            np.zeros(1, _STATUS),
+            np.zeros(n_arms, np.int64),
+            Inliers(float(low), float(high), view.ledger.inliers.reach),
+            control,
+            scale,
+        )
 
-    def restart(self) -> None:
-        self.ledger.clear()
-        self.policy.start(self.ledger.inner)
+    def with_room(self, samples: int) -> "AgainstControl":
+        """For Python."""
+        return self._replace(joint=self.joint.with_room(samples))
 
-    def catch_up(self) -> None:
-        self.ledger.catch_up()
+    def reset(self, ledger: Ledger) -> None:
+        self.joint.clear()
+        ledger.arms[self.control].rejected = True
+        for arm, own in enumerate(self.own):
+            own.location, own.changed = 0.0, False
+            own.support = own.counted = own.renewed = 0
+            self.leads.clear(arm)
+            ledger.revise(arm, self.log_weights[arm])
+        status = self.status[0]
+        status.updates, status.n_changed, status.is_batch = 0, 0, False
 
-    def expect(self, size: int, cap: int) -> None:
+    def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
+        own = self.own[slot]
+        self.joint.add(slot, value, 1.0)
+        self.inliers.update(own, standardised(value, 0.0, self.scale, FINITE))
+        self.mark(slot, self.status[0].n_changed > 0)
+        is_due = seen >= own.counted + own.counted // _ARM_SHARE
+        if is_due and not self.leads.arms[slot].rejected:
+            return self.evaluate(slot, seen + 1)
+        return log_e
+
+    def open_unit(self, arms: Ints, controls: Floats) -> None:
+        of_control = 0
+        for arm in arms:
+            of_control += arm == self.control
+        self.status[0].weight = 0.5 if 0 < of_control < arms.size else 1.0
+
+    def update_unit(self, slot: int, seen: int, log_e: float, values: Floats) -> float:
+        add_unit(self.joint, slot, values, self.status[0].weight)
+        for value in values:
+            self.inliers.update(self.own[slot], standardised(value, 0.0, self.scale, FINITE))
+        self.mark(slot, True)
+        return log_e
+
+    def mark(self, arm: int, is_batch: bool) -> None:
+        """Note that an arm has changed since the last look."""
+        own, status = self.own[arm], self.status[0]
+        status.updates, status.is_batch = status.updates + 1, is_batch
+        if not own.changed:
+            own.changed, self.changed[status.n_changed] = True, arm
+            status.n_changed += 1
+
+    def show(self, value: float) -> float:
+        return value - self.scale * self.own[self.control].location
+
+    def locate(self, ledger: Ledger, arm: int, shown: float) -> None:
+        """The estimate is the difference of two estimates, and not a mean of what was shown."""
+        entry, own = ledger.arms[arm], self.own[arm]
+        gap = own.location - self.own[self.control].location - ledger.scaling.threshold / self.scale
+        entry.location, entry.support = min(max(gap, -FAR), FAR) * (entry.pulls > 0), own.support
+
+    @apart
+    def evaluate(self, arm: int, pulls: int) -> float:
+        """An arm's weighted log e-value as of now, on its stronger side."""
+        self.own[arm].counted, self.own[arm].renewed = pulls, self.status[0].updates
+        above = below = -math.inf
+        for side in self.hypotheses:
+            high, low = (arm, self.control) if side.sign > 0 else (self.control, arm)
+            log_e = self.joint.log_e(high, low, side.margin, -math.inf, math.inf)
+            above, below = (log_e, below) if side.sign > 0 else (above, log_e)
+        return self.leads.note(arm, above, below) + self.log_weights[arm]
+
+    @apart
+    def renew_arm(self, ledger: Ledger, arm: int) -> None:
+        entry = ledger.arms[arm]
+        if not entry.rejected and self.own[arm].renewed < self.status[0].updates:
+            ledger.revise(arm, self.evaluate(arm, entry.pulls))
+
+    def renew(self, ledger: Ledger, is_stop: bool) -> None:
+        status, control = self.status[0], self.own[self.control]
+        for arm in self.changed[: status.n_changed]:
+            self.own[arm].changed = False
+            if status.is_batch:
+                self.renew_arm(ledger, arm)
+        status.n_changed, pulls = 0, ledger.arms[self.control].pulls
+        if is_stop or pulls > control.counted + control.counted // _CONTROL_SHARE:
+            control.counted = pulls
+            for arm in range(ledger.arms.size):
+                self.locate(ledger, arm, 0.0)
+                self.renew_arm(ledger, arm)
+        if ledger.tally[0].unsettled:
+            for arm in range(ledger.arms.size):
+                if ledger.arms[arm].log_e >= ledger.log_entry:
+                    self.renew_arm(ledger, arm)
+
+    def current(self, arms: Ints) -> tuple[Floats, Ints]:
+        """For Python: these arms' unweighted log e-values now, and their stronger sides' signs."""
+        sides = {
+            side.sign: tables.log_e_values(self.joint, *side.pair(arms, self.control), side.margin)
+            for side in self.hypotheses
+        }
+        return leading(sides)[:2]
+
+    def differences(self, counts: Ints) -> Floats:
+        """For Python: each arm's estimate less the control's, or NaN if either has no result."""
+        means = np.where(counts > 0, self.scale * self.own["location"], np.nan)
+        return means - means[self.control]
+
+
+class WithControl(CompiledPolicy):
+    """`policy`, with the control pulled until its count is the root of the others' summed squares.
+
+    For K arms of equal counts that is √K times theirs, the best share for an arm in K comparisons.
+    The policy chooses the other pulls, and may choose the control too, but never hears its results.
+    """
+
+    def __init__(self, policy: CompiledPolicy, control: int) -> None:
+        self.policy, self.control = policy, control
+
+    def build(self, view: View, rng: np.random.Generator) -> PolicyKernel:
+        return ControlShare(self.policy.build(view, rng), np.zeros(1, _ALLOCATION), self.control)
+
+    def reserve(self, kernel: Any, samples: int) -> PolicyKernel:
+        policy = self.policy.reserve(kernel.policy, samples)
+        return kernel if policy is kernel.policy else kernel._replace(policy=policy)
+
+
+@struct
+class ControlShare(NamedTuple):
+    policy: Any
+    allocation: Records
+    control: int
+
+    def start(self, ledger: Ledger) -> None:
+        allocation = self.allocation[0]
+        allocation.squares, allocation.quota, allocation.left = 0.0, 0, 0
+        self.policy.start(ledger)
+
+    def expect(self, ledger: Ledger, size: int, cap: int) -> None:
         """Set the control's part of a batch aside, supposing that the others keep their shares."""
-        ledger, status = self.ledger, self.ledger.status[0]
-        control, pulls = ledger.arms[ledger.control], ledger.tally[0].pulls
-        ratio = 1 / math.sqrt(ledger.arms.size - 1)
-        if status.squares:
-            ratio = math.sqrt(status.squares) / (pulls - control.pulls)
+        allocation, control = self.allocation[0], ledger.arms[self.control]
+        pulls, ratio = ledger.tally[0].pulls, 1 / math.sqrt(ledger.arms.size - 1)
+        if allocation.squares:
+            ratio = math.sqrt(allocation.squares) / (pulls - control.pulls)
         due = round((pulls + size) * ratio / (1 + ratio)) - control.pulls - control.pending
-        status.quota, status.left = min(max(due, 0), size - 1), size
-        announce(self.policy, ledger.inner, size - status.quota, cap)
+        allocation.quota, allocation.left = min(max(due, 0), size - 1), size
+        announce(self.policy, ledger, size - allocation.quota, cap)
 
-    def ask(self) -> int:
-        ledger, status = self.ledger, self.ledger.status[0]
-        arm, control = ledger.control, ledger.arms[ledger.control]
-        is_due = float(control.pulls + control.pending) ** 2 <= status.squares
-        if status.left:
-            is_due, status.quota, status.left = status.quota > 0, status.quota - 1, status.left - 1
-        if not is_due:
-            arm = self.policy.choose(ledger.inner)
-        if not 0 <= arm < ledger.arms.size:
-            raise ValueError("the policy chose an arm that is out of range")
-        ledger.arms[arm].pending += 1
-        return arm
+    def choose(self, ledger: Ledger) -> int:
+        allocation, control = self.allocation[0], ledger.arms[self.control]
+        is_due = float(control.pulls + control.pending) ** 2 <= allocation.squares
+        if allocation.left:
+            is_due = allocation.quota > 0
+            allocation.quota, allocation.left = allocation.quota - 1, allocation.left - 1
+        return self.control if is_due else self.policy.choose(ledger)
 
-    def ask_batch(self, arms: Ints) -> None:
-        if arms.size > 1:
-            self.expect(arms.size, arms.size)
-        for position in range(arms.size):
-            arms[position] = self.ask()
-
-    def receive(self, arm: int, value: float) -> None:
-        ledger = self.ledger
-        ledger.record(arm, value)
-        ledger.inner.answer(arm)
-        if arm != ledger.control:
-            baseline = ledger.scale * ledger.own[ledger.control].location
-            self.policy.observe(ledger.inner, arm, value - baseline)
+    def observe(self, ledger: Ledger, arm: int, value: float) -> None:
+        if arm != self.control:
+            self.allocation[0].squares += 2 * ledger.arms[arm].pulls - 1
+            self.policy.observe(ledger, arm, value)

@@ -6,49 +6,41 @@ result, and an arm that is found is closed to both. Nothing here reaches the evi
 """
 
 import copy
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import overload
 
-from ..assumptions import Assumptions
+from ..evidence.base import optional
 from ..evidence.directions import ABOVE, BELOW, Leads
 from ..jit import Ints, bind, struct
-from ..jit.internals import INLINED
+from .control import ControlShare
 from .ledger import Ledger
 from .policy import CompiledPolicy, PolicyKernel, View, announce
+
+_SHARED = "tally", "order", "step_up", "log_entry"  # a side reads these, and never writes them
 
 
 class Directed(CompiledPolicy):
     """`policy`, on each side that is tested.
 
     Args:
-        sides: The assumptions that each side is shown.
         leads: Where the evidence keeps each side's e-values.
         control: The arm that is pulled without the policy's hearing of it, if any.
     """
 
-    def __init__(
-        self,
-        policy: CompiledPolicy,
-        sides: Sequence[Assumptions],
-        leads: Leads,
-        control: int | None,
-    ) -> None:
-        self.policies = [policy, *map(_copied, [policy] * (len(sides) - 1))]
-        self.sides, self.leads, self.control = sides, leads, -1 if control is None else control
+    def __init__(self, policy: CompiledPolicy, leads: Leads, control: int | None) -> None:
+        self.policies, self.leads = [policy], leads
+        self.control = -1 if control is None else control
 
     def build(self, view: View, rng: np.random.Generator) -> PolicyKernel:
-        shared, facings = view.ledger, []
-        terms = view.fdr / len(self.sides), view.budget, view.rule, view._side
-        for policy, shown, sign in zip(
-            self.policies, self.sides, view.assumptions.signs, strict=True
-        ):
-            ledger = Ledger.allocate(1, view.n_arms, shown, view.fdr).row(0)
-            ledger = ledger._replace(**{name: getattr(shared, name) for name in _SHARED})
-            kernel = policy.build(View(ledger, shown, *terms, sign < 0), rng)
-            closed = np.zeros(1, np.int64)
+        hypotheses, facings = view.assumptions.hypotheses(self.control >= 0), []
+        shared = {name: getattr(view.ledger, name) for name in _SHARED}
+        self.policies[1:] = [_copied(self.policies[0]) for _ in hypotheses[1:]]
+        for policy, (sign, margin, share) in zip(self.policies, hypotheses, strict=True):
+            shown = view.assumptions.facing(sign).at(margin)
+            ledger = Ledger.allocate(1, view.n_arms, shown, view.fdr).row(0)._replace(**shared)
+            terms = share * view.fdr, view.budget, view.rule, view._side, sign < 0
+            kernel, closed = policy.build(View(ledger, shown, *terms), rng), np.zeros(1, np.int64)
             facings.append(_Facing(ledger, kernel, self.leads, sign, self.control, closed))
         if len(facings) == 1:
             return facings[0]
@@ -68,9 +60,6 @@ class Directed(CompiledPolicy):
         return new[0] if len(new) == 1 else kernel._replace(above=new[0], below=new[1])
 
 
-_SHARED = "tally", "order", "step_up", "log_entry"  # a side reads these, and never writes them
-
-
 def _copied(policy: CompiledPolicy) -> CompiledPolicy:
     try:
         return copy.deepcopy(policy)
@@ -88,6 +77,7 @@ def ledgers_of(loop: Any) -> list[Ledger]:
 
 def withdraw(policy: Any, ledger: Any, arms: Ints, counts: Ints) -> None:
     """Take back up to so many asks for each of these arms, and let the policy score them again."""
+    policy = policy.policy if isinstance(policy, ControlShare) else policy
     pending = ledger.arms["pending"]
     withdrawn = np.minimum(counts, pending[arms])
     pending[arms] -= withdrawn
@@ -103,6 +93,8 @@ def _rescore(policy: Any, ledger: Ledger, arms: Ints) -> None:
 
 
 def _facings(kernel: Any) -> tuple["_Facing", ...]:
+    if isinstance(kernel, ControlShare):
+        return _facings(kernel.policy)
     if isinstance(kernel, _Both):
         return kernel.above, kernel.below
     return (kernel,) if isinstance(kernel, _Facing) else ()
@@ -153,12 +145,10 @@ class _Facing(NamedTuple):
         self.pass_on(arm, value)
 
     def record(self, real: Ledger, arm: int, value: float) -> None:
-        ledger, entry = self.ledger, self.ledger.arms[arm]
-        ledger.locate(arm, ledger.standardise(self.sign * value))
-        if ledger.sketches.quantile:
-            ledger.sketches.add(arm, entry.pulls, self.sign * value)
-        entry.log_e = real.arms[arm].log_e - self.leads.lag(arm, ABOVE if self.sign > 0 else BELOW)
         self.follow(real, arm)
+        self.ledger.estimate(arm, self.sign * value)
+        lag = self.leads.lag(arm, ABOVE if self.sign > 0 else BELOW)
+        self.ledger.arms[arm].log_e = real.arms[arm].log_e - lag
         self.catch_up(real)
 
     def pass_on(self, arm: int, value: float) -> None:
@@ -217,24 +207,11 @@ class _Both(NamedTuple):
         self.below.pass_on(arm, value)
 
 
+@optional("bid", lambda policy, ledger: 0.0)
 def _bid(policy: Any, ledger: Ledger) -> float:
-    return policy.bid(ledger) if hasattr(policy, "bid") else 0.0
+    return policy.bid(ledger)
 
 
-@overload(_bid, jit_options=INLINED, strict=False)
-def _compile_bid(policy: Any, *_: Any) -> Any:
-    if hasattr(policy.instance_class, "bid"):
-        return lambda policy, ledger: policy.bid(ledger)
-    return lambda policy, ledger: 0.0
-
-
+@optional("concede", lambda policy, ledger, arm: None)
 def _concede(policy: Any, ledger: Ledger, arm: int) -> None:
-    if hasattr(policy, "concede"):
-        policy.concede(ledger, arm)
-
-
-@overload(_concede, jit_options=INLINED, strict=False)
-def _compile_concede(policy: Any, *_: Any) -> Any:
-    if hasattr(policy.instance_class, "concede"):
-        return lambda policy, ledger, arm: policy.concede(ledger, arm)
-    return lambda policy, ledger, arm: None
+    policy.concede(ledger, arm)

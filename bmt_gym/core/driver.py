@@ -8,20 +8,16 @@ from numpy.typing import NDArray
 
 from ..assumptions import Assumptions
 from ..checks import check_whole
-from ..evidence import valid_evidence
+from ..evidence import Evidence, EvidenceKernel, valid_evidence
 from ..evidence.directions import Leads, build_directed
 from ..evidence.resumption import Resumption
-from ..fdr.intervals import margins_of, signed_threshold, thresholds_of
+from ..fdr.intervals import signed_threshold
 from ..fdr.rules import E_BH, make_rule
 from ..fdr.weights import as_weights
 from ..jit import Floats, Ints, bind
 from ..jit.state import exclusive
 from .ask_and_tell import AskAndTell
-from .control import (
-    ControlLoop,
-    check_evidence_for_control,
-    for_differences,
-)
+from .control import AgainstControl, WithControl, check_evidence_for_control, for_differences
 from .copies import Copies
 from .directions import Directed
 from .intervals import Intervals
@@ -30,10 +26,9 @@ from .ledger import Ledger
 from .loop import Loop
 from .method import name_of
 from .plausibility import Plausibility
-from .policy import Policy, View
+from .policy import CompiledPolicy, Policy, View
 from .python_policy import as_compiled
-from .report import Report, directions_of, without_intervals
-from .shared_ledger import SharedLedger, allocate_beside_control
+from .report import Report, directions_of, report_without_intervals
 from .side import Side
 from .stale import StaleAsks
 
@@ -50,7 +45,8 @@ class Driver(AskAndTell):
         fdr: The level at which the false discovery rate is held.
         evidence: A name, an `Evidence`, or a user's own e-process class.
         rule: A name, or a user's own. It says which arms count as found while the test runs.
-        weights: Each arm's prior weight, fixed before any data, on any scale.
+        weights: Each arm's prior weight, fixed before any data, on any scale. A control's is
+            ignored.
         features: A row of numbers for each arm, on any scale, for the policy alone to use.
         groups: Likewise, a label for each arm, or a row of labels. Both go by position, unless
             they are labelled with the arms' numbers.
@@ -92,57 +88,72 @@ class Driver(AskAndTell):
         evidence = valid_evidence(evidence, rule, assumptions, allow_invalid)
         budget = None if budget is None else check_whole("budget", budget, 1)
         self.control, shown = control, assumptions
-        if control is None:
-            if margin is not None:
-                raise ValueError("a margin is a distance from a control, so give control= too")
-            ledger = Ledger.allocate(1, n_arms, assumptions, fdr, self.rule.freezes).row(0)
-        else:
+        if control is not None:
             n_arms = check_whole("n_arms, which includes the control,", n_arms, 2)
             self.control = check_whole("control", control, 0, n_arms - 1)
             check_evidence_for_control(evidence)
-            if weights is not None:
-                raise ValueError("an agent with a control takes no weights; analyze does")
-            threshold = assumptions.threshold
-            if self._faces_user or margin is not None:  # a scenario's threshold has one reading
-                threshold = signed_threshold(assumptions.direction, threshold, margin)
-            shown = for_differences(assumptions, threshold)
-            ledger = allocate_beside_control(n_arms, shown, fdr, self.rule.freezes)
+            shown = self._for_differences(assumptions, margin)
+        elif margin is not None:
+            raise ValueError("a margin is a distance from a control, so give control= too")
+        terms = self.rule.freezes, evidence.sees_all_arms(), control is not None
+        ledger = Ledger.allocate(1, n_arms, shown, fdr, *terms).row(0)
         # A simulation gives a `Side` of its own, which it fills anew before each trial.
         side = features if isinstance(features, Side) else Side.of(n_arms, features, groups)
         self.view: View = View(ledger, shown, fdr, budget, name_of(rule), side)
-        self._n_arms = self.view.n_arms
-        self._policy, rng = as_compiled(policy), np.random.default_rng(seed)
-        self._weights = None if weights is None else as_weights(weights, range(self.n_arms))
-        leads = Leads.of(ledger)
-        if assumptions.direction != "above":
-            sides = [shown.facing(sign).at(least) for sign, least in self._margins().items()]
-            self._policy = Directed(self._policy, sides, leads, self.control)
-        if self.control is None:
-            kernel = build_directed(evidence, assumptions, fdr, leads)
-            if self._weights is not None:
-                kernel = Resumption.of(kernel, self._log_weights(), "product")
-            self.loop = Loop(ledger, kernel, self._policy.build(self.view, rng))
-        else:
-            shared = SharedLedger.of(ledger, assumptions, self.control, leads)
-            self.loop = ControlLoop(shared, self._policy.build(self.view, rng))
-            self._no_units = (
-                "an agent with a control cannot take a unit, so nothing was counted: tell one "
-                "value for each unit, such as a user's mean, or use analyze with unit="
-            )
-        if (evidence.depends_on_order() or self.rule.freezes == "bh") and not allow_invalid:
-            self._shuffler = rng
-        if not evidence.takes_units():
-            self._no_units = (
-                f"{type(evidence).__name__} evidence cannot take a unit, so nothing was counted: "
-                "use auto or catoni evidence, or measure each arm at most once in a unit"
-            )
-        if self._faces_user and not allow_invalid:
-            worst, self._copies = _WORST_READINGS[assumptions.direction], Copies()
-            self._plausibility = Plausibility(assumptions, self.n_arms, worst, self.control)
-        self._stale = StaleAsks.of(ledger.arms, ledger.tally)
-        self._started, self._has_e_values = False, evidence.is_e_process
+        self._n_arms, self._stale = self.view.n_arms, StaleAsks.of(ledger.arms, ledger.tally)
+        self._take_weights(weights)
+        leads, rng = Leads.of(ledger), np.random.default_rng(seed)
+        if evidence.sees_all_arms():
+            ledger.seed(rng)
+        self._policy = self._wrap_policy(as_compiled(policy), leads)
+        kernel = self._build_evidence(evidence, assumptions, leads)
+        self.loop = Loop(ledger, kernel, self._policy.build(self.view, rng))
+        if not allow_invalid:
+            self._guard(evidence, assumptions, rng)
+        self._started, self._evidence = False, evidence
         self._intervals = Intervals(assumptions, evidence, self.rule, self.control, allow_invalid)
         self._kept = Kept.empty() if self._intervals.need_results else None
+
+    def _for_differences(self, assumptions: Assumptions, margin: float | None) -> Assumptions:
+        threshold = assumptions.threshold
+        if self._faces_user or margin is not None:  # a scenario's threshold has one reading
+            threshold = signed_threshold(assumptions.direction, threshold, margin)
+        return for_differences(assumptions, threshold)
+
+    def _take_weights(self, weights: Any) -> None:
+        """`_weights` are those of the tested arms, and `_log_weights` has an entry for any arm."""
+        self._tested = np.arange(self.n_arms) != self.control
+        self._weights, self._log_weights = None, np.zeros(self.n_arms)
+        if weights is not None:
+            self._weights = as_weights(weights, range(self.n_arms))[self._tested]
+            if self.control is not None:
+                self._weights = as_weights(self._weights, range(self.n_arms - 1))
+            self._log_weights[self._tested] = np.log(self._weights)
+
+    def _wrap_policy(self, policy: CompiledPolicy, leads: Leads) -> CompiledPolicy:
+        if self.view.assumptions.direction != "above":
+            policy = Directed(policy, leads, self.control)
+        return policy if self.control is None else WithControl(policy, self.control)
+
+    def _build_evidence(
+        self, evidence: Evidence, assumptions: Assumptions, leads: Leads
+    ) -> EvidenceKernel:
+        if self.control is not None:
+            return AgainstControl.of(assumptions, self.view, self.control, leads, self._log_weights)
+        kernel = build_directed(evidence, assumptions, self.view.fdr, leads)
+        if self._weights is None:
+            return kernel
+        return Resumption.of(kernel, self._log_weights, "product")
+
+    def _guard(
+        self, evidence: Evidence, assumptions: Assumptions, rng: np.random.Generator
+    ) -> None:
+        """Against a batch that is sorted by value, and results that contradict the assumptions."""
+        if evidence.depends_on_order() or self.rule.freezes == "bh":
+            self._shuffler = rng
+        if self._faces_user:
+            worst, self._copies = _WORST_READINGS[assumptions.direction], Copies()
+            self._plausibility = Plausibility(assumptions, self.n_arms, worst, self.control)
 
     @property
     def discoveries(self) -> list[int]:
@@ -165,7 +176,7 @@ class Driver(AskAndTell):
 
         The view's is not halved, and is multiplied by any weights.
         """
-        return self._evidence()[0] - math.log(len(self.view.assumptions.signs))
+        return self._stronger_sides()[0] - math.log(len(self.view.assumptions.signs))
 
     @exclusive
     def report(self, rule: Any = None) -> Report:
@@ -179,48 +190,44 @@ class Driver(AskAndTell):
             raise self._halted()
         usual = make_rule("closed-e-bh") if self.rule == E_BH else self.rule
         judge, view = usual if rule is None else make_rule(rule), self.view
-        if (self.rule.freezes == "bh" or not self._has_e_values) and judge != self.rule:
+        if (self.rule.freezes == "bh" or not self._evidence.is_e_process) and judge != self.rule:
             raise ValueError("this agent holds p-values, which no rule but its own takes")
-        (log_e, signs), sides = self._evidence(), len(view.assumptions.signs)
-        counts = view.counts.copy()
-        is_own = judge == self.rule and judge.is_live
-        tested = np.arange(self.n_arms) != self.control
+        (log_e, signs), tested = self._stronger_sides(), self._tested
+        hypotheses, counts = view.assumptions.hypotheses(self.control is not None), view.counts
         rejected = view.rejected & tested
-        if not is_own:
-            rejected[tested] = judge.apply(log_e[tested], view.fdr, self._weights, sides)
+        if judge != self.rule or not judge.is_live:
+            rejected[tested] = judge.apply(log_e[tested], view.fdr, self._weights, len(hypotheses))
         estimates = np.where(counts > 0, view.estimates, np.nan)
         if self.control is not None:
-            estimates = self.loop.ledger.differences()
-        report = Report(
-            view.fdr,
-            range(self.n_arms),
-            counts,
-            estimates,
-            log_e - math.log(sides),
-            rejected,
-            directions_of(signs, rejected),
-            **without_intervals(self.n_arms, ""),
-            thresholds=thresholds_of(self._margins()),
-        )
-        terms = self._margins(), self.loop.ledger, self._kept, self._weights
-        return self._intervals.add_to(report, *terms)
+            estimates = self.loop.evidence.differences(counts)
+        terms = counts.copy(), estimates, log_e, signs, rejected
+        report = report_without_intervals(view.fdr, hypotheses, *terms)
+        return self._intervals.add_to(report, hypotheses, self.loop, self._kept, self._weights)
 
-    def _log_weights(self) -> Any:
-        return 0.0 if self._weights is None else np.log(self._weights)
-
-    def _evidence(self) -> tuple[Floats, Ints]:
+    def _stronger_sides(self) -> tuple[Floats, Ints]:
         """Each arm's unweighted log e-value on its stronger side, and the sign of that side.
 
         Against a control they are as of now, unlike the view's. Reading them changes nothing.
         """
-        ledger = self.loop.ledger
-        arms = ledger.current() if self._started and self.control is not None else ledger.arms
-        log_e = arms["log_e"] - (self._log_weights() if self._started else 0.0)
-        return log_e, 1 - 2 * arms["below"]
+        arms = self.view.ledger.arms
+        log_e, signs = arms["log_e"] - self._log_weights * self._started, 1 - 2 * arms["below"]
+        if self._started and self.control is not None:
+            still_open = np.flatnonzero(~arms["rejected"])
+            log_e[still_open], signs[still_open] = self.loop.evidence.current(still_open)
+        return log_e, signs
 
-    def _margins(self) -> dict[int, float]:
-        shown = self.view.assumptions
-        return margins_of(shown.direction, shown.threshold, self.control is not None)
+    def _check_unit(self, arms: Ints) -> None:
+        if not self._evidence.takes_units():
+            raise ValueError(
+                f"{type(self._evidence).__name__} evidence cannot take a unit, so nothing was "
+                "counted: use auto or catoni evidence, or measure each arm at most once in a unit"
+            )
+        if self._evidence.sees_all_arms() and (arms != arms[:1]).any():
+            raise ValueError(
+                "an e-process that sees all the arms cannot take a unit with several arms, so "
+                "nothing was counted: a bet learned from one of them could exploit the error that "
+                "it shares with the next. Use auto or catoni evidence, or one arm in each unit"
+            )
 
     def _withdraw(self, arms: Ints, counts: Ints) -> None:
         self.view.ledger.tally["lost"] += np.minimum(counts, self.view.pending[arms]).sum()
@@ -228,12 +235,12 @@ class Driver(AskAndTell):
 
     def _reserve(self, samples: int) -> None:
         if self.control is not None:
-            self._use(self.loop.with_room(2 * self.view.pulls + samples + 1024))
+            evidence = self.loop.evidence.with_room(2 * self.view.pulls + samples + 1024)
+            self._use(self.loop._replace(evidence=evidence))
         super()._reserve(samples)
 
     def _start(self) -> None:
-        merges = self.control is None and isinstance(self.loop.evidence, Resumption)
-        bind(_start_merged if merges else type(self.loop).restart, self.loop)()
+        bind(Loop.restart, self.loop)()
         self._started = True
 
     def _entry(self, method: Any, *more: Any) -> Any:
@@ -241,12 +248,3 @@ class Driver(AskAndTell):
         if not self._started:
             self._start()
         return super()._entry(method, *more)
-
-
-def _start_merged(loop: Any) -> None:
-    ledger = loop.ledger
-    ledger.clear()
-    for arm in range(ledger.arms.size):
-        ledger.revise(arm, loop.evidence.merged(arm))
-    ledger.settle()
-    loop.policy.start(ledger)

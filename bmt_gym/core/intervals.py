@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..assumptions import Assumptions
+from ..assumptions import Assumptions, Hypothesis
 from ..evidence import EVIDENCE, Evidence
 from ..evidence.auto import Auto
 from ..evidence.bounds import lower_bounds
-from ..evidence.joint import tables
+from ..evidence.joint import JointTest, tables
 from ..fdr.intervals import Claims, LowerBounds, intervals, selection_bars
 from ..fdr.rules import Rule
 from ..jit import Floats, Ints
@@ -45,12 +45,12 @@ class Intervals:
     def add_to(
         self,
         report: Report,
-        margins: dict[int, float],
-        ledger: Any,
+        hypotheses: tuple[Hypothesis, ...],
+        loop: Any,
         kept: Kept | None,
         weights: Floats | None,
     ) -> Report:
-        why_none, found = self.why_none, report.rejected
+        why_none, found, ledger = self.why_none, report.rejected, loop.ledger
         if kept and ledger.tally["pulls"][0] > MOST_KEPT:
             why_none = f"an agent keeps {MOST_KEPT:,} results at most, so analyze your own records"
         if why_none or not found.any():
@@ -58,8 +58,9 @@ class Intervals:
         tested, bars = np.arange(found.size) != self.control, np.zeros(found.size)
         bars[tested] = selection_bars(found[tested], report.fdr, weights)
         signs = np.where(report.directions == "below", -1, 1)
+        margins = {side.sign: side.margin for side in hypotheses}
         claims = Claims(margins, signs, report.log_e_values, ledger.arms["rejected"])
-        bounds = self._alone(report, kept) if kept else self._jointly(report, ledger)
+        bounds = self._alone(report, kept) if kept else self._jointly(report, loop.evidence.joint)
         lower, upper = intervals(bounds, found, bars, claims if self.by_own_bets else None)
         return dataclasses.replace(report, lower=lower, upper=upper)
 
@@ -76,9 +77,7 @@ class Intervals:
 
         return lower
 
-    def _jointly(self, report: Report, ledger: Any) -> LowerBounds:
-        joint = ledger.joint if self.assumptions.direction == "above" else ledger.joint.joint
-
+    def _jointly(self, report: Report, joint: JointTest) -> LowerBounds:
         def lower(sign: int, arms: Ints, bars: Floats) -> Floats:
             pairs = np.array([arms, np.full(arms.size, self.control)][::sign])
             terms = report.counts.astype(float), pairs, sign * report.estimates[arms], bars

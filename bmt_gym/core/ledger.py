@@ -1,20 +1,21 @@
 """Per-arm evidence and the rejection set: the one place where a sample is counted."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..assumptions import Assumptions
 from ..checks import MAX_ARMS, check_level, check_memory, check_whole
-from ..evidence import EvidenceKernel
+from ..evidence.base import EvidenceKernel, locate, reset, show
 from ..evidence.estimates import Inliers
 from ..evidence.quantiles import Sketches
 from ..evidence.scaling import FAR, Scaling
+from ..fdr.ebh import log_solo_bar
 from ..fdr.rules import Freezing
 from ..fdr.step_up import NOBODY, StepUp
-from ..jit import Records, records, struct
+from ..jit import Floats, Records, records, struct
 from ..jit.memory import scattered_zeros
 
 BYTES_PER_ARM = 420
@@ -32,6 +33,7 @@ _TALLY = records(
     pulls=np.int64,
     lost=np.int64,  # asks that were cancelled or went stale, which plans count as spent
     n_rejected=np.int64,
+    seed=np.int64,  # for evidence that is random
     unsettled=np.bool_,
 )
 
@@ -57,6 +59,7 @@ class Ledger(NamedTuple):
     sketches: Sketches
     log_entry: float  # below this, an arm is in no rejection set of any size
     keep_best: bool  # BH on the p-values 1 / max E, in place of e-BH
+    is_shared: bool  # the evidence depends on all the arms, so it hears of rejected ones too
 
     @classmethod
     def allocate(
@@ -66,12 +69,16 @@ class Ledger(NamedTuple):
         assumptions: Assumptions,
         fdr: float,
         freezes: Freezing = "e-bh",
+        is_shared: bool = False,
+        has_control: bool = False,
     ) -> "Ledger":
+        """A control is one of the `n_arms`, but it is not tested, so it takes none of the level."""
         n_arms = check_whole("n_arms", n_arms, 1, MAX_ARMS)
         sides = len(assumptions.signs)  # two share the level: see evidence/directions.py
         size = sides * (BYTES_PER_ARM + Sketches.bytes_per_arm(assumptions))
         check_memory(f"{rows * n_arms:,} arms", rows * n_arms * size)
         step_up = StepUp.allocate(rows, n_arms, fdr := check_level(fdr) / sides)
+        step_up = step_up._replace(log_bar=log_solo_bar(n_arms - has_control, fdr))
         arms = scattered_zeros((rows, n_arms), _ARM)
         arms["below"] = assumptions.direction == "below"
         entries = {"alone": step_up.log_bar, "never": math.inf}
@@ -86,6 +93,7 @@ class Ledger(NamedTuple):
             Sketches.allocate(rows, n_arms, assumptions),
             entries.get(freezes, -math.log(fdr) - 1e-9),
             freezes == "bh",
+            is_shared or has_control,
         )
 
     def row(self, row: int) -> "Ledger":
@@ -100,9 +108,15 @@ class Ledger(NamedTuple):
             self.sketches.row(row),
             self.log_entry,
             self.keep_best,
+            self.is_shared,
         )
 
-    def clear(self) -> None:
+    def seed(self, rng: np.random.Generator, rows: Any = ...) -> None:
+        """For Python: take the randomness of the coming trials' evidence from `rng`."""
+        seeds = self.tally["seed"]
+        seeds[rows] = rng.integers(2**62, size=seeds[rows].shape)
+
+    def restart(self, evidence: EvidenceKernel) -> None:
         for arm in self.arms:
             arm.log_e = arm.location = 0.0
             arm.pulls = arm.support = arm.pending = 0
@@ -111,18 +125,30 @@ class Ledger(NamedTuple):
         tally.pulls = tally.lost = tally.n_rejected = 0
         tally.unsettled = False
         self.step_up.clear()
+        reset(evidence, self)
 
-    def record(self, evidence: EvidenceKernel, arm: int, value: float) -> None:
-        """Count one sample. Rejections wait for `settle`, so that a batch is a single look."""
-        entry, tally = self.arms[arm], self.tally[0]
-        if not entry.rejected:
+    def record(self, evidence: EvidenceKernel, arm: int, value: float) -> float:
+        """Bet on one pull, and count it. Rejections wait for `settle`, so a batch is one look."""
+        entry = self.arms[arm]
+        if self.is_shared or not entry.rejected:
             log_e = evidence.update(self.first_slot + arm, entry.pulls, entry.log_e, value)
             self.revise(arm, log_e)
-        self.locate(arm, self.standardise(value))
-        if self.sketches.quantile:
-            self.sketches.add(arm, entry.pulls, value)
-        entry.pulls += 1
-        tally.pulls += 1
+        return self.count_sample(evidence, arm, value)
+
+    def bet_on_unit(self, evidence: Any, arm: int, values: Floats) -> None:
+        """Bet once on all of an arm's values in a unit. The caller then counts each of them."""
+        entry = self.arms[arm]
+        if self.is_shared or not entry.rejected:
+            log_e = evidence.update_unit(self.first_slot + arm, entry.pulls, entry.log_e, values)
+            self.revise(arm, log_e)
+
+    def count_sample(self, evidence: EvidenceKernel, arm: int, value: float) -> float:
+        """Count a sample, and update its arm's estimate. Returns what a policy is shown of it."""
+        self.arms[arm].pulls += 1
+        self.tally[0].pulls += 1
+        shown = show(evidence, value)
+        locate(evidence, self, arm, shown)
+        return shown
 
     def answer(self, arm: int) -> None:
         """A result ends one of its arm's asks. If none is outstanding, a lost one has turned up."""
@@ -132,8 +158,10 @@ class Ledger(NamedTuple):
             self.tally[0].lost -= 1
 
     def revise(self, arm: int, log_e: float) -> None:
-        """Set an unrejected arm's log e-value."""
+        """Set an arm's log e-value, unless it is frozen."""
         entry, tally = self.arms[arm], self.tally[0]
+        if entry.rejected:
+            return
         if max(log_e, entry.log_e) >= self.log_entry:
             filed = log_e if log_e >= self.log_entry else -math.inf
             tally.unsettled |= self.step_up.file(arm, filed, tally.n_rejected, self.keep_best)
@@ -164,5 +192,8 @@ class Ledger(NamedTuple):
         """What a policy should make of a value. It keeps the promises of `for_means`."""
         return self.scaling.standardise(value, FAR)
 
-    def locate(self, arm: int, z: float) -> None:
-        self.inliers.update(self.arms[arm], z)
+    def estimate(self, arm: int, value: float) -> None:
+        """Take the latest of an arm's samples into its estimates."""
+        self.inliers.update(self.arms[arm], self.standardise(value))
+        if self.sketches.quantile:
+            self.sketches.add(arm, self.arms[arm].pulls - 1, value)

@@ -1,8 +1,8 @@
-"""The compiled half of ask and tell."""
+"""The compiled loop of a multiple test: for plain arms, a shared control and blocks alike."""
 
 from typing import Any, NamedTuple
 
-from ..evidence import EvidenceKernel
+from ..evidence.base import EvidenceKernel, open_unit, optional, renew
 from ..jit import Floats, Ints, struct
 from .ledger import Ledger
 from .policy import PolicyKernel, announce
@@ -10,15 +10,22 @@ from .policy import PolicyKernel, announce
 
 @struct
 class Loop(NamedTuple):
-    """The compiled half of `Driver`, which the trial runner calls directly."""
+    """The compiled half of an agent, which the trial runner calls directly.
+
+    Results are received one at a time or a unit at a time, and each look ends with `settle`.
+    """
 
     ledger: Ledger
     evidence: EvidenceKernel
     policy: PolicyKernel
 
     def restart(self) -> None:
-        self.ledger.clear()
+        self.ledger.restart(self.evidence)
         self.policy.start(self.ledger)
+
+    def expect(self, size: int, cap: int) -> None:
+        """Let the policy hear that `size` arms are about to be asked for, none over `cap` times."""
+        announce(self.policy, self.ledger, size, cap)
 
     def ask(self) -> int:
         arm = self.policy.choose(self.ledger)
@@ -27,56 +34,46 @@ class Loop(NamedTuple):
         self.ledger.arms[arm].pending += 1
         return arm
 
-    def receive(self, arm: int, value: float) -> None:
-        self.receive_with(self.evidence, arm, value)
-
-    def receive_with(self, evidence: EvidenceKernel, arm: int, value: float) -> None:
-        self.ledger.record(evidence, arm, value)
-        self.ledger.answer(arm)
-        self.policy.observe(self.ledger, arm, value)
-
-    def tell(self, arm: int, value: float) -> None:
-        self.receive(arm, value)
-        self.ledger.settle()
-
-    def catch_up(self) -> None:
-        """Bring every e-value up to date. Here they always are."""
-
-    def expect(self, size: int, cap: int) -> None:
-        """Let the policy hear that `size` arms are about to be asked for, none over `cap` times."""
-        announce(self.policy, self.ledger, size, cap)
-
     def ask_batch(self, arms: Ints) -> None:
         if arms.size > 1:
             self.expect(arms.size, arms.size)
         for position in range(arms.size):
             arms[position] = self.ask()
 
-    def tell_batch(self, arms: Ints, values: Floats, done: int) -> None:
-        """Count a batch, of which the first `done` entries are counted already."""
-        for position in range(done, arms.size):
-            self.receive(arms[position], values[position])
-        self.ledger.settle()
+    def receive(self, arm: int, value: float) -> None:
+        shown = self.ledger.record(self.evidence, arm, value)
+        self.ledger.answer(arm)
+        self.policy.observe(self.ledger, arm, shown)
 
-    def tell_unit(self, arms: Ints, values: Floats, done: int) -> None:
-        """As `tell_batch`, for one unit, sorted by arm."""
+    def receive_unit(self, arms: Ints, values: Floats, controls: Floats, done: int) -> None:
+        """Rows that may share an error, sorted by arm. The first `done` are counted already."""
+        open_unit(self.evidence, arms, controls)
         for position in range(done, arms.size):
             arm, end = arms[position], position
             if position == 0 or arms[position - 1] != arm:
                 while end < arms.size and arms[end] == arm:
                     end += 1
-            self.receive_with(_Unit(self.evidence, values[position:end]), arm, values[position])
+                self.ledger.bet_on_unit(self.evidence, arm, values[position:end])
+            shown = self.ledger.count_sample(self.evidence, arm, values[position])
+            self.ledger.answer(arm)
+            self.policy.observe(self.ledger, arm, shown)
+
+    def settle(self) -> None:
+        renew(self.evidence, self.ledger, False)
         self.ledger.settle()
 
+    def tell_batch(self, arms: Ints, values: Floats, done: int) -> None:
+        """Count a batch, of which the first `done` entries are counted already, and look."""
+        for position in range(done, arms.size):
+            self.receive(arms[position], values[position])
+        settle(self)
 
-@struct
-class _Unit(NamedTuple):
-    """Evidence that takes all of an arm's `values` at its first row, and none at the others."""
+    def tell_unit(self, arms: Ints, values: Floats, done: int) -> None:
+        self.receive_unit(arms, values, values[:0], done)
+        self.settle()
 
-    evidence: Any
-    values: Floats
 
-    def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
-        if self.values.size == 0:
-            return log_e
-        return self.evidence.update_unit(slot, seen, log_e, self.values)
+@optional("settle", lambda loop: loop.ledger.settle())
+def settle(loop: Any) -> None:
+    """Look at the results so far, in a `Loop` or in a stream's loop."""
+    loop.settle()

@@ -26,6 +26,7 @@ from ..assumptions import NoiseAssumptions
 from ..evidence.scaling import FINITE, standardised
 from ..jit import Floats, Ints, Records, apart, bind, kernel, records, struct
 from ..jit.state import Stateful
+from .loop import settle
 
 FALSE_ALARMS = 0.001
 _ROUNDING = 1e-6  # of the range; a bound kept as a float32 may be this far outside itself
@@ -240,5 +241,5 @@ def check_and_tell(state: tuple[Any, LossTest], arm: int, value: float) -> bool:
     is_admitted = test.admit(arm, value)
     if is_admitted:
         loop.receive(arm, value)
-        loop.ledger.settle()
+        settle(loop)
     return is_admitted

@@ -4,14 +4,13 @@ import math
 from typing import Any, Protocol
 
 import numpy as np
-from numba.extending import overload
 from numpy.typing import NDArray
 
 from ..assumptions import Assumptions
 from ..checks import check_number, check_whole
+from ..evidence.base import optional
 from ..evidence.quantiles import sketched_quantiles
 from ..jit import Bools, Floats, Ints, bind
-from ..jit.internals import INLINED
 from ..jit.state import Exclusive, Stateful, exclusive, portable
 from .ledger import Ledger
 from .side import Side
@@ -131,16 +130,10 @@ class PolicyKernel(Protocol):
     def observe(self, ledger: Ledger, arm: int, value: float) -> None: ...
 
 
+@optional("expect", lambda listener, ledger, size, cap: False)
 def announce(listener: Any, ledger: Any, size: int, cap: int) -> Any:
     """Call a struct's `expect(ledger, size, cap)`, which is optional. Without one, gives False."""
-    return hasattr(listener, "expect") and listener.expect(ledger, size, cap)
-
-
-@overload(announce, jit_options=INLINED, strict=False)
-def _compile_announce(listener: Any, *_: Any) -> Any:
-    if hasattr(listener.instance_class, "expect"):
-        return lambda listener, ledger, size, cap: listener.expect(ledger, size, cap)
-    return lambda listener, ledger, size, cap: False
+    return listener.expect(ledger, size, cap)
 
 
 def _expect(kernel: Any, ledger: Ledger, size: int, cap: int) -> None:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ..assumptions import Hypothesis
+from ..fdr.intervals import thresholds_of
 from ..jit import Bools, Floats, Ints
 from ..pages.notebook import view
 
@@ -22,10 +24,22 @@ def directions_of(signs: ArrayLike, rejected: Bools) -> NDArray[np.str_]:
     return np.array(["", "above", "below"])[np.asarray(signs) * rejected]
 
 
-def without_intervals(n_arms: int, reason: str) -> dict[str, Any]:
-    """Those fields of a `Report` whose evidence has none."""
-    lower, upper = np.full((2, n_arms), np.nan)
-    return {"lower": lower, "upper": upper, "why_no_intervals": reason}
+def report_without_intervals(
+    fdr: float,
+    hypotheses: tuple[Hypothesis, ...],
+    counts: Ints,
+    estimates: Floats,
+    log_e: Floats,
+    signs: Ints,
+    rejected: Bools,
+    reason: str = "",
+) -> "Report":
+    """An agent's report, from each arm's log e-value on its stronger side and that side's sign."""
+    log_e, directions = log_e + np.log(hypotheses[0].share), directions_of(signs, rejected)
+    lower, upper = np.full((2, counts.size), np.nan)
+    thresholds = thresholds_of({side.sign: side.margin for side in hypotheses})
+    by_arm = counts, estimates, log_e, rejected, directions, lower, upper
+    return Report(fdr, range(counts.size), *by_arm, reason, thresholds)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -44,7 +44,7 @@ class Dynamics(NamedTuple):
     def restart(self, arms: Records, classes: Records, rows: Ints, first_spare: int) -> None:
         for place, row in enumerate(rows):
             ledger = self.ledgers.row(row)
-            ledger.clear()
+            ledger.restart(self.evidence)
             for arm in range(ledger.arms.size):
                 self.bandits.arms[row, arm] = arms[first_spare + place, arm]
             for side in range(2):
@@ -139,6 +139,8 @@ class Dealer(Stateful):
                 sides = self._sides.take(slice(self._dealt, self._dealt + rows.size))
                 self.instances.side.put(rows, sides)
                 self.dynamics.screen.show_side(rows, sides)
+            if self.dynamics.ledgers.is_shared:
+                self.dynamics.ledgers.seed(self.rng, rows)
             self._restart(rows, self._dealt)
             self._dealt += rows.size
 
@@ -166,7 +168,10 @@ class Episodes(Seeded):
         check_memory(f"{rows:,} × {n_arms:,} arms", 2 * rows * n_arms * BYTES_PER_ARM)
         self.evidence, self._running = evidence, False
         self._instances = Instances.blank(scenario, rows)
-        ledgers = Ledger.allocate(rows, n_arms, assumptions, scenario.fdr)
+        kind = make_evidence(evidence)
+        ledgers = Ledger.allocate(
+            rows, n_arms, assumptions, scenario.fdr, is_shared=kind.sees_all_arms()
+        )
         self._screen: Any = (
             EveryArm.of(rows, scenario)
             if shortlist is None
@@ -174,8 +179,7 @@ class Episodes(Seeded):
         )
         self._observations = self._screen.observations
         self._listing, self._listed = self._screen.info()
-        kind, leads = make_evidence(evidence), Leads.of(ledgers)
-        kernel = build_directed(kind, assumptions, scenario.fdr, leads)
+        kernel = build_directed(kind, assumptions, scenario.fdr, Leads.of(ledgers))
         if reward is None and shortlist is not None:
             reward = DENSE
         reward = reward if isinstance(reward, Reward) else Reward(**reward or {})

@@ -187,12 +187,12 @@ def _play_round(
         if not 0 <= arm < private.arms.shape[1]:
             raise ValueError("an agent holds an arm that is out of range")
         pool.turn[0] = drawer
-        samples[drawer], reward, tpr, fdp, over = dynamics.step(0, arm)
-        pulled[drawer] = True
+        value, reward, tpr, fdp, over = dynamics.step(0, arm)
+        samples[drawer], pulled[drawer] = value, True
         total += reward
         for agent in range(arms.size):
             if pool.sees(agent, arm, drawer):
-                private.row(agent).locate(arm, private.standardise(samples[drawer]))
+                private.inliers.update(private.arms[agent, arm], private.standardise(value))
     return total, tpr, fdp, over
 
 

@@ -15,14 +15,14 @@ them when k are at least 2K/(δk), and so is e-BH at level δ/2 on the K larger 
 ledger runs. The larger is no e-value by itself; half of it is, being at most the mean of the two.
 """
 
-import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..assumptions import Assumptions
-from ..jit import Floats, Records, apart, struct
-from .base import Evidence, EvidenceKernel
+from ..jit import Floats, Ints, Records, kernel, struct
+from .base import Evidence, EvidenceKernel, open_unit, reset
 
 ABOVE, BELOW, _PEAK = range(3)
 
@@ -43,8 +43,10 @@ class Leads(NamedTuple):
         self.logs[slot, ABOVE] = self.logs[slot, BELOW] = self.logs[slot, _PEAK] = 0.0
 
     def note(self, slot: int, above: float, below: float) -> float:
-        """Returns the larger."""
+        """Returns the larger. A rejected arm keeps its side."""
         logs, larger = self.logs[slot], max(above, below)
+        if self.arms.flat[slot].rejected:
+            return larger
         if larger > logs[_PEAK] or not self.keep_best:
             self.arms.flat[slot].below = below > above
         logs[ABOVE], logs[BELOW], logs[_PEAK] = above, below, max(larger, logs[_PEAK])
@@ -60,10 +62,15 @@ def build_directed(
     evidence: Evidence, assumptions: Assumptions, fdr: float, leads: Leads
 ) -> EvidenceKernel:
     """`evidence` for the direction of the assumptions, with a slot for each of `leads`."""
-    signs = assumptions.signs
     sides = [
-        evidence.build(assumptions.facing(s), fdr / len(signs), len(leads.logs)) for s in signs
+        evidence.build(assumptions.facing(side.sign), side.share * fdr, len(leads.logs))
+        for side in assumptions.hypotheses()
     ]
+    return directed(sides, assumptions, leads)
+
+
+def directed(sides: Sequence[Any], assumptions: Assumptions, leads: Leads) -> EvidenceKernel:
+    """One kernel, from a kernel that looks above for each side that is tested."""
     if assumptions.direction == "both":
         return Larger(sides[0], Mirrored(sides[1]), leads)
     return sides[0] if assumptions.direction == "above" else Mirrored(sides[0])
@@ -79,14 +86,25 @@ class Mirrored(NamedTuple):
         return self.evidence.update(slot, seen, log_e, -value)
 
     def update_unit(self, slot: int, seen: int, log_e: float, values: Floats) -> float:
-        self.negate(values)  # in place, since kernels allocate nothing
+        _negate(values)
         log_e = self.evidence.update_unit(slot, seen, log_e, values)
-        self.negate(values)
+        _negate(values)
         return log_e
 
-    def negate(self, values: Floats) -> None:
-        for place in range(values.size):
-            values[place] = -values[place]
+    def reset(self, ledger: Any) -> None:
+        reset(self.evidence, ledger)
+
+    def open_unit(self, arms: Ints, controls: Floats) -> None:
+        _negate(controls)
+        open_unit(self.evidence, arms, controls)
+        _negate(controls)
+
+
+@kernel
+def _negate(values: Floats) -> None:
+    """In place, since kernels allocate nothing."""
+    for place in range(values.size):
+        values[place] = -values[place]
 
 
 @struct
@@ -111,32 +129,10 @@ class Larger(NamedTuple):
         above = self.above.update_unit(slot, seen, logs[ABOVE], values)
         return self.leads.note(slot, above, self.below.update_unit(slot, seen, logs[BELOW], values))
 
+    def reset(self, ledger: Any) -> None:
+        reset(self.above, ledger)
+        reset(self.below, ledger)
 
-@struct
-class DirectedJoint(NamedTuple):
-    """A `JointTest` for below, or both: an arm is below its control if the control is above it."""
-
-    joint: Any
-    leads: Leads
-    both: bool  # the margin is then a distance from the control, to either side
-
-    def with_room(self, samples: int) -> "DirectedJoint":
-        joint = self.joint.with_room(samples)
-        return self if joint is self.joint else self._replace(joint=joint)
-
-    def clear(self) -> None:
-        self.joint.clear()
-        for slot in range(len(self.leads.logs)):
-            self.leads.clear(slot)
-
-    def add(self, slot: int, value: float, weight: float) -> None:
-        self.joint.add(slot, value, weight)
-
-    def log_e(self, slot: int, control: int, margin: float, bar: float, enough: float) -> float:
-        above = self.exceeds(slot, control, margin, bar, enough) if self.both else -math.inf
-        below = self.exceeds(control, slot, margin if self.both else -margin, bar, enough)
-        return self.leads.note(slot, above, below)
-
-    @apart
-    def exceeds(self, high: int, low: int, margin: float, bar: float, enough: float) -> float:
-        return self.joint.log_e(high, low, margin, bar, enough)
+    def open_unit(self, arms: Ints, controls: Floats) -> None:
+        open_unit(self.above, arms, controls)
+        open_unit(self.below, arms, controls)

@@ -53,8 +53,9 @@ def plan(assumptions: Assumptions, effect: float, n_arms: int = 1, fdr: float = 
     negative effect lies below, and each side has half the level.
     """
     if assumptions.direction != "above":
-        side = assumptions.facing(-1 if effect < 0 or assumptions.direction == "below" else 1)
-        return plan(side, abs(effect), n_arms, check_level(fdr) / len(assumptions.signs))
+        side = assumptions.hypotheses()[-1 if effect < 0 else 0]
+        fdr = side.share * check_level(fdr)
+        return plan(assumptions.facing(side.sign), abs(effect), n_arms, fdr)
     if assumptions.quantile is not None and not effect <= assumptions.quantile:
         raise ValueError(
             "for a quantile, the effect is how far the share of values above the threshold exceeds "

@@ -25,15 +25,21 @@ from ..jit import Floats, Ints, Records, bind, kernel, records, struct
 from ..jit.search import count_below
 from .rank_bets import BETS, MOST_BANDS, cut_bands, fill_ratios, stake
 
-_SIZES = records(controls=np.int64, bands=np.int64, values=np.int64)
+_TABLES = 8  # of stakes, since the arms of one block may have different numbers of values
+_SIZES = records(
+    controls=np.int64,
+    bands=np.int64,
+    values=(np.int64, _TABLES),  # the number that each table of stakes is for
+    table=np.int64,  # the one in use
+)
 
 
 @struct
 class Ranks(NamedTuple):
-    """An `EvidenceKernel` that compares values with the controls of the block that is open.
+    """Evidence that compares values with the controls of the block that is open.
 
-    Call `open_block`, and then `update` or `update_unit` at most once for each arm: a second call
-    would use the controls' luck twice.
+    Call `open_unit`, and then `update_unit` at most once for each arm: a second call would use
+    the controls' luck twice.
     """
 
     bets: Records
@@ -41,8 +47,8 @@ class Ranks(NamedTuple):
     controls: Floats  # ascending
     sizes: Records  # what the tables below were made for
     edges: Ints
-    ratios: Floats  # these three have a row for each band of ranks, and a column for each bet
-    stakes: Floats  # scaled so that N is 1
+    ratios: Floats  # by band of ranks and bet
+    stakes: Floats  # by table, band and bet; scaled so that N is 1
     log_stakes: Floats
     sums: Floats
 
@@ -56,27 +62,28 @@ class Ranks(NamedTuple):
             np.zeros(1, _SIZES),
             np.zeros(MOST_BANDS + 1, np.int64),
             np.zeros((MOST_BANDS, bets.size)),
-            np.zeros((MOST_BANDS, bets.size)),
-            np.zeros((MOST_BANDS, bets.size)),
+            np.zeros((_TABLES, MOST_BANDS, bets.size)),
+            np.zeros((_TABLES, MOST_BANDS, bets.size)),
             np.zeros(MOST_BANDS),
         )
 
-    def open_block(self, controls: Floats) -> None:
+    def with_room(self, n_controls: int) -> "Ranks":
+        """For Python: itself, or one that shares its state and has room for so many controls."""
+        is_enough = n_controls <= self.controls.size
+        return self if is_enough else self._replace(controls=np.zeros(n_controls))
+
+    def open_unit(self, arms: Ints, controls: Floats) -> None:
         """Start a block with these controls, in any order. With none, every factor is 1."""
         sizes = self.sizes[0]
         for at, value in enumerate(controls):
             self.controls[at] = value
         _sort(self.controls[: controls.size])
         if controls.size != sizes.controls or sizes.bands == 0:
-            sizes.controls, sizes.values = controls.size, 0
+            sizes.controls = controls.size
+            for table in range(_TABLES):
+                sizes.values[table] = 0
             sizes.bands = cut_bands(controls.size, self.edges)
             fill_ratios(self.bets, self.edges[: sizes.bands + 1], self.ratios)
-
-    def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
-        """The log e-value after an arm's only value in the block."""
-        self.prepare(slot, seen, 1)
-        self.settle_ties(slot, value, 1)
-        return self.total(slot)
 
     def update_unit(self, slot: int, seen: int, log_e: float, values: Floats) -> float:
         """The log e-value after all of an arm's values in the block, which it sorts in place."""
@@ -95,16 +102,17 @@ class Ranks(NamedTuple):
         if seen == 0:
             for bet in range(self.bets.size):
                 self.state[slot, bet] = math.log(self.bets[bet].weight)
-        if n_values == sizes.values or n_values == 0:
+        sizes.table = table = n_values % _TABLES
+        if n_values == sizes.values[table] or n_values == 0:
             return
-        sizes.values = n_values
+        sizes.values[table], stakes = n_values, self.stakes[table]
         for bet in range(self.bets.size):
             for band in range(sizes.bands):
-                self.stakes[band, bet] = stake(self.ratios[band, bet], n_values, sizes.controls)
+                stakes[band, bet] = stake(self.ratios[band, bet], n_values, sizes.controls)
             log_norm = self.log_mean_product(bet, 0, sizes.controls + 1, n_values)
             for band in range(sizes.bands):
-                self.stakes[band, bet] *= math.exp(-log_norm / n_values)
-                self.log_stakes[band, bet] = math.log(self.stakes[band, bet])
+                stakes[band, bet] *= math.exp(-log_norm / n_values)
+                self.log_stakes[table, band, bet] = math.log(stakes[band, bet])
 
     def place(self, value: float) -> tuple[int, int]:
         """How many controls are below a value, and how many are not above it."""
@@ -118,7 +126,7 @@ class Ranks(NamedTuple):
         band = self.band_of(best)
         if worst < self.edges[band + 1]:
             for bet in range(self.bets.size):
-                self.state[slot, bet] += times * self.log_stakes[band, bet]
+                self.state[slot, bet] += times * self.log_stakes[self.sizes[0].table, band, bet]
         else:
             for bet in range(self.bets.size):
                 self.state[slot, bet] += self.log_mean_product(bet, best, worst + 1, times)
@@ -131,16 +139,17 @@ class Ranks(NamedTuple):
         `sums` holds gⱼ / hₖ, so nothing overflows, and the time does not grow with the controls.
         """
         low, high, log_mean = self.band_of(first), self.band_of(end - 1) + 1, 0.0
+        stakes = self.stakes[self.sizes[0].table]
         for band in range(low, high):
             self.sums[band] = 1.0
         for k in range(n):
             total = 0.0
             for band in range(low, high):
                 ranks = min(self.edges[band + 1], end) - max(self.edges[band], first)
-                total += ranks * self.stakes[band, bet] * self.sums[band]
+                total += ranks * stakes[band, bet] * self.sums[band]
             log_mean += math.log(total / (end - first + k))
             for band in range(low, high):
-                self.sums[band] = 1 + self.stakes[band, bet] * self.sums[band] * ((k + 1) / total)
+                self.sums[band] = 1 + stakes[band, bet] * self.sums[band] * ((k + 1) / total)
         return log_mean
 
     def band_of(self, rank: int) -> int:
@@ -177,8 +186,7 @@ class RankEvidence:
         # Controls lead their block, and then arms of one size follow each other, to share stakes.
         runs = np.lexsort((np.where(is_control, 0, ends - starts), blocks))
         runs = runs[np.isin(blocks[runs], blocks[is_control])]
-        if (most := (ends - starts)[is_control].max(initial=0)) > self.kernel.controls.size:
-            self.kernel = self.kernel._replace(controls=np.zeros(most))
+        self.kernel = self.kernel.with_room((ends - starts)[is_control].max(initial=0))
         add = bind(_add_runs, self.kernel, self.log_e, self.counts)
         add(arms[runs], starts[runs], ends[runs], values[order])
 
@@ -189,7 +197,7 @@ def _add_runs(
     for run, arm in enumerate(arms):
         members = values[starts[run] : ends[run]]
         if arm == log_e.size:
-            ranks.open_block(members)
+            ranks.open_unit(arms[:0], members)
         else:
             log_e[arm] = ranks.update_unit(arm, counts[arm], log_e[arm], members)
             counts[arm] += members.size

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..jit import Floats, struct
-from .base import EvidenceKernel
+from .base import EvidenceKernel, reset
 from .merging import Merge, merged_log, normalised_weights
 
 
@@ -28,8 +28,16 @@ class Resumption(NamedTuple):
     def of(
         cls, fresh: EvidenceKernel, earlier: Floats, merge: Merge, weights: ArrayLike | None = None
     ) -> "Resumption":
+        assert not hasattr(fresh, "renew")  # its e-values would be used when out of date
         logs = np.column_stack([earlier, np.zeros(earlier.size)])
         return cls(fresh, logs, normalised_weights(merge, weights, 2, 1)[0], merge == "product")
+
+    def reset(self, ledger: Any) -> None:
+        """The earlier e-values may be enough to reject some arms at once."""
+        reset(self.fresh, ledger)
+        for arm in range(ledger.arms.size):
+            ledger.revise(arm, self.merged(arm))
+        ledger.settle()
 
     def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
         self.logs[slot, 1] = self.fresh.update(slot, seen, self.logs[slot, 1], value)

@@ -48,6 +48,8 @@ class Team(Evidence):
             )
         if normalised_weights(self.merge, self.weights, len(self.agents), 1).min() == 0:
             raise ValueError("every agent's weight must be above 0")
+        if any(kind.sees_all_arms() for kind in self._kinds()[0]):
+            raise ValueError("a team's agents need one object for each arm, with update(value)")
         if len(self._kinds()[0]) > _MAX_KINDS:
             raise ValueError(f"a team can use at most {_MAX_KINDS} different kinds of evidence")
         return self

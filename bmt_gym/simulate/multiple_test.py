@@ -11,6 +11,7 @@ from ..core.control import check_evidence_for_control
 from ..core.method import Method
 from ..core.python_policy import as_compiled
 from ..evidence import make_evidence
+from ..evidence.by_ranks import InBlocks
 from ..fdr.rules import make_rule
 from ..io.measurements import check_shares
 from ..jit import Records, bind
@@ -19,7 +20,6 @@ from ..scenarios.bandit import Bandit
 from ..scenarios.instances import Instances, draw_instances
 from ..scenarios.loading import TASK_PRESETS
 from .blocks.loop import Bench
-from .blocks.readers import reader_of
 from .comparison import Comparison
 from .play import REJECTION, STOP, TRIAL, make_driver, prepare
 from .problem import Play, Problem
@@ -64,10 +64,12 @@ class MultipleTest(Problem):
         return method.replace(evidence="ranks") if by_ranks else method
 
     def check(self, method: Method) -> None:
-        evidence = make_evidence(method.evidence, method.rule)
-        if self.scenario.control is not None:
+        scenario, evidence = self.scenario, make_evidence(method.evidence, method.rule)
+        if scenario.control is not None:
             return check_evidence_for_control(evidence)
-        reader_of(evidence, self.scenario, 1)
+        if scenario.blocks is not None:
+            evidence = InBlocks(evidence=evidence, controls=scenario.n_controls)
+        evidence.build(scenario.assumptions, scenario.fdr, 1)
 
     def rehearse(self, method: Method) -> None:
         """Begin a trial, where a plain-Python policy raises if it cannot take this scenario."""

@@ -2,14 +2,16 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.driver import Driver, Loop
+from ..core.driver import Driver
+from ..core.loop import Loop
 from ..core.method import Method
 from ..core.side import Side
-from ..jit import Callback, Ints, Records, bind, records
+from ..evidence.base import renew
+from ..jit import Callback, Ints, Records, bind, records, struct
 from ..jit.intrinsics import check_signals
 from ..scenarios import Scenario
 from ..scenarios.bandit import Bandit
@@ -63,21 +65,31 @@ def prepare(
     driver = make_driver(scenario, method, seed, side, bench)
     driver.reserve(bandits.budget)
     history = np.zeros(0, PULL) if history is None else history
-    loop: Any = driver.loop
-    if bench:  # it keeps the history, which has controls too
-        loop, history = bench.wrap(loop, bandits, history), history[:0]
+    sampler = bench.sampler(bandits, history) if bench else _Sampler(history)
     show_side = Callback.to(lambda row: side.put(..., sides.take(row)))
-    return bind(
-        _play,
-        bandits,
-        show_side,
-        not side.is_empty,
-        loop,
-        trials,
-        rejections,
-        history,
-        stops,
-    )
+    outcome = trials, rejections, stops
+    return bind(_play, bandits, show_side, not side.is_empty, driver.loop, sampler, *outcome)
+
+
+@struct
+class _Sampler(NamedTuple):
+    """Measures a batch one pull at a time. `BlockSampler` is the other way."""
+
+    history: Records
+
+    def arrange(self, arms: Ints) -> None:
+        """The order of asking is the order of measuring."""
+
+    def measure(self, bandit: Bandit, loop: Loop, batch: Ints) -> None:
+        tally = loop.ledger.tally[0]
+        for arm in batch:
+            value = bandit.pull(arm)
+            loop.receive(arm, value)
+            if tally.pulls % 256 == 0:  # or Ctrl-C would wait for thousands of pulls
+                check_signals()
+            if tally.pulls <= self.history.size:
+                pull = self.history[tally.pulls - 1]
+                pull.arm, pull.value, pull.log_e = arm, value, loop.ledger.arms[arm].log_e
 
 
 def _play(
@@ -85,9 +97,9 @@ def _play(
     show_side: Callback,
     has_side: bool,
     loop: Loop,
+    sampler: Any,
     trials: Records,
     rejections: Records,
-    history: Records,
     stops: Records,
     batches: Ints,
     size: int,
@@ -103,30 +115,24 @@ def _play(
         while not bandit.finished(tally.pulls):
             planned = batches[start : start + min(size, bandit.budget - asked)]
             loop.ask_batch(planned)
+            sampler.arrange(planned)
             asked += planned.size
             start = start + size if start + size < batches.size else 0
             if start and not tally.pulls:
                 continue  # the ring is still filling
-            for arm in batches[start : start + min(size, bandit.budget - tally.pulls)]:
-                value = bandit.pull(arm)
-                loop.receive(arm, value)
-                if tally.pulls % 256 == 0:  # or Ctrl-C would wait for thousands of pulls
-                    check_signals()
-                if 0 < tally.pulls <= history.size:
-                    pull = history[tally.pulls - 1]
-                    pull.arm, pull.value, pull.log_e = arm, value, ledger.arms[arm].log_e
+            due = batches[start : start + min(size, bandit.budget - tally.pulls)]
+            sampler.measure(bandit, loop, due)
+            renew(loop.evidence, ledger, False)
             new, _ = bandit.settle(ledger)
             for arm in new:
                 rejection = rejections[found]
                 rejection.trial, rejection.pull = row, tally.pulls
                 rejection.arm, rejection.origin = arm, bandit.arms[arm].origin
-                rejection.truth, rejection.below = (
-                    bandit.is_true(ledger, arm),
-                    ledger.arms[arm].below,
-                )
+                rejection.truth = bandit.is_true(ledger, arm)
+                rejection.below = ledger.arms[arm].below
                 found += 1
         if stops.size:
-            loop.catch_up()
+            renew(loop.evidence, ledger, True)
         for arm in range(stops.shape[1]):
             stop, entry = stops[row, arm], ledger.arms[arm]
             stop.log_e, stop.below = entry.log_e, entry.below

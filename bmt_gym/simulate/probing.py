@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..assumptions import Assumptions
+from ..core.ledger import Ledger
 from ..evidence import Evidence
 from ..evidence.worst_case import WorstCase, clean_range, grid, worst_null
 from ..jit import Floats, bind
@@ -19,6 +20,7 @@ _LARGEST_LOG_E = 200  # a history ends here, before a user's own arithmetic over
 _LOOK_BACK = 20
 _NEIGHBOUR_SAMPLES = 5
 _STANDARD_ERRORS = 6
+_UNIT_ROWS = 4
 
 
 class Growth(NamedTuple):
@@ -37,12 +39,30 @@ def _run(evidence: Any, slot: int, seen: int, log_e: float, values: Floats, logs
     return values.size
 
 
+class Setting(NamedTuple):
+    """How evidence that sees all the arms is probed: what else it is told, and in what form."""
+
+    description: str = ""
+    neighbour: float | None = None  # the value that another arm gets first, a few times
+    rows: int = 1  # the next sample comes as a unit with so many copies
+
+
+def _run_unit(evidence: Any, seen: int, log_e: float, values: Floats) -> float:
+    return evidence.update_unit(0, seen, log_e, values)
+
+
 class Prober:
     """Replays histories through one arm's evidence. Values are in `scale`s above the threshold."""
 
     def __init__(self, evidence: Evidence, assumptions: Assumptions, fdr: float, seed: int) -> None:
         self.assumptions, self.rng = assumptions, np.random.default_rng(seed)
-        self._run = bind(_run, evidence.build(assumptions, fdr, 2))
+        kernel, self.setting = evidence.build(assumptions, fdr, 2), Setting()
+        self._run, self._sees_all_arms = bind(_run, kernel), evidence.sees_all_arms()
+        if self._sees_all_arms:
+            ledger = Ledger.allocate(1, 2, assumptions, fdr).row(0)
+            ledger.seed(self.rng)
+            self._restart = bind(Ledger.restart, ledger, kernel)
+            self._run_unit = bind(_run_unit, kernel)
 
     def worst_next(self, history: Floats) -> WorstCase:
         """The worst null for the next sample. Its `mean` is the e-value's relative growth."""
@@ -55,7 +75,24 @@ class Prober:
         return worst_null(gains, points, self.assumptions)
 
     def find_growth(self, longest: int) -> Growth | None:
-        """The shortest of many histories that shows a fault, if any does."""
+        """A short history that shows a fault, if any does. `setting` is then where it did."""
+        for setting in self._settings():
+            self.setting = setting
+            if growth := self._search(min(longest, _SHORT[-1]) if setting.description else longest):
+                return growth
+        self.setting = Setting()
+        return None
+
+    def _settings(self) -> Iterator[Setting]:
+        yield Setting()
+        if self._sees_all_arms:
+            low, high = clean_range(self.assumptions)
+            yield Setting("once another arm has had high values", min(high, 2.0))
+            yield Setting("once another arm has had low values", max(low, -2.0))
+            unit = f"if it comes as a unit of {_UNIT_ROWS} equal values"
+            yield Setting(unit, min(high, 2.0), _UNIT_ROWS)
+
+    def _search(self, longest: int) -> Growth | None:
         paths = list(self._paths(longest))
         repeatable = all(map(self._repeats, paths))
         for history in self._histories(paths):
@@ -126,15 +163,25 @@ class Prober:
             return 0.0
         if neighbour:
             self._tell_neighbour()
-        (after,) = self._logs(np.array([point]), seen=logs.size, log_e=before)
+        if self.setting.rows > 1:
+            unit = self._measured(np.full(self.setting.rows, point))
+            after = self._run_unit(logs.size, before, unit)
+        else:
+            (after,) = self._logs(np.array([point]), seen=logs.size, log_e=before)
         return math.expm1(min(after - before, _LARGEST_LOG_FACTOR))
 
     def _tell_neighbour(self) -> None:
-        """Another arm, with a strong effect, gets a few samples."""
+        """Another arm, with a strong effect, gets a few samples, unless a `Setting` fixes those."""
+        if self._sees_all_arms:
+            return
         value = min(clean_range(self.assumptions)[1], 2.0)
         self._logs(np.full(self.rng.integers(1, _NEIGHBOUR_SAMPLES + 1), value), slot=1)
 
     def _logs(self, path: Floats, slot: int = 0, seen: int = 0, log_e: float = 0.0) -> Floats:
+        if self._sees_all_arms and slot == seen == 0:
+            self._restart()
+            if self.setting.neighbour is not None:
+                self._logs(np.full(_NEIGHBOUR_SAMPLES, self.setting.neighbour), slot=1)
         logs = np.empty(path.size)
         return logs[: self._run(slot, seen, log_e, self._measured(path), logs)]
 

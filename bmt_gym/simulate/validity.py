@@ -43,11 +43,13 @@ class EvidenceCheck:
         cases: The simulations, each with its `name`, `fdr`, standard `error`, and `passed`.
         growth: A `history` of samples, after which a null can multiply the e-value by a mean
             `factor` above 1; or None if the search found none.
+        setting: For evidence that sees all the arms, what else was needed to show that growth.
     """
 
     first_factor: float
     cases: tuple[Case, ...]
     growth: Growth | None = None
+    setting: str = ""
 
     @property
     def passed(self) -> bool:
@@ -79,7 +81,9 @@ class EvidenceCheck:
             last = ", ".join(f"{value:.3g}" for value in history[-5:])
             yield (
                 f"a null can expect sample {len(history) + 1:,} to raise the e-value by "
-                f"{100 * (factor - 1):.3g}%" + (f", after samples ending {last}" if last else "")
+                f"{100 * (factor - 1):.3g}%"
+                + (f", after samples ending {last}" if last else "")
+                + (f", {self.setting}" if self.setting else "")
             )
 
 
@@ -100,6 +104,9 @@ def check_evidence(
     that chases large e-values and a rule that stops at the first false rejection. Valid evidence
     fails less than once in a thousand runs.
 
+    Evidence that sees all the arms is searched three more times: after another arm has had high
+    values, after it has had low ones, and with the next sample as a unit of equal values.
+
     Evidence only ever looks above: for "below" it gets negated values and mirrored assumptions.
     So each side of the `direction` is checked as that test, and a `history` is in its terms.
 
@@ -109,8 +116,10 @@ def check_evidence(
         pulls: The budget of each trial, over five arms. Histories are up to 2.5 times as long.
     """
     trials, pulls = check_whole("trials", trials, 1, 10**9), check_whole("pulls", pulls, 1, 10**9)
-    terms = check_level(fdr) / len(assumptions.signs), trials, pulls, seed
-    checks = [_check(evidence, assumptions.facing(sign), *terms) for sign in assumptions.signs]
+    checks = [
+        _check(evidence, assumptions.facing(sign), share * check_level(fdr), trials, pulls, seed)
+        for sign, _, share in assumptions.hypotheses()
+    ]
     if len(checks) == 1:
         return checks[0]
     cases = [
@@ -118,8 +127,8 @@ def check_evidence(
         for side, check in zip(("above", "below"), checks, strict=True)
         for case in check.cases
     ]
-    growth = checks[0].growth or checks[1].growth
-    return EvidenceCheck(max(check.first_factor for check in checks), tuple(cases), growth)
+    worst, first_factor = checks[not checks[0].growth], max(each.first_factor for each in checks)
+    return EvidenceCheck(first_factor, tuple(cases), worst.growth, worst.setting)
 
 
 def _check(
@@ -140,7 +149,7 @@ def _check(
         lost = exceeds(mean, error, trials, fdr, _FALSE_ALARM / len(truths))
         cases.append(Case(name, mean, error, not lost))
     growth = prober.find_growth(math.ceil(_LONGEST_HISTORY * pulls) + 2)
-    return EvidenceCheck(1 + worst.mean, tuple(cases), growth)
+    return EvidenceCheck(1 + worst.mean, tuple(cases), growth, prober.setting.description)
 
 
 def _discrete(values: Floats, masses: Floats) -> Any:

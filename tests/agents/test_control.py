@@ -84,6 +84,27 @@ def test_the_bar_is_that_of_the_variants_alone():
     assert agent.log_e_values[1] >= np.log(20)
 
 
+def test_weights_move_each_variants_critical_value_and_the_controls_is_ignored():
+    agent = EBHAgent(Uniform(), 3, CLICKS, control=1, weights=[9, 1000, 1])
+    while not agent.discoveries:
+        assert agent.log_e_values[0] < np.log(2 / 0.05 / 1.8)
+        agent.tell(np.repeat([0, 1, 2], 10), [1.0] + [0.0] * 19 + [1.0] + [0.0] * 9)
+    assert agent.discoveries == [0]
+    assert np.log(2 / 0.05 / 1.8) <= agent.log_e_values[0] == pytest.approx(agent.log_e_values[2])
+
+
+@pytest.mark.parametrize("rule", ["e-bh", "bh"])
+def test_a_unit_that_holds_the_control_and_a_variant_keeps_the_fdr(rule):
+    """Both have mean 1/2, but whenever the variant reads 1 the control reads 0."""
+    rng, false = np.random.default_rng(0), {True: 0, False: 0}
+    for unit in [True, False] * 150:
+        agent = EBHAgent(Uniform(), 2, CLICKS, fdr=0.1, control=0, rule=rule)
+        for value in rng.integers(2, size=60):
+            agent.tell([0, 1], [1.0 - value, 1.0 * value], unit=unit)
+        false[unit] += bool(agent.discoveries)
+    assert false[True] <= 0.1 * 150 < false[False]
+
+
 HOSTILE = {"contamination": {"rate": 0.05, "attack": "peeking"}, "noise": "bernoulli"}
 
 
@@ -109,7 +130,6 @@ def test_a_task(policy):
         (lambda: EBHAgent(Uniform(), 3, CLICKS, control=3), "from 0 to 2"),
         (lambda: EBHAgent(Uniform(), 3, SPREAD, control=0, evidence="catoni"), "needs auto"),
         (lambda: EBHAgent(Uniform(), 2, CLICKS, control=0).resume([1, 1]), "cannot resume"),
-        (lambda: EBHAgent(Uniform(), 2, CLICKS, control=0).tell([0], [1], unit=True), "a unit"),
         (lambda: CLICKS.replace(threshold=-0.005), "threshold=0.*margin="),
         (lambda: EBHAgent(Uniform(), 2, CLICKS.replace(bounds=(1, 5))), "low <= threshold"),
         (lambda: EBHAgent(Uniform(), 2, CLICKS, margin=0.1), "give control="),

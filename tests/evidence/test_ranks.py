@@ -6,11 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bmt_gym import Assumptions
-from bmt_gym.core.ledger import Ledger
 from bmt_gym.evidence.rank_bets import BETS, MOST_BANDS, cut_bands
 from bmt_gym.evidence.ranks import RankEvidence, Ranks
-from bmt_gym.jit import Floats, bind
+from bmt_gym.jit import bind
 
 
 def e_values(cases):
@@ -61,8 +59,8 @@ def test_a_lower_value_or_a_higher_control_never_adds_evidence(values, controls,
 
 def test_the_normaliser_has_its_known_values():
     ranks = Ranks.allocate(1, 2)
-    bind(Ranks.open_block, ranks)(np.zeros(2))
-    ranks.stakes[:3, 0] = 2, 1, 0
+    bind(Ranks.open_unit, ranks)(np.zeros(0, np.int64), np.zeros(2))
+    ranks.stakes[0, :3, 0] = 2, 1, 0
     means = [math.exp(bind(Ranks.log_mean_product, ranks)(0, 0, 3, n)) for n in (1, 2)]
     assert means == pytest.approx([1, 7 / 6])
 
@@ -84,22 +82,3 @@ def test_huge_blocks_keep_their_power_and_stay_finite(m, n):
     null, hit = e_values([(values, controls), (values + 2.5, controls)])
     assert 0 <= null < 20
     assert hit > 10_000
-
-
-def _record_block(ledger, ranks, controls: Floats, values: Floats):
-    ranks.open_block(controls)
-    for arm, value in enumerate(values):
-        ledger.record(ranks, arm, value)
-    ledger.settle()
-
-
-def test_a_ledger_can_hold_it():
-    ledger = Ledger.allocate(1, 2, Assumptions(threshold=0, sigma=1, epsilon=0), 0.05).row(0)
-    bind(Ledger.clear, ledger)()
-    record = bind(_record_block, ledger, Ranks.allocate(2, 20))
-    record(np.arange(20.0), np.array([25.0, 3.0]))
-    assert np.exp(ledger.arms["log_e"]) == pytest.approx(
-        e_values([([25], range(20)), ([3], range(20))])
-    )
-    record(np.arange(20.0), np.array([25.0, 9.0]))
-    assert ledger.arms["rejected"].tolist() == [True, False]

@@ -22,12 +22,13 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ...assumptions import NoiseAssumptions
-from ...jit import apart, kernel, struct
+from ...jit import Floats, apart, kernel, struct
+from ..base import optional
 from .capped import Capped
 from .mixing import PRIOR, Prior
 from .sums import Linear, Tilted
 
-__all__ = ["PRIOR", "JointTest", "Prior", "joint_test", "justified", "mixed"]
+__all__ = ["PRIOR", "JointTest", "Prior", "add_unit", "joint_test", "justified", "mixed"]
 
 _LOG_TWO = math.log(2)
 
@@ -52,6 +53,17 @@ class JointTest(Protocol):
         """A lower bound on log E: a close one, unless log E is below `bar` or above `enough`."""
 
 
+def _add_rows(test: JointTest, slot: int, values: Floats, weight: float) -> None:
+    for value in values:
+        test.add(slot, value, weight / values.size)
+
+
+@optional("add_unit", _add_rows)
+def add_unit(test: Any, slot: int, values: Floats, weight: float) -> None:
+    """Take all of an arm's values in one unit, which together count `weight` times."""
+    test.add_unit(slot, values, weight)
+
+
 @struct
 class Mixed(NamedTuple):
     """The mean of two tests' e-values, which is one too. The first is the quicker to compute."""
@@ -70,6 +82,10 @@ class Mixed(NamedTuple):
     def add(self, slot: int, value: float, weight: float) -> None:
         self.first.add(slot, value, weight)
         self.second.add(slot, value, weight)
+
+    def add_unit(self, slot: int, values: Floats, weight: float) -> None:
+        add_unit(self.first, slot, values, weight)
+        add_unit(self.second, slot, values, weight)
 
     @apart
     def log_e(self, slot: int, control: int, margin: float, bar: float, enough: float) -> float:

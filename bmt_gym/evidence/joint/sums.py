@@ -66,6 +66,13 @@ class Linear(NamedTuple):
             sums.total += weight * x
             sums.squares += weight * x * x
 
+    def add_unit(self, slot: int, values: Floats, weight: float) -> None:
+        """The factor at the mean of the clipped values is the mean of their factors."""
+        total = 0.0
+        for value in values:
+            total += min(max(value, self.low), self.low + self.width)
+        self.add(slot, total / values.size, weight)
+
     @apart
     def log_e(self, slot: int, control: int, margin: float, bar: float, enough: float) -> float:
         own, other, gap = self.sums[slot, ARM], self.sums[control, CONTROL], margin / self.width
