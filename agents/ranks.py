@@ -19,7 +19,7 @@ from bmt_gym.core.ledger import Ledger
 from bmt_gym.core.loop import Loop
 from bmt_gym.core.report import NONE_BY_RANKS, Report, report_without_intervals
 from bmt_gym.evidence.by_ranks import SCORES
-from bmt_gym.evidence.directions import Leads, directed
+from bmt_gym.evidence.directions import BySide, directed
 from bmt_gym.evidence.prospects import FEW_CONTROLS, HOPELESS, HOPELESS_IF_WEAK, by_promise
 from bmt_gym.evidence.ranks import Ranks
 from bmt_gym.fdr.rules import make_rule
@@ -45,7 +45,7 @@ class RankAgent(Exclusive):
         self.n_arms, self.fdr = check_whole("n_arms", n_arms, 1, MAX_ARMS), check_level(fdr)
         self._assumptions = SCORES.replace(direction=direction)
         self._ledger = Ledger.allocate(1, self.n_arms, self._assumptions, self.fdr).row(0)
-        self._leads = Leads.of(self._ledger)
+        self._by_side = BySide.of(self._ledger)
         self._sides = tuple(Ranks.allocate(self.n_arms, 0) for _ in SIGNS[direction])
         self._differences = np.zeros(self.n_arms)  # from the controls, summed over an arm's values
         self._weak_majority = 0  # the weak blocks, less the others
@@ -94,7 +94,7 @@ class RankAgent(Exclusive):
         rows = rows[arms[rows].argsort(kind="stable")]
         gaps = np.clip(values[rows], -1e290, 1e290) - np.median(np.clip(controls, -1e290, 1e290))
         self._sides = tuple(side.with_room(controls.size) for side in self._sides)
-        evidence = directed(self._sides, self._assumptions, self._leads)
+        evidence = directed(self._sides, self._assumptions, self._by_side)
         policy: Any = _NoPolicy(0)
         tell_block = bind(_tell_block, Loop(self._ledger, evidence, policy))
         tell_block(arms[rows], values[rows], controls.copy())

@@ -1,4 +1,4 @@
-"""What the analyst promises about the data: all that evidence may rely on."""
+"""What the analyst assumes about the data: all that evidence may rely on."""
 
 import math
 from collections.abc import Mapping
@@ -18,20 +18,20 @@ class ImplausibleAssumptionsError(ValueError):
 
 
 class NoiseAssumptions(Settings):
-    """The promises behind the FDR guarantee. They must be made before seeing the data.
+    """The assumptions behind the FDR guarantee. They must be stated before seeing the data.
 
     A stream of experiments needs only these, since it compares arms with a control.
 
     Attributes:
-        epsilon: A bound on each sample's chance of being corrupted, in [0, 0.5).
+        epsilon: A bound on the probability that a sample is corrupted, in [0, 0.5).
         sigma: `sigma ** moment` bounds the clean absolute central moment. With the default
             `moment`, it bounds the standard deviation. A mean needs this or `bounds`.
         moment: The order of that moment, in (1, 2].
         bounds: The range `(low, high)` of the clean values.
         peeking: Whether the adversary may see a clean value before deciding to replace it.
         sub_gaussian: Whether `sigma` is also a sub-Gaussian scale.
-        quantile: Test this quantile, such as 0.5 for the median, in place of the mean. It needs no
-            promise about the noise, so `sigma`, `moment`, `bounds` and `sub_gaussian` are dropped.
+        quantile: Test this quantile, such as 0.5 for the median, in place of the mean. It assumes
+            nothing of the noise, so `sigma`, `moment`, `bounds` and `sub_gaussian` are dropped.
     """
 
     stored_if_changed: ClassVar[tuple[str, ...]] = ("quantile",)
@@ -65,13 +65,13 @@ class NoiseAssumptions(Settings):
 
     @property
     def scale(self) -> float:
-        """The tightest `sigma` promised: values within `bounds` have at most half their range."""
+        """The tightest `sigma` implied: values within `bounds` have at most half their range."""
         half_range = math.inf if self.bounds is None else (self.bounds[1] - self.bounds[0]) / 2
         return min(self.sigma or math.inf, half_range)
 
     def at(self, threshold: float, **changes: Any) -> "Assumptions":
-        """The same promises, but for any `changes`, for a test above `threshold`."""
-        return Assumptions(threshold=threshold, **_promises(self) | changes)
+        """The same assumptions, but for any `changes`, for a test above `threshold`."""
+        return Assumptions(threshold=threshold, **_noise_fields(self) | changes)
 
 
 class Hypothesis(NamedTuple):
@@ -91,12 +91,12 @@ class Hypothesis(NamedTuple):
 
 
 class Assumptions(NoiseAssumptions):
-    """The promises of `NoiseAssumptions`, and the threshold that arms are tested against.
+    """The fields of `NoiseAssumptions`, and the threshold that arms are tested against.
 
     Attributes:
         threshold: An arm is null when its clean mean is at most this. With a `quantile` q, it is
-            null when a clean value lies strictly above this with chance at most 1 − q. So values
-            on the threshold count against a discovery, and the lowest q-quantile is what is tested.
+            null when a clean value lies strictly above this with probability at most 1 − q. So
+            values on the threshold count against a discovery, and the lowest q-quantile is tested.
         direction: Where a discovery lies. "below" mirrors all that is said of "above". With "both",
             each discovery names its side, and one that names the wrong side counts as false.
         epsilon, sigma, moment, bounds, peeking, sub_gaussian, quantile: See `NoiseAssumptions`.
@@ -142,8 +142,8 @@ class Assumptions(NoiseAssumptions):
 
     @property
     def about_noise(self) -> NoiseAssumptions:
-        """The promises alone, with no threshold and no direction."""
-        return NoiseAssumptions(**_promises(self))
+        """The assumptions about the noise, with no threshold and no direction."""
+        return NoiseAssumptions(**_noise_fields(self))
 
     @property
     def scale(self) -> float:
@@ -161,31 +161,31 @@ class Assumptions(NoiseAssumptions):
 def as_noise_assumptions(source: Any) -> NoiseAssumptions:
     """From either kind of assumptions, or a table of fields."""
     if isinstance(source, Assumptions):
-        source = _promises(source) | {"direction": source.direction}
+        source = _noise_fields(source) | {"direction": source.direction}
     elif isinstance(source, NoiseAssumptions):
-        source = _promises(source)
+        source = _noise_fields(source)
     if not isinstance(source, Mapping):
         raise ValueError(f"assumptions must be NoiseAssumptions or a table, not {source!r}")
     if "threshold" in source:
         raise ValueError("a stream has no threshold: each arm is compared with the control")
     if source.get("quantile") is not None:
         raise ValueError("a stream compares means, not quantiles: give sigma or bounds instead")
-    if (promises := dict(source)).pop("direction", "above") != "above":
+    if (fields := dict(source)).pop("direction", "above") != "above":
         raise ValueError(
             "a stream looks only for arms above the control: if lower is better, negate the values"
         )
-    return NoiseAssumptions(**promises)
+    return NoiseAssumptions(**fields)
 
 
-def _promises(assumptions: NoiseAssumptions) -> dict[str, Any]:
+def _noise_fields(assumptions: NoiseAssumptions) -> dict[str, Any]:
     names = assumptions.model_fields_set & NoiseAssumptions.model_fields.keys()
     return {name: getattr(assumptions, name) for name in names}
 
 
-def require_promises(promises: Mapping[str, Any], threshold: bool = True, hint: str = "") -> None:
-    """For a user's own table, where no promise has a default, name the options that are missing."""
+def require_promises(given: Mapping[str, Any], threshold: bool = True, hint: str = "") -> None:
+    """No assumption about a user's own table has a default, so name the missing options."""
     needed = [["threshold"]] * threshold + [["epsilon"], ["sigma", "bounds", "quantile"]]
-    missing = [names for names in needed if all(promises.get(name) is None for name in names)]
+    missing = [names for names in needed if all(given.get(name) is None for name in names)]
     if missing:
         missing = [[name for name in names if threshold or name != "quantile"] for names in missing]
         options = "; ".join(" or ".join(f"--{name}" for name in names) for names in missing)

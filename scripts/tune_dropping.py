@@ -67,7 +67,7 @@ if __name__ == "__main__":
     for level, kind, least_kept, grid in (
         (hopeless_level, "plates", 0.995, {"level": levels}),
         (hopeless_level, "weak", 0.97, {"level": levels}),
-        (promising_level, "plates", 0.93, {"base": bases, "haste": [3, 10, 30, 100]}),
+        (promising_level, "plates", 0.93, {"base": bases, "urgency": [3, 10, 30, 100]}),
         (promising_level, "long", 0.97, {"floor": [0.03, 0.05, 0.07, 0.1, 0.2, 1]}),
     ):
         tried = [dict(zip(grid, row, strict=True)) for row in itertools.product(*grid.values())]

@@ -70,7 +70,7 @@ class AskAndTell(Exclusive):
     def __init__(self) -> None:
         self._halt = ""  # why it cannot ask or tell just now
         self._unfinished: _Batch | None = None
-        self._doubted: Ints | None = None  # the arms of a call that contradicted sigma
+        self._implausible: Ints | None = None  # the arms of a call that contradicted sigma
         self._room = self._capacity = 0  # the pulls that there is room for: still, and in all
         self._shuffler: np.random.Generator | None = None
         self._no_units = ""  # why it cannot take a unit, if it never can
@@ -205,7 +205,7 @@ class AskAndTell(Exclusive):
 
     @exclusive
     def _tell_arrays(self, arm: Any, value: Any, unit: bool) -> None:
-        if self._halt and self._unfinished is None and self._doubted is None:
+        if self._halt and self._unfinished is None and self._implausible is None:
             raise self._halted()
         check_aligned(arm, value)
         if not _is_array(arm):
@@ -221,14 +221,14 @@ class AskAndTell(Exclusive):
             if not self._unfinished.repeats(_Batch(arms, values, unit, 0)):
                 raise ValueError(self._halt)
             return self._count(self._unfinished)
-        if self._doubted is not None and not np.isin(self._doubted, arms).all():
+        if self._implausible is not None and not np.isin(self._implausible, arms).all():
             raise self._halted()
         if self._room < arms.size:
             self._reserve(arms.size)
         digests = self._copies and self._copies.check(arms, values)
         if not self._plausibility.admit(arms, values, unit):
             self._object(arms, values)
-        self._doubted, self._halt = None, ""
+        self._implausible, self._halt = None, ""
         if self._shuffler is not None:
             order = self._shuffler.permutation(arms.size)
             arms, values = arms[order], values[order]
@@ -248,7 +248,7 @@ class AskAndTell(Exclusive):
         """Too much scatter may have made discoveries already, so all waits for these arms again."""
         objection, is_scatter = self._plausibility.objection(arms, values)
         if is_scatter:
-            self._doubted, self._halt = arms.copy(), objection
+            self._implausible, self._halt = arms.copy(), objection
         raise ImplausibleAssumptionsError(objection)
 
     def _count(self, batch: _Batch, done: int | None = None) -> None:
@@ -276,7 +276,9 @@ class AskAndTell(Exclusive):
         raise error
 
     def _halted(self) -> ValueError:
-        return (ValueError if self._doubted is None else ImplausibleAssumptionsError)(self._halt)
+        return (ValueError if self._implausible is None else ImplausibleAssumptionsError)(
+            self._halt
+        )
 
     def _take_any_values(self) -> None:
         """Check only for NaN, as in a simulation, which may break its assumptions on purpose."""

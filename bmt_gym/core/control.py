@@ -8,7 +8,7 @@ import numpy as np
 from ..assumptions import Assumptions, Hypothesis
 from ..evidence.auto import Auto
 from ..evidence.base import Evidence
-from ..evidence.directions import Leads
+from ..evidence.directions import BySide
 from ..evidence.estimates import Inliers
 from ..evidence.joint import JointTest, add_unit, joint_test, tables
 from ..evidence.scaling import FAR, FINITE, standardised
@@ -82,7 +82,7 @@ class AgainstControl(NamedTuple):
 
     joint: JointTest
     hypotheses: tuple[Hypothesis, ...]
-    leads: Leads
+    by_side: BySide
     log_weights: Floats
     own: Records
     status: Records
@@ -93,7 +93,12 @@ class AgainstControl(NamedTuple):
 
     @classmethod
     def of(
-        cls, assumptions: Assumptions, view: View, control: int, leads: Leads, log_weights: Floats
+        cls,
+        assumptions: Assumptions,
+        view: View,
+        control: int,
+        by_side: BySide,
+        log_weights: Floats,
     ) -> "AgainstControl":
         """`assumptions` are about the arms' own values, and the view's about their differences."""
         n_arms, scale = view.n_arms, assumptions.scale
@@ -101,7 +106,7 @@ class AgainstControl(NamedTuple):
         return cls(
             joint_test(assumptions.about_noise, n_arms),
             view.assumptions.hypotheses(has_control=True),
-            leads,
+            by_side,
             log_weights,
             np.zeros(n_arms, _ARM),
             np.zeros(1, _STATUS),
@@ -121,7 +126,7 @@ class AgainstControl(NamedTuple):
         for arm, own in enumerate(self.own):
             own.location, own.changed = 0.0, False
             own.support = own.counted = own.renewed = 0
-            self.leads.clear(arm)
+            self.by_side.clear(arm)
             ledger.revise(arm, self.log_weights[arm])
         status = self.status[0]
         status.updates, status.n_changed, status.is_batch = 0, 0, False
@@ -132,7 +137,7 @@ class AgainstControl(NamedTuple):
         self.inliers.update(own, standardised(value, 0.0, self.scale, FINITE))
         self.mark(slot, self.status[0].n_changed > 0)
         is_due = seen >= own.counted + own.counted // _ARM_SHARE
-        if is_due and not self.leads.arms[slot].rejected:
+        if is_due and not self.by_side.arms[slot].rejected:
             return self.evaluate(slot, seen + 1)
         return log_e
 
@@ -175,7 +180,7 @@ class AgainstControl(NamedTuple):
             high, low = (arm, self.control) if side.sign > 0 else (self.control, arm)
             log_e = self.joint.log_e(high, low, side.margin, -math.inf, math.inf)
             above, below = (log_e, below) if side.sign > 0 else (above, log_e)
-        return self.leads.note(arm, above, below) + self.log_weights[arm]
+        return self.by_side.note(arm, above, below) + self.log_weights[arm]
 
     @apart
     def renew_arm(self, ledger: Ledger, arm: int) -> None:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..evidence.base import optional
-from ..evidence.directions import ABOVE, BELOW, Leads
+from ..evidence.directions import ABOVE, BELOW, BySide
 from ..jit import Ints, bind, struct
 from .control import ControlShare
 from .ledger import Ledger
@@ -24,12 +24,12 @@ class Directed(CompiledPolicy):
     """`policy`, on each side that is tested.
 
     Args:
-        leads: Where the evidence keeps each side's e-values.
+        by_side: Where the evidence keeps each side's e-values.
         control: The arm that is pulled without the policy's hearing of it, if any.
     """
 
-    def __init__(self, policy: CompiledPolicy, leads: Leads, control: int | None) -> None:
-        self.policies, self.leads = [policy], leads
+    def __init__(self, policy: CompiledPolicy, by_side: BySide, control: int | None) -> None:
+        self.policies, self.by_side = [policy], by_side
         self.control = -1 if control is None else control
 
     def build(self, view: View, rng: np.random.Generator) -> PolicyKernel:
@@ -41,7 +41,7 @@ class Directed(CompiledPolicy):
             ledger = Ledger.allocate(1, view.n_arms, shown, view.fdr).row(0)._replace(**shared)
             terms = share * view.fdr, view.budget, view.rule, view._side, sign < 0
             kernel, closed = policy.build(View(ledger, shown, *terms), rng), np.zeros(1, np.int64)
-            facings.append(_Facing(ledger, kernel, self.leads, sign, self.control, closed))
+            facings.append(_Facing(ledger, kernel, self.by_side, sign, self.control, closed))
         if len(facings) == 1:
             return facings[0]
         above, below = facings
@@ -106,7 +106,7 @@ class _Facing(NamedTuple):
 
     ledger: Ledger
     policy: Any
-    leads: Leads
+    by_side: BySide
     sign: int
     control: int  # or −1
     closed: Ints  # how many of the rejections it has marked
@@ -147,7 +147,7 @@ class _Facing(NamedTuple):
     def record(self, real: Ledger, arm: int, value: float) -> None:
         self.follow(real, arm)
         self.ledger.estimate(arm, self.sign * value)
-        lag = self.leads.lag(arm, ABOVE if self.sign > 0 else BELOW)
+        lag = self.by_side.lag(arm, ABOVE if self.sign > 0 else BELOW)
         self.ledger.arms[arm].log_e = real.arms[arm].log_e - lag
         self.catch_up(real)
 

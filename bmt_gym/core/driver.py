@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ..assumptions import Assumptions
 from ..checks import check_whole
 from ..evidence import Evidence, EvidenceKernel, valid_evidence
-from ..evidence.directions import Leads, build_directed
+from ..evidence.directions import BySide, build_directed
 from ..evidence.resumption import Resumption
 from ..fdr.intervals import signed_threshold
 from ..fdr.rules import E_BH, make_rule
@@ -102,11 +102,11 @@ class Driver(AskAndTell):
         self.view: View = View(ledger, shown, fdr, budget, name_of(rule), side)
         self._n_arms, self._stale = self.view.n_arms, StaleAsks.of(ledger.arms, ledger.tally)
         self._take_weights(weights)
-        leads, rng = Leads.of(ledger), np.random.default_rng(seed)
+        by_side, rng = BySide.of(ledger), np.random.default_rng(seed)
         if evidence.sees_all_arms():
             ledger.seed(rng)
-        self._policy = self._wrap_policy(as_compiled(policy), leads)
-        kernel = self._build_evidence(evidence, assumptions, leads)
+        self._policy = self._wrap_policy(as_compiled(policy), by_side)
+        kernel = self._build_evidence(evidence, assumptions, by_side)
         self.loop = Loop(ledger, kernel, self._policy.build(self.view, rng))
         if not allow_invalid:
             self._guard(evidence, assumptions, rng)
@@ -130,17 +130,19 @@ class Driver(AskAndTell):
                 self._weights = as_weights(self._weights, range(self.n_arms - 1))
             self._log_weights[self._tested] = np.log(self._weights)
 
-    def _wrap_policy(self, policy: CompiledPolicy, leads: Leads) -> CompiledPolicy:
+    def _wrap_policy(self, policy: CompiledPolicy, by_side: BySide) -> CompiledPolicy:
         if self.view.assumptions.direction != "above":
-            policy = Directed(policy, leads, self.control)
+            policy = Directed(policy, by_side, self.control)
         return policy if self.control is None else WithControl(policy, self.control)
 
     def _build_evidence(
-        self, evidence: Evidence, assumptions: Assumptions, leads: Leads
+        self, evidence: Evidence, assumptions: Assumptions, by_side: BySide
     ) -> EvidenceKernel:
         if self.control is not None:
-            return AgainstControl.of(assumptions, self.view, self.control, leads, self._log_weights)
-        kernel = build_directed(evidence, assumptions, self.view.fdr, leads)
+            return AgainstControl.of(
+                assumptions, self.view, self.control, by_side, self._log_weights
+            )
+        kernel = build_directed(evidence, assumptions, self.view.fdr, by_side)
         if self._weights is None:
             return kernel
         return Resumption.of(kernel, self._log_weights, "product")
@@ -158,7 +160,7 @@ class Driver(AskAndTell):
     @property
     def discoveries(self) -> list[int]:
         """The rejected arms, sorted. Their FDR is controlled whenever one stops."""
-        if self._doubted is not None:
+        if self._implausible is not None:
             raise self._halted()
         ledger = self.loop.ledger
         return sorted(ledger.order[: ledger.tally["n_rejected"][0]].tolist())

@@ -53,10 +53,10 @@ LIMIT = 12.0  # no input is further from 0
 PER_SLOT = len(ARM_INPUTS) + 1  # and 1 if the slot is filled, or else all zeros
 PER_CONTEXT = len(CONTEXT_INPUTS)
 
-_WILD = 6.0  # in promised sigmas; an estimate further out is probably an outlier
+_OUTLIER = 6.0  # in assumed sigmas; an estimate further out is probably an outlier
 _NORMAL_ROOT = 0.822  # E √|Z|
 _PRIOR_ARMS = 2.0
-_PENDING_HOPE = 0.5  # an outstanding pull counts as a sample at this share of the estimate
+_PENDING_SHARE = 0.5  # an outstanding pull counts as a sample at this share of the estimate
 _PENDING_LOSS = 0.05  # and as this much lost log evidence
 _PROMISING = 2.0  # a t statistic
 _LOWEST_T, _MARKS_A_UNIT, _MARKS = -4.0, 6, 84  # the grid on which arms are ranked
@@ -67,7 +67,7 @@ _STATE = records(
     fitted_at=np.int64,
     is_fitted=np.bool_,
     batch=np.int64,
-    bar=np.float64,
+    critical=np.float64,
     noise=np.float64,
     effect=np.float64,
 )
@@ -127,7 +127,7 @@ class Snapshot(NamedTuple):
     ) -> "Snapshot":
         rows = ledgers.tally.size
         context, shares = (np.zeros((rows, size), np.float32) for size in (PER_CONTEXT, _MARKS))
-        state, priors = np.zeros((rows, 1), _STATE), Priors(ledgers, sides, _WILD)
+        state, priors = np.zeros((rows, 1), _STATE), Priors(ledgers, sides, _OUTLIER)
         terms = epsilon, float(budget or math.inf)
         return cls(context, shares, state, priors.table, Callback.to(priors), 0, *terms)
 
@@ -159,7 +159,7 @@ class Snapshot(NamedTuple):
         state.next_pull = tally.pulls + (1 if 8 * batch >= n_arms else max(int(wait), 1))
         state.next_rejection = tally.n_rejected + max(tally.n_rejected // 8, 1)
         spread, centre = _pool(ledger)
-        state.batch, state.bar = batch, max(ledger.next_bar(), 1.0)
+        state.batch, state.critical = batch, max(ledger.next_bar(), 1.0)
         state.noise = clamp(spread, 0.05, 1.0)
         promising, state.effect = _leaders(ledger, state.noise)
         if self.priors.size:
@@ -169,7 +169,7 @@ class Snapshot(NamedTuple):
         left, n_open = budget - tally.pulls, max(n_arms - tally.n_rejected, 1)
         context = self.context
         context[0] = 3 * math.sqrt(self.epsilon) - 0.5
-        context[1] = min(state.bar, 11.0) / 3 - 2
+        context[1] = min(state.critical, 11.0) / 3 - 2
         context[2] = 3 / (1 + budget / (20 * n_arms))
         context[3] = 2 * tally.pulls / budget
         context[4] = min(math.log1p(tally.pulls / n_arms), 5.0) / 2 - 1
@@ -217,15 +217,17 @@ class Snapshot(NamedTuple):
         """What arms are ranked by: the t statistic, and what the prior is worth in its units."""
         entry, state = ledger.arms[arm], self.state[0]
         precision = math.sqrt(entry.pulls) / state.noise
-        return _tame(entry) * precision + self.prior(arm) / max(state.effect * precision, 1.0)
+        return _unless_outlier(entry) * precision + self.prior(arm) / max(
+            state.effect * precision, 1.0
+        )
 
     def describe(self, ledger: Ledger, arm: int, inputs: Any) -> None:
         """Write one arm's `ARM_INPUTS`. Outstanding pulls count, unless a batch is being shared."""
         entry, state = ledger.arms[arm], self.state[0]
         pending = entry.pending if state.batch == 1 else 0
-        pulls, estimate = float(entry.pulls + pending), _tame(entry)
+        pulls, estimate = float(entry.pulls + pending), _unless_outlier(entry)
         if pending:
-            estimate *= (entry.pulls + _PENDING_HOPE * pending) / pulls
+            estimate *= (entry.pulls + _PENDING_SHARE * pending) / pulls
         log_e = clamp(entry.log_e - _PENDING_LOSS * pending, -30.0, 30.0)
         novelty, sharpness = 1 / (1 + pulls), 1 / state.noise
         likelihood = pulls * state.effect * (estimate - state.effect / 2) * sharpness**2
@@ -233,11 +235,11 @@ class Snapshot(NamedTuple):
         inputs[1] = 3 * novelty - 1
         inputs[2] = clamp(estimate, -3.0, 3.0)
         inputs[3] = soften(clamp(estimate * math.sqrt(pulls) * sharpness, -30.0, 30.0))
-        inputs[4] = math.copysign(1.0, _facing(entry)) if abs(entry.location) > _WILD else 0.0
+        inputs[4] = math.copysign(1.0, _facing(entry)) if abs(entry.location) > _OUTLIER else 0.0
         inputs[5] = soften(log_e)
-        inputs[6] = 2 * clamp(log_e / state.bar, -2.0, 1.0)
+        inputs[6] = 2 * clamp(log_e / state.critical, -2.0, 1.0)
         inputs[7] = 4 * clamp(log_e * novelty, -0.75, 0.75)
-        inputs[8] = math.sqrt(clamp(state.bar - log_e, 0.0, 25.0)) - 2.5
+        inputs[8] = math.sqrt(clamp(state.critical - log_e, 0.0, 25.0)) - 2.5
         inputs[9] = soften(clamp(likelihood, -16.0, 16.0)) / 2
         inputs[10] = inputs[11] = inputs[12] = 0.0
         if self.priors.size:
@@ -248,10 +250,6 @@ class Snapshot(NamedTuple):
             below, above = self.shares[int(place)], self.shares[int(place) + 1]
             inputs[10] = below + (above - below) * (place - int(place))
 
-    def describe_all(self, ledger: Ledger, table: Any) -> None:
-        for arm in range(ledger.arms.size):
-            self.describe(ledger, arm, table[arm])
-
 
 @kernel
 def _facing(entry: Any) -> float:
@@ -260,8 +258,8 @@ def _facing(entry: Any) -> float:
 
 
 @kernel
-def _tame(entry: Any) -> float:
-    return _facing(entry) if abs(entry.location) <= _WILD else 0.0
+def _unless_outlier(entry: Any) -> float:
+    return _facing(entry) if abs(entry.location) <= _OUTLIER else 0.0
 
 
 @kernel
@@ -271,16 +269,16 @@ def _place(t: float) -> float:
 
 @kernel
 def soften(x: float) -> float:
-    """About x near 0, and a square root far out."""
+    """About x near 0, and a square root far from it."""
     return x / math.sqrt(1 + abs(x) / 4)
 
 
 @kernel
 def _pool(ledger: Ledger) -> tuple[float, float]:
-    """How widely the open arms' estimates scatter, and where they centre, in promised sigmas."""
+    """How widely the open arms' estimates scatter, and where they centre, in assumed sigmas."""
     roots, arms, total, pulls = _PRIOR_ARMS * _NORMAL_ROOT, _PRIOR_ARMS, 0.0, _PRIOR_ARMS
     for entry in ledger.arms:
-        if entry.pulls and not entry.rejected and abs(entry.location) <= _WILD:
+        if entry.pulls and not entry.rejected and abs(entry.location) <= _OUTLIER:
             roots += math.sqrt(min(abs(entry.location) * math.sqrt(entry.pulls), 4.0))
             arms += 1
             total += _facing(entry) * entry.pulls
@@ -293,7 +291,7 @@ def _leaders(ledger: Ledger, noise: float) -> tuple[float, float]:
     """The share of the open arms that look promising, and the effect that such arms show."""
     promising, measured, total, pulls = 0.5, 10.0, _PRIOR_ARMS * noise, _PRIOR_ARMS
     for entry in ledger.arms:
-        estimate, is_open = _tame(entry), entry.pulls > 0 and not entry.rejected
+        estimate, is_open = _unless_outlier(entry), entry.pulls > 0 and not entry.rejected
         measured += is_open
         if estimate > 0 and estimate**2 * entry.pulls > (_PROMISING * noise) ** 2:
             promising += is_open

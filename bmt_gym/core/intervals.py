@@ -55,32 +55,32 @@ class Intervals:
             why_none = f"an agent keeps {MOST_KEPT:,} results at most, so analyze your own records"
         if why_none or not found.any():
             return dataclasses.replace(report, why_no_intervals=why_none)
-        tested, bars = np.arange(found.size) != self.control, np.zeros(found.size)
-        bars[tested] = selection_bars(found[tested], report.fdr, weights)
+        tested, critical = np.arange(found.size) != self.control, np.zeros(found.size)
+        critical[tested] = selection_bars(found[tested], report.fdr, weights)
         signs = np.where(report.directions == "below", -1, 1)
         margins = {side.sign: side.margin for side in hypotheses}
         claims = Claims(margins, signs, report.log_e_values, ledger.arms["rejected"])
         bounds = self._alone(report, kept) if kept else self._jointly(report, loop.evidence.joint)
-        lower, upper = intervals(bounds, found, bars, claims if self.by_own_bets else None)
+        lower, upper = intervals(bounds, found, critical, claims if self.by_own_bets else None)
         return dataclasses.replace(report, lower=lower, upper=upper)
 
     def _alone(self, report: Report, kept: Kept) -> LowerBounds:
         entries = kept.entries(int(report.counts.sum()), report.rejected)
 
-        def lower(sign: int, arms: Ints, bars: Floats) -> Floats:
+        def lower(sign: int, arms: Ints, critical: Floats) -> Floats:
             mirrored, values = sign not in self.assumptions.signs, sign * entries.values
             if mirrored:  # a reading that failed is told as the worst, and could be the best
                 values[values == np.inf] = -np.inf
             facing = self.assumptions.facing(-sign if mirrored else sign)
-            terms = entries._replace(values=values), arms, sign * report.estimates[arms], bars
+            terms = entries._replace(values=values), arms, sign * report.estimates[arms], critical
             return lower_bounds(facing, *terms, mirrored)
 
         return lower
 
     def _jointly(self, report: Report, joint: JointTest) -> LowerBounds:
-        def lower(sign: int, arms: Ints, bars: Floats) -> Floats:
+        def lower(sign: int, arms: Ints, critical: Floats) -> Floats:
             pairs = np.array([arms, np.full(arms.size, self.control)][::sign])
-            terms = report.counts.astype(float), pairs, sign * report.estimates[arms], bars
+            terms = report.counts.astype(float), pairs, sign * report.estimates[arms], critical
             return tables.lower_bounds(joint, self.assumptions, *terms)
 
         return lower

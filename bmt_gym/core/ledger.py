@@ -189,7 +189,7 @@ class Ledger(NamedTuple):
         return alone if self.log_entry == alone else alone - math.log(size)
 
     def standardise(self, value: float) -> float:
-        """What a policy should make of a value. It keeps the promises of `for_means`."""
+        """What a policy should make of a value. It satisfies the assumptions of `for_means`."""
         return self.scaling.standardise(value, FAR)
 
     def estimate(self, arm: int, value: float) -> None:

@@ -37,9 +37,9 @@ class Observation(NamedTuple):
             or below it, for an arm whose evidence is for that direction.
         rejected: Each arm's decision.
         distance: How far the best unrejected arm's log e-value is below `bar`.
-        bar: The log e-value at which one more arm is rejected.
+        bar: The critical value: the log e-value at which one more arm is rejected.
         remaining: The pulls left in the budget.
-        epsilon: The promised ε.
+        epsilon: The assumed ε.
     """
 
     log_e_values: Flat
@@ -145,10 +145,10 @@ def write_arm(ledger: Ledger, flat: Any, arm: int) -> None:
 
 @kernel
 def write_standing(ledger: Ledger, flat: Any, best: float) -> None:
-    bar = ledger.next_bar()
+    critical = ledger.next_bar()
     open_arms = ledger.tally[0].n_rejected < ledger.arms.size
-    flat[-4] = min(max(bar - best, 0.0), FAR) if open_arms else 0.0
-    flat[-3] = bar
+    flat[-4] = min(max(critical - best, 0.0), FAR) if open_arms else 0.0
+    flat[-3] = critical
 
 
 @kernel

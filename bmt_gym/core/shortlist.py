@@ -67,7 +67,7 @@ class Shortlist(NamedTuple):
 
     def fill(self, ledger: Ledger) -> None:
         for arm in range(ledger.arms.size):
-            self.leaders.rest.enter(arm, self.lead(ledger, arm))
+            self.leaders.rest.enter(arm, self.merit(ledger, arm))
             self.explorers.rest.enter(arm, self.neglect(ledger, arm))
         self.leaders.fill()
         for arm in self.leaders.arms:
@@ -90,7 +90,7 @@ class Shortlist(NamedTuple):
                 self.fill(ledger)
             self.write_all(ledger, flat)
 
-    def lead(self, ledger: Ledger, arm: int) -> float:
+    def merit(self, ledger: Ledger, arm: int) -> float:
         entry = ledger.arms[arm]
         return -math.inf if entry.rejected else max(entry.log_e, -1e300) + self.snapshot.prior(arm)
 
@@ -99,7 +99,7 @@ class Shortlist(NamedTuple):
         return -math.inf if entry.rejected else -float(entry.pulls + entry.pending)
 
     def file(self, ledger: Ledger, flat: Any, arm: Any) -> None:
-        other, vacated, filled = self.leaders.rescore(arm, self.lead(ledger, arm))
+        other, vacated, filled = self.leaders.rescore(arm, self.merit(ledger, arm))
         self.shift(ledger, flat, 0, vacated, filled)
         leader = EMPTY if filled == EMPTY else self.leaders.arms[filled]
         for turn in range(1 + (other != EMPTY)):

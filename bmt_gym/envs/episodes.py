@@ -13,7 +13,7 @@ from ..core.observation import Flat, observe
 from ..core.policy import View
 from ..core.side import Side
 from ..evidence import EvidenceKernel, make_evidence
-from ..evidence.directions import Leads, build_directed
+from ..evidence.directions import BySide, build_directed
 from ..jit import Bools, Floats, Ints, Records, bind, struct
 from ..jit.intrinsics import move, prefetch
 from ..jit.state import Stateful
@@ -39,7 +39,7 @@ class Dynamics(NamedTuple):
     evidence: EvidenceKernel
     evidence_state: Floats
     weights: Weights
-    screen: Any  # `EveryArm` or `Candidates`
+    encoder: Any  # `EveryArm` or `Candidates`
 
     def restart(self, arms: Records, classes: Records, rows: Ints, first_spare: int) -> None:
         for place, row in enumerate(rows):
@@ -49,7 +49,7 @@ class Dynamics(NamedTuple):
                 self.bandits.arms[row, arm] = arms[first_spare + place, arm]
             for side in range(2):
                 self.bandits.classes[row, side] = classes[first_spare + place, side]
-            self.screen.start(row, ledger)
+            self.encoder.start(row, ledger)
 
     def pull(
         self, bandit: Bandit, ledger: Ledger, arm: int, looks: bool
@@ -67,20 +67,20 @@ class Dynamics(NamedTuple):
     def step(self, row: int, action: int) -> tuple[float, float, float, float, bool]:
         """Pull an arm. Returns the sample, the reward, the TPR, the FDP and whether it is over."""
         bandit, ledger = self.bandits.row(row), self.ledgers.row(row)
-        arm = max(self.screen.arm(row, action), 0)  # spares each index its test for a negative
+        arm = max(self.encoder.arm(row, action), 0)  # spares each index its test for a negative
         old_log_e = ledger.arms[arm].log_e
         value, reward, found = self.pull(bandit, ledger, arm, True)
-        self.screen.update(row, ledger, arm, old_log_e, found)
+        self.encoder.update(row, ledger, arm, old_log_e, found)
         return value, reward, bandit.tpr(), bandit.fdp(), bandit.finished(ledger.tally[0].pulls)
 
     def expect(self, row: int, action: int) -> None:
         """Fetch what a step will touch: many episodes do not fit in the processor's cache."""
-        arm = self.screen.arm(row, action)
+        arm = self.encoder.arm(row, action)
         slot = row * self.ledgers.arms.shape[1] + arm
         prefetch(self.bandits.arms, slot, 2)
         prefetch(self.ledgers.arms, slot, 2)
         prefetch(self.evidence_state, slot * self.evidence_state.shape[1], 3)
-        self.screen.expect(row, arm, row + _LOOK_AHEAD)
+        self.encoder.expect(row, arm, row + _LOOK_AHEAD)
 
     def step_all(
         self,
@@ -106,7 +106,7 @@ class Dynamics(NamedTuple):
                     row, actions[row]
                 )
                 ended += over[row]
-            move(seen, row * width, self.screen.observations, row * width, width)
+            move(seen, row * width, self.encoder.observations, row * width, width)
         return ended
 
 
@@ -138,7 +138,7 @@ class Dealer(Stateful):
             if self._sides:
                 sides = self._sides.take(slice(self._dealt, self._dealt + rows.size))
                 self.instances.side.put(rows, sides)
-                self.dynamics.screen.show_side(rows, sides)
+                self.dynamics.encoder.show_side(rows, sides)
             if self.dynamics.ledgers.is_shared:
                 self.dynamics.ledgers.seed(self.rng, rows)
             self._restart(rows, self._dealt)
@@ -172,14 +172,14 @@ class Episodes(Seeded):
         ledgers = Ledger.allocate(
             rows, n_arms, assumptions, scenario.fdr, is_shared=kind.sees_all_arms()
         )
-        self._screen: Any = (
+        self._encoder: Any = (
             EveryArm.of(rows, scenario)
             if shortlist is None
             else Candidates.of(ledgers, self.sides, scenario, shortlist)
         )
-        self._observations = self._screen.observations
-        self._listing, self._listed = self._screen.info()
-        kernel = build_directed(kind, assumptions, scenario.fdr, Leads.of(ledgers))
+        self._observations = self._encoder.observations
+        self._listing, self._listed = self._encoder.info()
+        kernel = build_directed(kind, assumptions, scenario.fdr, BySide.of(ledgers))
         if reward is None and shortlist is not None:
             reward = DENSE
         reward = reward if isinstance(reward, Reward) else Reward(**reward or {})
@@ -189,7 +189,7 @@ class Episodes(Seeded):
             kernel,
             getattr(kernel, "state", np.zeros((rows * n_arms, 0))),
             reward.weights(scenario.budget),
-            self._screen,
+            self._encoder,
         )
 
     @property
@@ -202,13 +202,14 @@ class Episodes(Seeded):
         """By episode and arm, whether the evidence, and so any discovery, is for "below"."""
         return self._dynamics.ledgers.arms["below"].copy()
 
-    def _view(self, row: int) -> View:
-        task, ledger = self._scenario, self._dynamics.ledgers.row(row)
-        return View(ledger, task.assumptions, task.fdr, task.budget)
+    def render(self) -> Any:
+        """The e-values against the e-BH line, in the `render_mode`; None if there is none."""
+        return self._render(0)
 
     def _render(self, row: int) -> Any:
-        mode, level = self.render_mode, self._scenario.fdr / len(self._scenario.assumptions.signs)
-        return mode and render(mode, observe(self._view(row)), level)
+        task, ledger = self._scenario, self._dynamics.ledgers.row(row)
+        mode, view = self.render_mode, View(ledger, task.assumptions, task.fdr, task.budget)
+        return mode and render(mode, observe(view), ledger.step_up.log_bar)
 
     def _warn_of_batches(self) -> None:
         if self._scenario.batch_size > 1 or self._scenario.delay:

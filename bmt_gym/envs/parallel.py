@@ -96,7 +96,7 @@ class CollaborationEnv(Episodes, ParallelEnv):
         }
         self.observation_spaces, self.action_spaces = {}, {}
         for agent, arms in self.holdings.items():
-            box, self.action_spaces[agent] = self._screen.spaces(arms.size)
+            box, self.action_spaces[agent] = self._encoder.spaces(arms.size)
             mask = spaces.MultiBinary(arms.size)
             self.observation_spaces[agent] = spaces.Dict(observation=box, action_mask=mask)
 
@@ -133,9 +133,6 @@ class CollaborationEnv(Episodes, ParallelEnv):
         rewards, truncated = dict.fromkeys(terminated, reward), dict.fromkeys(terminated, False)
         return observations, rewards, terminated, truncated, infos
 
-    def render(self) -> Any:
-        return self._render(0)
-
     def _follow_generator(self) -> None:
         self._dealer = Dealer(self, self.np_random, _play_round, self._private)
 
@@ -152,7 +149,7 @@ class CollaborationEnv(Episodes, ParallelEnv):
         return arms
 
     def _observe(self) -> ByAgent:
-        shared, is_open = self._observations[0], (~self._screen.rejected[0]).view(np.int8)
+        shared, is_open = self._observations[0], (~self._encoder.rejected[0]).view(np.int8)
         observations, locations = {}, self._private.arms["location"]
         for agent in self.agents:
             flat, mask = shared.copy(), is_open.copy()
@@ -167,7 +164,7 @@ class CollaborationEnv(Episodes, ParallelEnv):
             agent: {
                 "sample": float(samples[self._numbers[agent]]),
                 "pulled": bool(pulled[self._numbers[agent]]),
-                "rejected": self._screen.rejected[0].copy(),
+                "rejected": self._encoder.rejected[0].copy(),
                 "tpr": tpr,
                 "fdp": fdp,
             }

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.observation import Flat, Observation, split_observation
-from ..fdr.ebh import log_solo_bar
 
 _TEXT_ARMS, _TEXT_WIDTH = 15, 40
 _IMAGE_ARMS = 200
@@ -17,11 +16,12 @@ def new_metadata(**more: Any) -> dict[str, Any]:
     return {"render_modes": ["ansi", "rgb_array"], "render_fps": 30, **more}
 
 
-def render(mode: str, observation: Flat, fdr: float) -> Any:
+def render(mode: str, observation: Flat, critical: float) -> Any:
+    """`critical` is the log e-value at which an arm is rejected alone."""
     state = split_observation(observation)
     shown = _TEXT_ARMS if mode == "ansi" else _IMAGE_ARMS
     leaders = np.argsort(-state.log_e_values, kind="stable")[:shown]
-    line = log_solo_bar(state.counts.size, fdr) - np.log(np.arange(1, leaders.size + 1))
+    line = critical - np.log(np.arange(1, leaders.size + 1))
     return (_as_text if mode == "ansi" else _as_image)(state, leaders, line)
 
 

@@ -81,9 +81,6 @@ class RoundsEnv(Episodes, gymnasium.Env[Flat, Any]):
         self._running = not over
         return self._bins.observe(self._batch()), reward, over, False, self._info(arms, tpr, fdp)
 
-    def render(self) -> Any:
-        return self._render(0)
-
     def _batch(self) -> int:
         pulls = self._dynamics.ledgers.tally["pulls"].item()
         return min(self._scenario.batch_size, self._scenario.budget - pulls or 1)

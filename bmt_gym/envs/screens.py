@@ -1,6 +1,6 @@
-"""What episodes show, and what an action means: every arm, or a shortlist.
+"""Observation encoders, which also say what an action means: every arm, or a shortlist.
 
-A screen has a row for each episode. Compiled code calls `start`, `update`, `arm` and `expect`.
+An encoder has a row for each episode. Compiled code calls `start`, `update`, `arm` and `expect`.
 """
 
 from typing import Any, NamedTuple

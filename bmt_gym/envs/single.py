@@ -58,7 +58,7 @@ class MultipleTestingEnv(Episodes, OneChoice, gymnasium.Env[Flat, Any]):
     ) -> None:
         super().__init__(1, scenario, evidence, reward, render_mode, changes, shortlist)
         self._warn_of_batches()
-        self.observation_space, self.action_space = self._screen.spaces(self.scenario.n_arms)
+        self.observation_space, self.action_space = self._encoder.spaces(self.scenario.n_arms)
         self._last_action = self._listed.shape[1] - 1
         self._take_rows()
 
@@ -75,10 +75,7 @@ class MultipleTestingEnv(Episodes, OneChoice, gymnasium.Env[Flat, Any]):
 
     def action_masks(self) -> Bools:
         """The actions that pull an unrejected arm, or all of them if none is left."""
-        return self._screen.masks()[0]
-
-    def render(self) -> Any:
-        return self._render(0)
+        return self._encoder.masks()[0]
 
     def _step(self, action: int) -> Step:
         sample, reward, tpr, fdp, terminated = self._dealer.step(action)

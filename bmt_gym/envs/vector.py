@@ -72,7 +72,7 @@ class MultipleTestingVectorEnv(Episodes, VectorEnv):
         self.max_episode_steps, self.copy = max_episode_steps, copy
         if max_episode_steps is not None:
             check_whole("max_episode_steps", max_episode_steps, 1)
-        spaces = self._screen.spaces(self.scenario.n_arms)
+        spaces = self._encoder.spaces(self.scenario.n_arms)
         self.single_observation_space, self.single_action_space = spaces
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
@@ -147,7 +147,7 @@ class MultipleTestingVectorEnv(Episodes, VectorEnv):
 
     def action_masks(self) -> Bools:
         """For each environment, the actions that pull an unrejected arm, or all if none is left."""
-        return self._screen.masks()
+        return self._encoder.masks()
 
     def render(self) -> Any:
         if self.render_mode is None:

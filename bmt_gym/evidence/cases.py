@@ -1,4 +1,4 @@
-"""The laws that a non-null arm's samples might follow, for which `auto`'s bets are designed."""
+"""The design cases are distributions that a non-null arm's samples might follow."""
 
 import math
 from typing import NamedTuple
@@ -45,7 +45,7 @@ _RATES = {1.0: LOWEST_RATE, 2.0: 2 * LOWEST_RATE, 4.0: 4 * LOWEST_RATE}
 
 
 class Cases(NamedTuple):
-    """A row for each case: its law, how much it matters, and the rate of the bet that suits it."""
+    """A row for each case: its distribution, its importance, and the rate of its best bet."""
 
     points: Floats
     masses: Floats

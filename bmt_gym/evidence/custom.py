@@ -25,9 +25,10 @@ class Custom(Evidence):
         add(arm, values)                  takes an array: one pull, or the rows of one unit
         log_e(arm)                        gives an arm's log e-value so far
 
-    A bet may then be learned from the earlier samples of any arm, rejected or not. But an arm's
-    e-value must change only when that arm gets a sample. Otherwise the value that a ledger holds
-    would be out of date, and such a value is not a stopped e-process.
+    A bet may then be learned from the earlier samples of any arm, rejected or not, provided that
+    the assumptions hold for each sample given all of those. An arm's e-value must change only when
+    that arm gets a sample. Otherwise the value that a ledger holds would be out of date, and such a
+    value is not a stopped e-process.
     """
 
     process: Any

@@ -24,7 +24,7 @@ from .bets import (
 )
 from .cases import OUTLIER, Cases, design_cases
 from .limits import last_resort, smallest_detectable
-from .shares import TYPICAL_BAR, form_shares
+from .shares import TYPICAL_CRITICAL, form_shares
 
 _N_DESIGNED = 12
 _LAST_RESORT_GAPS = (0.1, 0.008)
@@ -33,7 +33,7 @@ _LEAST_WEIGHT = 0.005
 _STAKES = np.array([0.95, 0.7, 0.45, 0.27, 0.15, 0.07, 0.03, 0.01, 3e-3, 6e-4, 1e-4, 1e-5])
 _STAKE_WEIGHTS = np.array([3, 4, 5, 5, 4, 3, 2, 1, 0.5, 0.25, 0.15, 0.1])
 
-_HIGHEST_CAP = 1e15  # one row can then pass e-BH's bar among any number of arms
+_HIGHEST_CAP = 1e15  # one row can then reach e-BH's critical value among any number of arms
 _LOWEST_FLOOR = 0.003
 _MOVES = np.array(list(itertools.product((0, -1, 1), repeat=3))) * [1, 3, 0.7]
 _GRID = np.concatenate([[-OUTLIER], 2 * np.sinh(np.linspace(-1.6, 3.9, 110)), [OUTLIER]])
@@ -133,12 +133,12 @@ def _for_huge_effects(model: Model, huge: HugeBets) -> Bets:
 def _fitted(model: Model) -> tuple[Bets, Floats]:
     cases = design_cases(model)
     shapes = _best_shapes(cases, model)
-    laws = _on_grid(cases.points, cases.masses)
+    gridded = _on_grid(cases.points, cases.masses)
     factors = capped_bets(shapes, model, cases.rates).factors(cases.points, model.moment)
     growth = np.einsum("cp,cpb->cb", cases.masses, np.log(factors))
     efficiency = np.maximum(growth, 0) / np.maximum(growth.max(axis=1, keepdims=True), 1e-300)
     chosen = _cover(efficiency, cases.importance)
-    return _refine(shapes[chosen], cases.rates[chosen], laws, cases.importance, model)
+    return _refine(shapes[chosen], cases.rates[chosen], gridded, cases.importance, model)
 
 
 def _best_shapes(cases: Cases, model: Model) -> Floats:
@@ -161,7 +161,7 @@ def _neighbours(shapes: Floats, step: float, model: Model) -> Floats:
 def _best_of(
     candidates: Floats, rates: Floats, points: Floats, masses: Floats, model: Model
 ) -> Floats:
-    """From each row of candidate shapes, the one that grows fastest under that row's law."""
+    """From each row of candidate shapes, the one that grows fastest on that row's distribution."""
     bets = capped_bets(candidates[:, None], model, rates[:, None, None])
     factors = bets.factors(points, model.moment)
     growth = np.einsum("cp,cpb->cb", masses, np.log(factors))
@@ -169,17 +169,17 @@ def _best_of(
 
 
 def _on_grid(points: Floats, masses: Floats) -> Floats:
-    """Each law on `_GRID`: a point's mass is split between its neighbours, keeping the mean."""
+    """Each distribution on `_GRID`: a point's mass goes to its neighbours, keeping the mean."""
     place = np.interp(points, _GRID, np.arange(_GRID.size))
-    below, laws = place.astype(int), np.zeros((len(points), _GRID.size + 1))
+    below, gridded = place.astype(int), np.zeros((len(points), _GRID.size + 1))
     rows = np.arange(len(points))[:, None]
-    np.add.at(laws, (rows, below), masses * (1 + below - place))
-    np.add.at(laws, (rows, below + 1), masses * (place - below))
-    return laws[:, :-1]
+    np.add.at(gridded, (rows, below), masses * (1 + below - place))
+    np.add.at(gridded, (rows, below + 1), masses * (place - below))
+    return gridded[:, :-1]
 
 
 def _refine(
-    shapes: Floats, rates: Floats, laws: Floats, importance: Floats, model: Model
+    shapes: Floats, rates: Floats, gridded: Floats, importance: Floats, model: Model
 ) -> tuple[Bets, Floats]:
     """Improve the bets as a team, so that rejection takes the fewest pulls on a geometric mean.
 
@@ -188,13 +188,13 @@ def _refine(
     """
     weights = np.full(len(shapes), 1 / len(shapes))
     for step in np.geomspace(0.15, 0.01, 25):
-        growth = laws @ np.log(capped_bets(shapes, model, rates).factors(_GRID, model.moment))
+        growth = gridded @ np.log(capped_bets(shapes, model, rates).factors(_GRID, model.moment))
         served = growth.max(axis=1) > 1e-9
         fastest = growth[served].max(axis=1, keepdims=True)
-        credit = weights * np.exp(TYPICAL_BAR * growth[served] / fastest)
+        credit = weights * np.exp(TYPICAL_CRITICAL * growth[served] / fastest)
         credit *= importance[served, None] / credit.sum(axis=1, keepdims=True)
         weights = np.maximum(credit.sum(axis=0) / importance.sum(), _LEAST_WEIGHT)
-        blends = (credit / fastest).T @ laws[served]
+        blends = (credit / fastest).T @ gridded[served]
         shapes = _best_of(_neighbours(shapes, step, model), rates, _GRID, blends, model)
     return capped_bets(shapes, model, rates), weights / weights.sum()
 

@@ -1,7 +1,7 @@
 """Evidence for "below" and for "both", made of evidence for "above".
 
 An arm is below the threshold when its negated values are above the negated threshold, so any kind
-of evidence serves, built from the mirrored promises of `Assumptions.facing`.
+of evidence serves, built from the mirrored assumptions of `Assumptions.facing`.
 
 With both directions there are 2K hypotheses, "arm i is not above" and "arm i is not below". Each
 has its own e-process, and all of an arm's samples count for both. An arm is claimed only on the
@@ -28,15 +28,15 @@ ABOVE, BELOW, _PEAK = range(3)
 
 
 @struct
-class Leads(NamedTuple):
-    """Each slot's log e-value on either side. It tells a ledger's arms which side leads."""
+class BySide(NamedTuple):
+    """Each slot's log e-value on either side. It marks the stronger side in a ledger's arms."""
 
     logs: Floats  # by slot: `ABOVE`, `BELOW`, and the most that either has been
     arms: Records  # the ledger's, with or without a trial axis
     keep_best: bool  # the rule goes by the largest e-value so far, so the claim is on its side
 
     @classmethod
-    def of(cls, ledger: Any) -> "Leads":
+    def of(cls, ledger: Any) -> "BySide":
         return cls(np.zeros((ledger.arms.size, 3)), ledger.arms, ledger.keep_best)
 
     def clear(self, slot: int) -> None:
@@ -59,20 +59,20 @@ class Leads(NamedTuple):
 
 
 def build_directed(
-    evidence: Evidence, assumptions: Assumptions, fdr: float, leads: Leads
+    evidence: Evidence, assumptions: Assumptions, fdr: float, by_side: BySide
 ) -> EvidenceKernel:
-    """`evidence` for the direction of the assumptions, with a slot for each of `leads`."""
+    """`evidence` for the direction of the assumptions, with a slot for each of `by_side`."""
     sides = [
-        evidence.build(assumptions.facing(side.sign), side.share * fdr, len(leads.logs))
+        evidence.build(assumptions.facing(side.sign), side.share * fdr, len(by_side.logs))
         for side in assumptions.hypotheses()
     ]
-    return directed(sides, assumptions, leads)
+    return directed(sides, assumptions, by_side)
 
 
-def directed(sides: Sequence[Any], assumptions: Assumptions, leads: Leads) -> EvidenceKernel:
+def directed(sides: Sequence[Any], assumptions: Assumptions, by_side: BySide) -> EvidenceKernel:
     """One kernel, from a kernel that looks above for each side that is tested."""
     if assumptions.direction == "both":
-        return Larger(sides[0], Mirrored(sides[1]), leads)
+        return Larger(sides[0], Mirrored(sides[1]), by_side)
     return sides[0] if assumptions.direction == "above" else Mirrored(sides[0])
 
 
@@ -113,21 +113,23 @@ class Larger(NamedTuple):
 
     above: Any
     below: Any
-    leads: Leads
+    by_side: BySide
 
     def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
         if seen == 0:
-            self.leads.clear(slot)
-        logs = self.leads.logs[slot]
+            self.by_side.clear(slot)
+        logs = self.by_side.logs[slot]
         above = self.above.update(slot, seen, logs[ABOVE], value)
-        return self.leads.note(slot, above, self.below.update(slot, seen, logs[BELOW], value))
+        return self.by_side.note(slot, above, self.below.update(slot, seen, logs[BELOW], value))
 
     def update_unit(self, slot: int, seen: int, log_e: float, values: Floats) -> float:
         if seen == 0:
-            self.leads.clear(slot)
-        logs = self.leads.logs[slot]
+            self.by_side.clear(slot)
+        logs = self.by_side.logs[slot]
         above = self.above.update_unit(slot, seen, logs[ABOVE], values)
-        return self.leads.note(slot, above, self.below.update_unit(slot, seen, logs[BELOW], values))
+        return self.by_side.note(
+            slot, above, self.below.update_unit(slot, seen, logs[BELOW], values)
+        )
 
     def reset(self, ledger: Any) -> None:
         reset(self.above, ledger)

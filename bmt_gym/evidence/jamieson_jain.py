@@ -47,8 +47,8 @@ class JamiesonJain(Evidence):
     In place of log E it holds −log p, where p is the smallest δ with mean − μ₀ ≥ σ·φ(n, δ).
 
     Validity: by the law of the iterated logarithm in its finite form (Kaufmann, Cappé and Garivier
-    2016), a null arm's mean ever passes that line with chance at most δ. So the smallest p so far
-    is a p-value at any stopping time. 1/p is not an e-value.
+    2016), a null arm's mean ever passes that line with probability at most δ. So the smallest p so
+    far is a p-value at any stopping time. 1/p is not an e-value.
     """
 
     is_e_process: ClassVar[bool] = False

@@ -16,8 +16,8 @@ def last_resort(model: Model, gap: float) -> Bets:
     """A bet with a stake so small that it gains on any noise, `gap` past `smallest_detectable`.
 
     Its knee is the null's far point, and its cap is twice its height at the shared point, which
-    makes it the best test between the two hardest laws. Where corruption is too slight to matter,
-    it is designed for the larger ε whose hardest laws are about half of `gap` apart.
+    makes it the best test between the two hardest distributions. Where corruption is too slight to
+    matter, it is designed for the larger ε at which those two are about half of `gap` apart.
     """
     p = model.moment
     slight = gap / 40 if model.sub_gaussian else (gap / 4) ** min(p / (p - 1), 8) / 2
@@ -26,7 +26,7 @@ def last_resort(model: Model, gap: float) -> Bets:
         cap = 2 * uncapped_bets(np.array([far]), p).factors(near, p)[0]
         return capped_bets(np.array([[far, cap * 4 * near / gap, cap]]), model)
     span, cap = near + far, 2 * (near + far) / far
-    rate = 2 * math.log(near / far) / span  # at which the hardest null meets the promise exactly
+    rate = 2 * math.log(near / far) / span  # at which the hardest null is just sub-Gaussian
     rate = math.copysign(max(abs(rate), 1e-3), rate)
     shape = np.array([[far, 4 * cap / span / gap, cap]])
     return ramp_bets(shape, np.array([rate]), np.array([near]), model)
@@ -35,9 +35,9 @@ def last_resort(model: Model, gap: float) -> Bets:
 def _hardest_noise(model: Model) -> tuple[float, float]:
     """The noise that best hides an effect: two points, (near, far) from its mean.
 
-    Corruption on both sides can make a null and a non-null arm look the same if their laws differ
-    on a share q of their mass. Their means are then furthest apart when each puts that share on
-    one far point, and the rest on a near point that they have in common.
+    Corruption on both sides can make a null and a non-null arm look the same if their distributions
+    differ on a share q of their mass. Their means are then furthest apart when each puts that share
+    on one far point, and the rest on a near point that they have in common.
     """
     epsilon, p = model.epsilon, model.moment
     q = max(2 * epsilon if model.peeking else epsilon / (1 - epsilon), 1e-200)
@@ -49,10 +49,10 @@ def _hardest_noise(model: Model) -> tuple[float, float]:
     return far * q / (1 - q), far
 
 
-def coin_scale(chance: float) -> float:
+def coin_scale(p: float) -> float:
     """The least sub-Gaussian scale of a coin that gives 1 or 0 (Kearns and Saul's constant)."""
-    if abs(chance - 0.5) < 1e-6:
+    if abs(p - 0.5) < 1e-6:
         return 0.5
-    if chance in (0, 1):
+    if p in (0, 1):
         return 0.0
-    return math.sqrt((1 - 2 * chance) / (2 * math.log((1 - chance) / chance)))
+    return math.sqrt((1 - 2 * p) / (2 * math.log((1 - p) / p)))

@@ -25,8 +25,8 @@ class Plan(NamedTuple):
         detectable: Whether the effect can be found whatever the noise and the attack.
         smallest_effect: The effect above which that is so, in the data's units or as a share.
         pulls: About how many pulls reject it alone, under the worst noise and attack.
-        typical_pulls: The same with no outliers, and normal noise of the promised size (or, with
-            `bounds`, two values as far apart as the promises allow).
+        typical_pulls: The same with no outliers, and normal noise of the assumed size (or, with
+            `bounds`, two values as far apart as the assumptions allow).
     """
 
     detectable: bool
@@ -65,20 +65,20 @@ def plan(assumptions: Assumptions, effect: float, n_arms: int = 1, fdr: float = 
     room = assumptions.bounds[1] - assumptions.threshold if assumptions.bounds else math.inf
     if not (0 < effect <= room * (1 + 1e-12) and math.isfinite(effect)):
         raise ValueError(f"effect must be above 0, finite and within the bounds, not {effect}")
-    bar = log_solo_bar(check_whole("n_arms", n_arms, 1, MAX_ARMS), check_level(fdr))
+    critical = log_solo_bar(check_whole("n_arms", n_arms, 1, MAX_ARMS), check_level(fdr))
     smallest = smallest_effect(assumptions)
     if assumptions.sigma is None and not bounds_leave_room(assumptions):
         return Plan(False, smallest, None, None)
     bets, weights = design(assumptions)
     z = min(effect, room) / assumptions.scale
     z = z if assumptions.bounds else min(z, 1e6)
-    needed, pulls = bar - np.log(weights), None
+    needed, pulls = critical - np.log(weights), None
     if effect > smallest:
         points = grid(assumptions, z, 600)
         losses = -np.log(bets.factors(points, assumptions.moment))
         worst = np.array([-maximise(loss, points, assumptions, z).mean for loss in losses.T])
         pulls = _pulls(needed, worst)
-    points, masses = _typical_law(assumptions, z)
+    points, masses = _typical_distribution(assumptions, z)
     typical = masses @ np.log(bets.factors(points, assumptions.moment))
     return Plan(effect > smallest, smallest, pulls, _pulls(needed, typical))
 
@@ -99,7 +99,7 @@ def smallest_effect(assumptions: Assumptions) -> float:
     return smallest
 
 
-def _typical_law(assumptions: Assumptions, z: float) -> tuple[Floats, Floats]:
+def _typical_distribution(assumptions: Assumptions, z: float) -> tuple[Floats, Floats]:
     if assumptions.bounds is not None:
         offsets = (np.array(assumptions.bounds) - assumptions.threshold) / assumptions.scale - z
         masses = np.abs(offsets[::-1]) / (offsets[1] - offsets[0])

@@ -12,13 +12,13 @@ from ..jit import Bools, Floats, Ints
 HOPELESS = 0.1  # an arm with a lower e-value is not worth even a spare well
 HOPELESS_IF_WEAK = 0.03
 FEW_CONTROLS = 4  # a block is weak if its controls have fewer different values
-BASE, HASTE, FLOOR = 0.3, 30.0, 0.07
+BASE, URGENCY, FLOOR = 0.3, 30.0, 0.07
 USUAL_BLOCKS_LEFT = 4  # for a screen with no set end
-_FEW_BLOCKS = 8  # the most in the screens that chose BASE and HASTE
+_FEW_BLOCKS = 8  # the most in the screens that chose BASE and URGENCY
 
 
 def promising_level(
-    blocks_left: Any, base: float = BASE, haste: float = HASTE, floor: float = FLOOR
+    blocks_left: Any, base: float = BASE, urgency: float = URGENCY, floor: float = FLOOR
 ) -> Any:
     """The e-value that earns an arm a place. It rises as its chances to catch up run out.
 
@@ -26,7 +26,7 @@ def promising_level(
     falls a long way before it rises, and the level falls with it.
     """
     left = np.maximum(blocks_left, 1)
-    return base * haste ** (1 / left) * np.clip(_FEW_BLOCKS / left, floor, 1)
+    return base * urgency ** (1 / left) * np.clip(_FEW_BLOCKS / left, floor, 1)
 
 
 def by_promise(log_e: Floats, found: Bools, least: Any = HOPELESS) -> Ints:

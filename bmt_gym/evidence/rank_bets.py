@@ -3,7 +3,7 @@
 Any stakes that never rise as the rank worsens are valid, so all that is here affects power alone.
 A bet's stakes are the rank's likelihood ratio under one picture of a hit: a share `idle` of its
 values are like the controls, and the rest are normal, `shift` of the controls' standard deviations
-higher and `spread` times as wide. They stop at `cap`, since evidence far past the bar is wasted.
+higher and `spread` times as wide. They stop at `cap`, since evidence beyond rejection is wasted.
 """
 
 import math
@@ -55,7 +55,7 @@ def cut_bands(n_controls: int, edges: Ints) -> int:
 def fill_ratios(bets: Records, edges: Ints, ratios: Floats) -> None:
     """Set `ratios[band, bet]`. The control at each edge is taken to be normal about its mean."""
     ranks, bands = edges[-1], edges.size - 1
-    for band in range(bands - 1):  # first, the chance that an active value is in or above the band
+    for band in range(bands - 1):  # first, P(an active value is in or above the band)
         share = edges[band + 1] / ranks
         z = _upper_quantile(share)
         variance = share * (1 - share) / ((ranks + 1) * _density(z) ** 2)
@@ -65,8 +65,8 @@ def fill_ratios(bets: Records, edges: Ints, ratios: Floats) -> None:
     for at, bet in enumerate(bets):
         ratios[bands - 1, at], above, ceiling = 1.0, 0.0, bet.cap
         for band in range(bands):
-            chance, above = max(ratios[band, at] - above, 0.0), ratios[band, at]
-            ratio = chance * ranks / (edges[band + 1] - edges[band])
+            mass, above = max(ratios[band, at] - above, 0.0), ratios[band, at]
+            ratio = mass * ranks / (edges[band + 1] - edges[band])
             ratios[band, at] = ceiling = min(bet.idle + (1 - bet.idle) * ratio, ceiling)
 
 

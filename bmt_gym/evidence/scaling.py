@@ -1,4 +1,4 @@
-"""Values in units of the noise, and how far out they may lie."""
+"""Values in units of the noise, and the limits at which they are clipped."""
 
 from typing import Any, NamedTuple
 

@@ -17,7 +17,7 @@ _MOST_TERMS = 10_000
 class TTest(Evidence):
     """One-sided t-tests, as a baseline. They have no guarantee under outliers or early stops.
 
-    In place of log E it holds −log p. It ignores the promised σ, and gives p = 1 to an arm whose
+    In place of log E it holds −log p. It ignores the assumed σ, and gives p = 1 to an arm whose
     samples are all equal. The method `t-test` runs it with even sampling, and BH at the end.
     """
 

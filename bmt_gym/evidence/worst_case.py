@@ -23,7 +23,7 @@ _SUB_GAUSSIAN_REACH = 7.0  # sigmas; less than 10⁻¹⁰ of such noise lies fur
 
 
 class WorstCase(NamedTuple):
-    """Laws on `points`, in `scale`s above the threshold: the clean one, and what is seen of it."""
+    """Distributions on `points`, in `scale`s above the threshold: the clean one, and that seen."""
 
     mean: float  # of the function that was maximised, under `seen`
     points: Floats
@@ -66,7 +66,7 @@ def _corrupted(clean: Floats, gains: Floats, points: Floats, epsilon: float) -> 
 
 
 def _made_sub_gaussian(case: WorstCase, gains: Floats, epsilon: float) -> WorstCase:
-    """The programme keeps the promise at `_RATES` only. Mass moved to 0 keeps it between them."""
+    """The programme bounds the tails at `_RATES` only. Mass moved to 0 does so between them."""
     rates = np.concatenate([_FINE_RATES, -_FINE_RATES])
     held = case.clean > 0
     excess = np.expm1(np.outer(rates, case.points[held])) @ case.clean[held]
@@ -79,9 +79,9 @@ def _made_sub_gaussian(case: WorstCase, gains: Floats, epsilon: float) -> WorstC
 
 
 def _simple_nulls(gains: Floats, points: Floats, assumptions: Assumptions) -> Iterator[Floats]:
-    """The best constant at or below the threshold, and the best centred law on two points.
+    """The best constant at or below the threshold, and the best centred two-point distribution.
 
-    Those are at most two scales apart, so by Hoeffding's lemma they keep any promise about `sigma`.
+    Those are at most two scales apart, so by Hoeffding's lemma they fit any assumed `sigma`.
     """
     low, high = clean_range(assumptions)
     below = np.flatnonzero((low <= points) & (points <= 0))
@@ -99,7 +99,7 @@ def _simple_nulls(gains: Floats, points: Floats, assumptions: Assumptions) -> It
 
 
 def maximise(values: Floats, points: Floats, assumptions: Assumptions, effect: float) -> WorstCase:
-    """The highest mean of `values` for an arm `effect` above the threshold, within the promises.
+    """The highest mean of `values` for an arm `effect` above the threshold, as assumed.
 
     The unknowns are two masses at each point: clean values that are kept, and clean values that
     are replaced. A peeking adversary chooses which share ε to replace; a blind one takes ε of

@@ -59,14 +59,14 @@ def total_interval(values: Floats, low: float, high: float) -> tuple[float, floa
     return max(mean - margin, low), min(mean + margin, high)
 
 
-def exceeds(fdr: Any, error: Any, n: int, level: float, chance: float = FDR_FALSE_ALARM) -> bool:
+def exceeds(fdr: Any, error: Any, n: int, level: float, alpha: float = FDR_FALSE_ALARM) -> bool:
     """The one test of "FDR exceeded": it is further above `level` than sampling error explains.
 
     `fdr` and `error` are one estimate, or a series of them that ends with the final one. Valid
-    methods are marked with at most this `chance`: half for the final FDR, and half for the rest.
+    methods are marked with probability at most `alpha`: half for the final FDR, half for the rest.
     """
     if np.max(fdr) <= level:  # and so are the limits, without loading SciPy
         return False
-    tails = np.full(np.size(fdr), chance / 2 / max(np.size(fdr) - 1, 1))
-    tails[-1] = chance / 2
+    tails = np.full(np.size(fdr), alpha / 2 / max(np.size(fdr) - 1, 1))
+    tails[-1] = alpha / 2
     return bool((lower_limit(fdr, error, n, tails) > level).any())

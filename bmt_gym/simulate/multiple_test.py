@@ -41,13 +41,13 @@ class MultipleTest(Problem):
             self.chunk_size = max(min(self.chunk_size, 25, 2**22 // (width * scenario.n_arms)), 1)
 
     @staticmethod
-    def from_table(file: Path, reading: dict[str, Any], promises: dict[str, Any]) -> Scenario:
-        require_promises(promises)
+    def from_table(file: Path, reading: dict[str, Any], assumed: dict[str, Any]) -> Scenario:
+        require_promises(assumed)
         replay = Replay(file=file, **reading)
         if replay.measurements.are_shares:
-            check_shares(replay.measurements.values, promises["threshold"], promises.get("bounds"))
+            check_shares(replay.measurements.values, assumed["threshold"], assumed.get("bounds"))
         budget = int(replay.measurements.counts.sum())
-        return Scenario(replay=replay, assumptions=Assumptions(**promises), budget=budget)
+        return Scenario(replay=replay, assumptions=Assumptions(**assumed), budget=budget)
 
     def default_methods(self) -> list[str]:
         """`catoni` is undefined at ε = 0 and against a control, so our evidence stands in."""

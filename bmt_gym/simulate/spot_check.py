@@ -13,11 +13,11 @@ from ..scenarios.instances import draw_instances
 
 _INSTANCES, _ARMS_EACH, _SAMPLES = 10, 3, 400
 _STANDARD_ERRORS = 6
-_BEYOND_SUB_GAUSSIAN = 6.0  # sigmas; any of the samples lies further with chance below 0.0004
+_BEYOND_SUB_GAUSSIAN = 6.0  # sigmas; P(any of the samples lies further) is below 0.0004
 
 
 class SpotCheck(NamedTuple):
-    broken: list[str]  # the first breach found of each promise
+    broken: list[str]  # the first breach found of each assumption
     weakest_effect: float  # in the instances drawn
     note: str
 
@@ -33,8 +33,8 @@ def spot_check(scenario: Scenario) -> SpotCheck:
     for bandit in instances.own:
         for arm in rng.choice(scenario.n_arms, size, replace=False).tolist():
             values = np.array([bandit.sample(arm, rng) for _ in range(_SAMPLES)])
-            for promise, seen in _breaches(values, bandit.means[arm], assumptions):
-                broken.setdefault(promise, f"{_SAMPLES} samples of arm {arm} {seen}")
+            for assumption, seen in _breaches(values, bandit.means[arm], assumptions):
+                broken.setdefault(assumption, f"{_SAMPLES} samples of arm {arm} {seen}")
     effects = np.abs(instances.arms["mean"][instances.arms["non_null"]] - assumptions.threshold)
     note = (
         f"{bandit.name} was checked on only {_INSTANCES * size * _SAMPLES:,} samples, which cannot "

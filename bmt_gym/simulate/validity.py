@@ -154,8 +154,8 @@ def _check(
 
 def _discrete(values: Floats, masses: Floats) -> Any:
     distinct, places = np.unique(values[masses > 0], return_inverse=True)
-    chances = np.bincount(places, masses[masses > 0]) / masses.sum()
-    return scipy.stats.rv_discrete(values=(distinct, chances))()
+    probabilities = np.bincount(places, masses[masses > 0]) / masses.sum()
+    return scipy.stats.rv_discrete(values=(distinct, probabilities))()
 
 
 def _truths(assumptions: Assumptions) -> Iterator[tuple[str, dict[str, Any]]]:

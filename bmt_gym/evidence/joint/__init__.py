@@ -49,8 +49,8 @@ class JointTest(Protocol):
         mean factor is below their arithmetic one, whose mean is at most 1 however they depend.
         """
 
-    def log_e(self, slot: int, control: int, margin: float, bar: float, enough: float) -> float:
-        """A lower bound on log E: a close one, unless log E is below `bar` or above `enough`."""
+    def log_e(self, slot: int, control: int, margin: float, cutoff: float, enough: float) -> float:
+        """A lower bound on log E: a close one, unless log E is below `cutoff` or above `enough`."""
 
 
 def _add_rows(test: JointTest, slot: int, values: Floats, weight: float) -> None:
@@ -88,12 +88,14 @@ class Mixed(NamedTuple):
         add_unit(self.second, slot, values, weight)
 
     @apart
-    def log_e(self, slot: int, control: int, margin: float, bar: float, enough: float) -> float:
-        bar, enough = bar + _LOG_TWO, enough + _LOG_TWO  # for the sum
+    def log_e(self, slot: int, control: int, margin: float, cutoff: float, enough: float) -> float:
+        cutoff, enough = cutoff + _LOG_TWO, enough + _LOG_TWO  # for the sum
         first = self.first.log_e(slot, control, margin, -math.inf, enough)
         if first >= enough:
             return first - _LOG_TWO
-        second = self.second.log_e(slot, control, margin, _less(bar, first), _less(enough, first))
+        second = self.second.log_e(
+            slot, control, margin, _less(cutoff, first), _less(enough, first)
+        )
         return np.logaddexp(first, second) - _LOG_TWO
 
 

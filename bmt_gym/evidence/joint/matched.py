@@ -21,7 +21,7 @@ from ..sequences.bounded import TINY, corruption_line
 from .capped import design_joint
 from .lattice import cell_width, gathered
 from .mixing import PRIOR, STAKES
-from .reserve import POINT, Side, Wealth
+from .reserve import POINT, CellBet, Wealth
 
 # Closer near 1, since narrow values gain in proportion to the stake until it becomes ruinous.
 _LINEAR_STAKES = np.append(0.95 * 2 ** -np.append(np.arange(-2, 0.5, 0.5), np.arange(0.5, 12)), 0)
@@ -90,7 +90,7 @@ def _both_sides(table: Measurements, values: Floats, mirror: float) -> Measureme
 class Tilts(NamedTuple):
     """The bets of `Tilted`. With sizes n and m, and s the stake times the smaller, θ cancels:
 
-    log F = s·lead − s²·(1/n + 1/m) / 2
+    log F = s·excess − s²·(1/n + 1/m) / 2
     """
 
     sizes: Floats
@@ -100,9 +100,9 @@ class Tilts(NamedTuple):
     def log_ceiling(self, bet: int, own: int, other: int, margin: float) -> float:
         sizes, means = self.sizes, self.means
         rounding = 1e-12 * (abs(means[own]) + abs(means[other]))
-        lead = clamp(means[own] - means[other] - rounding - margin / self.scale, -FINITE, FINITE)
+        excess = clamp(means[own] - means[other] - rounding - margin / self.scale, -FINITE, FINITE)
         staked = STAKES[bet] * min(sizes[own], sizes[other])
-        return staked * (lead - staked * (1 / sizes[own] + 1 / sizes[other]) / 2)
+        return staked * (excess - staked * (1 / sizes[own] + 1 / sizes[other]) / 2)
 
     def log_floor(self, bet: int, own: int, other: int, margin: float, tolerance: float) -> float:
         return self.log_ceiling(bet, own, other, margin)
@@ -140,17 +140,17 @@ class Matched(NamedTuple):
     def wealth(self, bet: int, own: int, other: int, margin: float) -> Wealth:
         """A reserve must exceed 1/n to hold θ, and costs its share of the growth: hence 1/√n."""
         n, m, gap = self.sizes[own], self.sizes[other], clamp(margin / self.scale, -FINITE, FINITE)
-        lead, fewer = self.means[own] - gap - self.means[other], min(n, m)
-        start, reserve = self.means[other] + lead * n / (n + m), min(1 / math.sqrt(fewer), 0.5)
+        excess, fewer = self.means[own] - gap - self.means[other], min(n, m)
+        start, reserve = self.means[other] + excess * n / (n + m), min(1 / math.sqrt(fewer), 0.5)
         return Wealth(
             self.side(bet, own, own, start + gap, fewer / n),
             self.side(bet, other, self.sizes.size + other, -start, fewer / m),
             math.log(reserve),
             math.log1p(-reserve),
-            abs(lead) / 2 + 2 / (fewer * self.bets[bet].linear),
+            abs(excess) / 2 + 2 / (fewer * self.bets[bet].linear),
         )
 
-    def side(self, bet: int, cell: int, place: int, origin: float, ratio: float) -> Side:
+    def side(self, bet: int, cell: int, place: int, origin: float, ratio: float) -> CellBet:
         """With `ratio` times the bet's slope, and a knee up to 1 / `ratio` times as far."""
         slope, knee = ratio * self.bets[bet].linear, -self.bets[bet].start / ratio
         while bet + 1 < self.ladder and -self.bets[bet + 1].start <= knee:
@@ -158,4 +158,4 @@ class Matched(NamedTuple):
         own = slice(self.starts[place], self.starts[place + 1])
         share = min(slope / self.bets[bet].linear, 1.0)
         terms = self.sizes[cell], self.widths[cell], origin, self.moment
-        return Side(self.values[own], self.counts[own], self.bets[bet], share, *terms)
+        return CellBet(self.values[own], self.counts[own], self.bets[bet], share, *terms)

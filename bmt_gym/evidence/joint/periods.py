@@ -45,7 +45,7 @@ class ByPeriods(NamedTuple):
         return cls(bets, np.log(weights), ceilings, cells, periods, starts, pairs)
 
     @apart
-    def log_e(self, slot: int, control: int, margin: float, bar: float, enough: float) -> float:
+    def log_e(self, slot: int, control: int, margin: float, cutoff: float, enough: float) -> float:
         pairs, log_e = self.pairs[: self.pair_up(slot, control)], self.log_weights[-1]
         if len(pairs) == 0:
             return 0.0

@@ -20,9 +20,9 @@ class Traffic(NamedTuple):
     """The users that each arm needs. None means that no number is enough.
 
     Attributes:
-        users: For the joint test to find the lift with the chance asked for, at one look then.
-            Looking sooner as well only adds to that chance.
-        median_users: The same for a chance of ½: half of such tests are over by then.
+        users: For the joint test to find the lift with the power asked for, at one look then.
+            Looking sooner as well only adds to that power.
+        median_users: The same for a power of ½: half of such tests are over by then.
         fixed_horizon_users: For a one-sided z-test at the same level, which allows one look and no
             corruption.
     """
@@ -32,7 +32,7 @@ class Traffic(NamedTuple):
     fixed_horizon_users: int
 
     def _repr_html_(self) -> str:
-        tests = "Stopping at any time", "The same, for a chance of ½", "A z-test with one look"
+        tests = "Stopping at any time", "The same, for a power of ½", "A z-test with one look"
         users = [number or "never" for number in self]
         return view("The users that each arm needs", {"test": tests, "users": users})
 
@@ -65,7 +65,7 @@ def plan_traffic(
     level = check_level(fdr) / check_whole("the number of variants", variants, 1, MAX_ARMS)
     rates = (rate, base_rate) if lift > 0 else (1 - rate, 1 - base_rate)
     clicks = NoiseAssumptions(bounds=(0, 1), epsilon=epsilon)
-    users = (users_needed(clicks, rates, level, chance) for chance in (power, 0.5))
+    users = (users_needed(clicks, rates, level, target) for target in (power, 0.5))
     return Traffic(next(users), next(users), _fixed_horizon(rates, level, power))
 
 
@@ -79,25 +79,25 @@ def users_needed(
 ) -> int | None:
     """The variant's users, to within 0.5%, if the control has `ratio` times as many."""
     low, high = 0, _fixed_horizon(rates, level, power)
-    while chance_found(assumptions, rates, (high, round(ratio * high)), level, prior) < power:
+    while power_at(assumptions, rates, (high, round(ratio * high)), level, prior) < power:
         low, high = high, 2 * high
         if high > MAX_BUDGET:
             return None
     while high - low > max(1, high // 200):
         middle = (low + high) // 2
-        chance = chance_found(assumptions, rates, (middle, round(ratio * middle)), level, prior)
-        low, high = (middle, high) if chance < power else (low, middle)
+        reached = power_at(assumptions, rates, (middle, round(ratio * middle)), level, prior)
+        low, high = (middle, high) if reached < power else (low, middle)
     return high
 
 
-def chance_found(
+def power_at(
     assumptions: NoiseAssumptions,
     rates: tuple[float, float],
     sizes: tuple[int, int],
     level: float,
     prior: Prior = PRIOR,
 ) -> float:
-    """The chance that E ≥ 1 / `level` at these sizes. Rates and sizes are the variant's first."""
+    """P(E ≥ 1 / `level`) at these sizes. Rates and sizes are the variant's first."""
     from scipy.stats import binom
 
     controls = binom.ppf((np.arange(_CONTROLS) + 0.5) / _CONTROLS, sizes[1], rates[1])

@@ -26,7 +26,7 @@ _SLACK = 0.002  # the share of a large log F that is not worth searching for
 
 
 @struct
-class Side(NamedTuple):
+class CellBet(NamedTuple):
     """A cell's bet. Its factor is 1 + share·(f − 1), which has mean at most 1 if f has."""
 
     values: Floats
@@ -59,8 +59,8 @@ class Side(NamedTuple):
 class Wealth(NamedTuple):
     """F, with θ counted from about where it is least."""
 
-    arm: Side
-    control: Side
+    arm: CellBet
+    control: CellBet
     log_reserve: float
     log_rest: float
     stride: float  # the first step of a search

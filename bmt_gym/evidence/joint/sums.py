@@ -15,7 +15,7 @@ from ..sequences.bounded import TINY, corruption_line
 from .mixing import ARM, CONTROL, STAKES, Mixer, Prior, convex_floor
 
 _SUMS = records(count=np.float64, total=np.float64, squares=np.float64)
-_HOPELESS = 40.0  # sigmas below the control; further on, rounding would swamp what is left of E
+_FAR_BELOW = 40.0  # sigmas below the control; further on, rounding would swamp what is left of E
 
 
 @struct
@@ -74,7 +74,7 @@ class Linear(NamedTuple):
         self.add(slot, total / values.size, weight)
 
     @apart
-    def log_e(self, slot: int, control: int, margin: float, bar: float, enough: float) -> float:
+    def log_e(self, slot: int, control: int, margin: float, cutoff: float, enough: float) -> float:
         own, other, gap = self.sums[slot, ARM], self.sums[control, CONTROL], margin / self.width
         count = own.count + other.count
         gap = max(gap, -1.0)  # a wider null only lowers E
@@ -85,7 +85,7 @@ class Linear(NamedTuple):
         start = (own.total - gap * own.count + other.count - other.total) / count
         step = math.sqrt((abs(start * (1 - start)) + 1 / count) / count) / 2
         curve = _LinearCurve(self, own.count, other.count, gap)
-        floor = convex_floor(curve, max(-gap, 0.0), min(1 - gap, 1.0), start, step, bar, enough)
+        floor = convex_floor(curve, max(-gap, 0.0), min(1 - gap, 1.0), start, step, cutoff, enough)
         return max(floor, self.mixer.least)
 
     def find_gains(self, side: int, sums: Any) -> None:
@@ -148,18 +148,18 @@ class Tilted(NamedTuple):
         sums.total += weight * standardised(value, 0.0, self.scale, FINITE)
 
     @apart
-    def log_e(self, slot: int, control: int, margin: float, bar: float, enough: float) -> float:
+    def log_e(self, slot: int, control: int, margin: float, cutoff: float, enough: float) -> float:
         own, other = self.sums[slot], self.sums[control]
         count = own.count + other.count
         if own.count == 0 or other.count == 0:
             return self.mixer.least if count else 0.0
-        lead = own.total / own.count - other.total / other.count - margin / self.scale
-        if lead < -_HOPELESS:
+        excess = own.total / own.count - other.total / other.count - margin / self.scale
+        if excess < -_FAR_BELOW:
             return self.mixer.least
-        lead = min(lead, 1e6)  # lower bounds E, and keeps the search within its steps
-        curve = _TiltedCurve(self, own.count, other.count, lead)
-        start, step = lead * own.count / count, 0.5 / math.sqrt(count)
-        floor = convex_floor(curve, -math.inf, math.inf, start, step, bar, enough)
+        excess = min(excess, 1e6)  # lower bounds E, and keeps the search within its steps
+        curve = _TiltedCurve(self, own.count, other.count, excess)
+        start, step = excess * own.count / count, 0.5 / math.sqrt(count)
+        floor = convex_floor(curve, -math.inf, math.inf, start, step, cutoff, enough)
         return max(floor, self.mixer.least)
 
     def fill(self, side: int, count: float, z: float) -> None:
@@ -177,9 +177,9 @@ class _TiltedCurve(NamedTuple):
     test: Tilted
     arm_count: float
     control_count: float
-    lead: float
+    excess: float
 
     def tangent(self, mean: float) -> tuple[float, float]:
-        self.test.fill(ARM, self.arm_count, self.lead - mean)
+        self.test.fill(ARM, self.arm_count, self.excess - mean)
         self.test.fill(CONTROL, self.control_count, mean)
         return self.test.mixer.tangent()

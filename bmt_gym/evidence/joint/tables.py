@@ -89,26 +89,26 @@ def log_e_values(test: JointTest, arms: Any, controls: Any, margins: Any) -> Flo
 
 def lower_bounds(
     test: JointTest,
-    promises: NoiseAssumptions,
+    assumptions: NoiseAssumptions,
     counts: Floats,
     pairs: Ints,
     estimates: Floats,
-    bars: Floats,
+    critical: Floats,
 ) -> Floats:
     """For each column of `pairs`, a lower bound on its first slot's mean less its second's.
 
-    It is a margin at which the log e-value reaches the bar, or else the least that the difference
-    could be. E falls as the margin rises, so if the truth were lower, E would reach the bar there.
-    `counts` has each slot's.
+    It is a margin at which the log e-value reaches its `critical` value, or else the least that the
+    difference could be. E falls as the margin rises, so if the truth were lower, E would reach that
+    value there. `counts` has each slot's.
     """
-    least = promises.bounds[0] - promises.bounds[1] if promises.bounds else -np.inf
-    errors = promises.scale * np.sqrt((1 / np.maximum(counts[pairs], 1)).sum(axis=0))
+    least = assumptions.bounds[0] - assumptions.bounds[1] if assumptions.bounds else -np.inf
+    errors = assumptions.scale * np.sqrt((1 / np.maximum(counts[pairs], 1)).sum(axis=0))
 
     def log_e(places: Ints, margins: Floats) -> Floats:
         return log_e_values(test, pairs[0, places], pairs[1, places], margins)
 
-    bars = np.where((counts[pairs] > 0).all(axis=0), bars, np.inf)
-    return np.maximum(invert(log_e, np.nan_to_num(estimates), errors, bars), least)
+    critical = np.where((counts[pairs] > 0).all(axis=0), critical, np.inf)
+    return np.maximum(invert(log_e, np.nan_to_num(estimates), errors, critical), least)
 
 
 def _add_all(test: JointTest, arms: Ints, values: Floats, counts: Floats) -> None:
