@@ -1,4 +1,4 @@
-"""Chooses the bets in bmt_gym/evidence/rank_bets.py, from simulated screens alone.
+"""Chooses the bets in bmt_gym/evidence/ranks.py, from simulated screens alone.
 
 From a large menu, it picks and weights the few bets that find the most hits by e-BH, and
 judges them on families that it has not seen. It takes about a minute.
@@ -10,8 +10,7 @@ import math
 import numpy as np
 from scipy.special import expit, logsumexp
 
-from bmt_gym.evidence.rank_bets import BET, BETS
-from bmt_gym.evidence.ranks import RankEvidence
+from bmt_gym.evidence.ranks import BET, BETS, RankEvidence
 
 from .simulated_screens import FDR, draw_family, entries
 

@@ -20,7 +20,7 @@ from ..jit import Floats, Ints, bind
 from ..jit.state import Exclusive, exclusive
 from .copies import Copies
 from .directions import withdraw
-from .kept import Kept, keep_and_tell
+from .intervals import Kept, keep_and_tell
 from .loop import Loop
 from .plausibility import Plausibility, check_and_tell
 from .policy import CompiledPolicy

@@ -20,8 +20,7 @@ from .ask_and_tell import AskAndTell
 from .control import AgainstControl, WithControl, check_evidence_for_control, for_differences
 from .copies import Copies
 from .directions import Directed
-from .intervals import Intervals
-from .kept import Kept
+from .intervals import Intervals, Kept
 from .ledger import Ledger
 from .loop import Loop
 from .method import name_of

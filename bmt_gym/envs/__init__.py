@@ -3,8 +3,7 @@
 from typing import Any
 
 from .reward import Reward
-from .rounds import RoundsEnv
-from .single import MultipleTestingEnv
+from .single import MultipleTestingEnv, RoundsEnv
 from .vector import MultipleTestingVectorEnv
 
 __all__ = [

@@ -21,10 +21,9 @@ from ..scenarios.instances import Instances, draw_instances
 from ..scenarios.loading import TASK_PRESETS
 from .blocks.loop import Bench
 from .comparison import Comparison
-from .play import REJECTION, STOP, TRIAL, make_driver, prepare
+from .play import REJECTION, STOP, TRIAL, make_driver, prepare, rescore
 from .problem import Play, Problem
 from .spot_check import SpotCheck, spot_check
-from .stops import rescore
 
 
 class MultipleTest(Problem):

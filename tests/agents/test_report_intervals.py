@@ -6,7 +6,7 @@ import pytest
 
 from bmt_agents import EBHAgent, RankAgent, Uniform
 from bmt_gym import Assumptions, Policy, analyze
-from bmt_gym.core import intervals, kept
+from bmt_gym.core import intervals
 from tests.analysis.coverage import all_reported, as_table, everything
 
 PROMISED = {"threshold": 0, "sigma": 1, "epsilon": 0.02}
@@ -126,8 +126,7 @@ def test_a_report_says_why_it_has_none(rng, monkeypatch):
         "your own e-process": told(values, evidence=Eager).report(),
         "allow_invalid": told(values, allow_invalid=True).report(),
     }
-    for module in intervals, kept:
-        monkeypatch.setattr(module, "MOST_KEPT", 100)
+    monkeypatch.setattr(intervals, "MOST_KEPT", 100)
     agent = told(values)
     assert np.isfinite(ends(agent.report())).all()
     agent.tell(0, 3.0)

@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bmt_gym.evidence.rank_bets import BETS, MOST_BANDS, cut_bands
-from bmt_gym.evidence.ranks import RankEvidence, Ranks
+from bmt_gym.evidence.ranks import BETS, MOST_BANDS, RankEvidence, Ranks, cut_bands
 from bmt_gym.jit import bind
 
 

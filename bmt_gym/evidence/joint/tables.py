@@ -10,14 +10,14 @@ from ...io.measurements import Measurements
 from ...jit import Floats, Ints, bind
 from ..inversion import invert
 from ..scaling import FINITE
-from . import PRIOR, JointTest, Prior, justified, matched, mixed
+from . import PRIOR, JointTest, Prior, justified, mixed
 from .capped import Capped
 from .lattice import gathered
-from .periods import ByPeriods
+from .periods import ByPeriods, capped, linear, tilted
 from .sums import Linear, Tilted
 
 _MANY = 1000  # an arm with more distinct values has them gathered on the lattice
-_MATCHED: dict[type, Any] = {Linear: matched.linear, Tilted: matched.tilted, Capped: matched.capped}
+_MATCHED: dict[type, Any] = {Linear: linear, Tilted: tilted, Capped: capped}
 
 
 def loaded(
