@@ -89,7 +89,7 @@ class RankAgent(Exclusive):
             raise ValueError("a block needs at least one control: there is nothing to rank against")
         members = np.append(arms, np.full(controls.size, self.n_arms))
         block, parts = np.append(values, controls), (np.s_[: arms.size], np.s_[arms.size :])
-        self._copies.note(self._copies.check(members, block, *parts), block)
+        digests = self._copies.check(members, block, *parts)
         rows = np.flatnonzero(~self._ledger.arms["rejected"][arms])
         rows = rows[arms[rows].argsort(kind="stable")]
         gaps = np.clip(values[rows], -1e290, 1e290) - np.median(np.clip(controls, -1e290, 1e290))
@@ -98,6 +98,7 @@ class RankAgent(Exclusive):
         policy: Any = _NoPolicy(0)
         tell_block = bind(_tell_block, Loop(self._ledger, evidence, policy))
         tell_block(arms[rows], values[rows], controls.copy())
+        self._copies.note(digests, block)
         np.add.at(self._differences, arms[rows], gaps)
         self._weak_majority += 1 if np.unique(controls).size < FEW_CONTROLS else -1
 

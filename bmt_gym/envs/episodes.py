@@ -28,6 +28,7 @@ from .seeded import Seeded
 
 _ARMS_DRAWN_AHEAD = 16_384
 _LOOK_AHEAD = 5
+_ONLY_ROW = np.zeros(1, np.int64)
 
 
 @struct
@@ -218,6 +219,13 @@ class Episodes(Seeded):
                 "once. Use bmt_gym/Rounds-v0 for whole batches, or give batch_size=1 and delay=0",
                 stacklevel=3,
             )
+
+    def _begin(self, seed: int | None) -> None:
+        """Start a new episode, in an environment that has only one."""
+        self._seed(seed)
+        self._running = False  # and it stays so, if drawing the arms raises an error
+        self._dealer.restart(_ONLY_ROW)
+        self._running = True
 
     def _seed(self, seed: int | None) -> None:
         if seed is not None:

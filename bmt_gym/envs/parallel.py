@@ -111,8 +111,7 @@ class CollaborationEnv(Episodes, ParallelEnv):
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[ByAgent, ByAgent]:
         self.agents = []
-        self._seed(seed)
-        self._dealer.restart(np.zeros(1, np.int64))
+        self._begin(seed)
         self._private.arms.fill(0)
         self.agents = list(self.possible_agents)
         nothing = np.zeros(len(self.agents))

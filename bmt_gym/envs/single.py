@@ -17,8 +17,6 @@ from .reward import Reward
 from .screens import inputs_space
 from .seeded import OneChoice, Step, reset_needed
 
-_ONLY_ROW = np.zeros(1, np.int64)
-
 
 class MultipleTestingEnv(Episodes, OneChoice, gymnasium.Env[Flat, Any]):
     """Choose which arm to measure, so that e-BH finds the non-null arms in few pulls.
@@ -69,10 +67,7 @@ class MultipleTestingEnv(Episodes, OneChoice, gymnasium.Env[Flat, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Flat, dict[str, Any]]:
-        self._seed(seed)
-        self._running = False
-        self._dealer.restart(_ONLY_ROW)
-        self._running = True
+        self._begin(seed)
         info = {"sample": 0.0, self._listing: self._list.copy(), "tpr": 0.0, "fdp": 0.0}
         return self._observation.copy(), info
 
@@ -143,10 +138,7 @@ class RoundsEnv(Episodes, gymnasium.Env[Flat, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Flat, dict[str, Any]]:
-        self._seed(seed)
-        self._running = False
-        self._dealer.restart(np.zeros(1, np.int64))
-        self._running = True
+        self._begin(seed)
         return self._bins.observe(self._batch()), self._info(np.zeros(0, np.int64), 0.0, 0.0)
 
     @exclusive
