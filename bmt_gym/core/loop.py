@@ -36,7 +36,7 @@ class Loop(NamedTuple):
 
     def ask_batch(self, arms: Ints) -> None:
         if arms.size > 1:
-            self.expect(arms.size, arms.size)
+            announce(self.policy, self.ledger, arms.size, arms.size)
         for position in range(arms.size):
             arms[position] = self.ask()
 
