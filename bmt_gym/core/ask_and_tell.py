@@ -20,7 +20,7 @@ from ..jit import Floats, Ints, bind
 from ..jit.state import Exclusive, exclusive
 from .copies import Copies
 from .directions import withdraw
-from .kept import Kept, keep_and_tell
+from .intervals import Kept, keep_and_tell
 from .loop import Loop
 from .plausibility import Plausibility, check_and_tell
 from .policy import CompiledPolicy
@@ -70,10 +70,10 @@ class AskAndTell(Exclusive):
     def __init__(self) -> None:
         self._halt = ""  # why it cannot ask or tell just now
         self._unfinished: _Batch | None = None
-        self._doubted: Ints | None = None  # the arms of a call that contradicted sigma
+        self._implausible: Ints | None = None  # the arms of a call that contradicted sigma
         self._room = self._capacity = 0  # the pulls that there is room for: still, and in all
         self._shuffler: np.random.Generator | None = None
-        self._no_units = ""  # why it cannot take a unit
+        self._no_units = ""  # why it cannot take a unit, if it never can
         self._kept: Kept | None = None
         self._ask: Any = None  # these two are not cached properties, which are slower to read
         self._tell: Any = None
@@ -117,7 +117,8 @@ class AskAndTell(Exclusive):
         `unit=True` declares that the rows may share an error, as the wells of one plate do. Each of
         an arm's bets is then multiplied once, by the mean of its factors. Each factor has mean at
         most 1 given the earlier calls, so their mean has too, however they depend on each other;
-        and e-BH allows any dependence between arms. Tell a unit whole, in one call.
+        and e-BH allows any dependence between arms. Tell a unit whole, in one call. A unit that
+        holds both a shared control and other arms counts half for each.
 
         If a policy or evidence raises an error part of the way through, tell the same results
         again or call `finish`: none is counted twice.
@@ -204,10 +205,8 @@ class AskAndTell(Exclusive):
 
     @exclusive
     def _tell_arrays(self, arm: Any, value: Any, unit: bool) -> None:
-        if self._halt and self._unfinished is None and self._doubted is None:
+        if self._halt and self._unfinished is None and self._implausible is None:
             raise self._halted()
-        if unit and self._no_units:
-            raise ValueError(self._no_units)
         check_aligned(arm, value)
         if not _is_array(arm):
             value = value if _is_array(value) else [check_number(value)]
@@ -216,18 +215,20 @@ class AskAndTell(Exclusive):
         arms = check_arms(arm, self._n_arms)
         if arms.size != values.size:
             raise ValueError(f"{arms.size} arms came with {values.size} values")
+        if unit:
+            self._check_unit(arms)
         if self._unfinished is not None:
             if not self._unfinished.repeats(_Batch(arms, values, unit, 0)):
                 raise ValueError(self._halt)
             return self._count(self._unfinished)
-        if self._doubted is not None and not np.isin(self._doubted, arms).all():
+        if self._implausible is not None and not np.isin(self._implausible, arms).all():
             raise self._halted()
         if self._room < arms.size:
             self._reserve(arms.size)
         digests = self._copies and self._copies.check(arms, values)
         if not self._plausibility.admit(arms, values, unit):
             self._object(arms, values)
-        self._doubted, self._halt = None, ""
+        self._implausible, self._halt = None, ""
         if self._shuffler is not None:
             order = self._shuffler.permutation(arms.size)
             arms, values = arms[order], values[order]
@@ -239,11 +240,15 @@ class AskAndTell(Exclusive):
         if self._copies and digests:
             self._copies.note(digests, values)
 
+    def _check_unit(self, arms: Ints) -> None:
+        """Refuse a unit of these arms, unless the evidence can take it."""
+        raise ValueError(self._no_units)
+
     def _object(self, arms: Ints, values: Floats) -> NoReturn:
         """Too much scatter may have made discoveries already, so all waits for these arms again."""
         objection, is_scatter = self._plausibility.objection(arms, values)
         if is_scatter:
-            self._doubted, self._halt = arms.copy(), objection
+            self._implausible, self._halt = arms.copy(), objection
         raise ImplausibleAssumptionsError(objection)
 
     def _count(self, batch: _Batch, done: int | None = None) -> None:
@@ -271,7 +276,9 @@ class AskAndTell(Exclusive):
         raise error
 
     def _halted(self) -> ValueError:
-        return (ValueError if self._doubted is None else ImplausibleAssumptionsError)(self._halt)
+        return (ValueError if self._implausible is None else ImplausibleAssumptionsError)(
+            self._halt
+        )
 
     def _take_any_values(self) -> None:
         """Check only for NaN, as in a simulation, which may break its assumptions on purpose."""

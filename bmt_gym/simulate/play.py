@@ -1,15 +1,18 @@
-"""Plays one method on a chunk of multiple tests, in a single compiled call."""
+"""Plays one method on a chunk of trials in one compiled call, and scores its rule at the stops."""
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.driver import Driver, Loop
+from ..core.driver import Driver
+from ..core.loop import Loop
 from ..core.method import Method
 from ..core.side import Side
-from ..jit import Callback, Ints, Records, bind, records
+from ..evidence.base import renew
+from ..fdr.rules import Rule
+from ..jit import Bools, Callback, Ints, Records, bind, records, struct
 from ..jit.intrinsics import check_signals
 from ..scenarios import Scenario
 from ..scenarios.bandit import Bandit
@@ -63,21 +66,31 @@ def prepare(
     driver = make_driver(scenario, method, seed, side, bench)
     driver.reserve(bandits.budget)
     history = np.zeros(0, PULL) if history is None else history
-    loop: Any = driver.loop
-    if bench:  # it keeps the history, which has controls too
-        loop, history = bench.wrap(loop, bandits, history), history[:0]
+    sampler = bench.sampler(bandits, history) if bench else _Sampler(history)
     show_side = Callback.to(lambda row: side.put(..., sides.take(row)))
-    return bind(
-        _play,
-        bandits,
-        show_side,
-        not side.is_empty,
-        loop,
-        trials,
-        rejections,
-        history,
-        stops,
-    )
+    outcome = trials, rejections, stops
+    return bind(_play, bandits, show_side, not side.is_empty, driver.loop, sampler, *outcome)
+
+
+@struct
+class _Sampler(NamedTuple):
+    """Measures a batch one pull at a time. `BlockSampler` is the other way."""
+
+    history: Records
+
+    def arrange(self, arms: Ints) -> None:
+        """The order of asking is the order of measuring."""
+
+    def measure(self, bandit: Bandit, loop: Loop, batch: Ints) -> None:
+        tally = loop.ledger.tally[0]
+        for arm in batch:
+            value = bandit.pull(arm)
+            loop.receive(arm, value)
+            if tally.pulls % 256 == 0:  # or Ctrl-C would wait for thousands of pulls
+                check_signals()
+            if tally.pulls <= self.history.size:
+                pull = self.history[tally.pulls - 1]
+                pull.arm, pull.value, pull.log_e = arm, value, loop.ledger.arms[arm].log_e
 
 
 def _play(
@@ -85,9 +98,9 @@ def _play(
     show_side: Callback,
     has_side: bool,
     loop: Loop,
+    sampler: Any,
     trials: Records,
     rejections: Records,
-    history: Records,
     stops: Records,
     batches: Ints,
     size: int,
@@ -103,30 +116,24 @@ def _play(
         while not bandit.finished(tally.pulls):
             planned = batches[start : start + min(size, bandit.budget - asked)]
             loop.ask_batch(planned)
+            sampler.arrange(planned)
             asked += planned.size
             start = start + size if start + size < batches.size else 0
             if start and not tally.pulls:
                 continue  # the ring is still filling
-            for arm in batches[start : start + min(size, bandit.budget - tally.pulls)]:
-                value = bandit.pull(arm)
-                loop.receive(arm, value)
-                if tally.pulls % 256 == 0:  # or Ctrl-C would wait for thousands of pulls
-                    check_signals()
-                if 0 < tally.pulls <= history.size:
-                    pull = history[tally.pulls - 1]
-                    pull.arm, pull.value, pull.log_e = arm, value, ledger.arms[arm].log_e
+            due = batches[start : start + min(size, bandit.budget - tally.pulls)]
+            sampler.measure(bandit, loop, due)
+            renew(loop.evidence, ledger, False)
             new, _ = bandit.settle(ledger)
             for arm in new:
                 rejection = rejections[found]
                 rejection.trial, rejection.pull = row, tally.pulls
                 rejection.arm, rejection.origin = arm, bandit.arms[arm].origin
-                rejection.truth, rejection.below = (
-                    bandit.is_true(ledger, arm),
-                    ledger.arms[arm].below,
-                )
+                rejection.truth = bandit.is_true(ledger, arm)
+                rejection.below = ledger.arms[arm].below
                 found += 1
         if stops.size:
-            loop.catch_up()
+            renew(loop.evidence, ledger, True)
         for arm in range(stops.shape[1]):
             stop, entry = stops[row, arm], ledger.arms[arm]
             stop.log_e, stop.below = entry.log_e, entry.below
@@ -134,3 +141,30 @@ def _play(
         trial.pulls, trial.non_nulls = tally.pulls, bandit.classes[1].size
         trial.true, trial.false = bandit.classes[1].rejected, bandit.classes[0].rejected
     return found
+
+
+def rescore(
+    rule: Rule, scenario: Scenario, stops: Records, truth: Records, trials: Records, frozen: Records
+) -> Records:
+    """The rule's rejections, in place of the `frozen` arms'. It sets the counts in `trials`.
+
+    `stops` and `truth` have a row for each trial, which `frozen` numbers from 0. Frozen arms keep
+    their times if the rule rejects them all; every other rejection comes at the stop.
+    """
+    found: Bools = np.zeros(stops.shape, np.bool_)
+    tested = ~truth["is_control"][0]
+    fdr, sides = scenario.fdr, len(scenario.assumptions.signs)
+    found[:, tested] = [rule.apply(row[tested], fdr, sides=sides) for row in stops["log_e"]]
+    is_true = truth["non_null"][: trials.size] & (truth["below"][: trials.size] == stops["below"])
+    times = np.repeat(trials["pulls"][:, None], found.shape[1], axis=1)
+    overruled = frozen["trial"][~found[frozen["trial"], frozen["arm"]]]
+    kept = frozen[~np.isin(frozen["trial"], overruled)]
+    times[kept["trial"], kept["arm"]] = kept["pull"]
+    rejections = np.zeros(found.sum(), frozen.dtype)
+    rejections["trial"], rejections["arm"] = where = np.nonzero(found)
+    rejections["pull"] = times[where]
+    rejections["origin"], rejections["truth"] = truth["origin"][where], is_true[where]
+    rejections["below"] = stops["below"][where]
+    trials["true"] = (found & is_true).sum(axis=1)
+    trials["false"] = found.sum(axis=1) - trials["true"]
+    return rejections[np.lexsort((rejections["pull"], rejections["trial"]))]
