@@ -8,18 +8,17 @@ import numpy as np
 
 from ..assumptions import Assumptions
 from ..checks import check_arms, check_values
-from ..jit import Floats, Ints, Records, bind, kernel, struct
-from ..jit.lanes import WIDTH, Lanes, any_of, larger, load, spread, store, sum_of, where
-from ..jit.logarithms import exp, log
+from ..jit import Floats, Ints, bind, kernel, struct, vectorised
 from ..jit.memory import scattered_zeros
 from .base import Evidence
-from .bets import LOWEST_RATE, bets_in, factor, moment_power
+from .bets import LOWEST_RATE, Bets, factor, moment_power
 from .design import design
 from .scaling import FINITE, standardised
 
 _SMALL, _LARGE = 1e-100, 1e100
 _DORMANT = 1e-150
 _LOG_DORMANT = math.log(_DORMANT)
+_design = functools.lru_cache(maxsize=256)(design)
 
 
 class Auto(Evidence):
@@ -51,7 +50,7 @@ class Mixture(NamedTuple):
     and can still come back.
     """
 
-    blocks: Records  # from `Bets.blocks`
+    bets: Floats  # a row for each field of `Bets`
     weights: Floats
     gains: Floats  # each bet's factor for the latest value
     pooled: Floats  # and their mean over the current unit
@@ -63,9 +62,9 @@ class Mixture(NamedTuple):
 
     @classmethod
     def of(cls, assumptions: Assumptions, slots: int) -> "Mixture":
-        blocks, weights = _in_blocks(assumptions)
+        bets, weights = _design(assumptions)
         return cls(
-            blocks.copy(),
+            np.array(bets),
             weights.copy(),
             np.zeros(weights.size),
             np.zeros(weights.size),
@@ -73,7 +72,7 @@ class Mixture(NamedTuple):
             assumptions.threshold,
             assumptions.scale,
             assumptions.moment,
-            bool(np.count_nonzero(blocks["rate"])),
+            bool(bets.rate.any()),
         )
 
     def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
@@ -88,55 +87,63 @@ class Mixture(NamedTuple):
     def pool(self, value: float, share: float) -> None:
         """Add a value's factors to the mean of the current unit."""
         self.weigh(value)
-        for first in range(0, self.gains.size, WIDTH):
-            store(self.pooled, first, load(self.pooled, first) + share * load(self.gains, first))
+        for bet in range(self.gains.size):
+            self.pooled[bet] += share * self.gains[bet]
 
     def stake_pool(self, slot: int, seen: int) -> float:
         """Multiply each bet by its mean factor, and end the unit. Returns the log e-value."""
         log_e = self.stake(slot, seen, self.pooled)
-        for first in range(0, self.pooled.size, WIDTH):
-            store(self.pooled, first, spread(0.0))
+        for bet in range(self.pooled.size):
+            self.pooled[bet] = 0.0
         return log_e
 
     def weigh(self, value: float) -> None:
         """Put every bet's factor in `gains`."""
         z = standardised(value, self.threshold, self.scale, FINITE)
-        plain = moment_power(z, self.moment)
+        plain, table = moment_power(z, self.moment), self.bets
         low = math.exp(LOWEST_RATE * z) if self.has_rates else 0.0
         middle = low * low
-        for block in range(self.blocks.size):
-            bets, power = bets_in(self.blocks[block]), spread(plain)
-            if self.has_rates:
-                power = where(bets.rate > 0.0, low, power)
-                power = where(bets.rate > LOWEST_RATE, middle, power)
-                power = where(bets.rate > 2 * LOWEST_RATE, middle * middle, power)
-            store(self.gains, WIDTH * block, factor(bets, z, power))
+        for bet in range(self.gains.size):
+            rate = table[6, bet] if self.has_rates else 0.0
+            power = low if rate > 0 else plain
+            power = middle if rate > LOWEST_RATE else power
+            power = middle * middle if rate > 2 * LOWEST_RATE else power
+            start, constant, linear = table[0, bet], table[1, bet], table[2, bet]
+            own = Bets(start, constant, linear, table[3, bet], table[4, bet], table[5, bet], rate)
+            self.gains[bet] = factor(own, z, power)
 
     def stake(self, slot: int, seen: int, gains: Floats) -> float:
         """Multiply each bet's wealth by its gain. Returns the log e-value."""
-        wealth, totals = self.state[slot], spread(0.0)
         if seen == 0:
             self.open(slot)
-        for block in range(self.blocks.size):
-            old, gain = load(wealth, WIDTH * block), load(gains, WIDTH * block)
-            held = old * gain
-            if any_of(held < _DORMANT):
-                held = _with_dormant(old, gain)
-            store(wealth, WIDTH * block, held)
-            totals += larger(held, 0.0)
-        total = sum_of(totals)
+        total, n_dormant = self.multiply(slot, gains)
+        wealth = self.state[slot]
+        for bet in range(gains.size if n_dormant else 0):
+            held, gain = wealth[bet], gains[bet]
+            if held < _DORMANT:  # where it was a log that was multiplied, that is undone
+                log_wealth = held / gain + math.log(gain) if held < 0 else math.log(held)
+                wealth[bet] = _held(log_wealth)
         log_total = math.log(total)
-        log_e = self.state[slot, gains.size] + log_total
+        log_e = wealth[gains.size] + log_total
         if not _SMALL < total < _LARGE:
             for bet in range(gains.size):
-                log_share = self.log_wealth(slot, bet) - log_total
-                wealth[bet] = math.exp(log_share) if log_share > _LOG_DORMANT else log_share
+                wealth[bet] = _held(self.log_wealth(slot, bet) - log_total)
             wealth[gains.size] = log_e
         return log_e
 
+    @vectorised
+    def multiply(self, slot: int, gains: Floats) -> tuple[float, int]:
+        """Returns the total wealth of the bets that were awake, and how many are dormant now."""
+        wealth, total, n_dormant = self.state[slot], 0.0, 0
+        for bet in range(gains.size):
+            wealth[bet] = held = wealth[bet] * gains[bet]
+            total += held if held > 0 else 0.0
+            n_dormant += held < _DORMANT
+        return total, n_dormant
+
     def open(self, slot: int) -> None:
-        for block in range(self.blocks.size):
-            store(self.state[slot], WIDTH * block, load(self.weights, WIDTH * block))
+        for bet in range(self.weights.size):
+            self.state[slot, bet] = self.weights[bet]
         self.state[slot, self.weights.size] = 0.0
 
     def log_wealth(self, slot: int, bet: int) -> float:
@@ -144,25 +151,10 @@ class Mixture(NamedTuple):
         return held if held < 0 else math.log(held)
 
 
-@functools.lru_cache(maxsize=256)
-def _in_blocks(assumptions: Assumptions) -> tuple[Records, Floats]:
-    """The design. The copies of the last bet that fill its block share its weight."""
-    bets, weights = design(assumptions)
-    blocks = bets.blocks()
-    copies = WIDTH * blocks.size - weights.size + 1
-    return blocks, np.append(weights[:-1], [weights[-1] / copies] * copies)
-
-
 @kernel
-def _with_dormant(old: Lanes, gain: Lanes) -> Lanes:
-    """The new wealth of bets that may be dormant, become so, or wake."""
-    dormant = old < 0.0
-    plain = where(dormant, 0.0, old * gain)
-    logs = where(dormant, old, 0.0) + log(where(dormant, gain, plain))
-    wakes = dormant * (logs > _LOG_DORMANT)
-    if any_of(wakes):
-        logs = where(wakes, exp(logs), logs)
-    return where(plain < _DORMANT, logs, plain)
+def _held(log_wealth: float) -> float:
+    """What `Mixture.state` holds for a bet."""
+    return math.exp(log_wealth) if log_wealth > _LOG_DORMANT else log_wealth
 
 
 def log_e_values(

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..assumptions import Assumptions
 from ..jit import Floats, Records, kernel
-from ..jit.lanes import WIDTH, larger, load, padded, smaller
+from ..jit.intrinsics import clamp
 
 # The rates are this and two doublings of it, so a sample costs one exponential in all. The highest
 # is near √(2b/n), which best lets n = 3 rows reach a log wealth of b = 9.
@@ -40,26 +40,10 @@ class Bets(NamedTuple):
     def join(cls, *parts: "Bets") -> "Bets":
         return cls(*np.hstack(parts))
 
-    def blocks(self, **more: Floats) -> Records:
-        """A record for each `WIDTH` bets, with any `more` fields. The last fills spare lanes."""
-        fields, size = self._asdict() | more, self.start.size
-        lanes = np.minimum(np.arange(padded(size)), size - 1).reshape(-1, WIDTH)
-        table = np.array(list(fields.values()))[:, lanes].swapaxes(0, 1)
-        return table.flatten().view([(name, np.float64, WIDTH) for name in fields])
-
-
-@kernel
-def bets_in(block: Any) -> Bets:
-    """One record of `Bets.blocks`, as lanes."""
-    return Bets(
-        start=load(block.start, 0),
-        constant=load(block.constant, 0),
-        linear=load(block.linear, 0),
-        curved=load(block.curved, 0),
-        floor=load(block.floor, 0),
-        cap=load(block.cap, 0),
-        rate=load(block.rate, 0),
-    )
+    def records(self, **more: Floats) -> Records:
+        """A record for each bet, with any `more` fields."""
+        fields = self._asdict() | more
+        return np.column_stack(list(fields.values())).ravel().view([(n, float) for n in fields])
 
 
 @kernel
@@ -68,10 +52,10 @@ def moment_power(z: float, moment: float) -> float:
 
 
 @kernel
-def factor(bet: Bets, z: Any, power: Any) -> Any:
-    """The fields of `bet` are arrays in Python, and lanes in a kernel."""
+def factor(bet: Any, z: Any, power: Any) -> Any:
+    """`bet` has the fields of `Bets`, which are arrays in Python and numbers in a kernel."""
     rising = (bet.constant + bet.linear * z + bet.curved * power) * (z > bet.start)
-    return smaller(larger(rising, bet.floor), bet.cap)
+    return clamp(rising, bet.floor, bet.cap)
 
 
 class Model(NamedTuple):

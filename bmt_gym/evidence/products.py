@@ -1,54 +1,50 @@
 """The bets' log wealth on stored samples, for a search that tries one mean after another."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from ..jit import Floats, Records, apart, struct
-from ..jit.lanes import WIDTH, load, spread, store
-from ..jit.logarithms import log
-from .bets import bets_in, factor, moment_power
+from ..jit import Floats, Records, apart, struct, vectorised
+from .bets import Bets, factor, moment_power
 
-_RUN = 16  # so many factors can be multiplied with no fear of overflow
+_STAGED = 256
+_LOG_RANGE = 600  # a product within exp(±this) neither overflows nor vanishes
 
 
 @struct
 class Products(NamedTuple):
-    """Multiplies out bets that have no rate, a block of them at a time."""
+    """Multiplies out bets that have no rate, with one logarithm for a whole run of samples."""
 
-    blocks: Records  # from `Bets.blocks`
-    staged: Floats  # for each value of a run, z and its power
-    products: Floats  # of each bet's factors in the run
+    bets: Records  # the fields of `Bets`, and `run`: how many factors can safely be multiplied
+    staged: Floats  # a row of z and a row of its powers, which all the bets share
     moment: float
 
     @classmethod
-    def of(cls, blocks: Records, moment: float) -> "Products":
-        return cls(blocks, np.zeros((_RUN, 2)), np.zeros(WIDTH * blocks.size), moment)
+    def of(cls, bets: Bets, moment: float, **more: Floats) -> "Products":
+        runs = _LOG_RANGE // np.log(np.maximum(np.maximum(bets.cap, 1 / bets.floor), 2))
+        return cls(bets.records(run=runs, **more), np.zeros((2, _STAGED)), moment)
 
     @apart
     def add_logs(
-        self,
-        logs: Floats,
-        blocks: range,
-        values: Floats,
-        line: tuple[float, float, float],
-        weight: float,
+        self, logs: Floats, bets: range, values: Floats, sign: float, mean: float, weight: float
     ) -> None:
-        """Add `weight` times the log factors of these blocks' bets, each in its place in `logs`.
+        """Add `weight` times these bets' log factors at z = sign · (value − mean) to `logs`."""
+        for first in range(0, values.size, _STAGED):
+            part = values[first : first + _STAGED]
+            for place in range(part.size):
+                z = sign * (part[place] - mean)
+                self.staged[0, place], self.staged[1, place] = z, moment_power(z, self.moment)
+            for bet in bets:
+                start, run = 0, int(self.bets[bet].run)
+                while start < part.size:
+                    product = self.product(bet, start, min(run, part.size - start))
+                    logs[bet] += weight * math.log(product)
+                    start += run
 
-        `line` is a sign, an origin and a shift: z = sign · (value − origin) + shift.
-        """
-        sign, origin, shift = line
-        for first in range(0, values.size, _RUN):
-            size = min(values.size - first, _RUN)
-            for place in range(size):
-                z = sign * (values[first + place] - origin) + shift
-                self.staged[place, 0], self.staged[place, 1] = z, moment_power(z, self.moment)
-            for block in blocks:
-                bets, product = bets_in(self.blocks[block]), spread(1.0)
-                for place in range(size):
-                    product *= factor(bets, self.staged[place, 0], self.staged[place, 1])
-                store(self.products, WIDTH * block, product)
-            for block in blocks:  # in a loop of their own, the logarithms overlap
-                gained = weight * log(load(self.products, WIDTH * block))
-                store(logs, WIDTH * block, load(logs, WIDTH * block) + gained)
+    @vectorised
+    def product(self, bet: int, start: int, size: int) -> float:
+        own, z, powers, product = self.bets[bet], self.staged[0, start:], self.staged[1, start:], 1.0
+        for place in range(size):
+            product *= factor(own, z[place], powers[place])
+        return product

@@ -21,7 +21,6 @@ from numpy.typing import NDArray
 
 from ..fingerprint import digest
 from .cache import Store, fingerprint_of
-from .compiler import structs
 from .internals import INLINED, Kept, add_method, entry_point
 from .intrinsics import call_python
 from .plain import interpret
@@ -60,7 +59,6 @@ def kernel(function: _Decorated) -> _Decorated:
 def struct(cls: _Decorated) -> _Decorated:
     """Let compiled code call the public methods of a `NamedTuple` class, by position only."""
     _compiled_modules.add(cls.__module__)
-    structs.add(cls)
     for name, member in vars(cls).items():
         if inspect.isfunction(member) and not name.startswith("_"):
             add_method(member)
@@ -70,6 +68,15 @@ def struct(cls: _Decorated) -> _Decorated:
 def apart(method: _Decorated) -> _Decorated:
     """Compile a struct's large method once, and not into each caller, which could take minutes."""
     vars(method)["is_apart"] = True
+    return method
+
+
+def vectorised(method: _Decorated) -> _Decorated:
+    """Let a struct's method take its sums and products in any order, and so several terms at once.
+
+    That changes only their rounding. Infinities and NaN keep their meaning.
+    """
+    vars(method)["is_vectorised"] = True
     return method
 
 

@@ -33,15 +33,9 @@ from numba.extending import (
 )
 
 from .. import interrupts, progress
-from .compiler import Compiler, hurried
 
 # With reference counting, which `_nrt` turns off, `compare` takes eight times as long.
-_OPTIONS = {
-    "_nrt": False,
-    "error_model": "numpy",
-    "no_cfunc_wrapper": True,
-    "pipeline_class": Compiler,
-}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
 # Wrappers that nothing calls would add half again to the time to compile.
 INLINED = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
 _RUNTIME = re.compile(rb"NRT_|_numba_hashsecret")  # symbols that only a ready compiler defines
@@ -61,7 +55,7 @@ def entry_point(function: Any, signature: tuple[Any, ...], store: Any) -> Callab
     processor = context.codegen().magic_tuple()
     if folder and (code := store.read(folder, processor)):
         return _load(code, context)
-    with progress.compiling(), hurried(dispatcher.typingctx):
+    with progress.compiling():
         dispatcher.compile(signature)
     compiled = dispatcher.overloads[signature]
     if folder and not compiled.library.has_dynamic_globals:  # addresses that only this process has
@@ -154,6 +148,8 @@ def add_method(method: Any) -> None:
     `overload_method` will not do: a name that it adds hides that field in every named tuple.
     """
     options = INLINED | {"forceinline": not hasattr(method, "is_apart")}
+    if hasattr(method, "is_vectorised"):
+        options["fastmath"] = {"reassoc", "contract"}
     compiled = functools.cache(lambda: numba.njit(**options)(method))
 
     class Call(AbstractTemplate):

@@ -44,9 +44,9 @@ def bets_of(test):
 
 
 def column(test, name):
-    """For each of the mixer's bets. Those beyond the blocks are idle."""
+    """For each of the mixer's bets. The last is idle."""
     idle = float(name in ("constant", "floor", "cap"))
-    return np.append(test.products.blocks[name], idle)[: test.mixer.n_bets]
+    return np.append(test.products.bets[name], idle)
 
 
 def log_wealth(test, promises, values, means):
@@ -67,7 +67,7 @@ def log_wealth(test, promises, values, means):
 def by_definition(promises, arm, control, margin, means):
     """The log of the mixture at each of `means`."""
     test = load(promises, arm, control)
-    weights, bets = test.mixer.weights[: test.mixer.n_bets], np.arange(test.mixer.n_bets)
+    weights, bets = test.mixer.weights, np.arange(test.mixer.weights.size)
     pairs = (1 - PRIOR.matched - PRIOR.adjacent) * np.outer(weights, weights)
     for shift, share in ((0, PRIOR.matched), (-1, PRIOR.adjacent / 2), (1, PRIOR.adjacent / 2)):
         pairs[bets, np.clip(bets + shift, 0, bets[-1])] += share * weights

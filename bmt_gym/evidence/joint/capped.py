@@ -6,7 +6,6 @@ import numpy as np
 
 from ...assumptions import NoiseAssumptions
 from ...jit import Floats, Records, apart, records, struct
-from ...jit.lanes import WIDTH, load, padded, spread, store
 from ..bets import Bets, Model, capped_bets, factor
 from ..design import design_capped
 from ..estimates import Inliers
@@ -57,23 +56,20 @@ class Capped(NamedTuple):
     def of(cls, assumptions: NoiseAssumptions, slots: int, prior: Prior) -> "Capped":
         moment, epsilon = assumptions.moment, assumptions.epsilon
         bets, weights = design_joint(Model(moment, epsilon, assumptions.peeking), prior)
-        cell = cell_width(moment)
+        bets = Bets(*np.array(bets)[:, :-1])  # the idle bet's log wealth stays 0
+        cell, n_bets = cell_width(moment), bets.cap.size
         limits = {"log_floor": np.log(bets.floor), "log_cap": np.log(bets.cap)}
-        blocks = bets.blocks(sag=_sags(bets, moment, cell), **limits)
-        blocks = blocks[: padded(weights.size - 1) // WIDTH]  # the idle bet's log wealth stays 0
-        state, rows = (
-            np.zeros(slots, _SLOT),
-            min(_ROWS_A_SLOT << (slots + 3).bit_length(), _MOST_ROWS),
-        )
+        state = np.zeros(slots, _SLOT)
+        rows = min(_ROWS_A_SLOT << (slots + 3).bit_length(), _MOST_ROWS)
         state["serial"] = 1 + np.arange(slots)
         return cls(
             Samples.of(slots),
             Samples.of(slots),
             state,
             np.zeros(rows, _TAG),
-            np.zeros((rows, WIDTH * blocks.size)),
-            Products.of(blocks, moment),
-            np.zeros((2, 2, WIDTH * blocks.size)),
+            np.zeros((rows, n_bets)),
+            Products.of(bets, moment, sag=_sags(bets, moment, cell), **limits),
+            np.zeros((2, 2, n_bets)),
             Mixer.of(weights, prior),
             Inliers.of(assumptions.at(0.0, bounds=None, sigma=assumptions.scale)),
             assumptions.scale,
@@ -119,22 +115,19 @@ class Capped(NamedTuple):
         tag, logs = self.tags[row], self.memo[row]
         if tag.serial != serial or tag.mean != mean:
             tag.serial, tag.mean, tag.entries = serial, mean, 0
-            for first in range(0, logs.size, WIDTH):
-                store(logs, first, spread(0.0))
+            for place in range(logs.size):
+                logs[place] = 0.0
         values = self.values.pool[self.values.first(slot, entry.entries)]
         weights = self.weights.pool[self.weights.first(slot, entry.entries)]
-        blocks, line = self.products.blocks, (1.0 if side == ARM else -1.0, mean, 0.0)
+        bets, sign = range(logs.size), 1.0 if side == ARM else -1.0
         while tag.entries < entry.entries:
             first, end = tag.entries, tag.entries + 1
             while end < entry.entries and weights[end] == weights[first]:
                 end += 1
-            self.products.add_logs(
-                logs, range(blocks.size), values[first:end], line, weights[first]
-            )
+            self.products.add_logs(logs, bets, values[first:end], sign, mean, weights[first])
             tag.entries = end
-        for place, block in enumerate(blocks):
-            first = WIDTH * place
-            store(into, first, load(logs, first) - entry.gathered * load(block.sag, 0))
+        for place in bets:
+            into[place] = logs[place] - entry.gathered * self.products.bets[place].sag
 
 
 def _sags(bets: Bets, p: float, h: float) -> Floats:

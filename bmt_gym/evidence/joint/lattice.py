@@ -7,7 +7,6 @@ import numpy as np
 
 from ...io.measurements import Measurements
 from ...jit import apart, struct
-from ...jit.lanes import WIDTH, load, store
 from ..scaling import FINITE
 from .mixing import ARM, CONTROL, TOLERANCE, convex_floor
 
@@ -88,9 +87,9 @@ class Lattice(NamedTuple):
         test, logs = self.test, self.test.mixer.logs
         counts = test.slots[self.slot].chords, test.slots[self.control].chords
         fewer = ARM if counts[ARM] < counts[CONTROL] else CONTROL
-        for place, block in enumerate(test.products.blocks):
-            store(logs[fewer], WIDTH * place, counts[fewer] * load(block.log_cap, 0))
-            store(logs[1 - fewer], WIDTH * place, counts[1 - fewer] * load(block.log_floor, 0))
+        for place, bet in enumerate(test.products.bets):
+            logs[fewer, place] = counts[fewer] * bet.log_cap
+            logs[1 - fewer, place] = counts[1 - fewer] * bet.log_floor
         return test.mixer.height()
 
     def at(self, point: float) -> float:
@@ -110,12 +109,10 @@ class Lattice(NamedTuple):
         test, mixer = self.test, self.test.mixer
         for side in (ARM, CONTROL):
             chords = test.slots[self.slot if side == ARM else self.control].chords
-            for place, block in enumerate(test.products.blocks):
-                first = WIDTH * place
-                start = load(test.ends[side, 0], first)
-                rise = load(test.ends[side, 1], first) - start
-                store(mixer.logs[side], first, start + share * rise - chords * load(block.sag, 0))
-                store(mixer.slopes[side], first, rise)
+            for place, bet in enumerate(test.products.bets):
+                start = test.ends[side, 0, place]
+                mixer.slopes[side, place] = rise = test.ends[side, 1, place] - start
+                mixer.logs[side, place] = start + share * rise - chords * bet.sag
         return mixer.tangent()
 
     def read(self, side: int, point: float, into: Any) -> None:

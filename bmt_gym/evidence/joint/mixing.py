@@ -5,9 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import Floats, apart, kernel, struct
-from ...jit.lanes import WIDTH, larger, largest_of, load, padded, spread, store, sum_of, where
-from ...jit.logarithms import exp
+from ...jit import Floats, apart, kernel, struct, vectorised
 
 ARM, CONTROL = 0, 1
 STAKES = np.append(6 * 0.5 ** np.arange(14), 0.0)  # the least suits about 10⁸ samples
@@ -45,17 +43,13 @@ PRIOR = Prior(0.3, 0.3, 0.02, 0.1, 0.1)  # chosen by scripts/tune_joint.py
 
 @struct
 class Mixer(NamedTuple):
-    """Σ wⱼₖ·Aⱼ·Cₖ, in time linear in the bets. They are boldest first, and the last is no bet.
-
-    The arrays are padded to whole lanes, with more of that last, at no weight.
-    """
+    """Σ wⱼₖ·Aⱼ·Cₖ, in time linear in the bets. They are boldest first, and the last is no bet."""
 
     weights: Floats
     log_shares: Floats  # of each bet, paired with no bet on the other side
     logs: Floats  # for `ARM` and `CONTROL`, each bet's log wealth
     slopes: Floats  # and its derivative in θ
     shares: Floats  # wealth over the side's largest; the first and last bets are repeated outside
-    n_bets: int
     matched: float
     adjacent: float
     least: float  # the log weight of the pair that does not bet, below which log E never falls
@@ -64,19 +58,10 @@ class Mixer(NamedTuple):
     def of(cls, weights: Floats, prior: Prior) -> "Mixer":
         idle, rest = weights[-1], 1 - prior.matched - prior.adjacent
         least = math.log(idle * (prior.matched + prior.adjacent / 2 + rest * idle))
-        size = padded(weights.size)
-        logs, slopes = np.zeros((2, 2, size))
-        return cls(
-            np.append(weights, np.zeros(size - weights.size)),
-            np.append(np.log(rest * idle * weights), np.full(size - weights.size, -math.inf)),
-            logs,
-            slopes,
-            np.zeros((2 + _RISING, size + 2)),
-            weights.size,
-            prior.matched,
-            prior.adjacent,
-            least,
-        )
+        logs, slopes = np.zeros((2, 2, weights.size))
+        shares = np.zeros((2 + _RISING, weights.size + 2))
+        log_shares, terms = np.log(rest * idle * weights), (prior.matched, prior.adjacent, least)
+        return cls(weights, log_shares, logs, slopes, shares, *terms)
 
     def height(self) -> float:
         """The log of the sum."""
@@ -93,13 +78,12 @@ class Mixer(NamedTuple):
         """Fill `shares`. Returns the log of the unit that they make, and the sum in that unit."""
         shift = 0.0
         for side in (ARM, CONTROL):
-            logs, tops = self.logs[side], spread(0.0)
-            for first in range(0, logs.size, WIDTH):
-                tops = larger(load(logs, first), tops)
-            top = largest_of(tops)
-            for first in range(0, logs.size, WIDTH):
-                behind = load(logs, first) - top
-                store(self.shares[side], 1 + first, where(behind > -_NEGLIGIBLE, exp(behind), 0.0))
+            logs, shares, top = self.logs[side], self.shares[side, 1:], 0.0
+            for log in logs:
+                top = log if log > top else top
+            for bet in range(logs.size):
+                behind = logs[bet] - top
+                shares[bet] = math.exp(behind) if behind > -_NEGLIGIBLE else 0.0
             shift += top
         return shift, self.pair(ARM, CONTROL)
 
@@ -107,30 +91,31 @@ class Mixer(NamedTuple):
     def rise(self) -> float:
         """The derivative of the sum that `add_up` last gave."""
         for side in (ARM, CONTROL):
-            for first in range(0, self.weights.size, WIDTH):
-                rising = load(self.shares[side], 1 + first) * load(self.slopes[side], first)
-                store(self.shares[side + _RISING], 1 + first, rising)
+            for bet in range(self.weights.size):
+                rising = self.shares[side, 1 + bet] * self.slopes[side, bet]
+                self.shares[side + _RISING, 1 + bet] = rising
         return self.pair(ARM + _RISING, CONTROL) + self.pair(ARM, CONTROL + _RISING)
 
+    @vectorised
     def pair(self, arm_row: int, control_row: int) -> float:
         """Σ wⱼₖ·aⱼ·cₖ, for two rows of `shares`."""
         arm, control = self.shares[arm_row], self.shares[control_row]
-        control[0], control[self.n_bets + 1] = control[1], control[self.n_bets]
-        near = arms = controls = spread(0.0)
-        for first in range(0, self.weights.size, WIDTH):
-            weight, same = load(self.weights, first), load(control, 1 + first)
-            own = weight * load(arm, 1 + first)
-            beside = load(control, first) + load(control, 2 + first)
-            near = near + own * (self.matched * same + self.adjacent / 2 * beside)
-            arms, controls = arms + own, controls + weight * same
-        return sum_of(near) + (1 - self.matched - self.adjacent) * sum_of(arms) * sum_of(controls)
+        control[0], control[-1] = control[1], control[-2]
+        near = arms = controls = 0.0
+        for bet in range(self.weights.size):
+            own, same = self.weights[bet] * arm[1 + bet], control[1 + bet]
+            beside = control[bet] + control[2 + bet]
+            near += own * (self.matched * same + self.adjacent / 2 * beside)
+            arms, controls = arms + own, controls + self.weights[bet] * same
+        return near + (1 - self.matched - self.adjacent) * arms * controls
 
     def alone(self, side: int) -> float:
         """The largest term in which only this side bets."""
-        tops = spread(-math.inf)
-        for first in range(0, self.weights.size, WIDTH):
-            tops = larger(load(self.log_shares, first) + load(self.logs[side], first), tops)
-        return largest_of(tops)
+        top = -math.inf
+        for bet in range(self.weights.size):
+            term = self.log_shares[bet] + self.logs[side, bet]
+            top = term if term > top else top
+        return top
 
 
 @kernel

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...jit import Floats, Records, records, struct
-from ...jit.lanes import WIDTH, load, store
 from ...jit.roots import find_root
 from ..bets import Bets
 from ..design import design
@@ -54,15 +53,14 @@ class Robust(ConfidenceSequence):
         assumptions = assumptions.replace(bounds=None, sub_gaussian=False)
         bets, weights = design(assumptions)
         order = np.argsort(-bets.cap)
-        blocks = Bets(*np.array(bets)[:, order]).blocks(log_weight=np.log(weights[order]))
         return _Inverted(
             Samples.of(n_arms),
             np.zeros(n_arms, _ARM),
             np.zeros((n_arms, 2), _SIDE),
-            Products.of(blocks, assumptions.moment),
+            Products.of(Bets(*np.array(bets)[:, order]), assumptions.moment),
             np.log(weights[order]),
             np.log(bets.cap[order]),
-            np.zeros(WIDTH * blocks.size),
+            np.zeros(weights.size),
             Inliers.of(assumptions),
             assumptions.scale,
         )
@@ -112,18 +110,15 @@ class _Inverted(NamedTuple):
         """The last search's bet goes first. Any other that gets there too then takes over."""
         search, count = self.sides[arm, side], self.arms[arm].count
         first, distance, n_bets = search.bet, math.inf, self.log_caps.size
-        known = -1, 0.0  # the block and the distance that `logs` is for
         for turn in range(first, first + n_bets):
             bet = turn if turn < n_bets else turn - n_bets
             if self.log_weights[bet] + count * self.log_caps[bet] < surprise:
                 continue
             tried = min(distance, 1.1 * search.distance + 0.01, _FURTHEST)
-            if known != (bet // WIDTH, tried):
-                self.log_wealth(arm, side, bet, tried)
-            known, surplus = (bet // WIDTH, tried), self.logs[bet] - surprise
+            surplus = self.log_wealth(arm, side, bet, tried) - surprise
             below = 0.0, self.log_weights[bet] - surprise  # a guess: it has won nothing there
             while surplus <= 0 and distance == math.inf and tried < _FURTHEST:
-                below, known = (tried, surplus), (-1, 0.0)
+                below = tried, surplus
                 tried = min(_WIDENING * tried + 1, _FURTHEST)
                 surplus = self.log_wealth(arm, side, bet, tried) - surprise
             if surplus > (0 if distance == math.inf else _TOLERANCE):
@@ -131,7 +126,7 @@ class _Inverted(NamedTuple):
                 distance, _ = find_root(
                     excess, below, (tried, surplus), _TOLERANCE / 2, _MOST_STEPS
                 )
-                search.bet, search.distance, known = bet, distance, (-1, 0.0)
+                search.bet, search.distance = bet, distance
         return self.scale * (self.arms[arm].centre + (distance if side == UPPER else -distance))
 
     def surprise(self, arm: int, side: int, mean: float) -> float:
@@ -141,11 +136,10 @@ class _Inverted(NamedTuple):
 
     def log_wealth(self, arm: int, side: int, bet: int, distance: float) -> float:
         """A bet's weighted wealth against a mean this far to one side of the estimate."""
-        entry, block = self.arms[arm], bet // WIDTH
+        entry, sign = self.arms[arm], 1.0 if side == LOWER else -1.0
         values = self.samples.pool[self.samples.first(arm, entry.count)]
-        line = 1.0 if side == LOWER else -1.0, entry.centre, distance
-        store(self.logs, WIDTH * block, load(self.products.blocks[block].log_weight, 0))
-        self.products.add_logs(self.logs, range(block, block + 1), values, line, 1.0)
+        self.logs[bet], mean = self.log_weights[bet], entry.centre - sign * distance
+        self.products.add_logs(self.logs, range(bet, bet + 1), values, sign, mean, 1.0)
         return self.logs[bet]
 
 
