@@ -11,7 +11,7 @@ from ..checks import check_arms, check_values
 from ..jit import Floats, Ints, bind, kernel, struct, vectorised
 from ..jit.memory import scattered_zeros
 from .base import Evidence
-from .bets import LOWEST_RATE, Bets, factor, moment_power
+from .bets import LOWEST_RATE, bet_in, factor, moment_power
 from .design import design
 from .scaling import FINITE, standardised
 
@@ -50,7 +50,7 @@ class Mixture(NamedTuple):
     and can still come back.
     """
 
-    bets: Floats  # a row for each field of `Bets`
+    bets: Floats  # see `bet_in`
     weights: Floats
     gains: Floats  # each bet's factor for the latest value
     pooled: Floats  # and their mean over the current unit
@@ -100,16 +100,15 @@ class Mixture(NamedTuple):
     def weigh(self, value: float) -> None:
         """Put every bet's factor in `gains`."""
         z = standardised(value, self.threshold, self.scale, FINITE)
-        plain, table = moment_power(z, self.moment), self.bets
+        plain = moment_power(z, self.moment)
         low = math.exp(LOWEST_RATE * z) if self.has_rates else 0.0
         middle = low * low
         for bet in range(self.gains.size):
-            rate = table[6, bet] if self.has_rates else 0.0
-            power = low if rate > 0 else plain
-            power = middle if rate > LOWEST_RATE else power
-            power = middle * middle if rate > 2 * LOWEST_RATE else power
-            start, constant, linear = table[0, bet], table[1, bet], table[2, bet]
-            own = Bets(start, constant, linear, table[3, bet], table[4, bet], table[5, bet], rate)
+            own, power = bet_in(self.bets, bet), plain
+            if self.has_rates:
+                power = low if own.rate > 0 else power
+                power = middle if own.rate > LOWEST_RATE else power
+                power = middle * middle if own.rate > 2 * LOWEST_RATE else power
             self.gains[bet] = factor(own, z, power)
 
     def stake(self, slot: int, seen: int, gains: Floats) -> float:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..assumptions import Assumptions
-from ..jit import Floats, Records, kernel
+from ..jit import Floats, kernel
 from ..jit.intrinsics import clamp
 
 # The rates are this and two doublings of it, so a sample costs one exponential in all. The highest
@@ -40,10 +40,12 @@ class Bets(NamedTuple):
     def join(cls, *parts: "Bets") -> "Bets":
         return cls(*np.hstack(parts))
 
-    def records(self, **more: Floats) -> Records:
-        """A record for each bet, with any `more` fields."""
-        fields = self._asdict() | more
-        return np.column_stack(list(fields.values())).ravel().view([(n, float) for n in fields])
+
+@kernel
+def bet_in(table: Floats, bet: int) -> Any:
+    """One bet of `np.array(bets)`. In that form, a loop over the bets takes several at once."""
+    start, constant, linear = table[0, bet], table[1, bet], table[2, bet]
+    return Bets(start, constant, linear, table[3, bet], table[4, bet], table[5, bet], table[6, bet])
 
 
 @kernel
@@ -52,8 +54,8 @@ def moment_power(z: float, moment: float) -> float:
 
 
 @kernel
-def factor(bet: Any, z: Any, power: Any) -> Any:
-    """`bet` has the fields of `Bets`, which are arrays in Python and numbers in a kernel."""
+def factor(bet: Bets, z: Any, power: Any) -> Any:
+    """The fields of `bet` are arrays in Python and numbers in a kernel."""
     rising = (bet.constant + bet.linear * z + bet.curved * power) * (z > bet.start)
     return clamp(rising, bet.floor, bet.cap)
 

@@ -5,46 +5,53 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..jit import Floats, Records, apart, struct, vectorised
-from .bets import Bets, factor, moment_power
+from ..jit import Floats, struct
+from .bets import Bets, bet_in, factor, moment_power
 
-_STAGED = 256
 _LOG_RANGE = 600  # a product within exp(±this) neither overflows nor vanishes
 
 
 @struct
 class Products(NamedTuple):
-    """Multiplies out bets that have no rate, with one logarithm for a whole run of samples."""
+    """Multiplies out bets that have no rate, at z = sign · (value − mean)."""
 
-    bets: Records  # the fields of `Bets`, and `run`: how many factors can safely be multiplied
-    staged: Floats  # a row of z and a row of its powers, which all the bets share
+    bets: Floats  # see `bet_in`
+    products: Floats  # one for each bet
+    run: int  # so many factors can safely be multiplied before a logarithm is taken
     moment: float
 
     @classmethod
-    def of(cls, bets: Bets, moment: float, **more: Floats) -> "Products":
-        runs = _LOG_RANGE // np.log(np.maximum(np.maximum(bets.cap, 1 / bets.floor), 2))
-        return cls(bets.records(run=runs, **more), np.zeros((2, _STAGED)), moment)
+    def of(cls, bets: Bets, moment: float) -> "Products":
+        run = _LOG_RANGE / math.log(max(bets.cap.max(), 1 / bets.floor.min()))
+        return cls(np.array(bets), np.zeros(bets.cap.size), int(run), moment)
 
-    @apart
     def add_logs(
-        self, logs: Floats, bets: range, values: Floats, sign: float, mean: float, weight: float
+        self, logs: Floats, values: Floats, sign: float, mean: float, weight: float
     ) -> None:
-        """Add `weight` times these bets' log factors at z = sign · (value − mean) to `logs`."""
-        for first in range(0, values.size, _STAGED):
-            part = values[first : first + _STAGED]
-            for place in range(part.size):
-                z = sign * (part[place] - mean)
-                self.staged[0, place], self.staged[1, place] = z, moment_power(z, self.moment)
-            for bet in bets:
-                start, run = 0, int(self.bets[bet].run)
-                while start < part.size:
-                    product = self.product(bet, start, min(run, part.size - start))
-                    logs[bet] += weight * math.log(product)
-                    start += run
+        """Add `weight` times each bet's log wealth to `logs`."""
+        for first in range(0, values.size, self.run):
+            for bet in range(logs.size):
+                self.products[bet] = 1.0
+            self.multiply(values[first : first + self.run], sign, mean)
+            for bet in range(logs.size):
+                logs[bet] += weight * math.log(self.products[bet])
 
-    @vectorised
-    def product(self, bet: int, start: int, size: int) -> float:
-        own, z, powers, product = self.bets[bet], self.staged[0, start:], self.staged[1, start:], 1.0
-        for place in range(size):
-            product *= factor(own, z[place], powers[place])
-        return product
+    def log_mixture(self, weights: Floats, values: Floats, sign: float, mean: float) -> float:
+        """The log of the weighted wealth. A bet that underflows is lost, which only lowers it."""
+        log_total, total = 0.0, 1.0
+        for first in range(0, values.size, self.run):
+            for bet in range(weights.size):
+                self.products[bet] = self.products[bet] / total if first else weights[bet]
+            self.multiply(values[first : first + self.run], sign, mean)
+            total = 0.0
+            for bet in range(weights.size):
+                total += self.products[bet]
+            log_total += math.log(total)
+        return log_total
+
+    def multiply(self, values: Floats, sign: float, mean: float) -> None:
+        for place in range(values.size):
+            z = sign * (values[place] - mean)
+            power = moment_power(z, self.moment)
+            for bet in range(self.products.size):
+                self.products[bet] *= factor(bet_in(self.bets, bet), z, power)

@@ -156,7 +156,7 @@ def add_method(method: Any) -> None:
         key = method
 
         def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-            plain = (self.this, *map(numba.types.unliteral, arguments))
+            plain = (self.this, *map(_widened, arguments))
             return numba.typeof(compiled()).get_call_type(self.context, plain, keywords).as_method()
 
     @lower_builtin(method, numba.types.VarArg(numba.types.Any))
@@ -168,6 +168,12 @@ def add_method(method: Any) -> None:
         return call(builder, arguments)
 
     _methods[method] = Call
+
+
+def _widened(kind: Any) -> Any:
+    """Neither a constant nor a narrow integer is a reason to compile a method again."""
+    plain = numba.types.unliteral(kind)
+    return numba.int64 if plain == numba.int32 else plain
 
 
 @infer_getattr

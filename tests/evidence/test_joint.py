@@ -40,13 +40,8 @@ def joint(promises, arm, control, margin=0.0):
 
 
 def bets_of(test):
-    return Bets(*(column(test, name) for name in Bets._fields))
-
-
-def column(test, name):
     """For each of the mixer's bets. The last is idle."""
-    idle = float(name in ("constant", "floor", "cap"))
-    return np.append(test.products.bets[name], idle)
+    return Bets(*np.column_stack([test.products.bets, [0, 1, 0, 0, 1, 1, 0]]))
 
 
 def log_wealth(test, promises, values, means):
@@ -124,7 +119,7 @@ def test_no_chord_is_further_above_a_bet_than_its_sag(name):
     low, high = (np.log(bets_of(test).factors(z + end, moment)) for end in (0, test.cell))
     for share in (0.2, 0.5, 0.8):
         inside = np.log(bets_of(test).factors(z + share * test.cell, moment))
-        assert np.all(low + share * (high - low) - inside <= column(test, "sag") + 1e-12)
+        assert np.all(low + share * (high - low) - inside <= np.append(test.terms["sag"], 0) + 1e-12)
 
 
 def totals(promises, sizes):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...assumptions import NoiseAssumptions
-from ...jit import Floats, Records, apart, records, struct
+from ...jit import Callback, Floats, Records, apart, bind, records, struct
 from ..bets import Bets, Model, capped_bets, factor
 from ..design import design_capped
 from ..estimates import Inliers
@@ -27,6 +27,7 @@ _SLOT = records(
     location=np.float64,  # these two are for `Inliers`, and say only where a search starts
     support=np.int64,
 )
+_TERMS = records(log_floor=np.float64, log_cap=np.float64, sag=np.float64)
 _TAG = records(serial=np.int64, mean=np.float64, entries=np.int64)
 
 
@@ -46,11 +47,13 @@ class Capped(NamedTuple):
     tags: Records  # a memo of log wealths, so that only new samples cost anything
     memo: Floats
     products: Products
+    terms: Records  # one for each bet
     ends: Floats  # see `Lattice`
     mixer: Mixer
     inliers: Inliers
     scale: float
     cell: float  # the width of one on the lattice
+    search: Callback = Callback(0)  # to `_search`
 
     @classmethod
     def of(cls, assumptions: NoiseAssumptions, slots: int, prior: Prior) -> "Capped":
@@ -58,7 +61,9 @@ class Capped(NamedTuple):
         bets, weights = design_joint(Model(moment, epsilon, assumptions.peeking), prior)
         bets = Bets(*np.array(bets)[:, :-1])  # the idle bet's log wealth stays 0
         cell, n_bets = cell_width(moment), bets.cap.size
-        limits = {"log_floor": np.log(bets.floor), "log_cap": np.log(bets.cap)}
+        terms = np.zeros(n_bets, _TERMS)
+        terms["log_floor"], terms["log_cap"] = np.log([bets.floor, bets.cap])
+        terms["sag"] = _sags(bets, moment, cell)
         state = np.zeros(slots, _SLOT)
         rows = min(_ROWS_A_SLOT << (slots + 3).bit_length(), _MOST_ROWS)
         state["serial"] = 1 + np.arange(slots)
@@ -68,18 +73,23 @@ class Capped(NamedTuple):
             state,
             np.zeros(rows, _TAG),
             np.zeros((rows, n_bets)),
-            Products.of(bets, moment, sag=_sags(bets, moment, cell), **limits),
+            Products.of(bets, moment),
+            terms,
             np.zeros((2, 2, n_bets)),
             Mixer.of(weights, prior),
             Inliers.of(assumptions.at(0.0, bounds=None, sigma=assumptions.scale)),
             assumptions.scale,
             cell,
-        )
+        )._with_search()
 
     def with_room(self, samples: int) -> "Capped":
         if (values := self.values.with_room(samples)) is self.values:
             return self
-        return self._replace(values=values, weights=self.weights.with_room(samples))
+        return self._replace(values=values, weights=self.weights.with_room(samples))._with_search()
+
+    def _with_search(self) -> "Capped":
+        """The search is long, so it is compiled once, and not into each loop that calls it."""
+        return self._replace(search=Callback.to(bind(_search, self._replace(search=Callback(0)))))
 
     def clear(self) -> None:
         self.values.clear()
@@ -97,16 +107,10 @@ class Capped(NamedTuple):
         entry.entries += 1
         entry.chords += weight
 
-    @apart
     def log_e(self, slot: int, control: int, margin: float, bar: float, enough: float) -> float:
-        own, other, gap = self.slots[slot], self.slots[control], margin / self.scale
-        if own.entries == 0 or other.entries == 0:
-            return self.mixer.least if own.entries or other.entries else 0.0
-        lead = own.location - gap - other.location
-        start = other.location + lead * own.chords / (own.chords + other.chords)
-        floor = Lattice(self, slot, control, gap).floor(start, abs(lead) / 8, bar, enough)
-        return max(floor, self.mixer.least)
+        return self.search.call((slot, control, margin, bar, enough))
 
+    @apart
     def log_wealth(self, slot: int, side: int, mean: float, into: Floats) -> None:
         """Each bet's, against this mean."""
         entry = self.slots[slot]
@@ -119,15 +123,27 @@ class Capped(NamedTuple):
                 logs[place] = 0.0
         values = self.values.pool[self.values.first(slot, entry.entries)]
         weights = self.weights.pool[self.weights.first(slot, entry.entries)]
-        bets, sign = range(logs.size), 1.0 if side == ARM else -1.0
+        sign = 1.0 if side == ARM else -1.0
         while tag.entries < entry.entries:
             first, end = tag.entries, tag.entries + 1
             while end < entry.entries and weights[end] == weights[first]:
                 end += 1
-            self.products.add_logs(logs, bets, values[first:end], sign, mean, weights[first])
+            self.products.add_logs(logs, values[first:end], sign, mean, weights[first])
             tag.entries = end
-        for place in bets:
-            into[place] = logs[place] - entry.gathered * self.products.bets[place].sag
+        for place in range(logs.size):
+            into[place] = logs[place] - entry.gathered * self.terms[place].sag
+
+
+def _search(
+    test: Capped, slot: int, control: int, margin: float, bar: float, enough: float
+) -> float:
+    own, other, gap = test.slots[slot], test.slots[control], margin / test.scale
+    if own.entries == 0 or other.entries == 0:
+        return test.mixer.least if own.entries or other.entries else 0.0
+    lead = own.location - gap - other.location
+    start = other.location + lead * own.chords / (own.chords + other.chords)
+    floor = Lattice(test, slot, control, gap).floor(start, abs(lead) / 8, bar, enough)
+    return max(floor, test.mixer.least)
 
 
 def _sags(bets: Bets, p: float, h: float) -> Floats:

@@ -87,7 +87,7 @@ class Lattice(NamedTuple):
         test, logs = self.test, self.test.mixer.logs
         counts = test.slots[self.slot].chords, test.slots[self.control].chords
         fewer = ARM if counts[ARM] < counts[CONTROL] else CONTROL
-        for place, bet in enumerate(test.products.bets):
+        for place, bet in enumerate(test.terms):
             logs[fewer, place] = counts[fewer] * bet.log_cap
             logs[1 - fewer, place] = counts[1 - fewer] * bet.log_floor
         return test.mixer.height()
@@ -109,7 +109,7 @@ class Lattice(NamedTuple):
         test, mixer = self.test, self.test.mixer
         for side in (ARM, CONTROL):
             chords = test.slots[self.slot if side == ARM else self.control].chords
-            for place, bet in enumerate(test.products.bets):
+            for place, bet in enumerate(test.terms):
                 start = test.ends[side, 0, place]
                 mixer.slopes[side, place] = rise = test.ends[side, 1, place] - start
                 mixer.logs[side, place] = start + share * rise - chords * bet.sag
