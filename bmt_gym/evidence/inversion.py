@@ -1,14 +1,15 @@
 """Turns a family of tests, one for each threshold, into a confidence bound."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from ..jit import Floats, Ints
+from ..jit import Floats, Ints, kernel
 
-_TOLERANCE = 0.1  # on the log e-value, which is about 0.6% of the bound's distance
+TOLERANCE = 0.1  # on the log e-value, which is about 0.6% of the bound's distance
 _CLOSE = 1e-3  # a search also ends when it has the distance to within this share
-_MIXING_COST = 2.0  # about what a mixture's log wealth falls short of its best bet's
+MIXING_COST = 2.0  # about what a mixture's log wealth falls short of its best bet's
 _LONGEST_STRIDE, _FURTHEST, _MOST_STEPS = 16.0, 1e9, 60
 _PILOTS = 16
 
@@ -27,7 +28,7 @@ def invert(
         errors: About the standard error of each estimate. Only the search's speed depends on it.
     """
     places, first, zero = np.flatnonzero(bars < np.inf), 1.0, 0.0
-    units = np.sqrt(2) * errors * _root(bars)  # the bound's distance, for clean normal noise
+    units = np.sqrt(2) * errors * straightened(bars)  # the bound's distance, for clean normal noise
 
     def at(chosen: Ints, distances: Floats) -> Floats:
         return log_e(chosen, estimates[chosen] - units[chosen] * distances)
@@ -37,7 +38,7 @@ def invert(
         found = _distances(at, pilots, bars[pilots], first, zero)
         pilots, found = pilots[found < np.inf], found[found < np.inf]
         if pilots.size:
-            drop = np.median(1 - _root(at(pilots, 0.9 * found)) / _root(bars[pilots]))
+            drop = np.median(1 - straightened(at(pilots, 0.9 * found)) / straightened(bars[pilots]))
             first = float(np.median(found))
             zero = first * (1 - 0.1 / max(float(drop), 0.01))
     bounds = np.full(bars.size, -np.inf)
@@ -49,15 +50,15 @@ def invert(
 def _distances(
     log_e: Callable[[Ints, Floats], Floats], places: Ints, bars: Floats, first: float, zero: float
 ) -> Floats:
-    """By secants on `_root`, which is nearly a straight line, and is guessed to be 0 at `zero`."""
-    aims, going = _root(bars + _TOLERANCE / 2), np.arange(bars.size)
+    """By secants on the `straightened` log e-value, which is guessed to be 0 at `zero`."""
+    aims, going = straightened(bars + TOLERANCE / 2), np.arange(bars.size)
     near, far = np.zeros(bars.size), np.full(bars.size, np.inf)
     distance, last, last_height = np.full(bars.size, first), np.full(bars.size, zero), -aims
     for step in range(_MOST_STEPS):
         if not going.size:
             break
         logs = log_e(places[going], distance)
-        rejects, height = logs >= bars[going], _root(logs) - aims[going]
+        rejects, height = logs >= bars[going], straightened(logs) - aims[going]
         far[going[rejects]], near[going[~rejects]] = distance[rejects], distance[~rejects]
         low, high = near[going], far[going]
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -66,11 +67,13 @@ def _distances(
         limit = np.where(is_open, _LONGEST_STRIDE * low, high)
         trusted = (low < guess) & (guess < limit) & (not halves)
         guess = np.where(trusted, guess, np.where(is_open, limit, (low + high) / 2))
-        is_found = (rejects & (logs <= bars[going] + _TOLERANCE)) | (low >= (1 - _CLOSE) * high)
+        is_found = (rejects & (logs <= bars[going] + TOLERANCE)) | (low >= (1 - _CLOSE) * high)
         rest = ~is_found & (low < _FURTHEST)
         going, last, last_height, distance = going[rest], distance[rest], height[rest], guess[rest]
     return far
 
 
-def _root(log_e: Floats) -> Floats:
-    return np.sqrt(np.maximum(log_e + _MIXING_COST, 1e-6))
+@kernel
+def straightened(log_e: Any) -> Any:
+    """This grows nearly in proportion to the distance of the threshold from the estimate."""
+    return np.sqrt(np.maximum(log_e + MIXING_COST, 1e-6))

@@ -6,9 +6,10 @@ first. The costs were measured with Numba 0.68, on the `paper` scenario.
 
 import contextlib
 import functools
+import gc
 import pickle
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -55,12 +56,22 @@ def entry_point(function: Any, signature: tuple[Any, ...], store: Any) -> Callab
     processor = context.codegen().magic_tuple()
     if folder and (code := store.read(folder, processor)):
         return _load(code, context)
-    with progress.compiling():
+    with progress.compiling(), _gc_paused():
         dispatcher.compile(signature)
     compiled = dispatcher.overloads[signature]
     if folder and not compiled.library.has_dynamic_globals:  # addresses that only this process has
         store.write(folder, processor, dumps(compiled._reduce()))
     return compiled.entry_point
+
+
+@contextlib.contextmanager
+def _gc_paused() -> Iterator[None]:
+    """Each collection would visit all the compiler's objects, for a twentieth of its time."""
+    with contextlib.ExitStack() as stack:
+        if gc.isenabled():
+            stack.callback(gc.enable)
+            gc.disable()
+        yield
 
 
 def _cache_folder(function: Any) -> Path | None:

@@ -5,13 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import Floats, apart, kernel, struct, vectorised
+from ...jit import Floats, apart, kernel, struct
 
 ARM, CONTROL = 0, 1
 STAKES = np.append(6 * 0.5 ** np.arange(14), 0.0)  # the least suits about 10⁸ samples
 TOLERANCE = 0.002  # on the log e-value
 
-_RISING = 2  # in `Mixer.shares`, the row of a side's derivatives is this far below its own
 _MOST_STEPS = 200
 _NEGLIGIBLE = 18  # a bet this far behind in log wealth is left out, which can only lower E
 
@@ -49,7 +48,7 @@ class Mixer(NamedTuple):
     log_shares: Floats  # of each bet, paired with no bet on the other side
     logs: Floats  # for `ARM` and `CONTROL`, each bet's log wealth
     slopes: Floats  # and its derivative in θ
-    shares: Floats  # wealth over the side's largest; the first and last bets are repeated outside
+    shares: Floats  # and its wealth, over the side's largest
     matched: float
     adjacent: float
     least: float  # the log weight of the pair that does not bet, below which log E never falls
@@ -58,56 +57,56 @@ class Mixer(NamedTuple):
     def of(cls, weights: Floats, prior: Prior) -> "Mixer":
         idle, rest = weights[-1], 1 - prior.matched - prior.adjacent
         least = math.log(idle * (prior.matched + prior.adjacent / 2 + rest * idle))
-        logs, slopes = np.zeros((2, 2, weights.size))
-        shares = np.zeros((2 + _RISING, weights.size + 2))
+        logs, slopes, shares = np.zeros((3, 2, weights.size))
         log_shares, terms = np.log(rest * idle * weights), (prior.matched, prior.adjacent, least)
         return cls(weights, log_shares, logs, slopes, shares, *terms)
 
     def height(self) -> float:
         """The log of the sum."""
-        shift, total = self.add_up()
-        return shift + math.log(total)
+        return self.tangent()[0]
 
     def tangent(self) -> tuple[float, float]:
-        """The log of the sum, and its derivative."""
-        shift, total = self.add_up()
-        return shift + math.log(total), self.rise() / total
+        """The log of the sum, and its derivative. With weights w, the sum is
+
+            Σⱼ wⱼ·Aⱼ·(matched·Cⱼ + adjacent·(Cⱼ₋₁ + Cⱼ₊₁)/2) + rest·(Σ wⱼ·Aⱼ)·(Σ wₖ·Cₖ)
+
+        where a bet at either end stands in for the neighbour that it lacks.
+        """
+        shift, last = self.fill_shares(), self.weights.size - 1
+        near = near_rise = arms = arms_rise = controls = controls_rise = 0.0
+        before, before_rise = same, same_rise = self.wealth(CONTROL, 0)
+        for bet in range(last + 1):
+            after, after_rise = self.wealth(CONTROL, bet + (bet < last))
+            paired = self.matched * same + self.adjacent / 2 * (before + after)
+            paired_rise = self.matched * same_rise + self.adjacent / 2 * (before_rise + after_rise)
+            weight, (own, own_rise) = self.weights[bet], self.wealth(ARM, bet)
+            near += weight * own * paired
+            near_rise += weight * (own_rise * paired + own * paired_rise)
+            arms, arms_rise = arms + weight * own, arms_rise + weight * own_rise
+            controls, controls_rise = controls + weight * same, controls_rise + weight * same_rise
+            before, before_rise, same, same_rise = same, same_rise, after, after_rise
+        rest = 1 - self.matched - self.adjacent
+        total = near + rest * arms * controls
+        rise = near_rise + rest * (arms_rise * controls + arms * controls_rise)
+        return shift + math.log(total), rise / total
+
+    def wealth(self, side: int, bet: int) -> tuple[float, float]:
+        """A bet's share, and its derivative."""
+        return self.shares[side, bet], self.shares[side, bet] * self.slopes[side, bet]
 
     @apart
-    def add_up(self) -> tuple[float, float]:
-        """Fill `shares`. Returns the log of the unit that they make, and the sum in that unit."""
+    def fill_shares(self) -> float:
+        """Returns the log of the unit that a product of two shares is in."""
         shift = 0.0
         for side in (ARM, CONTROL):
-            logs, shares, top = self.logs[side], self.shares[side, 1:], 0.0
-            for log in logs:
-                top = log if log > top else top
+            logs, top = self.logs[side], 0.0
+            for bet in range(logs.size):
+                top = logs[bet] if logs[bet] > top else top
             for bet in range(logs.size):
                 behind = logs[bet] - top
-                shares[bet] = math.exp(behind) if behind > -_NEGLIGIBLE else 0.0
+                self.shares[side, bet] = math.exp(behind) if behind > -_NEGLIGIBLE else 0.0
             shift += top
-        return shift, self.pair(ARM, CONTROL)
-
-    @apart
-    def rise(self) -> float:
-        """The derivative of the sum that `add_up` last gave."""
-        for side in (ARM, CONTROL):
-            for bet in range(self.weights.size):
-                rising = self.shares[side, 1 + bet] * self.slopes[side, bet]
-                self.shares[side + _RISING, 1 + bet] = rising
-        return self.pair(ARM + _RISING, CONTROL) + self.pair(ARM, CONTROL + _RISING)
-
-    @vectorised
-    def pair(self, arm_row: int, control_row: int) -> float:
-        """Σ wⱼₖ·aⱼ·cₖ, for two rows of `shares`."""
-        arm, control = self.shares[arm_row], self.shares[control_row]
-        control[0], control[-1] = control[1], control[-2]
-        near = arms = controls = 0.0
-        for bet in range(self.weights.size):
-            own, same = self.weights[bet] * arm[1 + bet], control[1 + bet]
-            beside = control[bet] + control[2 + bet]
-            near += own * (self.matched * same + self.adjacent / 2 * beside)
-            arms, controls = arms + own, controls + self.weights[bet] * same
-        return near + (1 - self.matched - self.adjacent) * arms * controls
+        return shift
 
     def alone(self, side: int) -> float:
         """The largest term in which only this side bets."""

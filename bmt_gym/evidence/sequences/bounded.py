@@ -23,6 +23,7 @@ _SUMS = records(
     count=np.int64,  # this and the rest are as of the last refresh
     height=np.float64,
     hits=np.float64,
+    stake=np.int64,  # the row of the one that gave the last bound
 )
 
 
@@ -82,7 +83,7 @@ class _Stakes(NamedTuple):
             sums, x = self.sums[arm, side], min(max(self.scaled(side, value), 0.0), 1.0)
             if seen == 0:
                 sums.total = sums.squares = 0.0
-                sums.count = 0
+                sums.count = sums.stake = 0
             x = x if x > TINY else 0.0  # its square would vanish
             sums.total += x
             sums.squares += x * x
@@ -102,14 +103,21 @@ class _Stakes(NamedTuple):
         return self.unscaled(LOWER, sums.hits * sums.height / sums.count)
 
     def bound(self, arm: int, side: int, surprise: float) -> float:
+        """Log wealth is concave in the stake, so the best is uphill from the last bound's."""
         sums, best = self.sums[arm, side], 0.0
-        for row in range(len(self.stakes) if sums.hits else 0):
+        row = start = min(sums.stake, len(self.stakes) - 2)
+        step = 1
+        while sums.hits and 0 <= row < len(self.stakes):
             stake, log_loss = self.stakes[row, 0], self.stakes[row, 1]
             log_gain = (surprise - _LOG_SHARE - (sums.count - sums.hits) * log_loss) / sums.hits
             mean = stake * sums.height / (math.exp(log_gain) - 1 + stake)
-            if mean < best:  # log wealth is concave in the stake, so the peak is behind
+            if mean >= best:
+                best, sums.stake = mean, row
+            elif row == start + 1:
+                row, step = start, -1
+            else:
                 break
-            best = mean
+            row += step
         return self.unscaled(side, max(best - self.lift, 0.0) / self.slope)
 
     def surprise(self, arm: int, side: int, mean: float) -> float:

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import Floats, Records, records, struct
+from ...jit import Floats, Records, apart, records, struct
 from ...jit.roots import find_root
 from ..design import design
 from ..estimates import Inliers
+from ..inversion import TOLERANCE, straightened
 from ..products import Products
 from ..scaling import FINITE, standardised
 from .base import LOWER, ConfidenceSequence
@@ -17,8 +18,7 @@ from .samples import Samples
 _REFRESH_SHARE = 10  # an arm is refreshed when its count has grown by one part in this many
 _FURTHEST = 64.0  # sigmas from the estimate; a bound that would be further is infinite
 _FIRST_TRY = 8.0  # sigmas; like `_WIDENING`, it decides only how long a search takes
-_WIDENING = 2.0
-_TOLERANCE = 0.1  # a search ends when the log e-value is no more than this above its aim
+_WIDENING = 1.5
 _MOST_STEPS = 20
 
 _ARM = records(
@@ -82,7 +82,7 @@ class _Inverted(NamedTuple):
     def add(self, arm: int, seen: int, value: float) -> None:
         if seen == 0:
             self.arms[arm].count = self.arms[arm].support = 0
-            self.distances[arm, 0] = self.distances[arm, 1] = _FIRST_TRY
+            self.distances[arm, 0] = self.distances[arm, 1] = math.inf
         z = standardised(value, 0.0, self.scale, FINITE)
         self.samples.append(arm, seen, z)
         self.inliers.update(self.arms[arm], z)
@@ -98,16 +98,9 @@ class _Inverted(NamedTuple):
         return self.scale * self.arms[arm].centre
 
     def bound(self, arm: int, side: int, surprise: float) -> float:
-        excess, distance = _Excess(self, arm, side, surprise), math.inf
-        below, tried = (0.0, -surprise), self.distances[arm, side]  # nothing is won at the centre
-        while True:
-            surplus = excess.height(tried)
-            if surplus >= 0 or tried == _FURTHEST:
-                break
-            below, tried = (tried, surplus), min(_WIDENING * tried + 1, _FURTHEST)
-        if surplus >= 0:
-            distance, _ = find_root(excess, below, (tried, surplus), _TOLERANCE / 2, _MOST_STEPS)
-        self.distances[arm, side] = distance if distance < math.inf else _FIRST_TRY
+        aim = straightened(surprise + TOLERANCE / 2)
+        excess, slack = _Excess(self, arm, side, aim), aim - straightened(surprise)
+        distance = self.distances[arm, side] = excess.root(self.distances[arm, side], slack)
         return self.scale * (self.arms[arm].centre + (-distance if side == LOWER else distance))
 
     def surprise(self, arm: int, side: int, mean: float) -> float:
@@ -118,15 +111,31 @@ class _Inverted(NamedTuple):
 
 @struct
 class _Excess(NamedTuple):
-    """The log e-value at each distance, less the middle of the range at which a search ends."""
+    """The `straightened` log e-value at each distance from an arm's centre, less `aim`."""
 
     sequence: _Inverted
     arm: int
     side: int
-    surprise: float
+    aim: float
 
+    @apart
     def height(self, distance: float) -> float:
         sequence = self.sequence
         mean = sequence.arms[self.arm].centre + (-distance if self.side == LOWER else distance)
         log_e = sequence.surprise(self.arm, self.side, sequence.scale * mean)
-        return log_e - self.surprise - _TOLERANCE / 2
+        return straightened(log_e) - self.aim
+
+    def root(self, last: float, slack: float) -> float:
+        """A distance, near the `last` one, whose height was seen to be −`slack` or more; or ∞."""
+        if last == math.inf and self.height(_FURTHEST) < 0:
+            return math.inf
+        below, tried = (0.0, -self.aim), _FIRST_TRY if last == math.inf else last
+        height = self.height(tried)
+        while height < -slack:
+            if tried == _FURTHEST:
+                return math.inf
+            below, tried = (tried, height), min(_WIDENING * tried + 0.01, _FURTHEST)
+            height = self.height(tried)
+        if height <= slack:
+            return tried
+        return find_root(self, below, (tried, height), slack, _MOST_STEPS)[0]
