@@ -138,7 +138,11 @@ def _digest_files(*stamps: tuple[str, int, int, int]) -> str:
 
 
 class _ImportClock:
-    """A finder that finds nothing, and notes when each module is imported or reloaded."""
+    """A finder that finds nothing, and notes when each module is imported or reloaded.
+
+    Python keeps no such record. Without it, a policy's file that a notebook writes and then imports
+    would look like one edited since its import, and no study could run it.
+    """
 
     @staticmethod
     def find_spec(name: str, path: Any = None, target: Any = None) -> None:

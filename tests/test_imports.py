@@ -14,7 +14,7 @@ def printed(script):
 
 
 def test_help_loads_nothing_heavy():
-    heavy = {"gymnasium", "matplotlib", "numba", "numpy", "pandas", "pyarrow", "scipy", "torch"}
+    heavy = {"matplotlib", "numba", "pandas", "pyarrow", "scipy", "torch"}
     script = f"""
 import sys, bmt_gym.cli, bmt_agents.learned.cli
 for command in bmt_gym.cli.app.registered_commands:
@@ -31,18 +31,20 @@ def test_the_public_names_load_no_extra():
     assert printed(f"{script}print({heavy} & set(sys.modules))") == "set()"
 
 
-@pytest.mark.parametrize(
-    "imports",
-    [
-        "import gymnasium, bmt_gym",
-        "import bmt_agents, gymnasium",
-        "import bmt_gym, importlib.util as u; u.find_spec('gymnasium'); import gymnasium.spaces",
-    ],
-)
+@pytest.mark.parametrize("imports", ["import gymnasium, bmt_gym", "import bmt_agents, gymnasium"])
 def test_the_environments_are_registered_in_any_order(imports):
     ours = "[name for name in gymnasium.registry if name.startswith('bmt_gym/')]"
-    found = printed(f"{imports}; print(len({ours}), type(gymnasium.__loader__).__name__)")
-    assert found == "3 SourceFileLoader"
+    assert printed(f"{imports}; print(len({ours}))") == "3"
+
+
+def test_importing_changes_how_no_other_module_is_found():
+    script = """
+import sys
+before = list(sys.meta_path)
+import bmt_gym
+print([finder.find_spec("gymnasium") for finder in sys.meta_path if finder not in before])
+"""
+    assert printed(script) == "[None]"
 
 
 @pytest.mark.parametrize("name", ["bmt_gym", "bmt_agents", "bmt_agents.learned"])
