@@ -16,7 +16,7 @@ class Products(NamedTuple):
     """Multiplies out bets that have no rate, at z = sign · (value − mean)."""
 
     bets: Floats  # see `bet_in`
-    products: Floats  # one for each bet
+    wealth: Floats  # one for each bet
     run: int  # so many factors can safely be multiplied before a logarithm is taken
     moment: float
 
@@ -30,22 +30,26 @@ class Products(NamedTuple):
     ) -> None:
         """Add `weight` times each bet's log wealth to `logs`."""
         for first in range(0, values.size, self.run):
+            self.find_wealth(values[first : first + self.run], sign, mean)
             for bet in range(logs.size):
-                self.products[bet] = 1.0
-            self.multiply(values[first : first + self.run], sign, mean)
-            for bet in range(logs.size):
-                logs[bet] += weight * math.log(self.products[bet])
+                logs[bet] += weight * math.log(self.wealth[bet])
+
+    def find_wealth(self, values: Floats, sign: float, mean: float) -> None:
+        """Fill `wealth`, from no more than a `run` of values."""
+        for bet in range(self.wealth.size):
+            self.wealth[bet] = 1.0
+        self.multiply(values, sign, mean)
 
     def log_mixture(self, weights: Floats, values: Floats, sign: float, mean: float) -> float:
         """The log of the weighted wealth. A bet that underflows is lost, which only lowers it."""
         log_total, total = 0.0, 1.0
         for first in range(0, values.size, self.run):
             for bet in range(weights.size):
-                self.products[bet] = self.products[bet] / total if first else weights[bet]
+                self.wealth[bet] = self.wealth[bet] / total if first else weights[bet]
             self.multiply(values[first : first + self.run], sign, mean)
             total = 0.0
             for bet in range(weights.size):
-                total += self.products[bet]
+                total += self.wealth[bet]
             log_total += math.log(total)
         return log_total
 
@@ -53,5 +57,5 @@ class Products(NamedTuple):
         for place in range(values.size):
             z = sign * (values[place] - mean)
             power = moment_power(z, self.moment)
-            for bet in range(self.products.size):
-                self.products[bet] *= factor(bet_in(self.bets, bet), z, power)
+            for bet in range(self.wealth.size):
+                self.wealth[bet] *= factor(bet_in(self.bets, bet), z, power)

@@ -17,6 +17,7 @@ from .mixing import ARM, STAKES, Mixer, Prior
 
 _IDLE = Bets(*np.array([[0.0], [1], [0], [0], [1], [1], [0]]))
 _FLOOR, _CAP = 0.05, 1e15  # of the bets for clean data
+_FEW = 16  # so many samples are multiplied out anew faster than logarithms are taken
 _ROWS_A_SLOT, _MOST_ROWS = 64, 2**15  # powers of two, as the number of rows must be
 
 _SLOT = records(
@@ -26,6 +27,7 @@ _SLOT = records(
     gathered=np.float64,  # the weight of those that were split between two points of the lattice
     location=np.float64,  # these two are for `Inliers`, and say only where a search starts
     support=np.int64,
+    weighted=np.bool_,  # whether any sample has a weight other than 1
 )
 _TERMS = records(log_floor=np.float64, log_cap=np.float64, sag=np.float64)
 _TAG = records(serial=np.int64, mean=np.float64, entries=np.int64)
@@ -97,6 +99,7 @@ class Capped(NamedTuple):
         for slot in self.slots:
             slot.entries = slot.support = 0
             slot.chords = slot.gathered = slot.location = 0.0
+            slot.weighted = False
             slot.serial += self.slots.size
 
     def add(self, slot: int, value: float, weight: float) -> None:
@@ -106,9 +109,22 @@ class Capped(NamedTuple):
         self.inliers.update(entry, z)
         entry.entries += 1
         entry.chords += weight
+        entry.weighted |= weight != 1
 
     def log_e(self, slot: int, control: int, margin: float, bar: float, enough: float) -> float:
         return self.search.call((slot, control, margin, bar, enough))
+
+    @apart
+    def show(self, slot: int, side: int, mean: float) -> None:
+        """Give the mixer each bet's wealth against this mean."""
+        entry = self.slots[slot]
+        if entry.entries > min(_FEW, self.products.run) or entry.weighted or entry.gathered:
+            self.log_wealth(slot, side, mean, self.mixer.logs[side])
+            self.mixer.take_logs(side)
+        else:
+            values = self.values.pool[self.values.first(slot, entry.entries)]
+            self.products.find_wealth(values, 1.0 if side == ARM else -1.0, mean)
+            self.mixer.take_wealth(side, self.products.wealth)
 
     @apart
     def log_wealth(self, slot: int, side: int, mean: float, into: Floats) -> None:

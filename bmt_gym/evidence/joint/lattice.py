@@ -64,13 +64,13 @@ class Lattice(NamedTuple):
             if least < bar:
                 return -math.inf
             if moved:
-                self.read(near, point, mixer.logs[near])
+                self.show(near, point)
                 beyond = mixer.alone(near)
             wanted = min(aim - TOLERANCE - _SLACK * abs(aim), enough)
             if abs(point) > _EDGE or (stride > 1 and beyond >= wanted):
                 return min(least, beyond)
             other = point + direction * stride
-            self.read(far, other, mixer.logs[far])
+            self.show(far, other)
             bound = mixer.height()
             moved = bound >= wanted or stride == 1
             if bound >= wanted:
@@ -90,18 +90,19 @@ class Lattice(NamedTuple):
         for place, bet in enumerate(test.terms):
             logs[fewer, place] = counts[fewer] * bet.log_cap
             logs[1 - fewer, place] = counts[1 - fewer] * bet.log_floor
-        return test.mixer.height()
+        return test.mixer.tangent()[0]
 
     def at(self, point: float) -> float:
         for side in (ARM, CONTROL):
-            self.read(side, point, self.test.mixer.logs[side])
+            self.show(side, point)
         return self.test.mixer.height()
 
     @apart
     def within(self, low: float) -> float:
         for side in (ARM, CONTROL):
-            self.read(side, low, self.test.ends[side, 0])
-            self.read(side, low + 1, self.test.ends[side, 1])
+            for end in range(2):
+                slot, mean = self.locate(side, low + end)
+                self.test.log_wealth(slot, side, mean, self.test.ends[side, end])
         return convex_floor(self, 0.0, 1.0, 0.5, 0.5, -math.inf, math.inf)
 
     def tangent(self, share: float) -> tuple[float, float]:
@@ -115,9 +116,14 @@ class Lattice(NamedTuple):
                 mixer.logs[side, place] = start + share * rise - chords * bet.sag
         return mixer.tangent()
 
-    def read(self, side: int, point: float, into: Any) -> None:
+    def show(self, side: int, point: float) -> None:
+        slot, mean = self.locate(side, point)
+        self.test.show(slot, side, mean)
+
+    def locate(self, side: int, point: float) -> tuple[int, float]:
+        """A side's slot, and the mean that it bets against at this point."""
         slot, gap = (self.slot, self.gap) if side == ARM else (self.control, 0.0)
-        self.test.log_wealth(slot, side, point * self.test.cell + gap, into)
+        return slot, point * self.test.cell + gap
 
 
 def cell_width(moment: float) -> float:

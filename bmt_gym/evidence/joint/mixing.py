@@ -45,10 +45,10 @@ class Mixer(NamedTuple):
     """Σ wⱼₖ·Aⱼ·Cₖ, in time linear in the bets. They are boldest first, and the last is no bet."""
 
     weights: Floats
-    log_shares: Floats  # of each bet, paired with no bet on the other side
     logs: Floats  # for `ARM` and `CONTROL`, each bet's log wealth
     slopes: Floats  # and its derivative in θ
     shares: Floats  # and its wealth, over the side's largest
+    tops: Floats  # the log of that largest
     matched: float
     adjacent: float
     least: float  # the log weight of the pair that does not bet, below which log E never falls
@@ -58,21 +58,45 @@ class Mixer(NamedTuple):
         idle, rest = weights[-1], 1 - prior.matched - prior.adjacent
         least = math.log(idle * (prior.matched + prior.adjacent / 2 + rest * idle))
         logs, slopes, shares = np.zeros((3, 2, weights.size))
-        log_shares, terms = np.log(rest * idle * weights), (prior.matched, prior.adjacent, least)
-        return cls(weights, log_shares, logs, slopes, shares, *terms)
-
-    def height(self) -> float:
-        """The log of the sum."""
-        return self.tangent()[0]
+        return cls(weights, logs, slopes, shares, np.zeros(2), prior.matched, prior.adjacent, least)
 
     def tangent(self) -> tuple[float, float]:
+        """The log of the sum, and its derivative, from `logs` and `slopes`."""
+        for side in (ARM, CONTROL):
+            self.take_logs(side)
+        return self.add_up()
+
+    def height(self) -> float:
+        """The log of the sum, from the wealth that each side last took."""
+        return self.add_up()[0]
+
+    @apart
+    def take_logs(self, side: int) -> None:
+        logs, top = self.logs[side], 0.0
+        for bet in range(logs.size):
+            top = logs[bet] if logs[bet] > top else top
+        for bet in range(logs.size):
+            behind = logs[bet] - top
+            self.shares[side, bet] = math.exp(behind) if behind > -_NEGLIGIBLE else 0.0
+        self.tops[side] = top
+
+    def take_wealth(self, side: int, wealth: Floats) -> None:
+        """As `take_logs`, from the wealth of all the bets but the last."""
+        top = 1.0
+        for bet in range(wealth.size):
+            top = wealth[bet] if wealth[bet] > top else top
+        self.shares[side, -1], self.tops[side] = 1 / top, math.log(top)
+        for bet in range(wealth.size):
+            self.shares[side, bet] = wealth[bet] * (1 / top)
+
+    def add_up(self) -> tuple[float, float]:
         """The log of the sum, and its derivative. With weights w, the sum is
 
             Σⱼ wⱼ·Aⱼ·(matched·Cⱼ + adjacent·(Cⱼ₋₁ + Cⱼ₊₁)/2) + rest·(Σ wⱼ·Aⱼ)·(Σ wₖ·Cₖ)
 
         where a bet at either end stands in for the neighbour that it lacks.
         """
-        shift, last = self.fill_shares(), self.weights.size - 1
+        shift, last = self.tops[ARM] + self.tops[CONTROL], self.weights.size - 1
         near = near_rise = arms = arms_rise = controls = controls_rise = 0.0
         before, before_rise = same, same_rise = self.wealth(CONTROL, 0)
         for bet in range(last + 1):
@@ -94,27 +118,13 @@ class Mixer(NamedTuple):
         """A bet's share, and its derivative."""
         return self.shares[side, bet], self.shares[side, bet] * self.slopes[side, bet]
 
-    @apart
-    def fill_shares(self) -> float:
-        """Returns the log of the unit that a product of two shares is in."""
-        shift = 0.0
-        for side in (ARM, CONTROL):
-            logs, top = self.logs[side], 0.0
-            for bet in range(logs.size):
-                top = logs[bet] if logs[bet] > top else top
-            for bet in range(logs.size):
-                behind = logs[bet] - top
-                self.shares[side, bet] = math.exp(behind) if behind > -_NEGLIGIBLE else 0.0
-            shift += top
-        return shift
-
     def alone(self, side: int) -> float:
-        """The largest term in which only this side bets."""
-        top = -math.inf
+        """The log of the terms in which only this side bets, and independently of the other."""
+        total = 0.0
         for bet in range(self.weights.size):
-            term = self.log_shares[bet] + self.logs[side, bet]
-            top = term if term > top else top
-        return top
+            total += self.weights[bet] * self.shares[side, bet]
+        rest = 1 - self.matched - self.adjacent
+        return self.tops[side] + math.log(rest * self.weights[-1] * total)
 
 
 @kernel
