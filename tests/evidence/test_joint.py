@@ -119,7 +119,9 @@ def test_no_chord_is_further_above_a_bet_than_its_sag(name):
     low, high = (np.log(bets_of(test).factors(z + end, moment)) for end in (0, test.cell))
     for share in (0.2, 0.5, 0.8):
         inside = np.log(bets_of(test).factors(z + share * test.cell, moment))
-        assert np.all(low + share * (high - low) - inside <= np.append(test.terms["sag"], 0) + 1e-12)
+        assert np.all(
+            low + share * (high - low) - inside <= np.append(test.terms["sag"], 0) + 1e-12
+        )
 
 
 def totals(promises, sizes):

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import Floats, apart, kernel, struct
+from ...jit import Floats, kernel, struct, vectorised
 
 ARM, CONTROL = 0, 1
 STAKES = np.append(6 * 0.5 ** np.arange(14), 0.0)  # the least suits about 10⁸ samples
 TOLERANCE = 0.002  # on the log e-value
 
 _MOST_STEPS = 200
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(11, -1, -1))
 _NEGLIGIBLE = 18  # a bet this far behind in log wealth is left out, which can only lower E
 
 
@@ -70,14 +71,22 @@ class Mixer(NamedTuple):
         """The log of the sum, from the wealth that each side last took."""
         return self.add_up()[0]
 
-    @apart
+    @vectorised
     def take_logs(self, side: int) -> None:
-        logs, top = self.logs[side], 0.0
+        """Fill `shares` with exp(x), as the Taylor series of exp(x/64), squared six times.
+
+        That is right to 13 digits, and unlike `math.exp` it is done for several bets at once.
+        """
+        logs, shares, top = self.logs[side], self.shares[side], 0.0
         for bet in range(logs.size):
             top = logs[bet] if logs[bet] > top else top
         for bet in range(logs.size):
-            behind = logs[bet] - top
-            self.shares[side, bet] = math.exp(behind) if behind > -_NEGLIGIBLE else 0.0
+            behind, share = logs[bet] - top, 0.0
+            for term in _EXP_SERIES:
+                share = share * (behind / 64) + term
+            for _ in range(6):
+                share *= share
+            shares[bet] = share if behind > -_NEGLIGIBLE else 0.0
         self.tops[side] = top
 
     def take_wealth(self, side: int, wealth: Floats) -> None:
