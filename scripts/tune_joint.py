@@ -24,9 +24,9 @@ SHAPES = {
     "fade": (0.02, 0.06, 0.2),
     "idle": (0.1, 0.3, 1.0),
 }
-DOUBTS = 0.01, 0.02, 0.05, 0.1  # a higher one would promise too little
-STREAM_CHOICES = {"doubt": DOUBTS, **SHAPES, "reserve": (0.03, 0.1, 0.2, 0.35)}
-START = {"doubt": 0.02, "matched": 0.15, "adjacent": 0.3, "fade": 0.06, "idle": 0.3}
+DROP_LEVELS = 0.01, 0.02, 0.05, 0.1  # a higher one would drop the best arm too often
+STREAM_CHOICES = {"drop_level": DROP_LEVELS, **SHAPES, "reserve": (0.03, 0.1, 0.2, 0.35)}
+START = {"drop_level": 0.02, "matched": 0.15, "adjacent": 0.3, "fade": 0.06, "idle": 0.3}
 START["reserve"] = 0.1  # tables keep this, since their tasks have no corruption
 
 Settings = dict[str, float]
@@ -67,7 +67,7 @@ def draw_stream(rng: np.random.Generator, kind: int) -> StreamScenario:
 
 
 def stream_cost(settings: Settings, seed: int) -> tuple[float, float]:
-    race.DOUBT, race.PRIOR = settings["doubt"], prior_of(settings)
+    race.DROP_LEVEL, race.PRIOR = settings["drop_level"], prior_of(settings)
     rng, pulls, mistakes = np.random.default_rng(seed), [], []
     for task in range(24):
         runs = compare(draw_stream(rng, task % 3), "lucb", trials=2, seed=task).experiments

@@ -129,8 +129,8 @@ def _protected(start: Floats, terms: Floats, a: Floats, c: Floats, rate: Any, mo
         Z    = a + 1 + εc, less ε if the adversary cannot peek
 
     Validity: the numerator has clean mean at most a + 1, and lies in [a, a + c]. An adversary who
-    sees the value and replaces it with chance ε adds at most c each time, and so εc to the mean,
-    whatever the noise. Mixing in outliers blindly gives at most (1 − ε)(a + 1) + ε(a + c).
+    sees the value and replaces it with probability ε adds at most c each time, and so εc to the
+    mean, whatever the noise. Mixing in outliers blindly gives at most (1 − ε)(a + 1) + ε(a + c).
     Either way E f ≤ 1.
     """
     total = a + 1 + model.epsilon * (c if model.peeking else c - 1)
@@ -156,10 +156,10 @@ def bounded_bets(stakes: Floats, assumptions: Assumptions) -> Bets:
 def quantile_bets(stakes: Floats, assumptions: Assumptions) -> Bets:
     """Bets 1 + λ(I − t), with I = 1 if x is strictly above the threshold, and otherwise 0.
 
-    Validity: under the null a clean value is above it with chance at most 1 − q, whatever its law.
-    Corruption raises that chance to at most t = 1 − q + ε, or (1 − ε)(1 − q) + ε if it is blind.
-    So these are `bounded_bets` on I. A value on the threshold loses, so ties forge nothing, and the
-    factor rises with x, so a censored value may stand at the least that it could be.
+    Validity: under the null a clean value is above it with probability at most 1 − q, whatever its
+    distribution. Corruption raises that to at most t = 1 − q + ε, or (1 − ε)(1 − q) + ε if it is
+    blind. So these are `bounded_bets` on I. A value on the threshold loses, so ties forge nothing,
+    and the factor rises with x, so a censored value may stand at the least that it could be.
     """
     on_indicator, zero = bounded_bets(stakes, assumptions.for_means), np.zeros_like(stakes)
     return on_indicator._replace(start=zero, constant=on_indicator.cap, linear=zero)

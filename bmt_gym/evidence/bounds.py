@@ -7,8 +7,9 @@ At a threshold θ, each bet keeps its shape, its stake and its weight, all fixed
     for a quantile   it is on whether x is above θ
 
 Validity: for each θ that is a mixture as in `Auto`, and so an e-process for "at most θ", with units
-and under the promised corruption. It is `Auto`'s own at the assumptions' threshold. Every factor
-falls as θ rises, so if a bound is above the truth, the e-value at the truth has reached the bar.
+and under the assumed corruption. It is `Auto`'s own at the assumptions' threshold. Every factor
+falls as θ rises, so if a bound is above the truth, the e-value at the truth has reached the
+critical value.
 """
 
 import math
@@ -65,30 +66,30 @@ def lower_bounds(
     entries: Entries,
     arms: Ints,
     estimates: Floats,
-    bars: Floats,
+    critical: Floats,
     mirrored: bool = False,
 ) -> Floats:
-    """For each of `arms`, a value below which every threshold has a log e-value of `bars` or more.
+    """For each of `arms`, a value below which every threshold reaches its `critical` log e-value.
 
-    If there is none, that is −∞, or the lower of any promised bounds. `mirrored` says that the
+    If there is none, that is −∞, or the lower of any assumed bounds. `mirrored` says that the
     values and the estimates are the negatives of those that the assumptions speak of.
     """
-    promises = _mirrored(assumptions) if mirrored else assumptions
+    noise = _mirrored(assumptions) if mirrored else assumptions
     origin, share = assumptions.threshold * (-1 if mirrored else 1), share_of_bounds(assumptions)
     estimates, bounds = np.where(np.isfinite(estimates), estimates, origin), np.empty(arms.size)
     for block in _blocks(entries, arms):
-        terms = entries.of_arms(arms[block]), estimates[block], bars[block], promises
-        if promises.quantile is None:
+        terms = entries.of_arms(arms[block]), estimates[block], critical[block], noise
+        if noise.quantile is None:
             bounds[block] = _of_means(*terms, share)
         else:
             bounds[block] = _of_quantiles(*terms)
     return bounds
 
 
-def _mirrored(promises: NoiseAssumptions) -> NoiseAssumptions:
-    ends, quantile = promises.bounds, promises.quantile
+def _mirrored(noise: NoiseAssumptions) -> NoiseAssumptions:
+    ends, quantile = noise.bounds, noise.quantile
     changes = {"bounds": ends and (-ends[1], -ends[0]), "quantile": quantile and 1 - quantile}
-    return promises.at(-ends[1] if ends else 0.0, **changes)
+    return noise.at(-ends[1] if ends else 0.0, **changes)
 
 
 def _blocks(entries: Entries, arms: Ints) -> Iterator[Ints]:
@@ -98,12 +99,12 @@ def _blocks(entries: Entries, arms: Ints) -> Iterator[Ints]:
 
 
 def _of_means(
-    entries: Entries, estimates: Floats, bars: Floats, promises: NoiseAssumptions, share: float
+    entries: Entries, estimates: Floats, critical: Floats, noise: NoiseAssumptions, share: float
 ) -> Floats:
     """`share` is the weight of the linear bets."""
-    low, high = promises.bounds or (-math.inf, math.inf)
-    capped = promises.at(0.0, bounds=None, sigma=promises.scale)
-    lift, slope = corruption_line(promises) if share else (0.0, 1.0)
+    low, high = noise.bounds or (-math.inf, math.inf)
+    capped = noise.at(0.0, bounds=None, sigma=noise.scale)
+    lift, slope = corruption_line(noise) if share else (0.0, 1.0)
 
     def log_e(own: Entries, means: Floats) -> Floats:
         forms = []
@@ -116,19 +117,19 @@ def _of_means(
             forms.append(math.log(share) + own.log_e(_LINEAR, means.size, ratios))
         return np.logaddexp.reduce(forms)
 
-    estimates = np.clip(estimates, max(low, -FINITE * promises.scale), high)
-    return np.maximum(_search(log_e, entries, estimates, promises.scale, bars), low)
+    estimates = np.clip(estimates, max(low, -FINITE * noise.scale), high)
+    return np.maximum(_search(log_e, entries, estimates, noise.scale, critical), low)
 
 
 def _of_quantiles(
-    entries: Entries, estimates: Floats, bars: Floats, promises: NoiseAssumptions
+    entries: Entries, estimates: Floats, critical: Floats, noise: NoiseAssumptions
 ) -> Floats:
     """The search is on how many of an arm's distinct values count as not above the threshold.
 
     Between whole numbers one of them counts in part, which is less evidence than counting in full.
     So the bound is one of the arm's values, and depends on nothing but their order.
     """
-    on_indicator, n_arms = promises.at(0.0).for_means, bars.size
+    on_indicator, n_arms = noise.at(0.0).for_means, critical.size
     if not (bounds_leave_room(on_indicator) and entries.arms.size):
         return np.full(n_arms, -np.inf)
     order = sorting_order(entries.arms, entries.values)
@@ -143,7 +144,7 @@ def _of_quantiles(
 
     starts = np.bincount(owners, distinct <= estimates[owners], n_arms).astype(float)
     spreads = np.diff(firsts) * math.sqrt(on_indicator.threshold * (1 - on_indicator.threshold))
-    lost = _search(log_e, entries._replace(values=ranks), starts, spreads, bars)
+    lost = _search(log_e, entries._replace(values=ranks), starts, spreads, critical)
     places = firsts[:-1] + np.clip(lost, 0, np.diff(firsts) - 1).astype(np.int64)
     return np.where(lost > -np.inf, distinct[places], -np.inf)
 
@@ -153,9 +154,11 @@ def _search(
     entries: Entries,
     estimates: Floats,
     spread: float | Floats,
-    bars: Floats,
+    critical: Floats,
 ) -> Floats:
     def at(places: Ints, thresholds: Floats) -> Floats:
-        return log_e(entries if places.size == bars.size else entries.of_arms(places), thresholds)
+        return log_e(
+            entries if places.size == critical.size else entries.of_arms(places), thresholds
+        )
 
-    return invert(at, estimates, spread / np.sqrt(entries.sizes(bars.size)), bars)
+    return invert(at, estimates, spread / np.sqrt(entries.sizes(critical.size)), critical)

@@ -21,8 +21,8 @@ def e_values(
 ) -> Floats:
     """The e-value after each of one arm's samples, in the order in which they were measured.
 
-    Under the null it ever reaches 1/α with chance at most α. Its running maximum is no e-value.
-    With both directions it is half the larger side's, as an agent's is.
+    Under the null it ever reaches 1/α with probability at most α. Its running maximum is not an
+    e-value. With both directions it is half the larger side's, as an agent's is.
 
     Args:
         evidence: As for `EBHAgent`.

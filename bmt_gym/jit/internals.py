@@ -1,4 +1,4 @@
-"""The uses of Numba's private parts outside `compiler.py`, with what the public way would cost.
+"""Every use of Numba's private parts, with what the public way would cost.
 
 `tests/jit/test_internals.py` has a test for each thing assumed here: after upgrading Numba, run it
 first. The costs were measured with Numba 0.68, on the `paper` scenario.

@@ -34,7 +34,7 @@ _STATUS = records(
     unheard=np.int64,  # arms with no result
     n_changed=np.int64,
     level=np.float64,
-    surprise=np.float64,  # log(1 / level)
+    critical=np.float64,  # log(1 / level)
     log_split=np.float64,  # log 2K
     p_value=np.float64,
     record=np.float64,  # log(1 / p_value)
@@ -51,8 +51,8 @@ class Experiment(NamedTuple):
 
     The p-value is the smallest δ at which, at any time so far, a variant's lower bound has been
     above the control's upper bound plus the margin. Under the null, that needs one of the K lower
-    bounds or the control's upper bound to be wrong, which ever happens with chance at most δ. So
-    P(p ≤ δ) ≤ δ however the arms are pulled and whenever one stops.
+    bounds or the control's upper bound to be wrong, which has probability at most δ over all time.
+    So P(p ≤ δ) ≤ δ however the arms are pulled and whenever one stops.
     """
 
     arms: Records
@@ -79,7 +79,7 @@ class Experiment(NamedTuple):
         if not 2 <= n_arms <= self.arms.size:
             raise ValueError("the experiment's number of arms is out of range")
         status = self.status[0]
-        status.n_arms, status.level, status.surprise = n_arms, level, -math.log(level)
+        status.n_arms, status.level, status.critical = n_arms, level, -math.log(level)
         status.log_split = math.log(2 * (n_arms - 1))
         status.pulls, status.unheard, status.n_changed = 0, n_arms, 0
         status.p_value, status.record, status.ceiling = 1.0, 0.0, math.inf
@@ -127,8 +127,8 @@ class Experiment(NamedTuple):
     def rebound(self, arm: int) -> None:
         entry, status, sequence = self.arms[arm], self.status[0], self.sequence
         entry.estimate = entry.reach = sequence.estimate(arm)
-        entry.lower = sequence.bound(arm, LOWER, status.surprise + status.log_split)
-        entry.upper = sequence.bound(arm, UPPER, status.surprise + _LOG_2)
+        entry.lower = sequence.bound(arm, LOWER, status.critical + status.log_split)
+        entry.upper = sequence.bound(arm, UPPER, status.critical + _LOG_2)
         self.by_estimate.rescore(arm, entry.estimate)
         if arm != CONTROL:  # of the arms with no upper bound yet, the least pulled comes first
             self.by_upper.rescore(arm, min(entry.upper, _UNBOUNDED / entry.pulls))
@@ -137,10 +137,10 @@ class Experiment(NamedTuple):
         """Lower the p-value, if this variant and the control now part at a smaller level."""
         entry, status, parting = self.arms[arm], self.status[0], _Parting(self, arm)
         record, low, high = status.record, status.ceiling, entry.reach
-        entry.reach, surprise = low, parting.variant_above(low)
-        if surprise <= record:
+        entry.reach, evidence = low, parting.variant_above(low)
+        if evidence <= record:
             return
-        shortfall = parting.compare(low, surprise)
+        shortfall = parting.compare(low, evidence)
         if shortfall < -_TOLERANCE:
             entry.reach, surplus = high, parting.height(high)
             if surplus > _TOLERANCE:
@@ -190,10 +190,10 @@ class Experiment(NamedTuple):
 
         A small p-value may be owed to one variant while another leads on a few lucky samples.
         """
-        best, highest, bar = self.leader(), -math.inf, self.arms[CONTROL].upper + self.margin
+        best, highest, to_beat = self.leader(), -math.inf, self.arms[CONTROL].upper + self.margin
         for arm in range(1, self.status[0].n_arms):
             estimate = self.by_estimate.scores[self.by_estimate.scores.size // 2 + arm]
-            if self.arms[arm].lower > bar and estimate > highest:
+            if self.arms[arm].lower > to_beat and estimate > highest:
                 best, highest = arm, estimate
         return best
 
@@ -221,11 +221,13 @@ class _Parting(NamedTuple):
 
     def variant_above(self, mean: float) -> float:
         experiment = self.experiment
-        return experiment.sequence.surprise(self.arm, LOWER, mean) - experiment.status[0].log_split
+        return (
+            experiment.sequence.minus_log_p(self.arm, LOWER, mean) - experiment.status[0].log_split
+        )
 
     def compare(self, mean: float, above: float) -> float:
         experiment, status = self.experiment, self.experiment.status[0]
-        below = experiment.sequence.surprise(CONTROL, UPPER, mean - experiment.margin) - _LOG_2
+        below = experiment.sequence.minus_log_p(CONTROL, UPPER, mean - experiment.margin) - _LOG_2
         status.record = max(status.record, min(above, below))
         return below - above
 

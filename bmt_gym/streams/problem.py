@@ -39,9 +39,9 @@ class Stream(Problem):
         return "n_experiments" in fields or (isinstance(replay, dict) and "experiment" in replay)
 
     @staticmethod
-    def from_table(file: Path, reading: dict[str, Any], promises: dict[str, Any]) -> StreamScenario:
-        require_promises(promises, threshold=False)
-        assumptions, table = as_noise_assumptions(promises), StreamReplay(file=file, **reading)
+    def from_table(file: Path, reading: dict[str, Any], assumed: dict[str, Any]) -> StreamScenario:
+        require_promises(assumed, threshold=False)
+        assumptions, table = as_noise_assumptions(assumed), StreamReplay(file=file, **reading)
         budget = math.ceil(table.measurements.counts.sum() / table.sizes.size)
         return StreamScenario(replay=table, assumptions=assumptions, budget=budget)
 

@@ -12,7 +12,7 @@ from ..jit.tournament import Tournament
 from .experiment import CONTROL, SMALLEST_P, UNDECIDED, Experiment
 
 # Chosen by scripts/tune_joint.py: the level at which an arm is dropped, and the bets' weights.
-DOUBT = 0.1
+DROP_LEVEL = 0.1
 PRIOR = Prior(0.0, 0.3, 0.06, 0.3, 0.1)
 
 BOUNDS_LEVEL = 0.05
@@ -42,14 +42,14 @@ class Race(NamedTuple):
     The champion is the arm with the highest estimate, or the control if that leads it by no more
     than the margin. A variant is *proven* once its e-value against the control, with the margin,
     has reached K / level. It is *dropped* once the champion's e-value against it, less the margin,
-    has reached 1 / `DOUBT`; a new champion starts afresh. The race is settled when every other
+    has reached 1 / `DROP_LEVEL`; a new champion starts afresh. The race is settled when every other
     variant is dropped, and the champion is the control or proven.
 
     Validity: the p-value is K over the largest e-value against the control that any look has seen.
-    Each is computed from all the samples so far, so by Ville's inequality the chance that any of
-    the variants that do not beat the control ever reaches K/δ is at most δ. Only a proven variant
-    is ever a discovery. Dropping only decides when to stop: each arm drops one that is more than
-    the margin above it with chance at most `DOUBT`.
+    Each is computed from all the samples so far, so by Ville's inequality the probability that any
+    of the variants that do not beat the control ever reaches K/δ is at most δ. Only a proven
+    variant is ever a discovery. Dropping only decides when to stop: each arm drops one that is more
+    than the margin above it with probability at most `DROP_LEVEL`.
 
     The bounds of `bounded_by` give the estimates, order the rivals and time the looks.
     """
@@ -63,7 +63,7 @@ class Race(NamedTuple):
     rivals: Tournament  # by upper bound, the variants that are neither champion nor dropped
     dropped: Ints
     margin: float
-    drop_bar: float
+    drop_at: float  # log(1 / DROP_LEVEL)
 
     @classmethod
     def allocate(cls, n_arms: int, sequence: ConfidenceSequence, margin: float) -> "Race":
@@ -78,7 +78,7 @@ class Race(NamedTuple):
             Tournament.of(n_arms),
             np.zeros(n_arms, np.int64),
             margin,
-            -math.log(DOUBT),
+            -math.log(DROP_LEVEL),
         )
 
     def with_room(self, sequence: ConfidenceSequence, samples: int) -> "Race":
@@ -89,7 +89,7 @@ class Race(NamedTuple):
 
     def begin(self, n_arms: int, level: float) -> None:
         self.bounded_by.begin(n_arms, level)
-        self.status[0].surprise = -math.log(BOUNDS_LEVEL)
+        self.status[0].critical = -math.log(BOUNDS_LEVEL)
         self.joint.clear()
         standing = self.standing[0]
         standing.champion, standing.surest, standing.survivor = CONTROL, 1, _NOBODY
@@ -97,7 +97,7 @@ class Race(NamedTuple):
         for arm, runner in enumerate(self.runners):
             runner.moved = runner.dropped = runner.proven = False
             runner.checked = 0
-            self.rivals.enter(arm, self.promise(arm))
+            self.rivals.enter(arm, self.score(arm))
         self.rivals.play_all()
 
     def record(self, arm: int, value: float) -> None:
@@ -112,7 +112,7 @@ class Race(NamedTuple):
             self.arms[arm].changed = False
             if inner.sequence.refresh(arm, self.arms[arm].pulls):
                 inner.rebound(arm)
-                self.rivals.rescore(arm, self.promise(arm))
+                self.rivals.rescore(arm, self.score(arm))
                 self.runners[arm].moved = any_moved = True
                 if arm != CONTROL and self.arms[arm].lower > self.arms[standing.surest].lower:
                     standing.surest = arm
@@ -138,8 +138,8 @@ class Race(NamedTuple):
             moved = is_new or self.runners[champion].moved or self.runners[rival].moved
             if rival == standing.survivor and not moved:
                 break
-            standing.survivor, bar = rival, self.drop_bar
-            if self.joint.log_e(champion, rival, -self.margin, bar, bar) < bar:
+            standing.survivor, critical = rival, self.drop_at
+            if self.joint.log_e(champion, rival, -self.margin, critical, critical) < critical:
                 break
             self.runners[rival].dropped, self.dropped[standing.n_dropped] = True, rival
             standing.n_dropped += 1
@@ -151,10 +151,10 @@ class Race(NamedTuple):
         old, standing.champion = standing.champion, champion
         for arm in self.dropped[: standing.n_dropped]:
             self.runners[arm].dropped = False
-            self.rivals.rescore(arm, self.promise(arm))
+            self.rivals.rescore(arm, self.score(arm))
         standing.n_dropped = 0
         for arm in (old, champion):
-            self.rivals.rescore(arm, self.promise(arm))
+            self.rivals.rescore(arm, self.score(arm))
 
     def challenge(self, arm: int) -> None:
         """Compare a variant with the control, and lower the p-value if it can be."""
@@ -169,7 +169,7 @@ class Race(NamedTuple):
         runner.proven |= p_value <= status.level
         status.p_value = min(status.p_value, p_value)
 
-    def promise(self, arm: int) -> float:
+    def score(self, arm: int) -> float:
         """An arm's score among `rivals`."""
         if arm == self.standing[0].champion or self.runners[arm].dropped:
             return -math.inf

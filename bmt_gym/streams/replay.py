@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ..io.tables import Table
 
 
-class Layout(NamedTuple):
+class Grouping(NamedTuple):
     """The table's experiments in order of appearance, and what each of its arms belongs to."""
 
     experiments: list[str]
@@ -33,9 +33,9 @@ class StreamReplay(Replay):
     control: str | None = None
 
     @cached_property
-    def layout(self) -> Layout:
-        assert self.measurements  # reading the table, once, finds its layout
-        return vars(self)["layout"]
+    def grouping(self) -> Grouping:
+        assert self.measurements  # reading the table, once, finds its grouping
+        return vars(self)["grouping"]
 
     def used(self) -> list[str]:
         return [*super().used(), self.experiment]
@@ -48,19 +48,19 @@ class StreamReplay(Replay):
         )
         experiment_of, name_of = np.divmod(pairs, len(names))
         arm_names = [names[code] for code in name_of]
-        vars(self)["layout"] = Layout(experiments, experiment_of, arm_names)
+        vars(self)["grouping"] = Grouping(experiments, experiment_of, arm_names)
         named = zip(experiment_of, arm_names, strict=True)
         return [f"{name} of {experiments[number]}" for number, name in named], arm_of_row
 
     @property
     def sizes(self) -> Ints:
         """Each experiment's number of arms."""
-        return np.bincount(self.layout.experiment_of)
+        return np.bincount(self.grouping.experiment_of)
 
     def ranked(self, n_experiments: int, n_arms: int) -> Ints:
         """A row for each experiment, of its arms from the best down, padded with −1."""
         check_memory(f"{n_experiments:,} × {n_arms:,} arms", 8 * n_experiments * n_arms)
-        experiment_of, sizes = self.layout.experiment_of, self.sizes
+        experiment_of, sizes = self.grouping.experiment_of, self.sizes
         order = np.lexsort((-self.means, experiment_of))
         starts, ranks = (np.cumsum(sizes) - sizes)[:n_experiments, None], np.arange(n_arms)
         places = np.minimum(starts + ranks, order.size - 1)
@@ -68,14 +68,14 @@ class StreamReplay(Replay):
 
     def is_control(self) -> np.ndarray:
         """Which of the table's arms are named `control`."""
-        return np.array([name == self.control for name in self.layout.arm_names])
+        return np.array([name == self.control for name in self.grouping.arm_names])
 
     def check_experiments(self) -> None:
-        controls = np.bincount(self.layout.experiment_of, self.is_control())
+        controls = np.bincount(self.grouping.experiment_of, self.is_control())
         for lacking, what in (
             (self.sizes < 2, "only one arm"),
             ((controls == 0) & (self.control is not None), f"no arm named {self.control!r}"),
         ):
             if lacking.any():
-                name = self.layout.experiments[lacking.argmax()]
+                name = self.grouping.experiments[lacking.argmax()]
                 raise ValueError(f"{self.file}: experiment {name!r} has {what}")

@@ -67,9 +67,9 @@ class StreamComparison(Results):
             found = {name: outcome.rejections[name] for name in outcome.rejections.dtype.names}
             origins = found.pop("origin")
             if replay is not None:
-                experiments = np.array(replay.layout.experiments, dtype=object)
+                experiments = np.array(replay.grouping.experiments, dtype=object)
                 found["experiment_name"] = experiments[found["experiment"]]
-                found["name"] = np.array(replay.layout.arm_names, dtype=object)[origins]
+                found["name"] = np.array(replay.grouping.arm_names, dtype=object)[origins]
             return found
 
         return self._by_method(columns)
@@ -139,8 +139,8 @@ class StreamComparison(Results):
         return f"{self.scenario.n_experiments:,} experiments of up to {self.scenario.n_arms:,} arms"
 
     def _doubts(self) -> list[str]:
-        laws = self.scenario.best, self.scenario.rest
-        return broken_promises(self.scenario, [law.support() for law in laws if law])
+        means = self.scenario.best, self.scenario.rest
+        return broken_promises(self.scenario, [each.support() for each in means if each])
 
     def objection(self, method: Method) -> str | None:
         return make_sequence(method.evidence, self.scenario.assumptions).objection()

@@ -21,7 +21,7 @@ class StreamScenario(World):
     """Experiments, each with a control and some variants, and their terms. See docs/streams.md.
 
     Attributes:
-        assumptions: What the analyst promises. The rest is the truth, and may break the promise.
+        assumptions: What the analyst assumes. The rest is the truth, and may break them.
         n_experiments: How many. For a replay, the first so many; by default all.
         n_arms: The arms of each, control included. For a replay, its best so many; by default all.
         best: One arm's mean: a number, or a distribution drawn from for each experiment.
@@ -55,9 +55,9 @@ class StreamScenario(World):
             return self
         if not (self.n_experiments and self.n_arms and self.best and self.rest):
             raise ValueError("give n_experiments, n_arms, best and rest, or a table to replay")
-        for name, law in (("best", self.best), ("rest", self.rest)):
-            low, high = law.support()
-            if isinstance(law, Point) and not math.isfinite(low):
+        for name, means in (("best", self.best), ("rest", self.rest)):
+            low, high = means.support()
+            if isinstance(means, Point) and not math.isfinite(low):
                 raise ValueError(f"{name} must be finite")
             if self.noise == "bernoulli" and not 0 <= low <= high <= 1:
                 raise ValueError(f"with Bernoulli noise, {name} must lie from 0 to 1")

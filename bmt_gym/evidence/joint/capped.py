@@ -1,4 +1,4 @@
-"""The joint test for a promised moment, with or without corruption."""
+"""The joint test for a bounded moment, with or without corruption."""
 
 from typing import NamedTuple
 
@@ -111,8 +111,10 @@ class Capped(NamedTuple):
         entry.chords += weight
         entry.weighted |= weight != 1
 
-    def log_e(self, slot: int, control: int, margin: float, bar: float, enough: float) -> float:
-        return self.search.call((slot, control, margin, bar, enough))
+    def log_e(
+        self, slot: int, control: int, margin: float, critical: float, enough: float
+    ) -> float:
+        return self.search.call((slot, control, margin, critical, enough))
 
     @apart
     def show(self, slot: int, side: int, mean: float) -> None:
@@ -151,14 +153,14 @@ class Capped(NamedTuple):
 
 
 def _search(
-    test: Capped, slot: int, control: int, margin: float, bar: float, enough: float
+    test: Capped, slot: int, control: int, margin: float, critical: float, enough: float
 ) -> float:
     own, other, gap = test.slots[slot], test.slots[control], margin / test.scale
     if own.entries == 0 or other.entries == 0:
         return test.mixer.least if own.entries or other.entries else 0.0
-    lead = own.location - gap - other.location
-    start = other.location + lead * own.chords / (own.chords + other.chords)
-    floor = Lattice(test, slot, control, gap).floor(start, abs(lead) / 8, bar, enough)
+    difference = own.location - gap - other.location
+    start = other.location + difference * own.chords / (own.chords + other.chords)
+    floor = Lattice(test, slot, control, gap).floor(start, abs(difference) / 8, critical, enough)
     return max(floor, test.mixer.least)
 
 

@@ -32,15 +32,15 @@ class Lattice(NamedTuple):
     control: int
     gap: float
 
-    def floor(self, start: float, step: float, bar: float, enough: float) -> float:
-        """The bound, or −∞ if a point is below `bar`. It is found fastest from a good `start`."""
-        if bar > -math.inf and self.at_infinity() < bar:
+    def floor(self, start: float, step: float, critical: float, enough: float) -> float:
+        """The bound, or −∞ if a point is below `critical`. It is found fastest from a good `start`."""
+        if critical > -math.inf and self.at_infinity() < critical:
             return -math.inf
         point = min(max(start / self.test.cell, -_EDGE), _EDGE) // 1
         stride = max(min(step / self.test.cell, _EDGE) // 1, 1.0)
         least = self.at(point)
         for _ in range(_MOST_STEPS):
-            if stride < 1 or least < bar or least > enough + _AMPLE:
+            if stride < 1 or least < critical or least > enough + _AMPLE:
                 break
             for tried in (point + stride, point - stride):
                 height = self.at(tried)
@@ -50,18 +50,18 @@ class Lattice(NamedTuple):
             else:
                 stride //= 2
         for direction in (1.0, -1.0):
-            least = self.sweep(point, direction, least, bar, enough)
+            least = self.sweep(point, direction, least, critical, enough)
         return least
 
     def sweep(
-        self, point: float, direction: float, least: float, bar: float, enough: float
+        self, point: float, direction: float, least: float, critical: float, enough: float
     ) -> float:
         """The lower of `least` and a bound on all that lies to one side of `point`."""
         stride, aim = 1.0 if least < enough else 4.0, least
         near, far = (CONTROL, ARM) if direction > 0 else (ARM, CONTROL)
         mixer, beyond, moved = self.test.mixer, -math.inf, True
         for _ in range(_MOST_STEPS):
-            if least < bar:
+            if least < critical:
                 return -math.inf
             if moved:
                 self.show(near, point)

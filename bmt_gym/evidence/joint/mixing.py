@@ -138,9 +138,9 @@ class Mixer(NamedTuple):
 
 @kernel
 def convex_floor(
-    curve: Any, low: float, high: float, start: float, step: float, bar: float, enough: float
+    curve: Any, low: float, high: float, start: float, step: float, critical: float, enough: float
 ) -> float:
-    """A lower bound on a convex function from `low` to `high`; −∞ if it is seen below `bar`.
+    """A lower bound on a convex function from `low` to `high`; −∞ if it is seen below `critical`.
 
     `curve` is a `struct` whose `tangent(x)` gives the height and the slope. The search goes
     downhill from `start` until the slope turns. The function lies above the tangents on the two
@@ -152,7 +152,7 @@ def convex_floor(
     floor = -math.inf
     for _ in range(_MOST_STEPS):
         height, slope = curve.tangent(x)
-        if height < bar:
+        if height < critical:
             return -math.inf
         if slope == 0 or x == (low if slope > 0 else high):
             return height

@@ -10,11 +10,11 @@ LOWER, UPPER = 0, 1
 class SequenceKernel(Protocol):
     """A confidence sequence as a `struct`, with state for each arm.
 
-    A level δ is given as its surprise, log(1/δ). For either `side`, the chance that
-    `surprise(arm, side, true mean)` ever reaches log(1/δ) is at most δ. That is one event for all
-    levels, which is what lets a p-value be read off by varying δ.
+    A level δ is given as its critical value, log(1/δ). For either `side`, the probability that
+    `minus_log_p(arm, side, true mean)` ever reaches log(1/δ) is at most δ. That is one event for
+    all levels, which is what lets a p-value be read off by varying δ.
 
-    `estimate`, `bound` and `surprise` describe the samples up to the arm's last refresh.
+    `estimate`, `bound` and `minus_log_p` describe the samples up to the arm's last refresh.
     """
 
     def clear(self) -> None:
@@ -29,10 +29,10 @@ class SequenceKernel(Protocol):
     def estimate(self, arm: int) -> float:
         """The arm's mean, as far as one can tell. It lies between any two bounds."""
 
-    def bound(self, arm: int, side: int, surprise: float) -> float:
-        """The `LOWER` or `UPPER` bound: every mean beyond it is at least this surprising."""
+    def bound(self, arm: int, side: int, critical: float) -> float:
+        """The `LOWER` or `UPPER` bound: every mean beyond it is rejected at that value."""
 
-    def surprise(self, arm: int, side: int, mean: float) -> float:
+    def minus_log_p(self, arm: int, side: int, mean: float) -> float:
         """The evidence that the arm's mean is above `mean` (`LOWER`), or below it (`UPPER`)."""
 
 

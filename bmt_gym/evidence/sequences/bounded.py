@@ -35,8 +35,8 @@ class Bounded(ConfidenceSequence):
     26 fixed stakes has grown to 26/δ. The upper bound is the same for 1 − x.
 
     Validity: at the true mean the average wealth is a non-negative supermartingale, so by Ville's
-    inequality it ever reaches 1/δ with chance at most δ; and wealth falls as m rises. To need only
-    two sums, the log wealth is replaced by a lower bound. The log factor has a positive third
+    inequality it ever reaches 1/δ with probability at most δ; and wealth falls as m rises. To need
+    only two sums, the log wealth is replaced by a lower bound. The log factor has a positive third
     derivative, so it lies above the parabola that meets it at 0 and touches it at b = Σx²/Σx.
     Summed over the samples, that parabola gives the log wealth of Σx/b samples at b and the rest
     at 0. For values of 0 and 1 nothing is lost.
@@ -102,14 +102,14 @@ class _Stakes(NamedTuple):
         sums = self.sums[arm, LOWER]
         return self.unscaled(LOWER, sums.hits * sums.height / sums.count)
 
-    def bound(self, arm: int, side: int, surprise: float) -> float:
+    def bound(self, arm: int, side: int, critical: float) -> float:
         """Log wealth is concave in the stake, so the best is uphill from the last bound's."""
         sums, best = self.sums[arm, side], 0.0
         row = start = min(sums.stake, len(self.stakes) - 2)
         step = 1
         while sums.hits and 0 <= row < len(self.stakes):
             stake, log_loss = self.stakes[row, 0], self.stakes[row, 1]
-            log_gain = (surprise - _LOG_SHARE - (sums.count - sums.hits) * log_loss) / sums.hits
+            log_gain = (critical - _LOG_SHARE - (sums.count - sums.hits) * log_loss) / sums.hits
             mean = stake * sums.height / (math.exp(log_gain) - 1 + stake)
             if mean >= best:
                 best, sums.stake = mean, row
@@ -120,7 +120,7 @@ class _Stakes(NamedTuple):
             row += step
         return self.unscaled(side, max(best - self.lift, 0.0) / self.slope)
 
-    def surprise(self, arm: int, side: int, mean: float) -> float:
+    def minus_log_p(self, arm: int, side: int, mean: float) -> float:
         sums, best = self.sums[arm, side], -math.inf
         corrupted = max(self.lift + self.slope * self.scaled(side, mean), TINY)
         for row in range(len(self.stakes)):

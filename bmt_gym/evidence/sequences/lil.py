@@ -11,7 +11,7 @@ from ..jamieson_jain import LARGEST_LEVEL, level_surprise, level_term, time_term
 from ..scaling import FINITE, standardised
 from .base import LOWER, ConfidenceSequence
 
-_LEAST_SURPRISE = -math.log(LARGEST_LEVEL)
+_LEAST_CRITICAL = -math.log(LARGEST_LEVEL)
 _ARM = records(total=np.float64, mean=np.float64, count=np.float64, time=np.float64)
 
 
@@ -21,7 +21,7 @@ class Lil(ConfidenceSequence):
         φₙ(δ) = σ·√(2·[log(1/d) + 3 log log(1/d) + 1.5 log log(en)] / n),  d = min(δ, 0.1)
 
     Validity: by the finite law of the iterated logarithm (Kaufmann, Cappé and Garivier 2016), the
-    mean of σ-sub-Gaussian samples ever strays so far to one side with chance at most d. The factor
+    mean of σ-sub-Gaussian samples is ever so far to one side with probability at most d. The factor
     2, which the paper's equation 3 lacks, is needed. One outlier is enough to break the bound.
     """
 
@@ -53,13 +53,13 @@ class _Radius(NamedTuple):
     def estimate(self, arm: int) -> float:
         return self.arms[arm].mean
 
-    def bound(self, arm: int, side: int, surprise: float) -> float:
+    def bound(self, arm: int, side: int, critical: float) -> float:
         entry = self.arms[arm]
-        square = (level_term(max(surprise, _LEAST_SURPRISE)) + entry.time) / entry.count
+        square = (level_term(max(critical, _LEAST_CRITICAL)) + entry.time) / entry.count
         radius = self.scale * math.sqrt(square)
         return entry.mean - radius if side == LOWER else entry.mean + radius
 
-    def surprise(self, arm: int, side: int, mean: float) -> float:
+    def minus_log_p(self, arm: int, side: int, mean: float) -> float:
         entry = self.arms[arm]
         gap = max(entry.mean - mean if side == LOWER else mean - entry.mean, 0.0) / self.scale
         # The last term keeps rounding from putting a bound at level 0.1 short of that level.

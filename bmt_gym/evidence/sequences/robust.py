@@ -30,10 +30,10 @@ _ARM = records(
 
 
 class Robust(ConfidenceSequence):
-    """The bounds of `evidence.bounds` for a promised moment, kept up to date as samples arrive.
+    """The bounds of `evidence.bounds` for a bounded moment, kept up to date as samples arrive.
 
-    The lower bound is a threshold m at which `auto` evidence has reached 1/δ. The upper bound is the
-    same for the mirrored samples.
+    The lower bound is a threshold m at which `auto` evidence has reached 1/δ. The upper bound is
+    the same for the mirrored samples.
 
     Validity: the bets and weights are fixed by the assumptions, not by δ or the data. At the true
     mean their weighted sum is a non-negative supermartingale (see `capped_bets`), so by Ville's
@@ -97,13 +97,13 @@ class _Inverted(NamedTuple):
     def estimate(self, arm: int) -> float:
         return self.scale * self.arms[arm].centre
 
-    def bound(self, arm: int, side: int, surprise: float) -> float:
-        aim = straightened(surprise + TOLERANCE / 2)
-        excess, slack = _Excess(self, arm, side, aim), aim - straightened(surprise)
+    def bound(self, arm: int, side: int, critical: float) -> float:
+        aim = straightened(critical + TOLERANCE / 2)
+        excess, slack = _Excess(self, arm, side, aim), aim - straightened(critical)
         distance = self.distances[arm, side] = excess.root(self.distances[arm, side], slack)
         return self.scale * (self.arms[arm].centre + (-distance if side == LOWER else distance))
 
-    def surprise(self, arm: int, side: int, mean: float) -> float:
+    def minus_log_p(self, arm: int, side: int, mean: float) -> float:
         values = self.samples.pool[self.samples.first(arm, self.arms[arm].count)]
         sign = 1.0 if side == LOWER else -1.0
         return self.products.log_mixture(self.weights, values, sign, mean / self.scale)
@@ -122,7 +122,7 @@ class _Excess(NamedTuple):
     def height(self, distance: float) -> float:
         sequence = self.sequence
         mean = sequence.arms[self.arm].centre + (-distance if self.side == LOWER else distance)
-        log_e = sequence.surprise(self.arm, self.side, sequence.scale * mean)
+        log_e = sequence.minus_log_p(self.arm, self.side, sequence.scale * mean)
         return straightened(log_e) - self.aim
 
     def root(self, last: float, slack: float) -> float:
