@@ -4,11 +4,10 @@ from .ebh import EBHAgent
 from .learned import Learned, SB3Policy
 from .policies.adaptive import Adaptive
 from .policies.e_process import EProcess
-from .policies.even_split import EvenSplit
 from .policies.halving import Halving
 from .policies.informed import Informed
-from .policies.lucb import LUCB
 from .policies.mean_based import MeanBased
+from .policies.streams import LUCB, EvenSplit
 from .policies.thompson import Thompson
 from .policies.ucb import UCB
 from .policies.uniform import Uniform

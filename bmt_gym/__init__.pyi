@@ -18,12 +18,11 @@ from .scenarios import Blocks, Contamination, Replay, Scenario, Structure, load_
 from .simulate.compare import compare
 from .simulate.comparison import Comparison
 from .simulate.validity import check_evidence
+from .streams.driver import StreamView
 from .streams.method import StreamMethod
 from .streams.observation import split_stream_observation
-from .streams.policy import StreamView
-from .streams.replay import StreamReplay
 from .streams.results import StreamComparison
-from .streams.scenario import StreamScenario, load_stream
+from .streams.scenario import StreamReplay, StreamScenario, load_stream
 from .study import StudyResults, open_study, run_study
 from .study.suite import SuiteResults, run_suite
 

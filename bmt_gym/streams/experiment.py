@@ -7,7 +7,7 @@ import numpy as np
 
 from ..evidence.sequences import LOWER, UPPER, ConfidenceSequence, SequenceKernel
 from ..jit import Ints, Records, records, struct
-from ..jit.roots import find_root
+from ..jit.search import find_root
 from ..jit.tournament import Tournament
 
 CONTROL = 0

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from ..core.method import Method
 from ..evidence.sequences import check_sequence
 from ..fdr import online_rule
-from .policy import check_stream_policy
+from .driver import check_stream_policy
 
 
 class StreamMethod(Method):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from bmt_gym import load_stream
-from bmt_gym.streams.instances import draw_streams
+from bmt_gym.streams.scenario import draw_streams
 
 
 def draw(**changes):

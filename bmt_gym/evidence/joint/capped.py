@@ -9,9 +9,8 @@ from ...jit import Callback, Floats, Records, apart, bind, records, struct
 from ..bets import Bets, Model, capped_bets, factor
 from ..design import design_capped
 from ..estimates import Inliers
-from ..products import Products
+from ..products import Products, Samples
 from ..scaling import FINITE, standardised
-from ..sequences.samples import Samples
 from .lattice import Lattice, cell_width
 from .mixing import ARM, STAKES, Mixer, Prior
 

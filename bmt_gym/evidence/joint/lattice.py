@@ -33,7 +33,7 @@ class Lattice(NamedTuple):
     gap: float
 
     def floor(self, start: float, step: float, critical: float, enough: float) -> float:
-        """The bound, or −∞ if a point is below `critical`. It is found fastest from a good `start`."""
+        """The bound, or −∞ if a point is below `critical`. A good `start` shortens the search."""
         if critical > -math.inf and self.at_infinity() < critical:
             return -math.inf
         point = min(max(start / self.test.cell, -_EDGE), _EDGE) // 1

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...jit import Floats, Records, apart, records, struct
-from ...jit.roots import find_root
+from ...jit.search import find_root
 from ..design import design
 from ..estimates import Inliers
 from ..inversion import TOLERANCE, straightened
-from ..products import Products
+from ..products import Products, Samples
 from ..scaling import FINITE, standardised
 from .base import LOWER, ConfidenceSequence
-from .samples import Samples
 
 _REFRESH_SHARE = 10  # an arm is refreshed when its count has grown by one part in this many
 _FURTHEST = 64.0  # sigmas from the estimate; a bound that would be further is infinite

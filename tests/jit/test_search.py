@@ -4,7 +4,7 @@ from typing import NamedTuple
 import pytest
 
 from bmt_gym.jit import bind, struct
-from bmt_gym.jit.roots import find_root
+from bmt_gym.jit.search import find_root
 
 
 @struct
