@@ -15,19 +15,25 @@ _GRACE_SECONDS = 5
 
 
 @contextlib.contextmanager
-def held() -> Iterator[None]:
-    """Ctrl-C waits until the block ends."""
+def held(try_at_once: bool = False) -> Iterator[None]:
+    """Ctrl-C waits until the block ends. If it is tried at once, it waits only if that is lost."""
     answer = signal.getsignal(signal.SIGINT)
     if threading.current_thread() is not threading.main_thread() or not callable(answer):
         yield
         return
     heard: list[Any] = []
-    signal.signal(signal.SIGINT, lambda *details: heard.append(details))
+
+    def hear(*details: Any) -> None:
+        heard.append(details)
+        if try_at_once:
+            answer(*details)
+
+    signal.signal(signal.SIGINT, hear)
     try:
         yield
     finally:
         signal.signal(signal.SIGINT, answer)
-        if heard:
+        if heard and not isinstance(sys.exception(), KeyboardInterrupt):
             answer(*heard[0])
 
 
@@ -69,14 +75,15 @@ class _Listener:
     def hear_again(self, unraisable: Any) -> None:
         """Python drops an exception in a destructor or a callback from C, so it is sent again."""
         if unraisable.exc_type is KeyboardInterrupt:
-            _thread.start_new_thread(self._resend, ())
+            self.is_unwinding = False
+            _thread.start_new_thread(_resend, ())
         elif not self.has_heard:
             sys.__unraisablehook__(unraisable)
 
-    def _resend(self) -> None:
-        time.sleep(0.001)
-        self.is_unwinding = False
-        _thread.interrupt_main()
+
+def _resend() -> None:
+    time.sleep(0.001)
+    _thread.interrupt_main()
 
 
 def _exit_later() -> None:

@@ -34,9 +34,10 @@ COMMANDS = {
     except KeyboardInterrupt:
         time.sleep(60)""",
     "in LLVM's callback": """
-    from bmt_gym.jit import bind, compiler
+    from numba.core.codegen import JITCodeLibrary
+    from bmt_gym.jit import bind
     bind(lambda value: value, 1)
-    compiler._Library._object_caching_enabled = property(ctrl_c, lambda *_: None)
+    JITCodeLibrary._object_caching_enabled = property(ctrl_c, lambda *_: None)
     bind(lambda value: value, 1.0)""",
     "in a compiled loop": """
     from bmt_gym.jit import Callback, bind
@@ -58,6 +59,12 @@ def in_a_command(body):
 @pytest.mark.parametrize("place", COMMANDS)
 def test_a_command_stops_in_silence(place):
     assert in_a_command(COMMANDS[place]) == (130, "", "")
+
+
+def test_a_program_hears_a_ctrl_c_that_llvm_drops():
+    status, printed, errors = outcome("if True:" + COMMANDS["in LLVM's callback"] + "\nprint(1)")
+    assert (printed, errors.splitlines()[-1]) == ("", "KeyboardInterrupt")
+    assert status != 0
 
 
 def test_a_second_ctrl_c_lets_the_tidying_up_finish():

@@ -55,7 +55,10 @@ class Samples(NamedTuple):
 
 @struct
 class Products(NamedTuple):
-    """Multiplies out bets that have no rate, at z = sign · (value − mean)."""
+    """Multiplies out bets that have no rate, at z = sign · (value − mean) + shift.
+
+    Only `log_mixture` takes a shift, which rounding would lose if it were part of a huge mean.
+    """
 
     bets: Floats  # see `bet_in`
     wealth: Floats  # one for each bet
@@ -80,24 +83,26 @@ class Products(NamedTuple):
         """Fill `wealth`, from no more than a `run` of values."""
         for bet in range(self.wealth.size):
             self.wealth[bet] = 1.0
-        self.multiply(values, sign, mean)
+        self.multiply(values, sign, mean, 0.0)
 
-    def log_mixture(self, weights: Floats, values: Floats, sign: float, mean: float) -> float:
+    def log_mixture(
+        self, weights: Floats, values: Floats, sign: float, mean: float, shift: float
+    ) -> float:
         """The log of the weighted wealth. A bet that underflows is lost, which only lowers it."""
         log_total, total = 0.0, 1.0
         for first in range(0, values.size, self.run):
             for bet in range(weights.size):
                 self.wealth[bet] = self.wealth[bet] / total if first else weights[bet]
-            self.multiply(values[first : first + self.run], sign, mean)
+            self.multiply(values[first : first + self.run], sign, mean, shift)
             total = 0.0
             for bet in range(weights.size):
                 total += self.wealth[bet]
             log_total += math.log(total)
         return log_total
 
-    def multiply(self, values: Floats, sign: float, mean: float) -> None:
+    def multiply(self, values: Floats, sign: float, mean: float, shift: float) -> None:
         for place in range(values.size):
-            z = sign * (values[place] - mean)
+            z = sign * (values[place] - mean) + shift
             power = moment_power(z, self.moment)
             for bet in range(self.wealth.size):
                 self.wealth[bet] *= factor(bet_in(self.bets, bet), z, power)

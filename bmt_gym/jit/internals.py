@@ -56,7 +56,8 @@ def entry_point(function: Any, signature: tuple[Any, ...], store: Any) -> Callab
     processor = context.codegen().magic_tuple()
     if folder and (code := store.read(folder, processor)):
         return _load(code, context)
-    with progress.compiling(), _gc_paused():
+    # LLVM calls Python back, and drops any exception that is raised there.
+    with progress.compiling(), _gc_paused(), interrupts.held(try_at_once=True):
         dispatcher.compile(signature)
     compiled = dispatcher.overloads[signature]
     if folder and not compiled.library.has_dynamic_globals:  # addresses that only this process has

@@ -8,6 +8,7 @@ from scipy import optimize, special, stats
 
 from bmt_agents import LUCB, StreamAgent
 from bmt_gym import NoiseAssumptions, StreamScenario, compare
+from bmt_gym.evidence.bounds import Entries, lower_bounds
 from bmt_gym.evidence.design import design
 from bmt_gym.evidence.sequences import choose_sequence, make_sequence
 
@@ -104,9 +105,31 @@ def test_robust_inverts_the_mixture(moment, n):
     bets, weights = design(NoiseAssumptions(**promises).at(0.0))
     for z in ((values - view.lower[0]) / 3, (view.upper[0] - values) / 3):
         terms = np.log(bets.factors(z, moment)).sum(axis=0) + np.log(weights)
-        assert special.logsumexp(terms) >= np.log(200)
-        assert terms.max() <= np.log(200) + 0.11
+        assert np.log(200) <= special.logsumexp(terms) <= np.log(200) + 0.11
     assert view.estimates[0] == pytest.approx(70, abs=12 / np.sqrt(n))
+
+
+@pytest.mark.parametrize("epsilon", [0.0, 0.05])
+def test_robust_follows_the_bounds_of_a_table_as_samples_arrive(epsilon):
+    assumptions = NoiseAssumptions(sigma=2.0, epsilon=epsilon)
+    values = np.random.default_rng(0).standard_t(3, 2000)
+    agent = told(assumptions.model_dump(), [values[:20]] * 2)
+    for seen, size in ((20, 25), (25, 300), (300, 2000)):
+        agent.tell(np.zeros(size - seen, int), values[seen:size])
+        table = Entries(np.zeros(size, int), values[:size], np.ones(size))
+        terms = np.zeros(1, int), np.zeros(1), np.log([200])
+        (expected,) = lower_bounds(assumptions.at(0.0), table, *terms)
+        assert agent.view.lower[0] == pytest.approx(expected, abs=0.1 / np.sqrt(size))
+
+
+@pytest.mark.parametrize("batches", [[1, 50, 5000], [5000, 100, 100]])
+def test_bounded_finds_the_best_stake_wherever_the_last_one_was(batches):
+    agent, clicks = told(UNIT, [[1.0], [0.0]]), np.ones(1)
+    for size, rate in zip(batches, [0.99, 0.001, 0.5], strict=True):
+        new = 1.0 * (np.random.default_rng(size).random(size) < rate)
+        agent.tell(np.zeros(size, int), new)
+        clicks = np.append(clicks, new)
+        assert best_log_wealth(clicks, agent.view.lower[0]) == pytest.approx(np.log(200))
 
 
 @pytest.mark.parametrize("assumptions", [GAUSSIAN, UNIT, CORRUPT])

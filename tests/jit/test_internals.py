@@ -48,7 +48,7 @@ def test_no_other_module_uses_them():
     folders = (Path(package.__file__).parent for package in (bmt_gym, bmt_agents))
     files = (file for folder in folders for file in folder.rglob("*.py"))
     users = {file.name for file in files if private.search(file.read_text("utf-8"))}
-    assert users == {"compiler.py", "internals.py", "lanes.py"}
+    assert users == {"internals.py"}
 
 
 def test_kernels_count_no_references_and_so_cannot_allocate():
@@ -148,9 +148,9 @@ def test_structs_may_share_names_and_have_no_fields():
     assert bind(both, Doubler(2.0), Adder())() == 15
 
 
-def test_constants_do_not_compile_a_method_again():
+def test_constants_and_narrow_integers_do_not_compile_a_method_again():
     def twice(doubler):
-        return doubler.apply(3) + doubler.apply(4)
+        return doubler.apply(3) + doubler.apply(np.int32(4))
 
     with event.install_recorder("numba:compile") as compilations:
         assert bind(twice, Doubler(2.0))() == 14

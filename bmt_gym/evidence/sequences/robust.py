@@ -103,9 +103,15 @@ class _Inverted(NamedTuple):
         return self.scale * (self.arms[arm].centre + (-distance if side == LOWER else distance))
 
     def minus_log_p(self, arm: int, side: int, mean: float) -> float:
-        values = self.samples.pool[self.samples.first(arm, self.arms[arm].count)]
-        sign = 1.0 if side == LOWER else -1.0
-        return self.products.log_mixture(self.weights, values, sign, mean / self.scale)
+        gap = self.arms[arm].centre - mean / self.scale
+        return self.log_e(arm, side, gap if side == LOWER else -gap)
+
+    @apart
+    def log_e(self, arm: int, side: int, distance: float) -> float:
+        """Against a mean this far to one side of the centre."""
+        entry, sign = self.arms[arm], 1.0 if side == LOWER else -1.0
+        values = self.samples.pool[self.samples.first(arm, entry.count)]
+        return self.products.log_mixture(self.weights, values, sign, entry.centre, distance)
 
 
 @struct
@@ -117,12 +123,8 @@ class _Excess(NamedTuple):
     side: int
     aim: float
 
-    @apart
     def height(self, distance: float) -> float:
-        sequence = self.sequence
-        mean = sequence.arms[self.arm].centre + (-distance if self.side == LOWER else distance)
-        log_e = sequence.minus_log_p(self.arm, self.side, sequence.scale * mean)
-        return straightened(log_e) - self.aim
+        return straightened(self.sequence.log_e(self.arm, self.side, distance)) - self.aim
 
     def root(self, last: float, slack: float) -> float:
         """A distance, near the `last` one, whose height was seen to be −`slack` or more; or ∞."""
