@@ -4,13 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..assumptions import Assumptions
+from ..assumptions import Assumptions, NoiseAssumptions
 from ..jit import Floats, kernel
 from ..jit.intrinsics import clamp
 
 # The rates are this and two doublings of it, so a sample costs one exponential in all. The highest
 # is near √(2b/n), which best lets n = 3 rows reach a log wealth of b = 9.
 LOWEST_RATE = 0.625
+TINY = 1e-150  # within bounds scaled to [0, 1], anything less has a square that would vanish
 
 
 class Bets(NamedTuple):
@@ -170,6 +171,17 @@ def null_lift(assumptions: Assumptions) -> float:
     assert assumptions.bounds is not None
     low, high = assumptions.bounds
     return assumptions.epsilon * (high - (low if assumptions.peeking else assumptions.threshold))
+
+
+def corruption_line(assumptions: NoiseAssumptions) -> tuple[float, float]:
+    """With the bounds scaled to [0, 1], corruption can raise a mean of m to lift + slope·m."""
+    assert assumptions.bounds is not None
+    low, high = assumptions.bounds
+    lift, lifted_middle = (
+        (mean - low + null_lift(assumptions.at(mean))) / (high - low)
+        for mean in (low, (low + high) / 2)
+    )
+    return lift, 2 * (lifted_middle - lift)
 
 
 def bounds_leave_room(assumptions: Assumptions) -> bool:

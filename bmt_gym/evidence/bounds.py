@@ -22,11 +22,10 @@ from ..assumptions import Assumptions, NoiseAssumptions
 from ..io.measurements import sorting_order
 from ..jit import Floats, Ints
 from . import auto
-from .bets import bounds_leave_room
+from .bets import TINY, bounds_leave_room, corruption_line
 from .design import share_of_bounds
 from .inversion import invert
 from .scaling import FINITE
-from .sequences.bounded import TINY, corruption_line
 
 _BLOCK = 2**17  # entries that are searched together, which keeps the working arrays small
 _LINEAR = Assumptions(threshold=1, bounds=(0, 1e9), epsilon=0)  # its factors are 1 − s + s·x

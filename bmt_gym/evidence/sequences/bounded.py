@@ -5,16 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...assumptions import NoiseAssumptions
 from ...jit import Floats, Records, records, struct
-from ..bets import null_lift
+from ..bets import TINY, corruption_line
 from .base import LOWER, UPPER, ConfidenceSequence
 
 # Boldest first. Their odds halve, so one of them has 8/9 of the best stake's growth or more.
 _STAKES = 1 / (1 + 2.0 ** np.arange(-5, 21))
 _LOG_SHARE = -math.log(_STAKES.size)
 _REFRESH_SHARE = 64  # an arm is refreshed when its count has grown by one part in this many
-TINY = 1e-150
 
 # One for each arm and side, of samples scaled to [0, 1] and, for the upper side, mirrored.
 _SUMS = records(
@@ -55,17 +53,6 @@ class Bounded(ConfidenceSequence):
         return _Stakes(sums, stakes, low, high, *corruption_line(assumptions))
 
 
-def corruption_line(assumptions: NoiseAssumptions) -> tuple[float, float]:
-    """With the bounds scaled to [0, 1], corruption can raise a mean of m to lift + slope·m."""
-    assert assumptions.bounds is not None
-    low, high = assumptions.bounds
-    lift, lifted_middle = (
-        (mean - low + null_lift(assumptions.at(mean))) / (high - low)
-        for mean in (low, (low + high) / 2)
-    )
-    return lift, 2 * (lifted_middle - lift)
-
-
 @struct
 class _Stakes(NamedTuple):
     sums: Records
@@ -84,7 +71,7 @@ class _Stakes(NamedTuple):
             if seen == 0:
                 sums.total = sums.squares = 0.0
                 sums.count = sums.stake = 0
-            x = x if x > TINY else 0.0  # its square would vanish
+            x = x if x > TINY else 0.0
             sums.total += x
             sums.squares += x * x
 
