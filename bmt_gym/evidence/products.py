@@ -13,6 +13,9 @@ _FIRST_ROOM = 8
 _LOG_RANGE = 600  # a product within exp(±this) neither overflows nor vanishes
 
 
+Line = tuple[float, float, float]  # z = sign · (value − origin) + shift, for these three
+
+
 @struct
 class Samples(NamedTuple):
     """An arm that fills its stretch of `pool` moves to a new one of twice the length."""
@@ -55,10 +58,7 @@ class Samples(NamedTuple):
 
 @struct
 class Products(NamedTuple):
-    """Multiplies out bets that have no rate, at z = sign · (value − mean) + shift.
-
-    Only `log_mixture` takes a shift, which rounding would lose if it were part of a huge mean.
-    """
+    """Multiplies out bets that have no rate."""
 
     bets: Floats  # see `bet_in`
     wealth: Floats  # one for each bet
@@ -70,39 +70,38 @@ class Products(NamedTuple):
         run = _LOG_RANGE / math.log(max(bets.cap.max(), 1 / bets.floor.min()))
         return cls(np.array(bets), np.zeros(bets.cap.size), int(run), moment)
 
-    def add_logs(
-        self, logs: Floats, values: Floats, sign: float, mean: float, weight: float
-    ) -> None:
-        """Add `weight` times each bet's log wealth to `logs`."""
-        for first in range(0, values.size, self.run):
-            self.find_wealth(values[first : first + self.run], sign, mean)
-            for bet in range(logs.size):
-                logs[bet] += weight * math.log(self.wealth[bet])
-
-    def find_wealth(self, values: Floats, sign: float, mean: float) -> None:
+    def find_wealth(self, values: Floats, line: Line) -> None:
         """Fill `wealth`, from no more than a `run` of values."""
+        sign, origin, shift = line
         for bet in range(self.wealth.size):
             self.wealth[bet] = 1.0
-        self.multiply(values, sign, mean, 0.0)
-
-    def log_mixture(
-        self, weights: Floats, values: Floats, sign: float, mean: float, shift: float
-    ) -> float:
-        """The log of the weighted wealth. A bet that underflows is lost, which only lowers it."""
-        log_total, total = 0.0, 1.0
-        for first in range(0, values.size, self.run):
-            for bet in range(weights.size):
-                self.wealth[bet] = self.wealth[bet] / total if first else weights[bet]
-            self.multiply(values[first : first + self.run], sign, mean, shift)
-            total = 0.0
-            for bet in range(weights.size):
-                total += self.wealth[bet]
-            log_total += math.log(total)
-        return log_total
-
-    def multiply(self, values: Floats, sign: float, mean: float, shift: float) -> None:
         for place in range(values.size):
-            z = sign * (values[place] - mean) + shift
+            z = sign * (values[place] - origin) + shift
             power = moment_power(z, self.moment)
             for bet in range(self.wealth.size):
                 self.wealth[bet] *= factor(bet_in(self.bets, bet), z, power)
+
+    def add_logs(self, logs: Floats, values: Floats, line: Line, weight: float) -> None:
+        """Add `weight` times each bet's log wealth to `logs`."""
+        for first in range(0, values.size, self.run):
+            self.find_wealth(values[first : first + self.run], line)
+            for bet in range(logs.size):
+                logs[bet] += weight * math.log(self.wealth[bet])
+
+    def log_mixture(self, weights: Floats, logs: Floats, values: Floats, line: Line) -> float:
+        """The log of the bets' weighted wealth. `logs` is room to work in."""
+        top = total = 0.0
+        if values.size <= self.run:
+            self.find_wealth(values, line)
+        else:
+            for bet in range(logs.size):
+                logs[bet] = 0.0
+            self.add_logs(logs, values, line, 1.0)
+            top = logs[0]
+            for bet in range(logs.size):
+                top = max(top, logs[bet])
+            for bet in range(logs.size):
+                self.wealth[bet] = math.exp(logs[bet] - top)
+        for bet in range(weights.size):
+            total += weights[bet] * self.wealth[bet]
+        return top + math.log(total)

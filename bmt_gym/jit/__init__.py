@@ -170,5 +170,5 @@ class Callback(NamedTuple):
         return cls(_Address(function))
 
     def call(self, arguments: tuple[float, ...]) -> float:
-        """Call it, from compiled code or from Python."""
+        """Call it, from a kernel."""
         return call_python(self.address, arguments)

@@ -122,6 +122,13 @@ def test_robust_follows_the_bounds_of_a_table_as_samples_arrive(epsilon):
         assert agent.view.lower[0] == pytest.approx(expected, abs=0.1 / np.sqrt(size))
 
 
+def test_robust_does_not_depend_on_the_order_of_a_batch():
+    values = np.random.default_rng(0).normal(size=400_000)
+    view = told(CORRUPT, [values, np.sort(values)], allow_invalid=True).view
+    assert view.lower[1] == pytest.approx(view.lower[0], abs=1e-3)
+    assert view.upper[1] == pytest.approx(view.upper[0], abs=1e-3)
+
+
 @pytest.mark.parametrize("batches", [[1, 50, 5000], [5000, 100, 100]])
 def test_bounded_finds_the_best_stake_wherever_the_last_one_was(batches):
     agent, clicks = told(UNIT, [[1.0], [0.0]]), np.ones(1)

@@ -124,7 +124,7 @@ class Capped(NamedTuple):
             self.mixer.take_logs(side)
         else:
             values = self.values.pool[self.values.first(slot, entry.entries)]
-            self.products.find_wealth(values, 1.0 if side == ARM else -1.0, mean)
+            self.products.find_wealth(values, (1.0 if side == ARM else -1.0, mean, 0.0))
             self.mixer.take_wealth(side, self.products.wealth)
 
     @apart
@@ -140,12 +140,12 @@ class Capped(NamedTuple):
                 logs[place] = 0.0
         values = self.values.pool[self.values.first(slot, entry.entries)]
         weights = self.weights.pool[self.weights.first(slot, entry.entries)]
-        sign = 1.0 if side == ARM else -1.0
+        line = 1.0 if side == ARM else -1.0, mean, 0.0
         while tag.entries < entry.entries:
             first, end = tag.entries, tag.entries + 1
             while end < entry.entries and weights[end] == weights[first]:
                 end += 1
-            self.products.add_logs(logs, values[first:end], sign, mean, weights[first])
+            self.products.add_logs(logs, values[first:end], line, weights[first])
             tag.entries = end
         for place in range(logs.size):
             into[place] = logs[place] - entry.gathered * self.terms[place].sag

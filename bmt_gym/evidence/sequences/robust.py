@@ -54,6 +54,7 @@ class Robust(ConfidenceSequence):
             np.zeros((n_arms, 2)),
             Products.of(bets, assumptions.moment),
             weights,
+            np.zeros(weights.size),
             Inliers.of(assumptions),
             assumptions.scale,
         )
@@ -72,6 +73,7 @@ class _Inverted(NamedTuple):
     distances: Floats  # for each arm and side, from its centre to its last bound
     products: Products
     weights: Floats
+    logs: Floats
     inliers: Inliers
     scale: float
 
@@ -109,9 +111,10 @@ class _Inverted(NamedTuple):
     @apart
     def log_e(self, arm: int, side: int, distance: float) -> float:
         """Against a mean this far to one side of the centre."""
-        entry, sign = self.arms[arm], 1.0 if side == LOWER else -1.0
+        entry = self.arms[arm]
+        line = 1.0 if side == LOWER else -1.0, entry.centre, distance
         values = self.samples.pool[self.samples.first(arm, entry.count)]
-        return self.products.log_mixture(self.weights, values, sign, entry.centre, distance)
+        return self.products.log_mixture(self.weights, self.logs, values, line)
 
 
 @struct
