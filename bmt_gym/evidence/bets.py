@@ -4,13 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..assumptions import Assumptions
-from ..jit import Floats, Records, kernel
-from ..jit.lanes import WIDTH, larger, load, padded, smaller
+from ..assumptions import Assumptions, NoiseAssumptions
+from ..jit import Floats, kernel
+from ..jit.intrinsics import clamp
 
 # The rates are this and two doublings of it, so a sample costs one exponential in all. The highest
 # is near √(2b/n), which best lets n = 3 rows reach a log wealth of b = 9.
 LOWEST_RATE = 0.625
+TINY = 1e-150  # within bounds scaled to [0, 1], anything less has a square that would vanish
 
 
 class Bets(NamedTuple):
@@ -40,26 +41,12 @@ class Bets(NamedTuple):
     def join(cls, *parts: "Bets") -> "Bets":
         return cls(*np.hstack(parts))
 
-    def blocks(self, **more: Floats) -> Records:
-        """A record for each `WIDTH` bets, with any `more` fields. The last fills spare lanes."""
-        fields, size = self._asdict() | more, self.start.size
-        lanes = np.minimum(np.arange(padded(size)), size - 1).reshape(-1, WIDTH)
-        table = np.array(list(fields.values()))[:, lanes].swapaxes(0, 1)
-        return table.flatten().view([(name, np.float64, WIDTH) for name in fields])
-
 
 @kernel
-def bets_in(block: Any) -> Bets:
-    """One record of `Bets.blocks`, as lanes."""
-    return Bets(
-        start=load(block.start, 0),
-        constant=load(block.constant, 0),
-        linear=load(block.linear, 0),
-        curved=load(block.curved, 0),
-        floor=load(block.floor, 0),
-        cap=load(block.cap, 0),
-        rate=load(block.rate, 0),
-    )
+def bet_in(table: Floats, bet: int) -> Any:
+    """One bet of `np.array(bets)`. In that form, a loop over the bets takes several at once."""
+    start, constant, linear = table[0, bet], table[1, bet], table[2, bet]
+    return Bets(start, constant, linear, table[3, bet], table[4, bet], table[5, bet], table[6, bet])
 
 
 @kernel
@@ -69,9 +56,9 @@ def moment_power(z: float, moment: float) -> float:
 
 @kernel
 def factor(bet: Bets, z: Any, power: Any) -> Any:
-    """The fields of `bet` are arrays in Python, and lanes in a kernel."""
+    """The fields of `bet` are arrays in Python and numbers in a kernel."""
     rising = (bet.constant + bet.linear * z + bet.curved * power) * (z > bet.start)
-    return smaller(larger(rising, bet.floor), bet.cap)
+    return clamp(rising, bet.floor, bet.cap)
 
 
 class Model(NamedTuple):
@@ -143,8 +130,8 @@ def _protected(start: Floats, terms: Floats, a: Floats, c: Floats, rate: Any, mo
         Z    = a + 1 + εc, less ε if the adversary cannot peek
 
     Validity: the numerator has clean mean at most a + 1, and lies in [a, a + c]. An adversary who
-    sees the value and replaces it with chance ε adds at most c each time, and so εc to the mean,
-    whatever the noise. Mixing in outliers blindly gives at most (1 − ε)(a + 1) + ε(a + c).
+    sees the value and replaces it with probability ε adds at most c each time, and so εc to the
+    mean, whatever the noise. Mixing in outliers blindly gives at most (1 − ε)(a + 1) + ε(a + c).
     Either way E f ≤ 1.
     """
     total = a + 1 + model.epsilon * (c if model.peeking else c - 1)
@@ -170,10 +157,10 @@ def bounded_bets(stakes: Floats, assumptions: Assumptions) -> Bets:
 def quantile_bets(stakes: Floats, assumptions: Assumptions) -> Bets:
     """Bets 1 + λ(I − t), with I = 1 if x is strictly above the threshold, and otherwise 0.
 
-    Validity: under the null a clean value is above it with chance at most 1 − q, whatever its law.
-    Corruption raises that chance to at most t = 1 − q + ε, or (1 − ε)(1 − q) + ε if it is blind.
-    So these are `bounded_bets` on I. A value on the threshold loses, so ties forge nothing, and the
-    factor rises with x, so a censored value may stand at the least that it could be.
+    Validity: under the null a clean value is above it with probability at most 1 − q, whatever its
+    distribution. Corruption raises that to at most t = 1 − q + ε, or (1 − ε)(1 − q) + ε if it is
+    blind. So these are `bounded_bets` on I. A value on the threshold loses, so ties forge nothing,
+    and the factor rises with x, so a censored value may stand at the least that it could be.
     """
     on_indicator, zero = bounded_bets(stakes, assumptions.for_means), np.zeros_like(stakes)
     return on_indicator._replace(start=zero, constant=on_indicator.cap, linear=zero)
@@ -184,6 +171,17 @@ def null_lift(assumptions: Assumptions) -> float:
     assert assumptions.bounds is not None
     low, high = assumptions.bounds
     return assumptions.epsilon * (high - (low if assumptions.peeking else assumptions.threshold))
+
+
+def corruption_line(assumptions: NoiseAssumptions) -> tuple[float, float]:
+    """With the bounds scaled to [0, 1], corruption can raise a mean of m to lift + slope·m."""
+    assert assumptions.bounds is not None
+    low, high = assumptions.bounds
+    lift, lifted_middle = (
+        (mean - low + null_lift(assumptions.at(mean))) / (high - low)
+        for mean in (low, (low + high) / 2)
+    )
+    return lift, 2 * (lifted_middle - lift)
 
 
 def bounds_leave_room(assumptions: Assumptions) -> bool:

@@ -1,4 +1,4 @@
-"""The uses of Numba's private parts outside `compiler.py`, with what the public way would cost.
+"""Every use of Numba's private parts, with what the public way would cost.
 
 `tests/jit/test_internals.py` has a test for each thing assumed here: after upgrading Numba, run it
 first. The costs were measured with Numba 0.68, on the `paper` scenario.
@@ -6,9 +6,10 @@ first. The costs were measured with Numba 0.68, on the `paper` scenario.
 
 import contextlib
 import functools
+import gc
 import pickle
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -33,15 +34,9 @@ from numba.extending import (
 )
 
 from .. import interrupts, progress
-from .compiler import Compiler, hurried
 
 # With reference counting, which `_nrt` turns off, `compare` takes eight times as long.
-_OPTIONS = {
-    "_nrt": False,
-    "error_model": "numpy",
-    "no_cfunc_wrapper": True,
-    "pipeline_class": Compiler,
-}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
 # Wrappers that nothing calls would add half again to the time to compile.
 INLINED = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
 _RUNTIME = re.compile(rb"NRT_|_numba_hashsecret")  # symbols that only a ready compiler defines
@@ -61,12 +56,23 @@ def entry_point(function: Any, signature: tuple[Any, ...], store: Any) -> Callab
     processor = context.codegen().magic_tuple()
     if folder and (code := store.read(folder, processor)):
         return _load(code, context)
-    with progress.compiling(), hurried(dispatcher.typingctx):
+    # LLVM calls Python back, and drops any exception that is raised there.
+    with progress.compiling(), _gc_paused(), interrupts.held(try_at_once=True):
         dispatcher.compile(signature)
     compiled = dispatcher.overloads[signature]
     if folder and not compiled.library.has_dynamic_globals:  # addresses that only this process has
         store.write(folder, processor, dumps(compiled._reduce()))
     return compiled.entry_point
+
+
+@contextlib.contextmanager
+def _gc_paused() -> Iterator[None]:
+    """Each collection would visit all the compiler's objects, for a twentieth of its time."""
+    with contextlib.ExitStack() as stack:
+        if gc.isenabled():
+            stack.callback(gc.enable)
+            gc.disable()
+        yield
 
 
 def _cache_folder(function: Any) -> Path | None:
@@ -154,13 +160,15 @@ def add_method(method: Any) -> None:
     `overload_method` will not do: a name that it adds hides that field in every named tuple.
     """
     options = INLINED | {"forceinline": not hasattr(method, "is_apart")}
+    if hasattr(method, "is_vectorised"):
+        options["fastmath"] = {"reassoc", "contract"}
     compiled = functools.cache(lambda: numba.njit(**options)(method))
 
     class Call(AbstractTemplate):
         key = method
 
         def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-            plain = (self.this, *map(numba.types.unliteral, arguments))
+            plain = (self.this, *map(_widened, arguments))
             return numba.typeof(compiled()).get_call_type(self.context, plain, keywords).as_method()
 
     @lower_builtin(method, numba.types.VarArg(numba.types.Any))
@@ -172,6 +180,12 @@ def add_method(method: Any) -> None:
         return call(builder, arguments)
 
     _methods[method] = Call
+
+
+def _widened(kind: Any) -> Any:
+    """Neither a constant nor a narrow integer is a reason to compile a method again."""
+    plain = numba.types.unliteral(kind)
+    return numba.int64 if plain == numba.int32 else plain
 
 
 @infer_getattr

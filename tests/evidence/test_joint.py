@@ -40,13 +40,8 @@ def joint(promises, arm, control, margin=0.0):
 
 
 def bets_of(test):
-    return Bets(*(column(test, name) for name in Bets._fields))
-
-
-def column(test, name):
-    """For each of the mixer's bets. Those beyond the blocks are idle."""
-    idle = float(name in ("constant", "floor", "cap"))
-    return np.append(test.products.blocks[name], idle)[: test.mixer.n_bets]
+    """For each of the mixer's bets. The last is idle."""
+    return Bets(*np.column_stack([test.products.bets, [0, 1, 0, 0, 1, 1, 0]]))
 
 
 def log_wealth(test, promises, values, means):
@@ -67,7 +62,7 @@ def log_wealth(test, promises, values, means):
 def by_definition(promises, arm, control, margin, means):
     """The log of the mixture at each of `means`."""
     test = load(promises, arm, control)
-    weights, bets = test.mixer.weights[: test.mixer.n_bets], np.arange(test.mixer.n_bets)
+    weights, bets = test.mixer.weights, np.arange(test.mixer.weights.size)
     pairs = (1 - PRIOR.matched - PRIOR.adjacent) * np.outer(weights, weights)
     for shift, share in ((0, PRIOR.matched), (-1, PRIOR.adjacent / 2), (1, PRIOR.adjacent / 2)):
         pairs[bets, np.clip(bets + shift, 0, bets[-1])] += share * weights
@@ -124,7 +119,9 @@ def test_no_chord_is_further_above_a_bet_than_its_sag(name):
     low, high = (np.log(bets_of(test).factors(z + end, moment)) for end in (0, test.cell))
     for share in (0.2, 0.5, 0.8):
         inside = np.log(bets_of(test).factors(z + share * test.cell, moment))
-        assert np.all(low + share * (high - low) - inside <= column(test, "sag") + 1e-12)
+        assert np.all(
+            low + share * (high - low) - inside <= np.append(test.terms["sag"], 0) + 1e-12
+        )
 
 
 def totals(promises, sizes):

@@ -1,23 +1,22 @@
-"""The joint test for a promised moment, with or without corruption."""
+"""The joint test for a bounded moment, with or without corruption."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from ...assumptions import NoiseAssumptions
-from ...jit import Floats, Records, apart, records, struct
-from ...jit.lanes import WIDTH, load, padded, spread, store
+from ...jit import Callback, Floats, Records, apart, bind, records, struct
 from ..bets import Bets, Model, capped_bets, factor
 from ..design import design_capped
 from ..estimates import Inliers
-from ..products import Products
+from ..products import Products, Samples
 from ..scaling import FINITE, standardised
-from ..sequences.samples import Samples
 from .lattice import Lattice, cell_width
 from .mixing import ARM, STAKES, Mixer, Prior
 
 _IDLE = Bets(*np.array([[0.0], [1], [0], [0], [1], [1], [0]]))
 _FLOOR, _CAP = 0.05, 1e15  # of the bets for clean data
+_FEW = 16  # so many samples are multiplied out anew faster than logarithms are taken
 _ROWS_A_SLOT, _MOST_ROWS = 64, 2**15  # powers of two, as the number of rows must be
 
 _SLOT = records(
@@ -27,7 +26,9 @@ _SLOT = records(
     gathered=np.float64,  # the weight of those that were split between two points of the lattice
     location=np.float64,  # these two are for `Inliers`, and say only where a search starts
     support=np.int64,
+    weighted=np.bool_,  # whether any sample has a weight other than 1
 )
+_TERMS = records(log_floor=np.float64, log_cap=np.float64, sag=np.float64)
 _TAG = records(serial=np.int64, mean=np.float64, entries=np.int64)
 
 
@@ -47,43 +48,49 @@ class Capped(NamedTuple):
     tags: Records  # a memo of log wealths, so that only new samples cost anything
     memo: Floats
     products: Products
+    terms: Records  # one for each bet
     ends: Floats  # see `Lattice`
     mixer: Mixer
     inliers: Inliers
     scale: float
     cell: float  # the width of one on the lattice
+    search: Callback = Callback(0)  # to `_search`
 
     @classmethod
     def of(cls, assumptions: NoiseAssumptions, slots: int, prior: Prior) -> "Capped":
         moment, epsilon = assumptions.moment, assumptions.epsilon
         bets, weights = design_joint(Model(moment, epsilon, assumptions.peeking), prior)
-        cell = cell_width(moment)
-        limits = {"log_floor": np.log(bets.floor), "log_cap": np.log(bets.cap)}
-        blocks = bets.blocks(sag=_sags(bets, moment, cell), **limits)
-        blocks = blocks[: padded(weights.size - 1) // WIDTH]  # the idle bet's log wealth stays 0
-        state, rows = (
-            np.zeros(slots, _SLOT),
-            min(_ROWS_A_SLOT << (slots + 3).bit_length(), _MOST_ROWS),
-        )
+        bets = Bets(*np.array(bets)[:, :-1])  # the idle bet's log wealth stays 0
+        cell, n_bets = cell_width(moment), bets.cap.size
+        terms = np.zeros(n_bets, _TERMS)
+        terms["log_floor"], terms["log_cap"] = np.log([bets.floor, bets.cap])
+        terms["sag"] = _sags(bets, moment, cell)
+        state = np.zeros(slots, _SLOT)
+        rows = min(_ROWS_A_SLOT << (slots + 3).bit_length(), _MOST_ROWS)
         state["serial"] = 1 + np.arange(slots)
         return cls(
             Samples.of(slots),
             Samples.of(slots),
             state,
             np.zeros(rows, _TAG),
-            np.zeros((rows, WIDTH * blocks.size)),
-            Products.of(blocks, moment),
-            np.zeros((2, 2, WIDTH * blocks.size)),
+            np.zeros((rows, n_bets)),
+            Products.of(bets, moment),
+            terms,
+            np.zeros((2, 2, n_bets)),
             Mixer.of(weights, prior),
             Inliers.of(assumptions.at(0.0, bounds=None, sigma=assumptions.scale)),
             assumptions.scale,
             cell,
-        )
+        )._with_search()
 
     def with_room(self, samples: int) -> "Capped":
         if (values := self.values.with_room(samples)) is self.values:
             return self
-        return self._replace(values=values, weights=self.weights.with_room(samples))
+        return self._replace(values=values, weights=self.weights.with_room(samples))._with_search()
+
+    def _with_search(self) -> "Capped":
+        """The search is long, so it is compiled once, and not into each loop that calls it."""
+        return self._replace(search=Callback.to(bind(_search, self._replace(search=Callback(0)))))
 
     def clear(self) -> None:
         self.values.clear()
@@ -91,6 +98,7 @@ class Capped(NamedTuple):
         for slot in self.slots:
             slot.entries = slot.support = 0
             slot.chords = slot.gathered = slot.location = 0.0
+            slot.weighted = False
             slot.serial += self.slots.size
 
     def add(self, slot: int, value: float, weight: float) -> None:
@@ -100,17 +108,26 @@ class Capped(NamedTuple):
         self.inliers.update(entry, z)
         entry.entries += 1
         entry.chords += weight
+        entry.weighted |= weight != 1
+
+    def log_e(
+        self, slot: int, control: int, margin: float, critical: float, enough: float
+    ) -> float:
+        return self.search.call((slot, control, margin, critical, enough))
 
     @apart
-    def log_e(self, slot: int, control: int, margin: float, bar: float, enough: float) -> float:
-        own, other, gap = self.slots[slot], self.slots[control], margin / self.scale
-        if own.entries == 0 or other.entries == 0:
-            return self.mixer.least if own.entries or other.entries else 0.0
-        lead = own.location - gap - other.location
-        start = other.location + lead * own.chords / (own.chords + other.chords)
-        floor = Lattice(self, slot, control, gap).floor(start, abs(lead) / 8, bar, enough)
-        return max(floor, self.mixer.least)
+    def show(self, slot: int, side: int, mean: float) -> None:
+        """Give the mixer each bet's wealth against this mean."""
+        entry = self.slots[slot]
+        if entry.entries > min(_FEW, self.products.run) or entry.weighted or entry.gathered:
+            self.log_wealth(slot, side, mean, self.mixer.logs[side])
+            self.mixer.take_logs(side)
+        else:
+            values = self.values.pool[self.values.first(slot, entry.entries)]
+            self.products.find_wealth(values, (1.0 if side == ARM else -1.0, mean, 0.0))
+            self.mixer.take_wealth(side, self.products.wealth)
 
+    @apart
     def log_wealth(self, slot: int, side: int, mean: float, into: Floats) -> None:
         """Each bet's, against this mean."""
         entry = self.slots[slot]
@@ -119,22 +136,31 @@ class Capped(NamedTuple):
         tag, logs = self.tags[row], self.memo[row]
         if tag.serial != serial or tag.mean != mean:
             tag.serial, tag.mean, tag.entries = serial, mean, 0
-            for first in range(0, logs.size, WIDTH):
-                store(logs, first, spread(0.0))
+            for place in range(logs.size):
+                logs[place] = 0.0
         values = self.values.pool[self.values.first(slot, entry.entries)]
         weights = self.weights.pool[self.weights.first(slot, entry.entries)]
-        blocks, line = self.products.blocks, (1.0 if side == ARM else -1.0, mean, 0.0)
+        line = 1.0 if side == ARM else -1.0, mean, 0.0
         while tag.entries < entry.entries:
             first, end = tag.entries, tag.entries + 1
             while end < entry.entries and weights[end] == weights[first]:
                 end += 1
-            self.products.add_logs(
-                logs, range(blocks.size), values[first:end], line, weights[first]
-            )
+            self.products.add_logs(logs, values[first:end], line, weights[first])
             tag.entries = end
-        for place, block in enumerate(blocks):
-            first = WIDTH * place
-            store(into, first, load(logs, first) - entry.gathered * load(block.sag, 0))
+        for place in range(logs.size):
+            into[place] = logs[place] - entry.gathered * self.terms[place].sag
+
+
+def _search(
+    test: Capped, slot: int, control: int, margin: float, critical: float, enough: float
+) -> float:
+    own, other, gap = test.slots[slot], test.slots[control], margin / test.scale
+    if own.entries == 0 or other.entries == 0:
+        return test.mixer.least if own.entries or other.entries else 0.0
+    difference = own.location - gap - other.location
+    start = other.location + difference * own.chords / (own.chords + other.chords)
+    floor = Lattice(test, slot, control, gap).floor(start, abs(difference) / 8, critical, enough)
+    return max(floor, test.mixer.least)
 
 
 def _sags(bets: Bets, p: float, h: float) -> Floats:

@@ -7,7 +7,6 @@ import numpy as np
 
 from ...io.measurements import Measurements
 from ...jit import apart, struct
-from ...jit.lanes import WIDTH, load, store
 from ..scaling import FINITE
 from .mixing import ARM, CONTROL, TOLERANCE, convex_floor
 
@@ -33,15 +32,15 @@ class Lattice(NamedTuple):
     control: int
     gap: float
 
-    def floor(self, start: float, step: float, bar: float, enough: float) -> float:
-        """The bound, or −∞ if a point is below `bar`. It is found fastest from a good `start`."""
-        if bar > -math.inf and self.at_infinity() < bar:
+    def floor(self, start: float, step: float, critical: float, enough: float) -> float:
+        """The bound, or −∞ if a point is below `critical`. A good `start` shortens the search."""
+        if critical > -math.inf and self.at_infinity() < critical:
             return -math.inf
         point = min(max(start / self.test.cell, -_EDGE), _EDGE) // 1
         stride = max(min(step / self.test.cell, _EDGE) // 1, 1.0)
         least = self.at(point)
         for _ in range(_MOST_STEPS):
-            if stride < 1 or least < bar or least > enough + _AMPLE:
+            if stride < 1 or least < critical or least > enough + _AMPLE:
                 break
             for tried in (point + stride, point - stride):
                 height = self.at(tried)
@@ -51,27 +50,27 @@ class Lattice(NamedTuple):
             else:
                 stride //= 2
         for direction in (1.0, -1.0):
-            least = self.sweep(point, direction, least, bar, enough)
+            least = self.sweep(point, direction, least, critical, enough)
         return least
 
     def sweep(
-        self, point: float, direction: float, least: float, bar: float, enough: float
+        self, point: float, direction: float, least: float, critical: float, enough: float
     ) -> float:
         """The lower of `least` and a bound on all that lies to one side of `point`."""
         stride, aim = 1.0 if least < enough else 4.0, least
         near, far = (CONTROL, ARM) if direction > 0 else (ARM, CONTROL)
         mixer, beyond, moved = self.test.mixer, -math.inf, True
         for _ in range(_MOST_STEPS):
-            if least < bar:
+            if least < critical:
                 return -math.inf
             if moved:
-                self.read(near, point, mixer.logs[near])
+                self.show(near, point)
                 beyond = mixer.alone(near)
             wanted = min(aim - TOLERANCE - _SLACK * abs(aim), enough)
             if abs(point) > _EDGE or (stride > 1 and beyond >= wanted):
                 return min(least, beyond)
             other = point + direction * stride
-            self.read(far, other, mixer.logs[far])
+            self.show(far, other)
             bound = mixer.height()
             moved = bound >= wanted or stride == 1
             if bound >= wanted:
@@ -88,21 +87,22 @@ class Lattice(NamedTuple):
         test, logs = self.test, self.test.mixer.logs
         counts = test.slots[self.slot].chords, test.slots[self.control].chords
         fewer = ARM if counts[ARM] < counts[CONTROL] else CONTROL
-        for place, block in enumerate(test.products.blocks):
-            store(logs[fewer], WIDTH * place, counts[fewer] * load(block.log_cap, 0))
-            store(logs[1 - fewer], WIDTH * place, counts[1 - fewer] * load(block.log_floor, 0))
-        return test.mixer.height()
+        for place, bet in enumerate(test.terms):
+            logs[fewer, place] = counts[fewer] * bet.log_cap
+            logs[1 - fewer, place] = counts[1 - fewer] * bet.log_floor
+        return test.mixer.tangent()[0]
 
     def at(self, point: float) -> float:
         for side in (ARM, CONTROL):
-            self.read(side, point, self.test.mixer.logs[side])
+            self.show(side, point)
         return self.test.mixer.height()
 
     @apart
     def within(self, low: float) -> float:
         for side in (ARM, CONTROL):
-            self.read(side, low, self.test.ends[side, 0])
-            self.read(side, low + 1, self.test.ends[side, 1])
+            for end in range(2):
+                slot, mean = self.locate(side, low + end)
+                self.test.log_wealth(slot, side, mean, self.test.ends[side, end])
         return convex_floor(self, 0.0, 1.0, 0.5, 0.5, -math.inf, math.inf)
 
     def tangent(self, share: float) -> tuple[float, float]:
@@ -110,17 +110,20 @@ class Lattice(NamedTuple):
         test, mixer = self.test, self.test.mixer
         for side in (ARM, CONTROL):
             chords = test.slots[self.slot if side == ARM else self.control].chords
-            for place, block in enumerate(test.products.blocks):
-                first = WIDTH * place
-                start = load(test.ends[side, 0], first)
-                rise = load(test.ends[side, 1], first) - start
-                store(mixer.logs[side], first, start + share * rise - chords * load(block.sag, 0))
-                store(mixer.slopes[side], first, rise)
+            for place, bet in enumerate(test.terms):
+                start = test.ends[side, 0, place]
+                mixer.slopes[side, place] = rise = test.ends[side, 1, place] - start
+                mixer.logs[side, place] = start + share * rise - chords * bet.sag
         return mixer.tangent()
 
-    def read(self, side: int, point: float, into: Any) -> None:
+    def show(self, side: int, point: float) -> None:
+        slot, mean = self.locate(side, point)
+        self.test.show(slot, side, mean)
+
+    def locate(self, side: int, point: float) -> tuple[int, float]:
+        """A side's slot, and the mean that it bets against at this point."""
         slot, gap = (self.slot, self.gap) if side == ARM else (self.control, 0.0)
-        self.test.log_wealth(slot, side, point * self.test.cell + gap, into)
+        return slot, point * self.test.cell + gap
 
 
 def cell_width(moment: float) -> float:

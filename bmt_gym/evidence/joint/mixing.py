@@ -5,16 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import Floats, apart, kernel, struct
-from ...jit.lanes import WIDTH, larger, largest_of, load, padded, spread, store, sum_of, where
-from ...jit.logarithms import exp
+from ...jit import Floats, kernel, struct, vectorised
 
 ARM, CONTROL = 0, 1
 STAKES = np.append(6 * 0.5 ** np.arange(14), 0.0)  # the least suits about 10⁸ samples
 TOLERANCE = 0.002  # on the log e-value
 
-_RISING = 2  # in `Mixer.shares`, the row of a side's derivatives is this far below its own
 _MOST_STEPS = 200
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(11, -1, -1))
 _NEGLIGIBLE = 18  # a bet this far behind in log wealth is left out, which can only lower E
 
 
@@ -45,17 +43,13 @@ PRIOR = Prior(0.3, 0.3, 0.02, 0.1, 0.1)  # chosen by scripts/tune_joint.py
 
 @struct
 class Mixer(NamedTuple):
-    """Σ wⱼₖ·Aⱼ·Cₖ, in time linear in the bets. They are boldest first, and the last is no bet.
-
-    The arrays are padded to whole lanes, with more of that last, at no weight.
-    """
+    """Σ wⱼₖ·Aⱼ·Cₖ, in time linear in the bets. They are boldest first, and the last is no bet."""
 
     weights: Floats
-    log_shares: Floats  # of each bet, paired with no bet on the other side
     logs: Floats  # for `ARM` and `CONTROL`, each bet's log wealth
     slopes: Floats  # and its derivative in θ
-    shares: Floats  # wealth over the side's largest; the first and last bets are repeated outside
-    n_bets: int
+    shares: Floats  # and its wealth, over the side's largest
+    tops: Floats  # the log of that largest
     matched: float
     adjacent: float
     least: float  # the log weight of the pair that does not bet, below which log E never falls
@@ -64,80 +58,89 @@ class Mixer(NamedTuple):
     def of(cls, weights: Floats, prior: Prior) -> "Mixer":
         idle, rest = weights[-1], 1 - prior.matched - prior.adjacent
         least = math.log(idle * (prior.matched + prior.adjacent / 2 + rest * idle))
-        size = padded(weights.size)
-        logs, slopes = np.zeros((2, 2, size))
-        return cls(
-            np.append(weights, np.zeros(size - weights.size)),
-            np.append(np.log(rest * idle * weights), np.full(size - weights.size, -math.inf)),
-            logs,
-            slopes,
-            np.zeros((2 + _RISING, size + 2)),
-            weights.size,
-            prior.matched,
-            prior.adjacent,
-            least,
-        )
-
-    def height(self) -> float:
-        """The log of the sum."""
-        shift, total = self.add_up()
-        return shift + math.log(total)
+        logs, slopes, shares = np.zeros((3, 2, weights.size))
+        return cls(weights, logs, slopes, shares, np.zeros(2), prior.matched, prior.adjacent, least)
 
     def tangent(self) -> tuple[float, float]:
-        """The log of the sum, and its derivative."""
-        shift, total = self.add_up()
-        return shift + math.log(total), self.rise() / total
+        """The log of the sum, and its derivative, from `logs` and `slopes`."""
+        for side in (ARM, CONTROL):
+            self.take_logs(side)
+        return self.add_up()
 
-    @apart
+    def height(self) -> float:
+        """The log of the sum, from the wealth that each side last took."""
+        return self.add_up()[0]
+
+    @vectorised
+    def take_logs(self, side: int) -> None:
+        """Fill `shares` with exp(x), as the Taylor series of exp(x/64), squared six times.
+
+        That is right to 13 digits, and unlike `math.exp` it is done for several bets at once.
+        """
+        logs, shares, top = self.logs[side], self.shares[side], 0.0
+        for bet in range(logs.size):
+            top = logs[bet] if logs[bet] > top else top
+        for bet in range(logs.size):
+            behind, share = logs[bet] - top, 0.0
+            for term in _EXP_SERIES:
+                share = share * (behind / 64) + term
+            for _ in range(6):
+                share *= share
+            shares[bet] = share if behind > -_NEGLIGIBLE else 0.0
+        self.tops[side] = top
+
+    def take_wealth(self, side: int, wealth: Floats) -> None:
+        """As `take_logs`, from the wealth of all the bets but the last."""
+        top = 1.0
+        for bet in range(wealth.size):
+            top = wealth[bet] if wealth[bet] > top else top
+        self.shares[side, -1], self.tops[side] = 1 / top, math.log(top)
+        for bet in range(wealth.size):
+            self.shares[side, bet] = wealth[bet] * (1 / top)
+
     def add_up(self) -> tuple[float, float]:
-        """Fill `shares`. Returns the log of the unit that they make, and the sum in that unit."""
-        shift = 0.0
-        for side in (ARM, CONTROL):
-            logs, tops = self.logs[side], spread(0.0)
-            for first in range(0, logs.size, WIDTH):
-                tops = larger(load(logs, first), tops)
-            top = largest_of(tops)
-            for first in range(0, logs.size, WIDTH):
-                behind = load(logs, first) - top
-                store(self.shares[side], 1 + first, where(behind > -_NEGLIGIBLE, exp(behind), 0.0))
-            shift += top
-        return shift, self.pair(ARM, CONTROL)
+        """The log of the sum, and its derivative. With weights w, the sum is
 
-    @apart
-    def rise(self) -> float:
-        """The derivative of the sum that `add_up` last gave."""
-        for side in (ARM, CONTROL):
-            for first in range(0, self.weights.size, WIDTH):
-                rising = load(self.shares[side], 1 + first) * load(self.slopes[side], first)
-                store(self.shares[side + _RISING], 1 + first, rising)
-        return self.pair(ARM + _RISING, CONTROL) + self.pair(ARM, CONTROL + _RISING)
+            Σⱼ wⱼ·Aⱼ·(matched·Cⱼ + adjacent·(Cⱼ₋₁ + Cⱼ₊₁)/2) + rest·(Σ wⱼ·Aⱼ)·(Σ wₖ·Cₖ)
 
-    def pair(self, arm_row: int, control_row: int) -> float:
-        """Σ wⱼₖ·aⱼ·cₖ, for two rows of `shares`."""
-        arm, control = self.shares[arm_row], self.shares[control_row]
-        control[0], control[self.n_bets + 1] = control[1], control[self.n_bets]
-        near = arms = controls = spread(0.0)
-        for first in range(0, self.weights.size, WIDTH):
-            weight, same = load(self.weights, first), load(control, 1 + first)
-            own = weight * load(arm, 1 + first)
-            beside = load(control, first) + load(control, 2 + first)
-            near = near + own * (self.matched * same + self.adjacent / 2 * beside)
-            arms, controls = arms + own, controls + weight * same
-        return sum_of(near) + (1 - self.matched - self.adjacent) * sum_of(arms) * sum_of(controls)
+        where a bet at either end stands in for the neighbour that it lacks.
+        """
+        shift, last = self.tops[ARM] + self.tops[CONTROL], self.weights.size - 1
+        near = near_rise = arms = arms_rise = controls = controls_rise = 0.0
+        before, before_rise = same, same_rise = self.wealth(CONTROL, 0)
+        for bet in range(last + 1):
+            after, after_rise = self.wealth(CONTROL, bet + (bet < last))
+            paired = self.matched * same + self.adjacent / 2 * (before + after)
+            paired_rise = self.matched * same_rise + self.adjacent / 2 * (before_rise + after_rise)
+            weight, (own, own_rise) = self.weights[bet], self.wealth(ARM, bet)
+            near += weight * own * paired
+            near_rise += weight * (own_rise * paired + own * paired_rise)
+            arms, arms_rise = arms + weight * own, arms_rise + weight * own_rise
+            controls, controls_rise = controls + weight * same, controls_rise + weight * same_rise
+            before, before_rise, same, same_rise = same, same_rise, after, after_rise
+        rest = 1 - self.matched - self.adjacent
+        total = near + rest * arms * controls
+        rise = near_rise + rest * (arms_rise * controls + arms * controls_rise)
+        return shift + math.log(total), rise / total
+
+    def wealth(self, side: int, bet: int) -> tuple[float, float]:
+        """A bet's share, and its derivative."""
+        return self.shares[side, bet], self.shares[side, bet] * self.slopes[side, bet]
 
     def alone(self, side: int) -> float:
-        """The largest term in which only this side bets."""
-        tops = spread(-math.inf)
-        for first in range(0, self.weights.size, WIDTH):
-            tops = larger(load(self.log_shares, first) + load(self.logs[side], first), tops)
-        return largest_of(tops)
+        """The log of the terms in which only this side bets, and independently of the other."""
+        total = 0.0
+        for bet in range(self.weights.size):
+            total += self.weights[bet] * self.shares[side, bet]
+        rest = 1 - self.matched - self.adjacent
+        return self.tops[side] + math.log(rest * self.weights[-1] * total)
 
 
 @kernel
 def convex_floor(
-    curve: Any, low: float, high: float, start: float, step: float, bar: float, enough: float
+    curve: Any, low: float, high: float, start: float, step: float, critical: float, enough: float
 ) -> float:
-    """A lower bound on a convex function from `low` to `high`; −∞ if it is seen below `bar`.
+    """A lower bound on a convex function from `low` to `high`; −∞ if it is seen below `critical`.
 
     `curve` is a `struct` whose `tangent(x)` gives the height and the slope. The search goes
     downhill from `start` until the slope turns. The function lies above the tangents on the two
@@ -149,7 +152,7 @@ def convex_floor(
     floor = -math.inf
     for _ in range(_MOST_STEPS):
         height, slope = curve.tangent(x)
-        if height < bar:
+        if height < critical:
             return -math.inf
         if slope == 0 or x == (low if slope > 0 else high):
             return height

@@ -5,16 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...assumptions import NoiseAssumptions
 from ...jit import Floats, Records, records, struct
-from ..bets import null_lift
+from ..bets import TINY, corruption_line
 from .base import LOWER, UPPER, ConfidenceSequence
 
 # Boldest first. Their odds halve, so one of them has 8/9 of the best stake's growth or more.
 _STAKES = 1 / (1 + 2.0 ** np.arange(-5, 21))
 _LOG_SHARE = -math.log(_STAKES.size)
 _REFRESH_SHARE = 64  # an arm is refreshed when its count has grown by one part in this many
-TINY = 1e-150
 
 # One for each arm and side, of samples scaled to [0, 1] and, for the upper side, mirrored.
 _SUMS = records(
@@ -23,6 +21,7 @@ _SUMS = records(
     count=np.int64,  # this and the rest are as of the last refresh
     height=np.float64,
     hits=np.float64,
+    stake=np.int64,  # the row of the one that gave the last bound
 )
 
 
@@ -34,8 +33,8 @@ class Bounded(ConfidenceSequence):
     26 fixed stakes has grown to 26/δ. The upper bound is the same for 1 − x.
 
     Validity: at the true mean the average wealth is a non-negative supermartingale, so by Ville's
-    inequality it ever reaches 1/δ with chance at most δ; and wealth falls as m rises. To need only
-    two sums, the log wealth is replaced by a lower bound. The log factor has a positive third
+    inequality it ever reaches 1/δ with probability at most δ; and wealth falls as m rises. To need
+    only two sums, the log wealth is replaced by a lower bound. The log factor has a positive third
     derivative, so it lies above the parabola that meets it at 0 and touches it at b = Σx²/Σx.
     Summed over the samples, that parabola gives the log wealth of Σx/b samples at b and the rest
     at 0. For values of 0 and 1 nothing is lost.
@@ -52,17 +51,6 @@ class Bounded(ConfidenceSequence):
         stakes = np.column_stack([_STAKES, np.log1p(-_STAKES)])
         sums = np.zeros((n_arms, 2), _SUMS)
         return _Stakes(sums, stakes, low, high, *corruption_line(assumptions))
-
-
-def corruption_line(assumptions: NoiseAssumptions) -> tuple[float, float]:
-    """With the bounds scaled to [0, 1], corruption can raise a mean of m to lift + slope·m."""
-    assert assumptions.bounds is not None
-    low, high = assumptions.bounds
-    lift, lifted_middle = (
-        (mean - low + null_lift(assumptions.at(mean))) / (high - low)
-        for mean in (low, (low + high) / 2)
-    )
-    return lift, 2 * (lifted_middle - lift)
 
 
 @struct
@@ -82,8 +70,8 @@ class _Stakes(NamedTuple):
             sums, x = self.sums[arm, side], min(max(self.scaled(side, value), 0.0), 1.0)
             if seen == 0:
                 sums.total = sums.squares = 0.0
-                sums.count = 0
-            x = x if x > TINY else 0.0  # its square would vanish
+                sums.count = sums.stake = 0
+            x = x if x > TINY else 0.0
             sums.total += x
             sums.squares += x * x
 
@@ -101,18 +89,25 @@ class _Stakes(NamedTuple):
         sums = self.sums[arm, LOWER]
         return self.unscaled(LOWER, sums.hits * sums.height / sums.count)
 
-    def bound(self, arm: int, side: int, surprise: float) -> float:
+    def bound(self, arm: int, side: int, critical: float) -> float:
+        """Log wealth is concave in the stake, so the best is uphill from the last bound's."""
         sums, best = self.sums[arm, side], 0.0
-        for row in range(len(self.stakes) if sums.hits else 0):
+        row = start = min(sums.stake, len(self.stakes) - 2)
+        step = 1
+        while sums.hits and 0 <= row < len(self.stakes):
             stake, log_loss = self.stakes[row, 0], self.stakes[row, 1]
-            log_gain = (surprise - _LOG_SHARE - (sums.count - sums.hits) * log_loss) / sums.hits
+            log_gain = (critical - _LOG_SHARE - (sums.count - sums.hits) * log_loss) / sums.hits
             mean = stake * sums.height / (math.exp(log_gain) - 1 + stake)
-            if mean < best:  # log wealth is concave in the stake, so the peak is behind
+            if mean >= best:
+                best, sums.stake = mean, row
+            elif row == start + 1:
+                row, step = start, -1
+            else:
                 break
-            best = mean
+            row += step
         return self.unscaled(side, max(best - self.lift, 0.0) / self.slope)
 
-    def surprise(self, arm: int, side: int, mean: float) -> float:
+    def minus_log_p(self, arm: int, side: int, mean: float) -> float:
         sums, best = self.sums[arm, side], -math.inf
         corrupted = max(self.lift + self.slope * self.scaled(side, mean), TINY)
         for row in range(len(self.stakes)):

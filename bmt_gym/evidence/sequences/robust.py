@@ -5,22 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import Floats, Records, records, struct
-from ...jit.lanes import WIDTH, load, store
-from ...jit.roots import find_root
-from ..bets import Bets
+from ...jit import Floats, Records, apart, records, struct
+from ...jit.search import find_root
 from ..design import design
 from ..estimates import Inliers
-from ..products import Products
+from ..inversion import TOLERANCE, straightened
+from ..products import Products, Samples
 from ..scaling import FINITE, standardised
-from .base import LOWER, UPPER, ConfidenceSequence
-from .samples import Samples
+from .base import LOWER, ConfidenceSequence
 
 _REFRESH_SHARE = 10  # an arm is refreshed when its count has grown by one part in this many
 _FURTHEST = 64.0  # sigmas from the estimate; a bound that would be further is infinite
 _FIRST_TRY = 8.0  # sigmas; like `_WIDENING`, it decides only how long a search takes
-_WIDENING = 2.0
-_TOLERANCE = 0.05  # a search ends when the log wealth is no more than this above its aim
+_WIDENING = 1.5
 _MOST_STEPS = 20
 
 _ARM = records(
@@ -29,20 +26,18 @@ _ARM = records(
     location=np.float64,  # these two are for `Inliers`
     support=np.int64,
 )
-_SIDE = records(bet=np.int64, distance=np.float64)  # where the last search ended
 
 
 class Robust(ConfidenceSequence):
-    """Inverts the capped bets of `auto` evidence. Needs only a moment bound, and allows ε > 0.
+    """The bounds of `evidence.bounds` for a bounded moment, kept up to date as samples arrive.
 
-    The lower bound is a threshold m at which some bet's wealth, times its weight, has reached 1/δ.
-    The upper bound is the same for the mirrored samples.
+    The lower bound is a threshold m at which `auto` evidence has reached 1/δ. The upper bound is
+    the same for the mirrored samples.
 
     Validity: the bets and weights are fixed by the assumptions, not by δ or the data. At the true
     mean their weighted sum is a non-negative supermartingale (see `capped_bets`), so by Ville's
-    inequality it ever reaches 1/δ with chance at most δ. No single term is larger than the sum,
-    and every factor falls as m rises, so the true mean is above any m at which one term reaches
-    1/δ. The search may thus pick its bet from the data and stop early: it only returns such an m.
+    inequality it ever reaches 1/δ with probability at most δ. Every factor falls as m rises, so the
+    true mean is above any m at which the sum reaches 1/δ. The search returns only such an m.
 
     The estimate is that of `Inliers`. It ranks the arms, and validity does not depend on it.
     """
@@ -53,16 +48,13 @@ class Robust(ConfidenceSequence):
             assumptions = assumptions.replace(sigma=assumptions.scale, moment=2)
         assumptions = assumptions.replace(bounds=None, sub_gaussian=False)
         bets, weights = design(assumptions)
-        order = np.argsort(-bets.cap)
-        blocks = Bets(*np.array(bets)[:, order]).blocks(log_weight=np.log(weights[order]))
         return _Inverted(
             Samples.of(n_arms),
             np.zeros(n_arms, _ARM),
-            np.zeros((n_arms, 2), _SIDE),
-            Products.of(blocks, assumptions.moment),
-            np.log(weights[order]),
-            np.log(bets.cap[order]),
-            np.zeros(WIDTH * blocks.size),
+            np.zeros((n_arms, 2)),
+            Products.of(bets, assumptions.moment),
+            weights,
+            np.zeros(weights.size),
             Inliers.of(assumptions),
             assumptions.scale,
         )
@@ -78,11 +70,10 @@ class _Inverted(NamedTuple):
 
     samples: Samples
     arms: Records
-    sides: Records
-    products: Products  # boldest first
-    log_weights: Floats
-    log_caps: Floats
-    logs: Floats  # each bet's weighted log wealth, where its block was last tried
+    distances: Floats  # for each arm and side, from its centre to its last bound
+    products: Products
+    weights: Floats
+    logs: Floats
     inliers: Inliers
     scale: float
 
@@ -92,8 +83,7 @@ class _Inverted(NamedTuple):
     def add(self, arm: int, seen: int, value: float) -> None:
         if seen == 0:
             self.arms[arm].count = self.arms[arm].support = 0
-            for search in self.sides[arm]:
-                search.bet, search.distance = 0, _FIRST_TRY
+            self.distances[arm, 0] = self.distances[arm, 1] = math.inf
         z = standardised(value, 0.0, self.scale, FINITE)
         self.samples.append(arm, seen, z)
         self.inliers.update(self.arms[arm], z)
@@ -108,57 +98,48 @@ class _Inverted(NamedTuple):
     def estimate(self, arm: int) -> float:
         return self.scale * self.arms[arm].centre
 
-    def bound(self, arm: int, side: int, surprise: float) -> float:
-        """The last search's bet goes first. Any other that gets there too then takes over."""
-        search, count = self.sides[arm, side], self.arms[arm].count
-        first, distance, n_bets = search.bet, math.inf, self.log_caps.size
-        known = -1, 0.0  # the block and the distance that `logs` is for
-        for turn in range(first, first + n_bets):
-            bet = turn if turn < n_bets else turn - n_bets
-            if self.log_weights[bet] + count * self.log_caps[bet] < surprise:
-                continue
-            tried = min(distance, 1.1 * search.distance + 0.01, _FURTHEST)
-            if known != (bet // WIDTH, tried):
-                self.log_wealth(arm, side, bet, tried)
-            known, surplus = (bet // WIDTH, tried), self.logs[bet] - surprise
-            below = 0.0, self.log_weights[bet] - surprise  # a guess: it has won nothing there
-            while surplus <= 0 and distance == math.inf and tried < _FURTHEST:
-                below, known = (tried, surplus), (-1, 0.0)
-                tried = min(_WIDENING * tried + 1, _FURTHEST)
-                surplus = self.log_wealth(arm, side, bet, tried) - surprise
-            if surplus > (0 if distance == math.inf else _TOLERANCE):
-                excess = _Excess(self, arm, side, bet, surprise)
-                distance, _ = find_root(
-                    excess, below, (tried, surplus), _TOLERANCE / 2, _MOST_STEPS
-                )
-                search.bet, search.distance, known = bet, distance, (-1, 0.0)
-        return self.scale * (self.arms[arm].centre + (distance if side == UPPER else -distance))
+    def bound(self, arm: int, side: int, critical: float) -> float:
+        aim = straightened(critical + TOLERANCE / 2)
+        excess, slack = _Excess(self, arm, side, aim), aim - straightened(critical)
+        distance = self.distances[arm, side] = excess.root(self.distances[arm, side], slack)
+        return self.scale * (self.arms[arm].centre + (-distance if side == LOWER else distance))
 
-    def surprise(self, arm: int, side: int, mean: float) -> float:
+    def minus_log_p(self, arm: int, side: int, mean: float) -> float:
         gap = self.arms[arm].centre - mean / self.scale
-        distance = gap if side == LOWER else -gap
-        return self.log_wealth(arm, side, self.sides[arm, side].bet, distance)
+        return self.log_e(arm, side, gap if side == LOWER else -gap)
 
-    def log_wealth(self, arm: int, side: int, bet: int, distance: float) -> float:
-        """A bet's weighted wealth against a mean this far to one side of the estimate."""
-        entry, block = self.arms[arm], bet // WIDTH
-        values = self.samples.pool[self.samples.first(arm, entry.count)]
+    @apart
+    def log_e(self, arm: int, side: int, distance: float) -> float:
+        """Against a mean this far to one side of the centre."""
+        entry = self.arms[arm]
         line = 1.0 if side == LOWER else -1.0, entry.centre, distance
-        store(self.logs, WIDTH * block, load(self.products.blocks[block].log_weight, 0))
-        self.products.add_logs(self.logs, range(block, block + 1), values, line, 1.0)
-        return self.logs[bet]
+        values = self.samples.pool[self.samples.first(arm, entry.count)]
+        return self.products.log_mixture(self.weights, self.logs, values, line)
 
 
 @struct
 class _Excess(NamedTuple):
-    """A bet's log wealth at each distance, less the middle of the range at which a search ends."""
+    """The `straightened` log e-value at each distance from an arm's centre, less `aim`."""
 
     sequence: _Inverted
     arm: int
     side: int
-    bet: int
-    surprise: float
+    aim: float
 
     def height(self, distance: float) -> float:
-        log_wealth = self.sequence.log_wealth(self.arm, self.side, self.bet, distance)
-        return log_wealth - self.surprise - _TOLERANCE / 2
+        return straightened(self.sequence.log_e(self.arm, self.side, distance)) - self.aim
+
+    def root(self, last: float, slack: float) -> float:
+        """A distance, near the `last` one, whose height was seen to be −`slack` or more; or ∞."""
+        if last == math.inf and self.height(_FURTHEST) < 0:
+            return math.inf
+        below, tried = (0.0, -self.aim), _FIRST_TRY if last == math.inf else last
+        height = self.height(tried)
+        while height < -slack:
+            if tried == _FURTHEST:
+                return math.inf
+            below, tried = (tried, height), min(_WIDENING * tried + 0.01, _FURTHEST)
+            height = self.height(tried)
+        if height <= slack:
+            return tried
+        return find_root(self, below, (tried, height), slack, _MOST_STEPS)[0]
