@@ -109,7 +109,7 @@ class CellBet(NamedTuple):
 
     values: Floats
     counts: Floats
-    bet: Any  # the fields of `Bets`, for f
+    bet: Any  # f, as `Bets` of numbers
     share: float
     size: float
     width: float  # of the lattice on which the values were gathered, or 0
@@ -338,4 +338,6 @@ class Matched(NamedTuple):
         own = slice(self.starts[place], self.starts[place + 1])
         share = min(slope / self.bets[bet].linear, 1.0)
         terms = self.sizes[cell], self.widths[cell], origin, self.moment
-        return CellBet(self.values[own], self.counts[own], self.bets[bet], share, *terms)
+        row = self.bets[bet]  # Numba cannot return a tuple that holds a record
+        plain = Bets(row.start, row.constant, row.linear, row.curved, row.floor, row.cap, row.rate)
+        return CellBet(self.values[own], self.counts[own], plain, share, *terms)
