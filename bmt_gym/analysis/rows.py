@@ -77,7 +77,7 @@ class Rows(NamedTuple):
         if len(listed) > 1 and is_blank[1:][~is_blank[:-1]].mean() > _MOSTLY:
             problem = "is empty, as if only each arm's first row were named: name it in every row"
             table.refuse(options.arm, is_blank, problem)
-        cells = read_cells(table, columns, names, arms, refuse_summaries=False)
+        cells = read_cells(table, columns, names, arms)
         measured = cells.counts.max(axis=0) > 0
         if columns.successes and columns.trials and (cells.counts[1] > 0)[measured].all():
             # Pivot tables leave a zero blank, and to skip those rows would keep only the successes.

@@ -19,7 +19,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..assumptions import Assumptions, NoiseAssumptions
-from ..io.measurements import sorting_order
+from ..io.grouping import sorting_order
 from ..jit import Floats, Ints
 from . import auto
 from .bets import TINY, bounds_leave_room, corruption_line

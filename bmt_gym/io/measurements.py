@@ -79,9 +79,7 @@ class Cells(NamedTuple):
         return np.array([(self.counts * values).sum(axis=0), self.counts.sum(axis=0)])
 
 
-def read_cells(
-    table: "Table", columns: Columns, names: list[str], arms: Ints, refuse_summaries: bool = True
-) -> Cells:
+def read_cells(table: "Table", columns: Columns, names: list[str], arms: Ints) -> Cells:
     """`arms` has each row's place among `names`. A row with no arm counts for nothing."""
     used = columns.used()
     if len(set(map(table.position, used))) < len(used):
@@ -107,11 +105,7 @@ def read_cells(
     counts = np.where(missing, 0.0, counts) if missing.any() else counts
     if counts.sum() > MAX_BUDGET:
         raise ValueError(f"{table.name} counts more than {MAX_BUDGET:,} measurements")
-    cells = Cells(low, high, counts, shares)
-    for name in summary_arms(names, arms, cells, columns.has_counts) if refuse_summaries else ():
-        problem = f"{name!r} looks like a row of totals; remove it, or rename that arm"
-        raise table.error(int((arms == names.index(name)).argmax()), problem)
-    return cells
+    return Cells(low, high, counts, shares)
 
 
 def check_shares(values: Floats, threshold: float, bounds: tuple[float, float] | None) -> None:

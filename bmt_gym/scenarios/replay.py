@@ -7,7 +7,7 @@ import numpy as np
 
 from ..assumptions import Assumptions
 from ..core.side import Side
-from ..io.measurements import Measurements, read_cells
+from ..io.measurements import Measurements, read_cells, summary_arms
 from ..io.side_columns import named_columns, read_side
 from ..io.sources import Columns, TableFile
 from ..jit import Bools, Floats, Ints, struct
@@ -60,6 +60,9 @@ class Replay(TableFile, Columns):
         table = Table(self, self.used())
         names, arms = self.identify(table)
         cells = read_cells(table, self, names, arms)
+        for name in summary_arms(names, arms, cells, self.has_counts):
+            problem = f"{name!r} looks like a row of totals; remove it, or rename that arm"
+            raise table.error(int((arms == names.index(name)).argmax()), problem)
         features = named_columns(table, self.features, self.used())
         groups = named_columns(table, self.groups, self.used())
         vars(self)["_side"] = Side(*read_side(table, features, groups, names, arms))

@@ -25,7 +25,10 @@ def check_cumulative(audit: Audit) -> Iterator[Finding]:
     options, sample = audit.options, audit.sample
     if options.columns.has_counts or options.unit or options.independent:
         return
-    sample = sample.select(np.flatnonzero(sample.rows < sample.rows.min() + _MOST_ROWS))
+    early = np.flatnonzero(sample.rows < sample.rows.min() + _MOST_ROWS)
+    sample = sample.select(early[sample.exact[early] & (np.abs(sample.low[early]) < 1e99)])
+    if not sample.rows.size:
+        return
     starts = by_group(sample.blocks[::-1], sample.rows[::-1])[sample.blocks]  # of each one's block
     series = crossed(sample.arms, sample.columns)
     order = np.lexsort((sample.rows, starts, series))
@@ -33,7 +36,7 @@ def check_cumulative(audit: Audit) -> Iterator[Finding]:
     audit.looked_for(_FAULT, blind=f"no arm has {_FEWEST_ROWS} rows" * (not order.size))
     if not order.size:
         return
-    series, values = dense(series[order]), np.clip(sample.low[order], -1e99, 1e99)
+    series, values = dense(series[order]), sample.low[order]
     is_step = np.diff(series) == 0
     owners, signs = series[1:][is_step], np.sign(np.diff(values)[is_step])
     if (np.abs(np.bincount(owners, signs)) == np.bincount(owners, signs != 0)).all():
