@@ -1,25 +1,30 @@
 """Tunes how `adaptive` uses side information: `python scripts/tune_features.py [STEPS]`
 
 Each step draws a task from a random family, which has neither the presets nor any real table, and
-tries a random change to every constant, and its opposite, on the same trials. It prints the
-constants for agents/policies/side/tuning.py, and `GUIDED` for agents/policies/tuning.py. With
---check, it instead compares `adaptive` with and without
-side information, on tasks from other seeds.
+tries a random change to every constant, and its opposite, on the same trials. It prints `Features`
+for agents/policies/tuning.py. With --check, it instead compares `adaptive` with and without side
+information, on tasks from other seeds.
+
+The constants with three significant figures came from this search, and the others are first
+guesses. Some choices were also judged on tasks outside the family:
+
+- The form of the index and the schedule of refits were judged on the presets.
+- The index keeps the rest of `Search`, since a fit of it all delayed the presets' last discoveries.
+- `firm_weight` is 2.4. The search gave 3.3, which delayed the last discoveries on the presets and
+  lost some on the caption tables.
+- `saving` was judged on the suite's `features-rounds`. Random tasks (--rounds) hardly tell 4, 16
+  and 64 apart.
 """
 
 import argparse
 import math
 
 import numpy as np
-from tune_index import flat, lateness, play, search, shaded, tuned_as
+from tune_index import lateness, play, search, shaded
 from tune_tasks import random_task
 
 import bmt_gym
-from bmt_agents.policies.side.tuning import TUNED
-from bmt_agents.policies.tuning import TIGHT
-
-# `GUIDED` takes its other constants from `TIGHT`, and `saving` bears only on rounds.
-FIXED = [*(dict(flat(TIGHT)).keys() - {"found_prior", "scarce_evidence", "novelty"}), "saving"]
+from bmt_agents.policies.tuning import Features
 
 
 def random_structure(rng, n_arms, non_nulls):
@@ -73,8 +78,8 @@ def tune_rounds(n_tasks, seed):
     rng = np.random.default_rng([2, seed])
     tasks = [in_rounds(rng) for _ in range(n_tasks)]
     for saving in 4.0, 16.0, 64.0:
-        policy = tuned_as(_side=TUNED._replace(saving=saving))
-        runs = (bmt_gym.compare(task, policy, trials=2, seed=n) for n, task in enumerate(tasks))
+        Features.saving = saving
+        runs = (bmt_gym.compare(task, "adaptive", trials=2, seed=n) for n, task in enumerate(tasks))
         print(f"saving = {saving}: mean TPR {np.mean([run.summaries[0].tpr for run in runs]):.3f}")
 
 
@@ -82,10 +87,10 @@ def check(n_tasks, seed):
     rng, ratios = np.random.default_rng([1, seed]), {"useless": [], "useful": []}
     for number in range(n_tasks):
         task = random_task_with_side(rng)
-        plain = lateness(*play(task.replace(structure=None), "adaptive", 100, number))
+        plain = lateness(*play(task.replace(structure=None), 100, number))
         for kind, explained in ("useless", 0), ("useful", max(task.structure.explained, 0.5)):
             variant = task.replace(structure={"explained": explained})
-            ratios[kind].append(math.exp(lateness(*play(variant, "adaptive", 25, number)) - plain))
+            ratios[kind].append(math.exp(lateness(*play(variant, 25, number)) - plain))
     for kind, found in ratios.items():
         print(kind, "least, quartiles, most:", np.quantile(found, [0, 0.25, 0.5, 0.75, 1]).round(2))
 
@@ -102,4 +107,4 @@ if __name__ == "__main__":
     elif arguments.rounds:
         tune_rounds(arguments.rounds, arguments.seed)
     else:
-        search(["_guided", "_side"], draw, arguments.steps, arguments.seed, fixed=FIXED)
+        search([Features], draw, arguments.steps, arguments.seed, held=["saving"])

@@ -1,8 +1,8 @@
-"""Tunes `adaptive`'s single pulls: `python scripts/tune_index.py {tight,ample} [STEPS]`
+"""Tunes `adaptive`'s single pulls: `python scripts/tune_index.py [STEPS]`
 
-Each step draws a task from the random family of tune_tasks.py, and tries a random change to every
-constant, and its opposite, on the same trials (SPSA; Spall, 1992). It starts from today's values,
-and prints new ones for agents/policies/tuning.py.
+Each step draws a task from the random family of tune_tasks.py, on a tight budget or an ample one,
+and tries a random change to every constant, and its opposite, on the same trials (SPSA; Spall,
+1992). It starts from today's values, and prints `Noise` and `Search` for agents/policies/tuning.py.
 """
 
 import argparse
@@ -12,10 +12,11 @@ import numpy as np
 from tune_tasks import random_task
 
 import bmt_gym
-from bmt_agents import Adaptive
+from bmt_agents.policies.tuning import Noise, Search, values_of
 
-SPREAD, RATE = 0.35, 0.04  # on a log scale; at a higher rate, chance moves the constants far
+SPREAD, RATE = 0.35, 0.04  # on a log scale; at a higher rate, noise moves the constants far
 MISSED = 1.5  # an effect that is never found counts as found after so many budgets
+HELD = ["nearest_cutoff", "furthest_cutoff", "extreme", "urgent_pulls", "late_share"]
 
 
 def shaded(task, rng):
@@ -43,18 +44,17 @@ def draw_tight(rng):
 def draw_ample(rng):
     task = random_task(rng, one_pull=True)
     trials = int(np.clip(60_000 // task.budget, 2, 100))
-    return task.replace(budget=max(8 * task.budget, 151 * task.n_arms), stop="all-found"), trials
+    budget = max(round(8 * 3 ** rng.random() * task.budget), 151 * task.n_arms)
+    return task.replace(budget=budget, stop="all-found"), trials
 
 
-def tuned_as(**tunings):
-    policy = Adaptive()
-    vars(policy).update(tunings)
-    return policy
+def draw(rng):
+    return (draw_tight if rng.random() < 0.6 else draw_ample)(rng)
 
 
-def play(task, policy, trials, seed):
+def play(task, trials, seed):
     """When each effect was found, as a share of the budget, and how many effects there were."""
-    (outcome,) = bmt_gym.compare(task, policy, trials=trials, seed=seed).outcomes.values()
+    (outcome,) = bmt_gym.compare(task, "adaptive", trials=trials, seed=seed).outcomes.values()
     times = outcome.rejections["pull"][outcome.rejections["truth"]] / task.budget
     return times, outcome.trials["non_nulls"].sum()
 
@@ -69,44 +69,29 @@ def loss(times, effects):
     return lateness(times, effects) - times.size / effects
 
 
-def flat(tuning):
-    """The names and values in a named tuple, and in any within it."""
-    for name, value in tuning._asdict().items():
-        yield from flat(value) if isinstance(value, tuple) else [(name, value)]
-
-
-def refilled(tuning, values):
-    parts = (refilled(part, values) if isinstance(part, tuple) else next(values) for part in tuning)
-    return type(tuning)(*parts)
-
-
-def search(attributes, draw, steps, seed, fixed=()):
+def search(groups, draw, steps, seed, held=()):
     """Prints the mean of the second half of the path, which is steadier than its end."""
-    starts = {name: getattr(Adaptive, name) for name in attributes}
-    names, first = zip(*(pair for start in starts.values() for pair in flat(start)), strict=True)
+    constants = [(group, *pair) for group in groups for pair in values_of(group).items()]
+    is_free = np.array([name not in held for _, name, _ in constants])
 
-    def tunings(logs):
-        values = (float(f"{value:.3g}") for value in np.exp(logs) * first)
-        return {name: refilled(start, values) for name, start in starts.items()}
+    def loss_at(logs, *run):
+        for (group, name, first), log in zip(constants, logs, strict=True):
+            setattr(group, name, first * math.exp(log))
+        return loss(*play(*run))
 
-    rng, path = np.random.default_rng([0, seed]), [np.zeros(len(names))]
+    rng, path = np.random.default_rng([0, seed]), [np.zeros(len(constants))]
     for step in range(steps):
-        task, trials = draw(rng)
-        signs = rng.choice([-1, 1], len(names)) * ~np.isin(names, fixed)
-        up, down = (
-            loss(*play(task, tuned_as(**tunings(path[-1] + way * signs)), trials, step))
-            for way in (SPREAD, -SPREAD)
-        )
+        run, signs = (*draw(rng), step), rng.choice([-1, 1], len(constants)) * is_free
+        up, down = (loss_at(path[-1] + way * signs, *run) for way in (SPREAD, -SPREAD))
         path.append(path[-1] - RATE * np.clip(up - down, -0.3, 0.3) * signs)
-    for name, tuning in tunings(np.mean(path[steps // 2 :], axis=0)).items():
-        print(name, "=", tuning)
+    for (group, name, first), log in zip(constants, np.mean(path[steps // 2 :], 0), strict=True):
+        print(f"{group.__name__}.{name} = {first * math.exp(log):.3g}  (was {first:g})")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("budgets", choices=["tight", "ample"])
-    parser.add_argument("steps", type=int, nargs="?", default=1500)
+    parser.add_argument("steps", type=int, nargs="?", default=2400)
+    parser.add_argument("--hold", nargs="*", default=HELD, help="constants to leave as they are")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    draw = draw_tight if options.budgets == "tight" else draw_ample
-    search([f"_{options.budgets}"], draw, options.steps, options.seed)
+    search([Noise, Search], draw, options.steps, options.seed, options.hold)

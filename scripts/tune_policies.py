@@ -6,6 +6,19 @@ It prints constants to copy into the source. Each step moves every constant of a
 at random, plays the same tasks from the same seeds with that change and with its opposite, and
 goes the way of the better mean TPR (SPSA; Spall, 1992). At the end, the old and the new constants
 are compared on tasks that the search never saw.
+
+Today's values have these origins:
+
+- `rounds`: trials on hand-made tasks, among them the suite's `low-nulls`, `two-rounds`,
+  `weak-rounds` and `dense-rounds`. A search over 14 of them gained 0.002 ± 0.005 in TPR, so they
+  were kept. `lone_probability` was set by hand, since the family has no effects so large.
+- `open-ended`: a few trials on the presets, in batches.
+- `halving`: this search.
+- `informed`: first guesses.
+
+These parts of the planner stay because the suite measures their loss. Without the kernel estimate
+of the noise's density, `heavy-rounds` loses 0.06 of TPR, or 0.03 with clipped sums in its place.
+With one rate of outliers for all effects, `attacked-rounds` loses 0.035.
 """
 
 import argparse
@@ -19,11 +32,12 @@ import numpy as np
 from tune_tasks import random_task
 
 import bmt_gym
+from bmt_agents.policies.tuning import Rounds, values_of
 
 
 class Group(NamedTuple):
     policy: str
-    constants: dict[str, str]  # names, by module in `bmt_agents.policies`
+    constants: dict[str, str]  # names, by module or class in `bmt_agents.policies`
     one_pull: float = 0.0  # the share of the tasks that have no batches
     compiled: bool = False  # kernels keep the values that they were compiled with
 
@@ -31,42 +45,18 @@ class Group(NamedTuple):
         return [(home, name) for home, names in self.constants.items() for name in names.split()]
 
 
+_OPEN_ENDED = ["open_rounds", "open_discount"]
+_ROUNDS = [name for name in values_of(Rounds) if name not in _OPEN_ENDED]
 GROUPS = {
-    "rounds": Group(
-        "adaptive",
-        {
-            "rounds.priors": "_SEARCH_NATS _CONFIRM_FACTOR _PLENTY_SPREAD _SPARSITY _GRADED_ODDS "
-            "_SCATTERED_ODDS _ACCOUNT_ARMS",
-            "rounds.learning": "_RATE_PULLS",
-            "rounds.tails": "_BANDWIDTH _TEMPER",
-            "rounds.lookahead": "_BAR_DOUBT",
-            "rounds.last_round": "_BAR_DOUBT",
-            "rounds.planner": "_CLOSED_SLACK",
-            "rounds.schedule": "_HASTE",
-        },
-    ),
-    "open-ended": Group("adaptive", {"rounds.schedule": "_OPEN_HASTE _OPEN_ROUNDS"}),
-    "index": Group(
-        "adaptive",
-        {
-            "largest_effect": "_PATIENCE _ROBUST_PATIENCE _OVERSHOOT _PRIOR_PULLS SCARCE_PULLS "
-            "_LATE_WEIGHT _SCARCE_LATE_WEIGHT _PENDING_HOPE _PENDING_LOSS _BATCH_REACH "
-            "_LOSS_TOLERANCE",
-            "leaders": "_FAR_OUT _TRIAL_PULLS",
-            "robust_sums": "_GROSS _WINSOR _SKEW_PULLS",
-            "shared_noise": "_PRIOR_PULLS",
-            "rounds.planned": "_SMALLEST_ROUND _LARGE_BATCH MOST_ROUNDS",
-        },
-        one_pull=0.7,
-        compiled=True,
-    ),
+    "rounds": Group("adaptive", {"tuning:Rounds": " ".join(_ROUNDS)}),
+    "open-ended": Group("adaptive", {"tuning:Rounds": " ".join(_OPEN_ENDED)}),
     "halving": Group(
         "halving",
         {"halving": "_STAGES _LAST_SHARE _BEND _FEWEST _EVIDENCE_WEIGHT _FIRST_PULLS"},
         one_pull=0.25,
     ),
     "informed": Group(
-        "informed", {"informed": "_DISMISSAL _MIXING _PENDING_HOPE"}, one_pull=0.7, compiled=True
+        "informed", {"informed": "_DISMISSAL _MIXING _PENDING_WEIGHT"}, one_pull=0.7, compiled=True
     ),
 }
 _NUDGE = 0.35  # of a constant's logarithm

@@ -12,10 +12,9 @@ from bmt_gym.core.ledger import Ledger
 from bmt_gym.jit import struct
 from bmt_gym.jit.intrinsics import clamp
 
-from ..policies.adaptive import Adaptive
-from ..policies.largest_effect import LargestEffect
-from ..policies.leaders import lead
+from ..policies.adaptive import Adaptive, urgency
 from ..policies.rounds import Planned
+from ..policies.tuning import Noise, Search
 
 ADVICE_INPUTS = (
     "largest_effect",
@@ -27,6 +26,8 @@ ADVICE_INPUTS = (
 )
 # Where training begins. With these weights alone, a round is shared exactly as it was planned.
 TRUST = {"largest_effect": 1.0, "odds": 1.0, "planned": 2.0}
+# Pulls an arm. Above this, and with no side information, weights expect `largest_effect`.
+_AMPLE_PULLS = 150
 
 
 @struct
@@ -34,6 +35,8 @@ class NoAdvice(NamedTuple):
     """For a network that reads only what an environment shows."""
 
     shares_batches: bool
+    extreme: float = Noise.extreme
+    urgent_pulls: float = Search.urgent_pulls
 
     def join(self, other: "NoAdvice") -> None:
         pass
@@ -51,7 +54,7 @@ class NoAdvice(NamedTuple):
         return False
 
     def lead(self, ledger: Ledger, arm: int, noise: float) -> float:
-        return lead(ledger, arm, noise)
+        return urgency(ledger, arm, noise, self.extreme, self.urgent_pulls)
 
     def describe(self, ledger: Ledger, arm: int, in_round: bool, inputs: Any) -> None:
         pass
@@ -59,15 +62,15 @@ class NoAdvice(NamedTuple):
 
 @struct
 class Advice(NamedTuple):
-    """`adaptive`'s index for this run, its planner, and the sums that it keeps."""
+    """`adaptive`'s index, its planner, and the sums that it keeps."""
 
     planned: Planned
     gives_odds: bool  # or else the largest effect; the other input is 0
 
     @classmethod
     def of(cls, view: View) -> "Advice":
-        planned = Adaptive().index(view)
-        return cls(planned, not isinstance(planned.index, LargestEffect))
+        is_tight = (view.budget or math.inf) <= _AMPLE_PULLS * view.n_arms
+        return cls(Adaptive().index(view), is_tight or not view.side.is_empty)
 
     def join(self, other: "Advice") -> None:
         self.planned.join(other.planned)
@@ -87,7 +90,7 @@ class Advice(NamedTuple):
         return True
 
     def lead(self, ledger: Ledger, arm: int, noise: float) -> float:
-        return self.planned.index.lead(ledger, arm)
+        return self.planned.index.urgency(ledger, arm)
 
     def describe(self, ledger: Ledger, arm: int, in_round: bool, inputs: Any) -> None:
         """Write one arm's `ADVICE_INPUTS`. A round hides the index, and shows the plan."""
@@ -96,9 +99,12 @@ class Advice(NamedTuple):
         if in_round:
             inputs[2] = math.log1p(10 * max(planned.goals[arm] - pulls, 0)) / 2
         else:
-            score = planned.index.score(ledger, arm) * (1 if self.gives_odds else 2)
+            index, score = planned.index, planned.index.score(ledger, arm)
+            if not self.gives_odds:  # the same score, on the scale of log θ*²
+                effect, tuning = index.noise.fit[0].effect, index.tuning[0]
+                score = 2 * (math.log(effect) + (score + tuning.boundary) / tuning.breadth)
             inputs[int(self.gives_odds)] = clamp(soften(score), -LIMIT, LIMIT)
-        own = planned.witness.arms[arm]
+        own = planned.index.noise.arms[arm]
         inputs[3] = 2 * own.high / (own.high + 1 + pulls / 8)
         inputs[4] = 2 * own.low / (own.low + 1 + pulls / 8)
         near = max(pulls - own.high - own.low, 1)

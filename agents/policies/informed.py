@@ -16,12 +16,12 @@ from .rounds import Planned
 from .rounds.census import Census, take_census
 from .rounds.model import Beliefs, Model, normalised
 from .side.beliefs import KnownRefit, WithSide
-from .side.guided import Guided
+from .side.guided import Refits
 
 # Their tuner is scripts/tune_policies.py.
 _DISMISSAL = 2.0  # nats of bad news, after which an arm is set aside
 _MIXING = 1.5  # nats that evidence pays for not knowing the best bet
-_PENDING_HOPE = 0.3
+_PENDING_WEIGHT = 0.3
 
 _KIND = records(
     log_prior=np.float64,
@@ -59,16 +59,14 @@ class Informed(IndexPolicy):
         model = model._replace(growth=model.growth * census.non_null)
         order = np.argsort(-model.growth, kind="stable")
         log_masses = np.log(census.masses[order] + 1e-6)
-        seen = _Likelihoods(np.zeros((view.n_arms, order.size)), log_masses.T.copy(), census.edges)
+        logs, bins = np.zeros((view.n_arms, order.size)), (log_masses.T.copy(), census.edges)
         kinds = _kinds(census.prior[order], model.growth[order], log_masses)
         expected = view.n_arms * float(census.prior @ (model.growth > 0))
         budget = float(view.budget or math.inf)
-        priors, posterior = np.zeros(view.n_arms), _Posterior(model, seen.logs, order.argsort())
-        index = _Yield(seen.logs, priors, kinds, np.zeros(1, _CLOCK), budget, expected)
-        if view.side.is_empty:
-            return Planned.of(view, index, seen, posterior)
-        guided = Guided.of(view, index, KnownRefit(view, priors, posterior))
-        return Planned.of(view, guided, seen, WithSide(view, posterior))
+        priors, posterior = np.zeros(view.n_arms), _Posterior(model, logs, order.argsort())
+        index = _Yield(logs, *bins, priors, kinds, np.zeros(1, _CLOCK), budget, expected)
+        refits = Refits.of(view, KnownRefit(view, priors, posterior))
+        return Planned.of(view, index, WithSide(view, posterior), refits)
 
 
 def _kinds(prior: Floats, growth: Floats, log_masses: Floats) -> Records:
@@ -92,30 +90,13 @@ class _Posterior(Stateful):
 
 
 @struct
-class _Likelihoods(NamedTuple):
-    logs: Floats  # by arm and kind
-    log_masses: Floats  # by bin and kind
-    edges: Floats
-
-    def clear(self) -> None:
-        for arm in range(len(self.logs)):
-            for kind in range(self.logs.shape[1]):
-                self.logs[arm, kind] = 0.0
-
-    def add(self, arm: int, z: float) -> None:
-        place = 0
-        for edge in self.edges:
-            place += z > edge
-        for kind in range(self.logs.shape[1]):
-            self.logs[arm, kind] += self.log_masses[place, kind]
-
-
-@struct
 class _Yield(NamedTuple):
     """Discoveries for each pull, if an arm is followed for as long as it seems one of the fastest
     kinds. The best choice of those kinds gives the score, much as in a Gittins index."""
 
-    logs: Floats
+    logs: Floats  # log likelihoods, by arm and kind
+    log_masses: Floats  # by bin and kind
+    edges: Floats
     priors: Floats  # each arm's log odds of an effect, from side information
     kinds: Records
     clock: Records
@@ -123,9 +104,17 @@ class _Yield(NamedTuple):
     expected: float  # arms that can be found
 
     def clear(self, ledger: Ledger) -> None:
+        for arm in range(len(self.logs)):
+            for kind in range(self.kinds.size):
+                self.logs[arm, kind] = 0.0
         self.refresh(ledger)
 
     def learn(self, ledger: Ledger, arm: int, value: float) -> bool:
+        z, place = ledger.standardise(value), 0
+        for edge in self.edges:
+            place += z > edge
+        for kind in range(self.kinds.size):
+            self.logs[arm, kind] += self.log_masses[place, kind]
         if ledger.tally[0].pulls < self.clock[0].next_refresh:
             return False
         self.refresh(ledger)
@@ -141,7 +130,7 @@ class _Yield(NamedTuple):
     def looks_real(self, ledger: Ledger, arm: int) -> bool:
         return ledger.arms[arm].log_e > 1
 
-    def lead(self, ledger: Ledger, arm: int) -> float:
+    def urgency(self, ledger: Ledger, arm: int) -> float:
         return 0.0  # its posterior knows what a far reading is worth
 
     def score(self, ledger: Ledger, arm: int) -> float:
@@ -164,6 +153,6 @@ class _Yield(NamedTuple):
             overbooked = entry.pending / needed
             found += chance / (1 + (needed / clock.left) ** 2) / (1 + overbooked**3)
             cost += chance * min(needed, clock.left)
-            wasted = (1 - held) * (kind.dismissal + entry.pending / _PENDING_HOPE)
+            wasted = (1 - held) * (kind.dismissal + entry.pending / _PENDING_WEIGHT)
             best = max(best, found / (cost + wasted) / (1 + entry.pending / kind.dismissal))
         return math.log(best) - 1e-9 * (entry.pulls + entry.pending)

@@ -1,83 +1,120 @@
-"""The constants of `adaptive`'s indices. They are state, so that tuning compiles nothing."""
+"""All of `adaptive`'s tuned constants. Each group names its tuner, which tells their history.
 
-from typing import NamedTuple
+They are read when a run is set up or a round is planned, so a tuner may assign to them and compile
+nothing. The constants in other files are numerical: grids, numbers of iterations and guards.
+"""
 
+import numpy as np
 
-class Caution(NamedTuple):
-    """How far `RobustSums` believes samples."""
-
-    clip: float  # in observed sigmas, with ε = 0 and with more
-    robust_clip: float
-    clip_growth: float  # with √n, so that clipping does not hide a small effect in skewed noise
-    forgiveness: float  # of an arm's worst sample, which may be forged and must not bury it
-    lift: float  # the trust in the nulls' common lift
-    lift_doubt: float  # in standard errors
-    skew: float  # the trust in the noise's skewness
+from bmt_gym.jit import Records, records
 
 
-class Search(NamedTuple):
-    """How `Likeliest` searches."""
+class Noise:
+    """For `NoiseModel`, whose docstring has the symbols. Its tuner is scripts/tune_index.py."""
 
-    # The effect that is sought, θ
-    cost: float  # θ², times the pulls an arm that a search for θ takes
-    foresight: float  # the pulls planned for, as a multiple of K and those made
-    found_prior: float  # discoveries, before their effect counts as much as the first guess
-    found_share: float
-    survivor_share: float  # of the largest effect that any open arm could hold
-    late_share: float  # a factor in that, by the end of the budget
-    spread: float  # of the effects, as a share of θ
-    # The score, in nats
-    patience: float
-    breadth: float  # once patience is spent, for each factor of e in the largest effect
-    most_hope: float  # past this, only evidence makes an arm more urgent
-    # The weight of the log e-value: always, near the end, with ε, and on a scarce budget
-    evidence: float
-    late_evidence: float
-    outlier_evidence: float
-    scarce_evidence: float
-    # Outstanding pulls
-    pending: float  # the share of a null's loss that one counts as
-    reach: float
-    caution: Caution
-    novelty: float = 0.0  # nats for an arm with no sample yet, which teaches a model more
+    nearest_cutoff = 6.0  # the range of the cut-off for outliers, in assumed sigmas
+    furthest_cutoff = 12.0
+    extreme = 4.0  # in widths; the moments are winsorised here, and an arm beyond it is urgent
+    clip = 1.5  # in widths, for each arm's sum
+    null_z = 2.0  # an arm looks null while its z-score is at most this
+    variance_pulls = 9.0  # the weight of the null arms' second moment in the variance
+    skew_pulls = 50.0  # at so many samples, the skewness is shrunk by half
+    centre_errors = 0.5  # standard errors taken off the nulls' mean
+    outlier_value = 2.0  # in widths: what an outlier counts as, once there are too many for ε
 
 
-# Their tuners are scripts/tune_index.py and, for `GUIDED`, scripts/tune_features.py. `late_share`
-# is set by hand: the tuner gives 0.54, which loses discoveries where effects shade into the nulls.
-AMPLE = Caution(
-    clip=1.76,
-    robust_clip=1.93,
-    clip_growth=0.361,
-    forgiveness=1.1,
-    lift=1.03,
-    lift_doubt=1.66,
-    skew=0.159,
-)
-TIGHT = Search(
-    cost=4.97,
-    foresight=2.78,
-    found_prior=2.71,
-    found_share=0.985,
-    survivor_share=0.922,
-    late_share=0.33,
-    spread=0.366,
-    patience=2.6,
-    breadth=4.75,
-    most_hope=8.69,
-    evidence=0.259,
-    late_evidence=0.661,
-    outlier_evidence=0.63,
-    scarce_evidence=0.129,
-    pending=0.456,
-    reach=0.536,
-    caution=Caution(
-        clip=0.982,
-        robust_clip=1.55,
-        clip_growth=0.144,
-        forgiveness=0.524,
-        lift=1.29,
-        lift_doubt=0.585,
-        skew=0.855,
-    ),
-)
-GUIDED = TIGHT._replace(found_prior=9.11, scarce_evidence=0.409, novelty=0.463)
+class Search:
+    """For `Likeliest`, whose docstring has the symbols. Its tuner is scripts/tune_index.py."""
+
+    cost = 4.97  # θ² times the pulls an arm that a search for θ takes
+    foresight = 20.0  # pulls an arm; on such a budget, θ suits twice the pulls made so far
+    guess_weight = 2.71  # of the first guess at θ, in discoveries
+    late_share = 0.33  # the most that θ may be by the end, as a share of the largest θ*
+    boundary = 2.6  # the SPRT's, in nats
+    breadth = 4.75  # past the boundary, nats for each factor of e in θ*
+    evidence = 0.259  # the weight of the log e-value
+    late_evidence = 0.661  # and what that gains by the end of the budget
+    pending = 0.456  # the share of a null's expected loss that an outstanding pull counts as
+    booking = 0.536  # the share of the missing evidence that outstanding pulls may cover freely
+    urgent_pulls = 16.0  # after these, an extreme arm needs an e-value above 1 to stay urgent
+
+
+class Rounds:
+    """For the planner of rounds. Its tuner is scripts/tune_policies.py."""
+
+    # Which batches are planned, and how far ahead
+    smallest_batch = 8.0
+    large_batch = 2.0  # pulls for each open arm
+    most_rounds = 12.0  # with more left, the end is far off
+    open_rounds = 3.0  # taken to be left when the end is far off, or there is no budget
+    discount = 0.01  # what a discovery loses by coming one round later
+    open_discount = 0.15  # the same, when the end is far off
+    # The critical value
+    critical_error = 0.3  # the standard error of its forecast, in z
+    last_critical_error = 0.1  # the same, in the last round
+    closed_slack = 0.15  # the share of the discoveries that count as rivals under closed e-BH
+    mixing_nats = 2.0  # what evidence pays for not knowing the best bet
+    plain_drift = 4.0  # one sample reveals it, so larger drifts are drawn in towards it
+    # The prior over the effects
+    search_nats = 3.0  # the usual budget for each arm, in the evidence that an effect would gain
+    confirm_factor = 1.5  # and beside that, as a multiple of what the effects need to be rejected
+    budget_spread = 0.3  # of budgets about the usual one, on a log scale
+    sparsity = 0.5  # the power by which small shares of effects are favoured
+    narrow = 0.5  # the spread of effects that are alike, in steps of the grid
+    wide = 2.0  # and of effects that differ widely
+    wide_odds = 0.5  # that they do
+    scattered_odds = 0.3  # that the nulls are not all on the threshold
+    candidate_arms = 200.0  # the weight of the candidate priors' average in the free fit
+    # Outliers
+    least_rate = 0.002  # allowed for even when ε is less
+    rate_pulls = 30.0  # the weight of the pooled rate in each component's
+    lone_probability = 0.2  # that an arm whose only value is an outlier has a huge effect
+    # The density of the noise
+    fewest_residuals = 200.0  # from which to estimate it
+    bandwidth = 0.7  # in interquartile ranges, at one sample
+    density_temper = 0.85  # the power to which it is raised, since it is only an estimate
+    least_information = 1.2  # Fisher's, as a multiple of normal noise's, for it to be used
+    most_correlation = 0.04  # within arms, of the residuals' sizes; more means unequal noise
+
+
+class Features:
+    """For side information. Its tuner is scripts/tune_features.py."""
+
+    # Effects, in widths of the noise
+    first_effect = 1.08  # before any is seen
+    effect_pulls = 9.45  # the weight of that guess
+    effect_spread = 0.238  # between arms, as a share of the usual effect
+    # The candidate models of where the effects lie
+    usual_log_odds = -3.0  # the prior mean of the log odds that an arm has an effect
+    usual_variance = 3.0  # and their prior variance
+    intercept = -1.6  # the same two for the probit's intercept, if its score has unit variance
+    intercept_variance = 0.6
+    first_slope = 0.727  # the variance of the linear score, against 1 for its noise
+    slope_weight = 3.24  # the weight of that guess, in columns
+    hot_regions = 9.82  # expected in each tree or grouping
+    hottest = 1.8  # the highest log odds of a region
+    region_weight = 1.16  # the weight of that guess
+    region_size = 0.383  # a region's probability of standing apart grows as this power of its size
+    flat_odds = 1.19  # that the side information is useless, against any one candidate
+    temper = 0.312  # how much of a candidate's leave-one-out score counts as evidence
+    anywhere = 0.01  # the share of effects taken to lie anywhere, so that no arm is ruled out
+    hit = 5.0  # nats of likelihood ratio, above which an arm looks real
+    # The index
+    favoured = 1.0  # nats of prior odds, above which an arm does not look null
+    firm_weight = 2.4  # of a forecast's log odds beyond those, which are unlikely to be noise
+    optimism = 0.117  # nats for each standard deviation of the forecast
+    novelty = 0.463  # nats for an arm with no sample yet, which teaches the model more
+    guided_weight = 9.11  # in place of `Search.guess_weight`
+    guided_evidence = 0.6  # in place of `Search.evidence`
+    # Rounds
+    saving = 16.0  # a budget is taken to allow for a search so many times shorter
+
+
+def values_of(group: type) -> dict[str, float]:
+    return {name: value for name, value in vars(group).items() if not name.startswith("_")}
+
+
+def packed(group: type, **others: float) -> Records:
+    """The group's constants, with any `others`, as one record for compiled code."""
+    values = values_of(group) | others
+    return np.array([tuple(values.values())], records(**dict.fromkeys(values, np.float64)))

@@ -11,7 +11,7 @@ from bmt_gym.scenarios.bandit import Bandit
 from bmt_gym.scenarios.instances import draw_instances
 from bmt_gym.simulate.blocks.loop import Bench
 
-from .model import reach_of
+from ..noise import outlier_cutoff
 
 _ARMS, _PULLS = 20_000, 30_000  # sampled in all, and for each kind
 _NULL_CUTS = (0.15, 0.35, 0.55, 0.7, 0.82, 0.92)  # finest near the threshold
@@ -47,7 +47,7 @@ def take_census(scenario: Scenario, bench: Bench | None = None, sign: int = 1) -
             bench.preview(bandits, values)
     z = np.sort(Scaling.of(promised).standardise(sign * z, FAR), axis=1)
     edges = np.quantile(z[:, ::10], _BIN_CUTS, method="lower")
-    edges = np.unique(np.append(edges, reach_of(promised) * np.array([-1, 1])))
+    edges = np.unique(np.append(edges, outlier_cutoff(promised) * np.array([-1, 1])))
     ends = np.array([[0, *row.searchsorted(edges, side="right"), _PULLS] for row in z])
     running = np.pad(z.cumsum(axis=1), ((0, 0), (1, 0)))
     counts, totals = np.diff(ends), np.diff(np.take_along_axis(running, ends, axis=1))

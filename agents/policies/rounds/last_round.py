@@ -6,10 +6,9 @@ import numpy as np
 
 from bmt_gym.jit import Floats, bind
 
+from ..tuning import Rounds
 from .model import Beliefs
 from .walks import Walks
-
-_BAR_DOUBT = 0.1  # in z; its tuner is scripts/tune_policies.py
 
 
 def chances_of_rejection(
@@ -22,7 +21,8 @@ def chances_of_rejection(
     bars = np.interp(np.log1p(totals), walks.places, walks.z_of_bar(bar))
     gaps = bars * np.sqrt(totals) - heights[:, None]
     chances = np.zeros_like(gaps)
-    state = np.ascontiguousarray(beliefs.chances[:, kinds]), gaps, more, totals * _BAR_DOUBT**2
+    errors = totals * Rounds.last_critical_error**2
+    state = np.ascontiguousarray(beliefs.chances[:, kinds]), gaps, more, errors
     bind(_add_up, *state, chances)(model.drifts[kinds], 1 + model.jitter[kinds])
     return chances
 

@@ -15,13 +15,11 @@ import scipy
 
 from bmt_gym.jit import Floats, Ints, bind
 
+from ..tuning import Rounds
 from .market import sell
 from .model import Beliefs, Model, normalised
 from .schedule import Schedule
 from .walks import Walks, Z, between
-
-# Their tuner is scripts/tune_policies.py.
-_BAR_DOUBT = 0.3  # in z
 
 _PASSES = 4
 _LEADS = np.array([-2.0, 0.0, 2.0])  # nats by which an arm's evidence is ahead of its walk
@@ -62,7 +60,7 @@ class Lookahead:
     def _won(self, bar: float) -> Floats:
         """The chance that an arm which ends in each state is a true discovery."""
         bars = self.walks.z_of_bar(bar - _LEADS[:, None, None]).T
-        widths = np.hypot(_BAR_DOUBT, 0.3 * _STEPS)[:, None]
+        widths = np.hypot(Rounds.critical_error, 0.3 * _STEPS)[:, None]
         return self.findable[..., None] * scipy.special.ndtr((Z[:, None] - bars[:, None]) / widths)
 
     def _backward(self, won: Floats, prices: Floats, haste: float) -> list[Floats]:

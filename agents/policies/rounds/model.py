@@ -9,22 +9,12 @@ from bmt_gym import Assumptions
 from bmt_gym.evidence.design import design
 from bmt_gym.jit import Floats
 
-_NEAREST_REACH, _FURTHEST_REACH = 6.0, 12.0
-_PLAIN = 4.0  # a drift that one sample reveals; larger ones are drawn in towards it
+from ..noise import outlier_cutoff
+from ..tuning import Rounds
+
 _LEAST_NOISE = 0.01
 
 _design = functools.lru_cache(maxsize=64)(design)
-
-
-def reach_of(assumptions: Assumptions) -> float:
-    """How many `scale`s from the threshold a value may lie, and still be averaged with others."""
-    assumptions = assumptions.for_means
-    rare = max(assumptions.epsilon, 1e-9) ** (-1 / assumptions.moment)
-    furthest = _FURTHEST_REACH
-    if assumptions.bounds is not None:
-        furthest = np.abs(np.array(assumptions.bounds) - assumptions.threshold).max()
-        furthest *= 1.001 / assumptions.scale
-    return float(min(max(rare, _NEAREST_REACH), furthest))
 
 
 class Model(NamedTuple):
@@ -46,9 +36,9 @@ class Model(NamedTuple):
     def of(cls, prior: Floats, points: Floats, masses: Floats, promised: Assumptions) -> "Model":
         """From each kind's law: a row of `masses`, at `points` in `scale`s above the threshold."""
         bets, weights = _design(promised.for_means)
-        reach = reach_of(promised)
-        near = masses * (np.abs(points) <= reach) + 1e-9 * masses
-        clipped = points.clip(-reach, reach)
+        cutoff = outlier_cutoff(promised)
+        near = masses * (np.abs(points) <= cutoff) + 1e-9 * masses
+        clipped = points.clip(-cutoff, cutoff)
         means = (near * clipped).sum(axis=1) / near.sum(axis=1)
         steps = clipped - means[:, None]
         noise = np.sqrt((near * steps**2).sum(axis=1) / near.sum(axis=1)).clip(_LEAST_NOISE)
@@ -101,5 +91,5 @@ def _drifts(means: Floats, noise: Floats) -> Floats:
     along = np.append(0, np.cumsum(np.diff(means) * 2 / (noise[1:] + noise[:-1])))
     nearest = np.abs(means).argmin()
     along += means[nearest] / noise[nearest] - along[nearest]
-    excess = (np.abs(along) - _PLAIN).clip(0)
+    excess = (np.abs(along) - Rounds.plain_drift).clip(0)
     return (along - np.sign(along) * (excess - 0.3 * np.log1p(excess)))[order.argsort()]

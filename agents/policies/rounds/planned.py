@@ -11,13 +11,9 @@ from bmt_gym.core.ledger import Ledger
 from bmt_gym.jit import Callback, Ints, struct
 from bmt_gym.jit.state import Stateful
 
+from ..tuning import Rounds
 from .model import Beliefs
 from .planner import plan_round
-from .schedule import MOST_ROUNDS
-
-# Their tuner is scripts/tune_policies.py.
-_SMALLEST_ROUND = 8
-_LARGE_BATCH = 2.0  # pulls for each open arm
 
 _MOST_ARMS = 10**6  # a plan takes about 1.5 kB an arm
 _PLANNED = 1e9  # above any score of an index
@@ -30,17 +26,19 @@ class Planned(NamedTuple):
     The planner is behind a `Callback`, so a run with no batches neither compiles nor calls it.
     """
 
-    index: Any  # it also has `lead(ledger, arm)`, above 0 for an arm that must be measured again
-    witness: Any  # keeps what the beliefs rest on: it has `clear()` and `add(arm, z)`
+    index: Any  # it also has `refresh(ledger)`, and `urgency(ledger, arm)`, which is usually 0
+    refits: Any  # keeps the index's priors up to date with any side information
     goals: Ints  # the pulls, told or pending, that the plan gives each arm in all
     planner: Callback
+    limits: tuple[float, float, float]  # which say whether a batch is a round
     budget: float
 
     @classmethod
-    def of(cls, view: View, index: Any, witness: Any, believe: Callable[..., Beliefs]) -> "Planned":
+    def of(cls, view: View, index: Any, believe: Callable[..., Beliefs], refits: Any) -> "Planned":
         goals = np.zeros(view.n_arms, np.int64)
         planner = Callback.to(_Planner(view, believe, goals))
-        return cls(index, witness, goals, planner, float(view.budget or math.inf))
+        limits = Rounds.smallest_batch, Rounds.large_batch, Rounds.most_rounds
+        return cls(index, refits, goals, planner, limits, float(view.budget or math.inf))
 
     def join(self, other: "Planned") -> None:
         """For Python: plan the other direction's rounds together with these."""
@@ -48,26 +46,31 @@ class Planned(NamedTuple):
         mine.sides, theirs.sides = mine.sides + theirs.sides, ()
 
     def clear(self, ledger: Ledger) -> None:
-        self.witness.clear()
         self.index.clear(ledger)
+        if self.refits.restart():
+            self.index.refresh(ledger)
         for arm in range(self.goals.size):
             self.goals[arm] = 0
 
     def learn(self, ledger: Ledger, arm: int, value: float) -> bool:
-        self.witness.add(arm, ledger.standardise(value))
-        return self.index.learn(ledger, arm, value)
+        refreshed = self.index.learn(ledger, arm, value)
+        refitted = self.refits.hear(ledger, self.index, arm)
+        if refitted:
+            self.index.refresh(ledger)
+        return refreshed or refitted
 
     def expect(self, ledger: Ledger, size: int, cap: int) -> bool:
-        tally = ledger.tally[0]
+        tally, (smallest_batch, large_batch, most_rounds) = ledger.tally[0], self.limits
         left = self.budget - tally.pulls - tally.lost
-        few_rounds = 0 < left <= MOST_ROUNDS * size
-        large = size >= _LARGE_BATCH * (ledger.arms.size - tally.n_rejected)
-        if size < _SMALLEST_ROUND or ledger.arms.size > _MOST_ARMS or not (few_rounds or large):
+        few_rounds = 0 < left <= most_rounds * size
+        large = size >= large_batch * (ledger.arms.size - tally.n_rejected)
+        is_round = size >= smallest_batch and (few_rounds or large)
+        if not is_round or ledger.arms.size > _MOST_ARMS:
             return False
         self.planner.call((size, cap))
         if not 0 < left <= size:  # a later round can use what this shows
             for arm, entry in enumerate(ledger.arms):
-                if self.index.lead(ledger, arm) > 0:
+                if self.index.urgency(ledger, arm) > 0:
                     self.goals[arm] = max(self.goals[arm], entry.pulls + 1)
         return True
 

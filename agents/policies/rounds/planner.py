@@ -10,15 +10,13 @@ from bmt_gym import View
 from bmt_gym.evidence.scaling import FAR
 from bmt_gym.jit import Floats, Ints
 
+from ..tuning import Rounds
 from .last_round import chances_of_rejection
 from .lookahead import Lookahead
 from .market import sell, whole_samples
 from .model import Beliefs
 from .schedule import Schedule
 from .walks import Walks
-
-# Their tuner is scripts/tune_policies.py.
-_CLOSED_SLACK = 0.15  # the share of its discoveries that count as rivals under closed e-BH
 
 _SHORTLIST = 25  # arms considered in a last round, for each discovery hoped for
 _BAR_PASSES = 3
@@ -99,7 +97,7 @@ def _bar(view: View, found: int, share: float, own: float) -> float:
     if view.rule == "e-holm":
         return math.log((rivals - total + 1) / view.fdr)
     if view.rule == "closed-e-bh":  # only the arms left out weigh on the weakest
-        rivals = min(rivals, rivals - total + 1 + _CLOSED_SLACK * total)
+        rivals = min(rivals, rivals - total + 1 + Rounds.closed_slack * total)
     return math.log(rivals / (view.fdr * total))
 
 
@@ -111,7 +109,7 @@ def _prospects(
     order = np.argsort(-growth)[: np.count_nonzero(growth)]
     chances, growth = beliefs.chances[:, order], growth[order]
     numbers = chances.sum(axis=0)
-    bar = bar_for(numbers.sum()) + 2
+    bar = bar_for(numbers.sum()) + Rounds.mixing_nats
     costs = np.cumsum((bar - log_e).clip(1, 2 * bar) @ chances / growth)
     hope = np.interp(supply, np.append(0, costs), np.append(0, np.cumsum(numbers)))
     weakest = min(int(np.searchsorted(costs, supply / 2)), growth.size - 1)

@@ -10,18 +10,10 @@ import numpy as np
 
 from bmt_gym.jit import Floats
 
+from ..tuning import Rounds
 from .model import Model, normalised
 
-# Their tuner is scripts/tune_policies.py.
-_SEARCH_NATS = 3.0  # the usual budget for each arm, in the evidence that an effect would gain
-_CONFIRM_FACTOR = 1.5  # and beside that, against what the effects need to be rejected
-_PLENTY_SPREAD = 0.3  # of budgets about the usual one, on a log scale
-_SPARSITY = 0.5  # how much small shares are favoured
-_GRADED_ODDS = 0.5  # that effects differ widely
-_SCATTERED_ODDS = 0.3  # that the nulls are not all on the threshold
-_ACCOUNT_ARMS = 200.0  # the weight of the accounts in the free fit
-
-_WIDTHS = np.array([0.5, 2.0])  # of the effects in an account, in steps of the grid
+_USUAL_FDR = 0.05
 _EM_STEPS = 15
 _MOST_FITTED = 1500
 
@@ -38,7 +30,7 @@ def fit_prior(likelihoods: Floats, model: Model, on_threshold: int, even_share: 
     odds = np.geomspace(1 / max(weights.sum(), 100), 8, 12)
     shares = odds / (1 + odds)
     effects, logs = effect_laws(model, shares, even_share)
-    logs = logs[:, None] + np.log([[1.0], [_SCATTERED_ODDS]])  # by share, nulls and effects
+    logs = logs[:, None] + np.log([[1.0], [Rounds.scattered_odds]])  # by share, nulls and effects
     as_null, as_found = ((part @ likelihoods.T).astype(np.float32) for part in (nulls, effects))
     mixed = as_null[:, None] + odds.astype(np.float32)[:, None, None, None] * as_found
     shares = shares[:, None, None]
@@ -46,7 +38,7 @@ def fit_prior(likelihoods: Floats, model: Model, on_threshold: int, even_share: 
     belief = normalised(logs.ravel()).reshape(logs.shape)
     guess = (belief * (1 - shares)).sum(axis=(0, 2)) @ nulls
     guess += (belief * shares).sum(axis=(0, 1)) @ effects
-    return _refit(likelihoods, weights, guess + 1e-4 * floor, _ACCOUNT_ARMS)
+    return _refit(likelihoods, weights, guess + 1e-4 * floor, Rounds.candidate_arms)
 
 
 def rough_chances(likelihoods: Floats) -> Floats:
@@ -76,14 +68,18 @@ def effect_laws(
     found = np.flatnonzero(model.growth > 0)
     found = found[model.growth[found].argsort()]
     steps = np.arange(found.size)
-    laws = np.zeros((_WIDTHS.size, found.size, model.growth.size))
-    laws[..., found] = normalised(-(((steps[:, None] - steps) / _WIDTHS[:, None, None]) ** 2) / 2)
-    needs = _SEARCH_NATS / saving + _CONFIRM_FACTOR * shares * np.log(150 / shares)
-    plenty = np.log(model.growth[found] * even_share / needs[:, None]) / _PLENTY_SPREAD
+    widths = np.array([Rounds.narrow, Rounds.wide])
+    laws = np.zeros((widths.size, found.size, model.growth.size))
+    laws[..., found] = normalised(-(((steps[:, None] - steps) / widths[:, None, None]) ** 2) / 2)
+    to_confirm = shares * (Rounds.mixing_nats - np.log(_USUAL_FDR * shares))
+    needs = Rounds.search_nats / saving + Rounds.confirm_factor * to_confirm
+    plenty = np.log(model.growth[found] * even_share / needs[:, None]) / Rounds.budget_spread
     below = 1 / (1 + np.exp(-(plenty[:, 1:] + plenty[:, :-1]) / 2))
     beyond = 0.5 + below.max(axis=1, keepdims=True, initial=0) / 2
-    chances = (np.diff(below, prepend=0, append=beyond) + 0.001) / shares[:, None] ** _SPARSITY
-    chances = np.hstack([chances, _GRADED_ODDS * chances])
+    chances = (np.diff(below, prepend=0, append=beyond) + 0.001) / shares[
+        :, None
+    ] ** Rounds.sparsity
+    chances = np.hstack([chances, Rounds.wide_odds * chances])
     return laws.reshape(-1, model.growth.size), np.log(chances)
 
 

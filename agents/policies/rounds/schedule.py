@@ -8,11 +8,8 @@ import numpy as np
 from bmt_gym import View
 from bmt_gym.jit import Floats
 
-# Their tuner is scripts/tune_policies.py.
-_HASTE, _OPEN_HASTE = 0.01, 0.15
-_OPEN_ROUNDS = 3.0  # taken to be left when the end is far off, or there is no budget
+from ..tuning import Rounds
 
-MOST_ROUNDS = 12.0  # with more left, the end is far off
 _STAGES = 4  # rounds looked at, this one included; later ones are merged
 _SCRAP = 1 / 8  # of a round: too little to count as another
 
@@ -26,9 +23,9 @@ class Schedule(NamedTuple):
         """Pending results come with this round's, and later ones are taken to lag alike."""
         now = size + int(view.pending.sum())
         left = max((view.remaining or 0) - view.ledger.tally["lost"][0], 0)
-        rounds, haste = (left or math.inf) / now - 1, _HASTE
-        if rounds > MOST_ROUNDS:
-            rounds, haste = _OPEN_ROUNDS - 1, _OPEN_HASTE
+        rounds, haste = (left or math.inf) / now - 1, Rounds.discount
+        if rounds > Rounds.most_rounds:
+            rounds, haste = Rounds.open_rounds - 1, Rounds.open_discount
         if rounds <= _STAGES - 1:
             ends = np.minimum(np.arange(max(math.ceil(rounds - _SCRAP), 0) + 1), rounds)
         else:

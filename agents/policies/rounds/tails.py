@@ -6,13 +6,8 @@ import numpy as np
 
 from bmt_gym.jit import Floats, Ints, bind
 
-# Their tuner is scripts/tune_policies.py.
-_BANDWIDTH = 0.7  # of the density estimate, in interquartile ranges at one sample
-_TEMPER = 0.85  # the density is only an estimate, so its verdicts count for less
+from ..tuning import Rounds
 
-_FEWEST = 200
-_WORTHWHILE = 1.2  # information in a sample, against that of normal noise
-_UNEQUAL = 0.04  # the share of the variation in the residuals' sizes that is between arms
 _PLACES = np.linspace(-8, 8, 257)  # in standard deviations
 
 
@@ -25,21 +20,22 @@ class Density(NamedTuple):
     @classmethod
     def of(cls, residuals: Floats, arms: Ints) -> "Density | None":
         """None if a normal law serves as well, or if the tails come from arms of unequal noise."""
-        if residuals.size < _FEWEST or (noise := float(residuals.std())) == 0:
+        if residuals.size < Rounds.fewest_residuals or (noise := float(residuals.std())) == 0:
             return None
         step, scaled = _PLACES[1] - _PLACES[0], residuals / noise
         bins = np.rint((scaled.clip(_PLACES[0], _PLACES[-1]) - _PLACES[0]) / step).astype(np.int64)
         counts = np.bincount(bins, minlength=_PLACES.size) / bins.size
         low, high = np.interp([0.25, 0.75], np.cumsum(counts), _PLACES)
-        width = max(_BANDWIDTH * (high - low) * bins.size**-0.2, 0.1)
+        width = max(Rounds.bandwidth * (high - low) * bins.size**-0.2, 0.1)
         # The kernel has long tails, so that the density's are smooth where samples are few.
         kernel = (1 + (np.arange(-256, 257) * step / width) ** 2 / 5) ** -3
         density = np.convolve(kernel, counts, mode="valid")
         logs = np.log(density + 1e-4 * density.max() / (1 + _PLACES**2))
         information = -counts @ np.gradient(np.gradient(logs, step), step)
-        if information < _WORTHWHILE or _between_arms(np.abs(scaled).clip(max=2), arms) > _UNEQUAL:
+        is_unequal = _between_arms(np.abs(scaled).clip(max=2), arms) > Rounds.most_correlation
+        if is_unequal or information < Rounds.least_information:
             return None
-        return cls(_TEMPER * logs, noise)
+        return cls(Rounds.density_temper * logs, noise)
 
     def add_to(self, logs: Floats, z: Floats, arms: Ints, effects: Floats) -> None:
         """Add the log likelihood of each value to its arm's row, at each effect."""

@@ -2,7 +2,7 @@
 
 sums → `EffectSize` → a likelihood ratio for each arm
      → `FeatureModel`, which weighs `Flat`, `Slope` and `Regions` → a `Forecast` for each arm
-     → the priors of an index for single pulls (`Guided`), or of the planner of rounds (`JointFit`)
+     → the priors of an index for single pulls (`Refit`), or of the planner of rounds (`JointFit`)
 """
 
 from .effect_size import EffectSize

@@ -5,8 +5,6 @@ import numpy as np
 from bmt_gym.jit import Floats
 from bmt_gym.jit.state import Stateful
 
-from .tuning import Tuning
-
 
 class Account(Stateful):
     """Forecasts each arm from the other arms' samples.
@@ -17,9 +15,9 @@ class Account(Stateful):
         turn: How near its next update is, from 0 to 1.
     """
 
-    def __init__(self, n_arms: int, tuning: Tuning) -> None:
+    def __init__(self, n_arms: int) -> None:
         self.chances, self.doubts = np.zeros(n_arms), np.zeros(n_arms)
-        self.tuning, self.turn = tuning, 0.0
+        self.turn = 0.0
 
     def update(self, ratios: Floats, usual_log_odds: float) -> None:
         """Take one step towards the best fit to these likelihood ratios, one for each arm."""

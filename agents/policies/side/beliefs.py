@@ -22,6 +22,8 @@ class WithSide(Stateful):
 
     def __call__(self, horizon: float) -> Beliefs:
         beliefs = self.believe(horizon)
+        if self.view.side.is_empty:
+            return beliefs
         model = FeatureModel(self.view.side, np.random.default_rng(0))
         log_odds = model.update(_log_ratios(beliefs, self.view), _STEPS).log_odds
         chances = beliefs.chances * np.exp(log_odds[:, None] * (beliefs.model.growth > 0))
@@ -29,7 +31,7 @@ class WithSide(Stateful):
 
 
 class KnownRefit(Stateful):
-    """Writes each arm's forecast into `priors`, for `Guided`."""
+    """Writes each arm's forecast into `priors`, for `Refits`."""
 
     def __init__(self, view: View, priors: Floats, believe: Callable[[float], Beliefs]) -> None:
         self.view, self.priors, self.believe = view, priors, believe

@@ -7,7 +7,7 @@ import numpy as np
 from bmt_gym.jit import Floats, bind
 from bmt_gym.jit.state import Stateful
 
-from .tuning import TUNED, Tuning
+from ..tuning import Features
 
 
 class EffectSize(Stateful):
@@ -17,8 +17,8 @@ class EffectSize(Stateful):
         usual: θ, in sigmas.
     """
 
-    def __init__(self, tuning: Tuning = TUNED) -> None:
-        self.tuning, self.usual = tuning, tuning.first_effect
+    def __init__(self) -> None:
+        self.usual = Features.first_effect
 
     def log_ratios(self, totals: Floats, counts: Floats) -> Floats:
         """For an effect against none. `totals` are sums of `counts` samples, in sigmas."""
@@ -26,15 +26,14 @@ class EffectSize(Stateful):
         totals, counts = np.ascontiguousarray(totals, float), np.ascontiguousarray(counts, float)
         if totals.shape != counts.shape:
             raise ValueError(f"{totals.size:,} totals need as many counts, not {counts.size:,}")
-        bind(_log_ratios)(totals, counts, logs, self.usual, self.tuning.effect_spread)
+        bind(_log_ratios)(totals, counts, logs, self.usual, Features.effect_spread)
         return logs
 
     def learn(self, totals: Floats, counts: Floats, chances: Floats) -> None:
         """One step, given each arm's chance of holding an effect."""
-        tuning = self.tuning
-        weights = chances / (1 + counts * (tuning.effect_spread * self.usual) ** 2)
-        guess = tuning.effect_pulls * tuning.first_effect
-        usual = (weights @ totals + guess) / (weights @ counts + tuning.effect_pulls)
+        weights = chances / (1 + counts * (Features.effect_spread * self.usual) ** 2)
+        guess = Features.effect_pulls * Features.first_effect
+        usual = (weights @ totals + guess) / (weights @ counts + Features.effect_pulls)
         self.usual = max(float(usual), self.usual / 2, 1e-3)
 
 

@@ -7,75 +7,96 @@ import numpy as np
 
 from bmt_gym import View
 from bmt_gym.core.ledger import Ledger
-from bmt_gym.jit import Callback, Floats, bind, struct
+from bmt_gym.jit import Bools, Callback, Floats, Records, bind, records, struct
 from bmt_gym.jit.state import Stateful
 
-from ..likeliest import FAVOURED, Likeliest
-from ..robust_sums import RobustSums
+from ..noise import NoiseModel
+from ..tuning import Features
 from .effect_size import EffectSize
 from .model import FeatureModel
-from .refits import Refits
-from .tuning import Tuning
+
+_CLOCK = records(
+    pulls=np.int64,  # at the last refit
+    hits=np.int64,  # likewise
+    new_hits=np.int64,
+    surprises=np.int64,  # new hits that the forecast did not favour
+    searches=np.int64,  # pulls since then, of arms that were not yet hits
+)
 
 
 @struct
-class Guided(NamedTuple):
-    """An index that reads its priors from an array, which `refit(anew)` writes now and then."""
+class Refits(NamedTuple):
+    """Calls `refit(anew)`, which writes an index's `priors`, whenever there is enough news.
 
-    index: Any  # it also has `priors`, `refresh(ledger)` and `looks_real(ledger, arm)`
-    refits: Refits
+    That is when the hits have grown by a quarter, the search by a sixth, or the pulls twofold. A
+    hit that the forecast did not favour may open a new region, and so counts four times. A refit
+    costs O(K), and they come at least K/128 pulls apart, so on average a pull pays O(1).
+    """
+
+    is_hit: Bools  # empty if there is no side information
+    clock: Records
     refit: Callback
+    favoured: float
 
     @classmethod
-    def of(cls, view: View, index: Any, refit: Callable[[bool], None]) -> "Guided":
-        return cls(index, Refits.of(view.n_arms), Callback.to(refit))
+    def of(cls, view: View, refit: Callable[[bool], None]) -> "Refits":
+        is_hit = np.zeros(0 if view.side.is_empty else view.n_arms, np.bool_)
+        return cls(is_hit, np.zeros(1, _CLOCK), Callback.to(refit), Features.favoured)
 
-    def clear(self, ledger: Ledger) -> None:
-        self.index.clear(ledger)
-        self.refits.clear()
-        self.refit.call((True,))
-        self.index.refresh(ledger)
+    def restart(self) -> bool:
+        """Returns whether it refitted."""
+        clock = self.clock[0]
+        clock.pulls = clock.hits = clock.new_hits = clock.surprises = clock.searches = 0
+        for arm in range(self.is_hit.size):
+            self.is_hit[arm] = False
+        if self.is_hit.size:
+            self.refit.call((True,))
+        return self.is_hit.size > 0
 
-    def learn(self, ledger: Ledger, arm: int, value: float) -> bool:
-        refreshed = self.index.learn(ledger, arm, value)
-        looks_real, favoured = self.index.looks_real(ledger, arm), self.index.priors[arm] > FAVOURED
-        if not self.refits.is_due(ledger, arm, looks_real, favoured):
-            return refreshed
+    def hear(self, ledger: Ledger, index: Any, arm: int) -> bool:
+        """Hear of a result that `index` has learned. Returns whether it refitted."""
+        if not self.is_hit.size:
+            return False
+        clock, pulls, n_arms = self.clock[0], ledger.tally[0].pulls, ledger.arms.size
+        if not self.is_hit[arm]:
+            self.is_hit[arm] = looks_real = index.looks_real(ledger, arm)
+            clock.new_hits += looks_real
+            clock.surprises += looks_real and index.priors[arm] <= self.favoured
+            clock.searches += 1
+        searched = clock.searches > max(n_arms / 16, clock.pulls / 6, 16)
+        found = clock.new_hits + 3 * clock.surprises > clock.hits / 4
+        news = searched or found or pulls > max(2 * clock.pulls, 50)
+        if not news or pulls - clock.pulls < n_arms / 128:
+            return False
+        clock.hits += clock.new_hits
+        clock.pulls, clock.new_hits, clock.surprises, clock.searches = pulls, 0, 0, 0
         self.refit.call((False,))
-        self.index.refresh(ledger)
         return True
-
-    def lead(self, ledger: Ledger, arm: int) -> float:
-        return self.index.lead(ledger, arm)
-
-    def score(self, ledger: Ledger, arm: int) -> float:
-        return self.index.score(ledger, arm)
 
 
 class Refit(Stateful):
-    """Fits the model to the sums of a `Likeliest`, and writes its priors."""
+    """Fits the model to the sums of `adaptive`'s index, and writes its priors."""
 
-    def __init__(self, view: View, index: Likeliest, tuning: Tuning) -> None:
-        self.view, self.priors, self.guess, self.tuning = view, index.priors, index.guess, tuning
-        self.sums = np.zeros((2, view.n_arms))
-        self._read = bind(_read, index.sums, self.sums)
+    def __init__(self, view: View, index: Any) -> None:
+        self.view, self.index = view, index
 
     def __call__(self, anew: bool) -> None:
-        tuning, (totals, counts) = self.tuning, self.sums
         if anew:
-            self.model = FeatureModel(self.view.side, np.random.default_rng(0), tuning)
-            self.size = EffectSize(tuning)
+            self.model = FeatureModel(self.view.side, np.random.default_rng(0))
+            self.size, self.sums = EffectSize(), np.zeros((2, self.view.n_arms))
+            self._read = bind(_read, self.index.noise, self.sums)
         self._read()
+        totals, counts = self.sums
         log_ratios = self.size.log_ratios(totals, counts)
         forecast = self.model.update(log_ratios)
         self.size.learn(totals, counts, forecast.chances(log_ratios))
-        mild = forecast.log_odds.clip(-tuning.hunch, tuning.hunch)
-        firm = tuning.trust * (forecast.log_odds - mild)
-        self.priors[:] = mild + firm + tuning.optimism * forecast.doubt
-        self.guess[0] = self.size.usual
+        mild = forecast.log_odds.clip(-Features.favoured, Features.favoured)
+        firm = Features.firm_weight * (forecast.log_odds - mild)
+        self.index.priors[:] = mild + firm + Features.optimism * forecast.doubt
+        self.index.guess[0] = self.size.usual
 
 
-def _read(sums: RobustSums, rows: Floats) -> None:
-    sums.refresh()
-    for arm in range(sums.arms.size):
-        rows[0, arm], rows[1, arm] = sums.standardised(arm)
+def _read(noise: NoiseModel, rows: Floats) -> None:
+    noise.refresh()
+    for arm in range(noise.arms.size):
+        rows[0, arm], rows[1, arm] = noise.standardised(arm)

@@ -10,18 +10,15 @@ from bmt_gym.core.side import Side
 from bmt_gym.jit import Floats, Ints
 from bmt_gym.jit.state import Stateful
 
-from ..likeliest import HIT
+from ..tuning import Features
 from .account import Account
 from .coordinates import condensed, tamed
 from .regions import Regions
 from .screening import telling_columns
 from .slope import Slope
 from .trees import Forest
-from .tuning import TUNED, Tuning
 
 _SURE = 16.0  # nats; a larger log likelihood ratio says no more
-_STRAYS = 0.01  # the share of effects taken to lie anywhere, so that no arm is ruled out
-_USUAL_LOG_ODDS, _USUAL_VARIANCE = -3.0, 3.0
 # These save time. An account with little trust is updated less often, and columns are not screened
 # if they are few and a slope in them all is the most trusted.
 _FULL_TRUST, _LEAST_TURN, _FEW_COLUMNS = 0.4, 0.25, 16
@@ -62,15 +59,15 @@ class FeatureModel(Stateful):
         side: The arms' features and groups, such as `view.side`. It is read once, here.
     """
 
-    def __init__(self, side: Side, rng: np.random.Generator, tuning: Tuning = TUNED) -> None:
+    def __init__(self, side: Side, rng: np.random.Generator) -> None:
         n_arms, (n_features, n_groupings) = len(side.features), side.widths
         check_memory(
             "the model of the features", n_arms * (800 + 40 * n_features + 300 * n_groupings)
         )
-        self.tuning, self._rng, self._columns = tuning, rng, tamed(side.features)
-        self._flat = _USUAL_LOG_ODDS
+        self._rng, self._columns = rng, tamed(side.features)
+        self._flat = Features.usual_log_odds
         self._accounts: list[Account] = [
-            Regions(Forest.of_groups(groups), tuning) for groups in side.groups.T if groups.any()
+            Regions(Forest.of_groups(groups)) for groups in side.groups.T if groups.any()
         ]
         if self._columns.size:
             self._accounts += self._accounts_of(condensed(self._columns, rng))
@@ -90,7 +87,7 @@ class FeatureModel(Stateful):
             raise ValueError(f"log_ratios need one entry an arm, not shape {log_ratios.shape}")
         ratios, seen = np.exp(log_ratios.clip(-_SURE, _SURE), dtype=float), log_ratios.nonzero()[0]
         excess = ratios[seen] - 1
-        hits = (log_ratios > HIT).nonzero()[0]
+        hits = (log_ratios > Features.hit).nonzero()[0]
         self._screen(hits, ratios)
         due = self._accounts if steps > 1 or hits.size < 3 else self._take_turns()
         for _ in range(steps):
@@ -105,13 +102,13 @@ class FeatureModel(Stateful):
             chances += trust * account.chances
             doubts += trust * account.doubts
         share = chances.sum() / chances.size
-        chances += _STRAYS * (share - chances)
+        chances += Features.anywhere * (share - chances)
         usual = math.log(share / (1 - share))
         return Forecast(np.log(chances / (1 - chances)) - usual, np.sqrt(doubts), usual)
 
     def _accounts_of(self, points: Floats) -> list[Account]:
         forest = Forest.of_points(points, self._rng)
-        return [Slope(points, self.tuning), Regions(forest, self.tuning)]
+        return [Slope(points), Regions(forest)]
 
     def _screen(self, hits: Ints, ratios: Floats) -> None:
         """Each time that the hits have grown by half, look again for columns that stand out."""
@@ -143,14 +140,18 @@ class FeatureModel(Stateful):
         picking = len(self._picked) * math.log(self._columns.shape[1] + 1)
         gains[self._lasting :] -= picking  # which flatters them
         top = gains.max(initial=0.0)
-        trust = np.exp(self.tuning.temper * (gains - top))
-        flat = self.tuning.flat_odds * math.exp(-self.tuning.temper * top)
+        trust = np.exp(Features.temper * (gains - top))
+        flat = Features.flat_odds * math.exp(-Features.temper * top)
         self._trust = trust / (trust.sum() + flat)
 
     def _fit_flat(self, excess: Floats) -> float:
         """A step of Fisher scoring for the share of arms that hold an effect, which it returns."""
         share = 1 / (1 + math.exp(-self._flat))
         scores = share * (1 - share) * excess / (1 + share * excess)
-        slope = float(scores.sum()) + (_USUAL_LOG_ODDS - self._flat) / _USUAL_VARIANCE
-        self._flat += slope / (float(scores @ scores) + 1 / _USUAL_VARIANCE + abs(slope) / 2)
+        slope = (
+            float(scores.sum()) + (Features.usual_log_odds - self._flat) / Features.usual_variance
+        )
+        self._flat += slope / (
+            float(scores @ scores) + 1 / Features.usual_variance + abs(slope) / 2
+        )
         return 1 / (1 + math.exp(-self._flat))

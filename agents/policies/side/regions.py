@@ -6,12 +6,12 @@ import numpy as np
 
 from bmt_gym.jit import Floats, bind, kernel
 
+from ..tuning import Features
 from .account import Account
 from .trees import Forest
-from .tuning import Tuning
 
-# The grid of rates, in log odds: three below the usual one, that one, and four on the way to _TOP.
-_RATES, _TOP = 8, 1.8
+# The grid of rates, in log odds: three below the usual one, that one, and four up to the hottest.
+_RATES = 8
 _BELOW = np.log([1 / 40, 1 / 10, 1 / 3, 1, 1, 1, 1, 1])
 _ABOVE = np.array([0, 0, 0, 0, 0.3, 0.58, 0.8, 1])
 _FIRST_JUMPS = np.array([0.1, 0.1, 0.1, 0.1, 0.25, 0.25, 0.25, 0.25])
@@ -37,23 +37,25 @@ class Regions(Account):
     which blurs their edges, and so follows smooth structure at any scale.
     """
 
-    def __init__(self, forest: Forest, tuning: Tuning) -> None:
+    def __init__(self, forest: Forest) -> None:
         (self.trees, n_arms), nodes = forest.leaves.shape, forest.sizes.size
-        super().__init__(n_arms, tuning)
-        hazards = forest.sizes**tuning.region_size * (forest.parents >= 0)
+        super().__init__(n_arms)
+        hazards = forest.sizes**Features.region_size * (forest.parents >= 0)
         hazards = hazards * self.trees / max(hazards.sum(), 1)
         by_rate = (np.zeros(_RATES) for _ in range(4))
         self.work = _Work(*by_rate, *(np.zeros((rows, _RATES)) for rows in (n_arms, nodes, nodes)))
-        self.work.jumps[:] = tuning.hot_regions * _FIRST_JUMPS
+        self.work.jumps[:] = Features.hot_regions * _FIRST_JUMPS
         self._infer = bind(_infer, forest, self.work, hazards, self.chances, self.doubts)
 
     def update(self, ratios: Floats, usual_log_odds: float) -> None:
-        work, tuning = self.work, self.tuning
-        work.log_odds[:] = usual_log_odds + _BELOW + _ABOVE * max(_TOP - usual_log_odds, 2.0)
+        work = self.work
+        work.log_odds[:] = (
+            usual_log_odds + _BELOW + _ABOVE * max(Features.hottest - usual_log_odds, 2.0)
+        )
         work.rates[:] = 1 / (1 + np.exp(-work.log_odds))
         exposure = self._infer(ratios)
-        guess = tuning.region_weight * tuning.hot_regions * _FIRST_JUMPS
-        weight = tuning.region_weight + exposure / self.trees
+        guess = Features.region_weight * Features.hot_regions * _FIRST_JUMPS
+        weight = Features.region_weight + exposure / self.trees
         work.jumps[:] = (guess + work.found / self.trees) / weight
 
 

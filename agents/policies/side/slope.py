@@ -7,10 +7,9 @@ import scipy
 
 from bmt_gym.jit import Floats, bind
 
+from ..tuning import Features
 from .account import Account
-from .tuning import Tuning
 
-_INTERCEPT, _INTERCEPT_VARIANCE = -1.6, 0.6  # for a score of unit variance
 _DAMPING = 0.8
 _REACH, _FINENESS = 7.0, 64  # Φ is read from a table, which is several times faster than erfc
 _PHI = scipy.special.ndtr(np.arange(-_REACH, _REACH + 1, 1 / _FINENESS)).clip(max=1 - 1e-9)
@@ -24,9 +23,9 @@ class Slope(Account):
     each arm's samples. Dividing it out again gives the arm's forecast from the others alone.
     """
 
-    def __init__(self, columns: Floats, tuning: Tuning) -> None:
-        super().__init__(len(columns), tuning)
-        self.variance = tuning.first_slope
+    def __init__(self, columns: Floats) -> None:
+        super().__init__(len(columns))
+        self.variance = Features.first_slope
         self.design = np.ascontiguousarray(np.vstack([np.ones(len(columns)), columns.T]))
         self.sites = np.zeros((2, len(columns)))  # precisions, and precisions times means
         self.cavities = np.zeros((2, len(columns)))  # of the score: means and variances
@@ -39,20 +38,20 @@ class Slope(Account):
         self._solve()
 
     def _solve(self) -> None:
-        design, tuning, width = self.design, self.tuning, len(self.design) - 1
+        design, width = self.design, len(self.design) - 1
         precision, pull = (design * self.sites[0]) @ design.T, design @ self.sites[1]
         prior, spread = width / self.variance, 1 + self.variance
         precision.flat[width + 2 :: width + 2] += prior
-        precision[0, 0] += 1 / (_INTERCEPT_VARIANCE * spread)
-        pull[0] += _INTERCEPT / (_INTERCEPT_VARIANCE * math.sqrt(spread))
+        precision[0, 0] += 1 / (Features.intercept_variance * spread)
+        pull[0] += Features.intercept / (Features.intercept_variance * math.sqrt(spread))
         covariance = np.linalg.inv(precision)
         weights = covariance @ pull
         np.dot(weights, design, out=self.cavities[0])
         np.einsum("ca,ca->a", covariance @ design, design, out=self.cavities[1])
         self._divide()
         settled = width - prior * (covariance.trace() - covariance[0, 0])
-        squares = width * (weights[1:] @ weights[1:]) + tuning.slope_weight * tuning.first_slope
-        self.variance = min(squares / (settled + tuning.slope_weight), 100.0)
+        squares = width * (weights[1:] @ weights[1:]) + Features.slope_weight * Features.first_slope
+        self.variance = min(squares / (settled + Features.slope_weight), 100.0)
 
 
 def _match_moments(sites: Floats, cavities: Floats, chances: Floats, ratios: Floats) -> None:

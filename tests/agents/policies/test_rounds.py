@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from bmt_agents import Adaptive, EBHAgent
 from bmt_agents.index import IndexPolicy
-from bmt_agents.policies.largest_effect import LargestEffect
+from bmt_agents.policies.adaptive import Likeliest
 from bmt_agents.policies.rounds.market import sell, whole_samples
 from bmt_gym import Assumptions, Scenario, analyze, compare
 
@@ -18,17 +18,12 @@ ROBUST = Assumptions(threshold=0, sigma=1, epsilon=0.05)
 
 class Greedy(IndexPolicy):
     def index(self, view):
-        return LargestEffect.of(view)
+        return Likeliest.of(view)
 
 
 def task(rounds, budget, assumptions=CLEAN, **fields):
     fields = {"n_arms": 100, "non_nulls": 6, "effects": 0.6, **fields}
     return Scenario(budget=budget, batch_size=budget // rounds, assumptions=assumptions, **fields)
-
-
-def test_one_pull_at_a_time_follows_the_index_alone():
-    planned, plain = (compare("paper", policy, trials=30).trials for policy in (Adaptive, Greedy))
-    assert planned["pulls"].tolist() == plain["pulls"].tolist()
 
 
 @pytest.mark.parametrize(

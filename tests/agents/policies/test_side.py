@@ -12,7 +12,7 @@ from bmt_agents import Adaptive, EBHAgent
 from bmt_agents.policies.side import EffectSize, FeatureModel
 from bmt_agents.policies.side.regions import Regions
 from bmt_agents.policies.side.trees import Forest
-from bmt_agents.policies.side.tuning import TUNED
+from bmt_agents.policies.tuning import Features
 from bmt_gym import Assumptions, compare, load_scenario
 from bmt_gym.core.side import Side
 
@@ -67,10 +67,10 @@ def test_scales_constants_and_copies_change_nothing():
 
 def test_regions_give_the_exact_posterior_of_a_grouping():
     groups, ratios = np.array([0, 0, 0, 1, 1]), np.array([30.0, 4.0, 1.0, 0.2, 0.5])
-    regions = Regions(Forest.of_groups(groups), TUNED)
+    regions = Regions(Forest.of_groups(groups))
     jumps = regions.work.jumps.copy()
     regions.update(ratios, -2.0)
-    rates, sizes = regions.work.rates, np.array([3, 2]) ** TUNED.region_size
+    rates, sizes = regions.work.rates, np.array([3, 2]) ** Features.region_size
     moves = [np.eye(rates.size) + hazard * jumps for hazard in sizes / sizes.sum()]
     for arm, group in enumerate(groups):
         others = 1 + np.outer(np.where(np.arange(5) == arm, 0, ratios - 1), rates)
