@@ -65,7 +65,7 @@ class Advice(NamedTuple):
     """`adaptive`'s index, its planner, and the sums that it keeps."""
 
     planned: Planned
-    gives_odds: bool  # or else the largest effect; the other input is 0
+    gives_odds: bool  # or else `largest_effect`; the other input is 0
 
     @classmethod
     def of(cls, view: View) -> "Advice":

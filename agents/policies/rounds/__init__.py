@@ -1,8 +1,8 @@
 """Plans a batch as one round of several: how many samples each arm gets, given those to come.
 
-tallies → learning → a `Model` of the kinds of arm, and each arm's chance of being each kind
-        → planner, which values each sample size by `last_round` or `lookahead`
-        → market, which sets the price of a sample so that the round is filled
+`NoiseModel` → `Learner` → each arm's `Posterior` over the components of a mixture
+             → `Lookahead` or `rejection_probabilities` → what each sample size is worth to each arm
+             → `allocate` → the sizes that fill the round
 """
 
 from .planned import Planned

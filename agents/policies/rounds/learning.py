@@ -26,9 +26,9 @@ from bmt_gym.jit.state import Stateful
 
 from ..noise import NoiseModel
 from ..tuning import Rounds
-from .laws import Shifts, Tilts, family_of
-from .model import Beliefs, Model, normalised
-from .priors import fit_prior, rough_chances
+from .likelihoods import Shifts, Tilts, family_of
+from .model import Model, Posterior, normalised
+from .priors import fit_prior, rough_posterior
 from .tails import Density
 
 _ABOVE, _BELOW = 14, 7  # effects on the grid
@@ -42,11 +42,11 @@ class Learner(Stateful):
     """
 
     def __init__(
-        self, view: View, noise: NoiseModel, guide: Callable[[Beliefs, float], Beliefs]
+        self, view: View, noise: NoiseModel, guide: Callable[[Posterior, float], Posterior]
     ) -> None:
         self.view, self.noise, self.guide = view, noise, guide
 
-    def __call__(self, horizon: float) -> Beliefs:
+    def __call__(self, horizon: float) -> Posterior:
         """`horizon` is the number of pulls that will have been made in the end."""
         view, arms, even_share = self.view, self.noise.arms, horizon / self.view.n_arms
         z, owners = self.noise.recent()
@@ -64,13 +64,13 @@ class Learner(Stateful):
         model.growth[: effects.size] *= effects > 1e-9
         likelihoods = normalised(logs)
         prior = fit_prior(likelihoods[view.counts > 0], model, _BELOW, even_share)
-        beliefs = self.guide(Beliefs.of(model._replace(prior=prior), likelihoods), even_share)
+        posterior = self.guide(Posterior.of(model._replace(prior=prior), likelihoods), even_share)
         lone = (view.counts == 1) & (arms["high"] == 1)
         if lone.any():  # their probability of a huge effect fades as others are measured again
             huge = Rounds.lone_probability * lone.sum() / np.count_nonzero(arms["high"])
-            beliefs.chances[lone] *= 1 - huge
-            beliefs.chances[lone, -1] += huge
-        return beliefs
+            posterior.probabilities[lone] *= 1 - huge
+            posterior.probabilities[lone, -1] += huge
+        return posterior
 
     def _with_outliers(
         self, points: Floats, masses: Floats, logs: Floats, outliers: Floats
@@ -104,7 +104,7 @@ def _outlier_rates(counts: Floats, logs: Floats, beyond: Floats, most: float) ->
     pooled = np.minimum((seen[:2] + 0.2) / (seen.sum() + 1), ceiling)
     steps = np.arange(logs.shape[1] - len(beyond))
     rates = np.vstack([np.tile([*pooled, 1 - pooled.sum()], (steps.size, 1)), beyond])
-    members = rough_chances(normalised(logs + counts @ np.log(rates).T))[:, steps]
+    members = rough_posterior(normalised(logs + counts @ np.log(rates).T))[:, steps]
     seen = np.exp(-np.abs(steps[:, None] - steps)) @ (members.T @ counts)
     seen += Rounds.rate_pulls * rates[steps]
     own = np.minimum(seen[:, :2] / seen.sum(axis=1, keepdims=True), 0.45)
@@ -115,10 +115,10 @@ def _with_density(logs: Floats, family: Shifts, effects: Floats, z: Floats, owne
     """Judges the latest values by the noise's own density, if that says more than a normal one."""
     if np.unique(z).size < z.size / 2:  # values that mostly tie, as ranks do, have no density
         return logs
-    density = Density.of(z - (rough_chances(normalised(logs)) @ effects)[owners], owners)
+    density = Density.of(z - (rough_posterior(normalised(logs)) @ effects)[owners], owners)
     if density is not None:
-        latest = (np.bincount(owners, weights, len(logs)) for weights in (z, None))
-        logs = logs - family.log_likelihoods(effects, *latest)
+        latest = np.array([np.bincount(owners, z**power, len(logs)) for power in (1, 0)], float)
+        logs = logs - family.log_likelihoods(effects, latest[0], latest[1])
         density.add_to(logs, z, owners, effects)
     return logs
 

@@ -1,4 +1,4 @@
-"""Kinds of arm: how common each is, how soon it can be told apart, and how its evidence grows."""
+"""How common each component is, how soon it can be told apart, and how its evidence grows."""
 
 import functools
 from typing import NamedTuple
@@ -18,7 +18,7 @@ _design = functools.lru_cache(maxsize=64)(design)
 
 
 class Model(NamedTuple):
-    """An arm's samples as a random walk with unit variance, whose drift depends on its kind.
+    """An arm's samples as a random walk with unit variance, whose drift depends on its component.
 
     After n samples the walk stands at z√n. Each bet of `auto` evidence gains, in the log, a
     straight-line function of the walk's steps, and some noise of its own.
@@ -26,41 +26,41 @@ class Model(NamedTuple):
 
     prior: Floats
     drifts: Floats
-    gains: Floats  # by kind and bet: the mean log factor
-    slopes: Floats  # by kind and bet: how it changes with a step
+    gains: Floats  # by component and bet: the mean log factor
+    slopes: Floats  # by component and bet: how it changes with a step
     log_weights: Floats  # of the bets
-    jitter: Floats  # by kind: the variance of the best bet's own noise, in steps
-    growth: Floats  # by kind: the best bet's gain, or 0 for a kind that is never found
+    jitter: Floats  # by component: the variance of the best bet's own noise, in steps
+    growth: Floats  # by component: the best bet's gain, or 0 for a component that is never found
 
     @classmethod
-    def of(cls, prior: Floats, points: Floats, masses: Floats, promised: Assumptions) -> "Model":
-        """From each kind's law: a row of `masses`, at `points` in `scale`s above the threshold."""
-        bets, weights = _design(promised.for_means)
-        cutoff = outlier_cutoff(promised)
+    def of(cls, prior: Floats, points: Floats, masses: Floats, assumed: Assumptions) -> "Model":
+        """Each component has a row of `masses`, at `points` in `scale`s above the threshold."""
+        bets, weights = _design(assumed.for_means)
+        cutoff = outlier_cutoff(assumed)
         near = masses * (np.abs(points) <= cutoff) + 1e-9 * masses
         clipped = points.clip(-cutoff, cutoff)
         means = (near * clipped).sum(axis=1) / near.sum(axis=1)
         steps = clipped - means[:, None]
         noise = np.sqrt((near * steps**2).sum(axis=1) / near.sum(axis=1)).clip(_LEAST_NOISE)
-        logs = np.log(bets.factors(points, promised.moment))
+        logs = np.log(bets.factors(points, assumed.moment))
         gains = np.einsum("kp,kpb->kb", masses, logs)
         slopes = np.einsum("kp,kpb->kb", near * steps / noise[:, None], logs).clip(1e-9)
-        kinds, best = np.arange(len(gains)), gains.argmax(axis=1)
-        spread = (masses * (logs[kinds, :, best] - gains[kinds, best, None]) ** 2).sum(axis=1)
-        jitter = (spread / slopes[kinds, best] ** 2 - 1).clip(0, 25)
-        growth = np.where(gains[kinds, best] > 1e-7, gains[kinds, best], 0.0)
+        rows, best = np.arange(len(gains)), gains.argmax(axis=1)
+        spread = (masses * (logs[rows, :, best] - gains[rows, best, None]) ** 2).sum(axis=1)
+        jitter = (spread / slopes[rows, best] ** 2 - 1).clip(0, 25)
+        growth = np.where(gains[rows, best] > 1e-7, gains[rows, best], 0.0)
         return cls(prior, _drifts(means, noise), gains, slopes, np.log(weights), jitter, growth)
 
     def likelihoods(self, counts: Floats, z: Floats) -> Floats:
-        """Log likelihoods by count, z and kind."""
+        """Log likelihoods by count, z and component."""
         return -0.5 * (z[:, None] - np.sqrt(counts)[:, None, None] * self.drifts) ** 2
 
     def log_e(self, counts: Floats, z: Floats) -> Floats:
         """By count and z, the log e-value of an arm that stands there and can be found."""
-        kinds = self.growth > 0
-        shares = normalised(self.likelihoods(counts, z)[..., kinds])
-        level = shares @ (self.gains - self.slopes * self.drifts[:, None])[kinds]
-        rise = shares @ self.slopes[kinds]
+        components = self.growth > 0
+        shares = normalised(self.likelihoods(counts, z)[..., components])
+        level = shares @ (self.gains - self.slopes * self.drifts[:, None])[components]
+        rise = shares @ self.slopes[components]
         n = counts[:, None, None]
         logs = self.log_weights + n * level + np.sqrt(n) * z[:, None] * rise
         top = logs.max(axis=-1)
@@ -68,20 +68,20 @@ class Model(NamedTuple):
         return np.maximum.accumulate(log_e, axis=1) + 1e-6 * z
 
 
-class Beliefs(NamedTuple):
+class Posterior(NamedTuple):
     model: Model
-    chances: Floats  # by arm and kind
+    probabilities: Floats  # by arm and component
 
     @classmethod
-    def of(cls, model: Model, likelihoods: Floats) -> "Beliefs":
-        chances = likelihoods * model.prior
-        return cls(model, chances / chances.sum(axis=1, keepdims=True))
+    def of(cls, model: Model, likelihoods: Floats) -> "Posterior":
+        probabilities = likelihoods * model.prior
+        return cls(model, probabilities / probabilities.sum(axis=1, keepdims=True))
 
 
 def normalised(logs: Floats) -> Floats:
-    """Chances along the last axis, from their logarithms up to a constant."""
-    chances = np.exp(np.maximum(logs - logs.max(axis=-1, keepdims=True), -60))
-    return chances / chances.sum(axis=-1, keepdims=True)
+    """Probabilities along the last axis, from their logarithms up to a constant."""
+    probabilities = np.exp(np.maximum(logs - logs.max(axis=-1, keepdims=True), -60))
+    return probabilities / probabilities.sum(axis=-1, keepdims=True)
 
 
 def _drifts(means: Floats, noise: Floats) -> Floats:

@@ -12,7 +12,7 @@ from bmt_gym.jit import Callback, Ints, struct
 from bmt_gym.jit.state import Stateful
 
 from ..tuning import Rounds
-from .model import Beliefs
+from .model import Posterior
 from .planner import plan_round
 
 _MOST_ARMS = 10**6  # a plan takes about 1.5 kB an arm
@@ -34,9 +34,9 @@ class Planned(NamedTuple):
     budget: float
 
     @classmethod
-    def of(cls, view: View, index: Any, believe: Callable[..., Beliefs], refits: Any) -> "Planned":
+    def of(cls, view: View, index: Any, infer: Callable[..., Posterior], refits: Any) -> "Planned":
         goals = np.zeros(view.n_arms, np.int64)
-        planner = Callback.to(_Planner(view, believe, goals))
+        planner = Callback.to(_Planner(view, infer, goals))
         limits = Rounds.smallest_batch, Rounds.large_batch, Rounds.most_rounds
         return cls(index, refits, goals, planner, limits, float(view.budget or math.inf))
 
@@ -82,8 +82,8 @@ class Planned(NamedTuple):
 
 
 class _Planner(Stateful):
-    def __init__(self, view: View, believe: Callable[..., Beliefs], goals: Ints) -> None:
-        self.sides: tuple[Any, ...] = ((view, believe, goals),)
+    def __init__(self, view: View, infer: Callable[..., Posterior], goals: Ints) -> None:
+        self.sides: tuple[Any, ...] = ((view, infer, goals),)
 
     def __call__(self, size: int, cap: int) -> None:
         plans = plan_round([side[:2] for side in self.sides], size, cap) if self.sides else []

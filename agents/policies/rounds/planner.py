@@ -11,86 +11,78 @@ from bmt_gym.evidence.scaling import FAR
 from bmt_gym.jit import Floats, Ints
 
 from ..tuning import Rounds
-from .last_round import chances_of_rejection
+from .knapsack import allocate, whole_samples
+from .last_round import rejection_probabilities
 from .lookahead import Lookahead
-from .market import sell, whole_samples
-from .model import Beliefs
+from .model import Posterior
 from .schedule import Schedule
 from .walks import Walks
 
-_SHORTLIST = 25  # arms considered in a last round, for each discovery hoped for
-_BAR_PASSES = 3
+_SHORTLIST = 25  # arms considered in a last round, for each discovery expected
+_CRITICAL_PASSES = 3
 _COARSE, _FINE = 9, 32  # sample sizes considered in later rounds, and in this one
 
 
 def plan_round(
-    sides: Sequence[tuple[View, Callable[[float], Beliefs]]], size: int, cap: int
+    sides: Sequence[tuple[View, Callable[[float], Posterior]]], size: int, cap: int
 ) -> list[Ints]:
-    """Each arm's samples, at most `cap`, for each direction's view and way to form beliefs.
+    """Each arm's samples, at most `cap`, for each direction's view and source of posteriors.
 
     They add up to `size`, or less if no more would help. Two directions share this round and the
-    later ones in proportion to the discoveries that each hopes for.
+    later ones in proportion to the discoveries that each expects.
     """
     view = sides[0][0]
     if size >= view.n_arms and not (view.pulls or view.log_e_values.any()):
         # With nothing known, an even round is safe, and teaches most about the effects.
         return [np.minimum((size + np.arange(view.n_arms)) // view.n_arms, cap)] * len(sides)
     schedule = Schedule.of(view, size)
-    supply = schedule.supplies.sum()
-    informed = [(view, believe(view.pulls + supply)) for view, believe in sides]
-    hopes = [_hope(*side, supply / 2) for side in informed] if len(sides) > 1 else [1.0]
+    capacity = schedule.capacities.sum()
+    fits = [(view, infer(view.pulls + capacity)) for view, infer in sides]
+    shares = np.array([_prospects(*fit, capacity / 2, 1.0)[0] if sides[1:] else 1 for fit in fits])
     return [
-        _plan_share(*side, schedule, size, cap, hope / sum(hopes))
-        for side, hope in zip(informed, hopes, strict=True)
+        _plan_share(*fit, schedule, size, cap, share)
+        for fit, share in zip(fits, shares / shares.sum(), strict=True)
     ]
 
 
-def _hope(view: View, beliefs: Beliefs, supply: float) -> float:
-    (model, chances), arms = beliefs, np.flatnonzero(~view.rejected)
-    if not (arms.size and model.growth.any()):
-        return 1e-9
-    bar_for = functools.partial(_bar, view, view.n_arms - arms.size, 1.0)
-    return _prospects(Beliefs(model, chances[arms]), view.log_e_values[arms], supply, bar_for)[0]
-
-
 def _plan_share(
-    view: View, beliefs: Beliefs, schedule: Schedule, size: int, cap: int, share: float
+    view: View, posterior: Posterior, schedule: Schedule, size: int, cap: int, share: float
 ) -> Ints:
-    size, schedule = round(share * size), schedule._replace(supplies=share * schedule.supplies)
-    supply, is_last = schedule.supplies.sum(), schedule.supplies.size == 1
-    (model, chances), arms = beliefs, np.flatnonzero(~view.rejected)
-    plan = np.zeros(view.n_arms, np.int64)
+    size, schedule = round(share * size), schedule._replace(capacities=share * schedule.capacities)
+    (model, probabilities), arms = posterior, np.flatnonzero(~view.rejected)
+    plan, is_last = np.zeros(view.n_arms, np.int64), schedule.capacities.size == 1
     if not (size and arms.size and model.growth.any()):
         return plan
-    bar_for = functools.partial(_bar, view, view.n_arms - arms.size, share)
-    hope, most = _prospects(Beliefs(model, chances[arms]), view.log_e_values[arms], supply, bar_for)
-    if is_last and arms.size > (shortlist := round(_SHORTLIST * (hope + 100))):
-        promise = (chances @ np.sqrt(model.growth))[arms]
-        arms = arms[np.argpartition(-promise, shortlist)[:shortlist]]
-    beliefs, log_e = Beliefs(model, chances[arms]), view.log_e_values[arms].clip(-FAR, FAR)
-    counts, pending = view.counts[arms].astype(float), view.pending[arms].astype(np.int64)
+    critical_for = functools.partial(_critical_value, view, view.n_arms - arms.size, share)
+    expected, most = _prospects(view, posterior, schedule.capacities.sum(), share)
+    if is_last and arms.size > (shortlist := round(_SHORTLIST * (expected + 100))):
+        merit = (probabilities @ np.sqrt(model.growth))[arms]
+        arms = arms[np.argpartition(-merit, shortlist)[:shortlist]]
+    log_e, pending = view.log_e_values[arms].clip(-FAR, FAR), view.pending[arms].astype(np.int64)
+    posterior, counts = Posterior(model, probabilities[arms]), view.counts[arms].astype(float)
     if not view.side.is_empty:  # an arm's own odds show only in its z, which needs a sample
         counts = counts.clip(1)
-    most = max(min(max(most, 4 * size / arms.size), schedule.supplies.max() * cap / size), 2)
+    most = max(min(max(most, 4 * size / arms.size), schedule.capacities.max() * cap / size), 2)
     fewest, top = max(min(size / arms.size / 3, most / 30), 1), min(most, cap)
     sizes = np.append(0, np.unique(np.geomspace(min(fewest, top), top, _FINE).round()))
     walks = Walks.of(model, counts.min(), counts.max() + pending.max() + 2 * most)
+    state, ones = (posterior, walks, counts, log_e), np.ones(arms.size)
     if is_last:
-        for _ in range(_BAR_PASSES):
+        for _ in range(_CRITICAL_PASSES):
             to_come = pending[:, None] + sizes
-            values = chances_of_rejection(beliefs, walks, counts, log_e, to_come, bar_for(hope))
-            sale = sell(values, np.ones(arms.size), sizes, size)
-            hope = sale.worth(values)
+            values = rejection_probabilities(*state, to_come, critical_for(expected))
+            allocation = allocate(values, ones, sizes, size)
+            expected = allocation.worth(values)
     else:
         coarse = np.append(0, np.geomspace(fewest, max(most, pending.max() + 1), _COARSE))
-        values = Lookahead(beliefs, walks, counts, log_e, coarse).values(schedule, bar_for, hope)
-        sale = sell(_refined(values, coarse, sizes, pending), np.ones(arms.size), sizes, size)
-    plan[arms] = whole_samples(sale, sizes, size, cap)
+        values = Lookahead(*state, coarse).values(schedule, critical_for, expected)
+        allocation = allocate(_refined(values, coarse, sizes, pending), ones, sizes, size)
+    plan[arms] = whole_samples(allocation, sizes, size, cap)
     return plan
 
 
-def _bar(view: View, found: int, share: float, own: float) -> float:
-    """The log e-value that an arm needs, if this side's `own` are a `share` of those to come."""
+def _critical_value(view: View, found: int, share: float, own: float) -> float:
+    """The log e-value that an arm needs, if `own` discoveries are a `share` of those to come."""
     more = own / share
     total = min(found + more + math.exp(-more / 2), view.n_arms)
     rivals: float = view.n_arms
@@ -101,19 +93,20 @@ def _bar(view: View, found: int, share: float, own: float) -> float:
     return math.log(rivals / (view.fdr * total))
 
 
-def _prospects(
-    beliefs: Beliefs, log_e: Floats, supply: float, bar_for: Callable[[float], float]
-) -> tuple[float, float]:
-    """The most discoveries that `supply` could buy, and the most samples worth giving one arm."""
-    growth = beliefs.model.growth
+def _prospects(view: View, posterior: Posterior, pulls: float, share: float) -> tuple[float, float]:
+    """The most discoveries that `pulls` could make, and the most samples worth giving one arm."""
+    growth, arms = posterior.model.growth, np.flatnonzero(~view.rejected)
+    if not (arms.size and growth.any()):
+        return 1e-9, 0.0
     order = np.argsort(-growth)[: np.count_nonzero(growth)]
-    chances, growth = beliefs.chances[:, order], growth[order]
-    numbers = chances.sum(axis=0)
-    bar = bar_for(numbers.sum()) + Rounds.mixing_nats
-    costs = np.cumsum((bar - log_e).clip(1, 2 * bar) @ chances / growth)
-    hope = np.interp(supply, np.append(0, costs), np.append(0, np.cumsum(numbers)))
-    weakest = min(int(np.searchsorted(costs, supply / 2)), growth.size - 1)
-    return float(hope) + 1e-6, 2 * bar / growth[weakest]
+    probabilities, growth = posterior.probabilities[arms][:, order], growth[order]
+    numbers, found = probabilities.sum(axis=0), view.n_arms - arms.size
+    needed = _critical_value(view, found, share, numbers.sum()) + Rounds.mixing_nats
+    missing = (needed - view.log_e_values[arms]).clip(1, 2 * needed)
+    costs = np.cumsum(missing @ probabilities / growth)
+    expected = np.interp(pulls, np.append(0, costs), np.append(0, np.cumsum(numbers)))
+    weakest = min(int(np.searchsorted(costs, pulls / 2)), growth.size - 1)
+    return float(expected) + 1e-6, 2 * needed / growth[weakest]
 
 
 def _refined(values: Floats, coarse: Floats, sizes: Floats, pending: Ints) -> Floats:

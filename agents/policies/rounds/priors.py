@@ -1,9 +1,9 @@
-"""The share of the arms that is of each kind, learned from all of them together.
+"""Each component's share of the arms, learned from all of them together.
 
-A free fit cannot tell a few real effects from many slight ones, and spreads itself over both. So
-simple accounts are weighed first, by Bayes' rule: some share of the arms has effects of about one
-size, and the rest are null. The free fit then starts from their average, which it leaves only as
-far as many arms demand.
+The nonparametric maximum-likelihood fit (Kiefer and Wolfowitz, 1956) cannot tell a few real effects
+from many slight ones, and spreads itself over both. So simple candidate priors are averaged first,
+by Bayes' rule. In each, some share of the arms has effects of about one size, and the rest are
+null. The free fit then starts from their average, which it leaves only as far as many arms demand.
 """
 
 import numpy as np
@@ -19,7 +19,7 @@ _MOST_FITTED = 1500
 
 
 def fit_prior(likelihoods: Floats, model: Model, on_threshold: int, even_share: float) -> Floats:
-    """`likelihoods` is by arm and kind, and `even_share` is the budget for each arm."""
+    """`likelihoods` is by arm and component, and `even_share` is the budget for each arm."""
     found, floor = model.growth > 0, np.full(model.growth.size, 1 / model.growth.size)
     likelihoods, weights = _thinned(likelihoods)
     if found.all() or not found.any():
@@ -29,22 +29,22 @@ def fit_prior(likelihoods: Floats, model: Model, on_threshold: int, even_share: 
     nulls[1] /= nulls[1].sum()
     odds = np.geomspace(1 / max(weights.sum(), 100), 8, 12)
     shares = odds / (1 + odds)
-    effects, logs = effect_laws(model, shares, even_share)
+    effects, logs = effect_distributions(model, shares, even_share)
     logs = logs[:, None] + np.log([[1.0], [Rounds.scattered_odds]])  # by share, nulls and effects
     as_null, as_found = ((part @ likelihoods.T).astype(np.float32) for part in (nulls, effects))
     mixed = as_null[:, None] + odds.astype(np.float32)[:, None, None, None] * as_found
     shares = shares[:, None, None]
     logs += np.log(mixed + np.float32(1e-12)) @ weights + weights.sum() * np.log1p(-shares)
-    belief = normalised(logs.ravel()).reshape(logs.shape)
-    guess = (belief * (1 - shares)).sum(axis=(0, 2)) @ nulls
-    guess += (belief * shares).sum(axis=(0, 1)) @ effects
+    posterior = normalised(logs.ravel()).reshape(logs.shape)
+    guess = (posterior * (1 - shares)).sum(axis=(0, 2)) @ nulls
+    guess += (posterior * shares).sum(axis=(0, 1)) @ effects
     return _refit(likelihoods, weights, guess + 1e-4 * floor, Rounds.candidate_arms)
 
 
-def rough_chances(likelihoods: Floats) -> Floats:
-    """Each arm's chances of being each kind, under a quick free fit."""
-    chances = likelihoods * _refit(*_thinned(likelihoods), np.ones(likelihoods.shape[1]), 1.0)
-    return chances / chances.sum(axis=1, keepdims=True)
+def rough_posterior(likelihoods: Floats) -> Floats:
+    """Each arm's posterior over the components, under a quick free fit."""
+    probabilities = likelihoods * _refit(*_thinned(likelihoods), np.ones(likelihoods.shape[1]), 1.0)
+    return probabilities / probabilities.sum(axis=1, keepdims=True)
 
 
 def _refit(likelihoods: Floats, weights: Floats, guess: Floats, guess_arms: float) -> Floats:
@@ -56,10 +56,10 @@ def _refit(likelihoods: Floats, weights: Floats, guess: Floats, guess_arms: floa
     return prior
 
 
-def effect_laws(
+def effect_distributions(
     model: Model, shares: Floats, even_share: float, saving: float = 1.0
 ) -> tuple[Floats, Floats]:
-    """Laws of the effects and, by share and law, their log chances before any data.
+    """Candidate distributions of the effects and, by share, the log prior of each.
 
     A budget is most often chosen to suit the effects: enough to search the arms, and to confirm
     those that are found. A discovery also counts for more when there are few to make. Side
@@ -69,18 +69,17 @@ def effect_laws(
     found = found[model.growth[found].argsort()]
     steps = np.arange(found.size)
     widths = np.array([Rounds.narrow, Rounds.wide])
-    laws = np.zeros((widths.size, found.size, model.growth.size))
-    laws[..., found] = normalised(-(((steps[:, None] - steps) / widths[:, None, None]) ** 2) / 2)
+    distributions = np.zeros((widths.size, found.size, model.growth.size))
+    distances = (steps[:, None] - steps) / widths[:, None, None]
+    distributions[..., found] = normalised(-(distances**2) / 2)
     to_confirm = shares * (Rounds.mixing_nats - np.log(_USUAL_FDR * shares))
     needs = Rounds.search_nats / saving + Rounds.confirm_factor * to_confirm
     plenty = np.log(model.growth[found] * even_share / needs[:, None]) / Rounds.budget_spread
     below = 1 / (1 + np.exp(-(plenty[:, 1:] + plenty[:, :-1]) / 2))
     beyond = 0.5 + below.max(axis=1, keepdims=True, initial=0) / 2
-    chances = (np.diff(below, prepend=0, append=beyond) + 0.001) / shares[
-        :, None
-    ] ** Rounds.sparsity
-    chances = np.hstack([chances, Rounds.wide_odds * chances])
-    return laws.reshape(-1, model.growth.size), np.log(chances)
+    odds = (np.diff(below, prepend=0, append=beyond) + 0.001) / shares[:, None] ** Rounds.sparsity
+    odds = np.hstack([odds, Rounds.wide_odds * odds])
+    return distributions.reshape(-1, model.growth.size), np.log(odds)
 
 
 def _thinned(likelihoods: Floats) -> tuple[Floats, Floats]:

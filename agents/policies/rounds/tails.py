@@ -19,7 +19,7 @@ class Density(NamedTuple):
 
     @classmethod
     def of(cls, residuals: Floats, arms: Ints) -> "Density | None":
-        """None if a normal law serves as well, or if the tails come from arms of unequal noise."""
+        """None if a normal one serves as well, or if the tails come from arms of unequal noise."""
         if residuals.size < Rounds.fewest_residuals or (noise := float(residuals.std())) == 0:
             return None
         step, scaled = _PLACES[1] - _PLACES[0], residuals / noise
@@ -45,10 +45,10 @@ class Density(NamedTuple):
 
 def _add(logs: Floats, table: Floats, places: Floats, arms: Ints, shifts: Floats) -> None:
     for sample, arm in enumerate(arms):
-        for kind in range(shifts.size):
-            place = min(max(places[sample] - shifts[kind], 0.0), table.size - 1.001)
+        for effect in range(shifts.size):
+            place = min(max(places[sample] - shifts[effect], 0.0), table.size - 1.001)
             below = int(place)
-            logs[arm, kind] += table[below] + (place - below) * (table[below + 1] - table[below])
+            logs[arm, effect] += table[below] + (place - below) * (table[below + 1] - table[below])
 
 
 def _between_arms(values: Floats, arms: Ints) -> float:

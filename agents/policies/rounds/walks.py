@@ -8,7 +8,7 @@ from bmt_gym.jit import Floats, Ints
 
 from .model import Model
 
-Z = 1.5 + 3 * np.sinh(np.linspace(-1.2, 2.6, 30))  # finest where arms are in doubt
+Z = 1.5 + 3 * np.sinh(np.linspace(-1.2, 2.6, 30))  # finest where arms are undecided
 _LEVELS = 12
 
 
@@ -40,9 +40,9 @@ class Walks(NamedTuple):
             z[rows] = low + share[rows] * (high - low)
         return z
 
-    def z_of_bar(self, bar: Any) -> Floats:
-        """By count, the z that brings the log e-value to `bar`."""
-        passed = ((bar - self.log_e[:, :-1]) / np.diff(self.log_e)).clip(0, 1)
+    def z_to_reach(self, critical: Any) -> Floats:
+        """By count, the z that brings the log e-value to `critical`."""
+        passed = ((critical - self.log_e[:, :-1]) / np.diff(self.log_e)).clip(0, 1)
         return Z[0] + passed @ np.diff(Z) + Z[-1] * (passed[..., -1] == 1)
 
 

@@ -1,7 +1,7 @@
 """Learns from features and groups which arms are likely to hold an effect.
 
 sums → `EffectSize` → a likelihood ratio for each arm
-     → `FeatureModel`, which weighs `Flat`, `Slope` and `Regions` → a `Forecast` for each arm
+     → `FeatureModel`, which averages `Slope` and `Regions` → a `Forecast` for each arm
      → the priors of an index for single pulls (`Refit`), or of the planner of rounds (`JointFit`)
 """
 

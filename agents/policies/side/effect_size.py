@@ -30,7 +30,7 @@ class EffectSize(Stateful):
         return logs
 
     def learn(self, totals: Floats, counts: Floats, chances: Floats) -> None:
-        """One step, given each arm's chance of holding an effect."""
+        """One step, given each arm's probability of holding an effect."""
         weights = chances / (1 + counts * (Features.effect_spread * self.usual) ** 2)
         guess = Features.effect_pulls * Features.first_effect
         usual = (weights @ totals + guess) / (weights @ counts + Features.effect_pulls)

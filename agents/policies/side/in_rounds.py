@@ -7,8 +7,8 @@ import numpy as np
 from bmt_gym import View
 from bmt_gym.jit.state import Stateful
 
-from ..rounds.model import Beliefs, normalised
-from ..rounds.priors import effect_laws
+from ..rounds.model import Posterior, normalised
+from ..rounds.priors import effect_distributions
 from ..tuning import Features
 from .model import FeatureModel
 
@@ -25,25 +25,27 @@ class JointFit(Stateful):
     def __init__(self, view: View) -> None:
         self.view = view
 
-    def __call__(self, beliefs: Beliefs, even_share: float) -> Beliefs:
-        model, seen = beliefs.model, self.view.counts > 0
+    def __call__(self, posterior: Posterior, even_share: float) -> Posterior:
+        model, seen = posterior.model, self.view.counts > 0
         found = model.growth > 0
         if self.view.side.is_empty or found.all() or not found.any():
-            return beliefs
+            return posterior
         nulls = model.prior * ~found / (model.prior @ ~found)
-        ratios = beliefs.chances / model.prior
+        ratios = posterior.probabilities / model.prior
         ratios /= (ratios @ nulls)[:, None]
         features = FeatureModel(self.view.side, np.random.default_rng(0))
         share = 1 / (1 + math.exp(-Features.usual_log_odds))
-        chances = np.full(seen.size, share)
-        for _ in range(_TURNS):
-            laws, (logs,) = effect_laws(model, np.array([share]), even_share, Features.saving)
-            excess = ratios[seen] @ laws.T - 1
-            law = normalised(logs + np.log1p(chances[seen, None] * excess).sum(axis=0)) @ laws
-            forecast = features.update(np.log(ratios @ law) * seen, _STEPS)
-            chances = forecast.chances(np.zeros(1))
-            share = chances.mean()
-        law = normalised(logs + np.log1p(chances[seen, None] * excess).sum(axis=0)) @ laws
-        prior = share * law + (1 - share) * nulls
+        probabilities = np.full(seen.size, share)
+        for turn in range(_TURNS + 1):
+            shares = np.full(1, share)
+            shapes, logs = effect_distributions(model, shares, even_share, Features.saving)
+            excess = ratios[seen] @ shapes.T - 1
+            logs = logs[0] + np.log1p(probabilities[seen, None] * excess).sum(axis=0)
+            effects = normalised(logs) @ shapes
+            if turn < _TURNS:
+                forecast = features.update(np.log(ratios @ effects) * seen, _STEPS)
+                probabilities = forecast.chances(np.zeros(1))
+                share = probabilities.mean()
+        prior = share * effects + (1 - share) * nulls
         tilts = np.exp(forecast.log_odds[:, None] * found)
-        return Beliefs.of(model._replace(prior=prior), ratios * tilts)
+        return Posterior.of(model._replace(prior=prior), ratios * tilts)

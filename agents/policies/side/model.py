@@ -1,4 +1,4 @@
-"""Weighs several accounts of where the effects lie, and forecasts each arm from the others."""
+"""Weighs candidate models of where the effects lie, and forecasts each arm from the others."""
 
 import math
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from bmt_gym.jit import Floats, Ints
 from bmt_gym.jit.state import Stateful
 
 from ..tuning import Features
-from .account import Account
+from .candidate import Candidate
 from .coordinates import condensed, tamed
 from .regions import Regions
 from .screening import telling_columns
@@ -19,9 +19,9 @@ from .slope import Slope
 from .trees import Forest
 
 _SURE = 16.0  # nats; a larger log likelihood ratio says no more
-# These save time. An account with little trust is updated less often, and columns are not screened
-# if they are few and a slope in them all is the most trusted.
-_FULL_TRUST, _LEAST_TURN, _FEW_COLUMNS = 0.4, 0.25, 16
+# These save time. A candidate with little weight is updated less often, and columns are not
+# screened if they are few and a slope in them all has the most weight.
+_FULL_WEIGHT, _LEAST_TURN, _FEW_COLUMNS = 0.4, 0.25, 16
 
 
 class Forecast(NamedTuple):
@@ -38,16 +38,16 @@ class Forecast(NamedTuple):
     usual: float
 
     def chances(self, log_ratios: Floats) -> Floats:
-        """Each arm's chance of holding an effect, given its own samples too."""
+        """Each arm's probability of holding an effect, given its own samples too."""
         return 1 / (1 + np.exp(np.minimum(-self.usual - self.log_odds - log_ratios, 30.0)))
 
 
 class FeatureModel(Stateful):
     """One trial's model. An arm's forecast leaves out its own samples, so it serves as a prior.
 
-    The accounts are: that all arms are alike; `Regions` for each grouping; a `Slope` in the
+    The candidate models are that all arms are alike; `Regions` for each grouping; a `Slope` in the
     features, and `Regions` of their space; and those two again for any few features that stand out.
-    Each is trusted by how well it foretells each arm's samples from the others'. An update takes
+    Each is weighted by how well it predicts each arm's samples from the others'. An update takes
     time in proportion to the number of arms.
 
         model, effect = FeatureModel(view.side, rng), EffectSize()
@@ -66,15 +66,15 @@ class FeatureModel(Stateful):
         )
         self._rng, self._columns = rng, tamed(side.features)
         self._flat = Features.usual_log_odds
-        self._accounts: list[Account] = [
+        self._candidates: list[Candidate] = [
             Regions(Forest.of_groups(groups)) for groups in side.groups.T if groups.any()
         ]
         if self._columns.size:
-            self._accounts += self._accounts_of(condensed(self._columns, rng))
-        self._lasting = len(self._accounts)  # any others are of the picked columns
+            self._candidates += self._candidates_of(condensed(self._columns, rng))
+        self._lasting = len(self._candidates)  # any others are of the picked columns
         self._picked: list[int] = []
         self._screened_hits = 2
-        self._trust = np.zeros(self._lasting)
+        self._weights = np.zeros(self._lasting)
 
     def update(self, log_ratios: Floats, steps: int = 1) -> Forecast:
         """Refit, starting from the last fit. After much new data, take about ten `steps`.
@@ -89,24 +89,25 @@ class FeatureModel(Stateful):
         excess = ratios[seen] - 1
         hits = (log_ratios > Features.hit).nonzero()[0]
         self._screen(hits, ratios)
-        due = self._accounts if steps > 1 or hits.size < 3 else self._take_turns()
+        due = self._candidates if steps > 1 or hits.size < 3 else self._take_turns()
         for _ in range(steps):
             flat = self._fit_flat(excess)
-            for account in due:
-                account.update(ratios, self._flat)
-        gains = [np.log1p(excess * each.chances[seen]).sum() for each in self._accounts]
+            for candidate in due:
+                candidate.update(ratios, self._flat)
+        gains = [np.log1p(excess * each.probabilities[seen]).sum() for each in self._candidates]
         self._weigh(np.array(gains) - np.log1p(excess * flat).sum())
-        chances = np.full(ratios.size, max(1 - self._trust.sum(), 0.0) * flat)
-        doubts = np.zeros(ratios.size)
-        for trust, account in zip(self._trust.tolist(), self._accounts, strict=True):
-            chances += trust * account.chances
-            doubts += trust * account.doubts
-        share = chances.sum() / chances.size
-        chances += Features.anywhere * (share - chances)
+        probabilities = np.full(ratios.size, max(1 - self._weights.sum(), 0.0) * flat)
+        variances = np.zeros(ratios.size)
+        for weight, candidate in zip(self._weights.tolist(), self._candidates, strict=True):
+            probabilities += weight * candidate.probabilities
+            variances += weight * candidate.variances
+        share = probabilities.sum() / probabilities.size
+        probabilities += Features.anywhere * (share - probabilities)
         usual = math.log(share / (1 - share))
-        return Forecast(np.log(chances / (1 - chances)) - usual, np.sqrt(doubts), usual)
+        log_odds = np.log(probabilities / (1 - probabilities))
+        return Forecast(log_odds - usual, np.sqrt(variances), usual)
 
-    def _accounts_of(self, points: Floats) -> list[Account]:
+    def _candidates_of(self, points: Floats) -> list[Candidate]:
         forest = Forest.of_points(points, self._rng)
         return [Slope(points), Regions(forest)]
 
@@ -116,42 +117,39 @@ class FeatureModel(Stateful):
         if width < 3 or hits.size < 1.5 * self._screened_hits:
             return
         self._screened_hits = hits.size
-        if width <= _FEW_COLUMNS and self._trust.argmax() == self._lasting - 2:
+        if width <= _FEW_COLUMNS and self._weights.argmax() == self._lasting - 2:
             return
         picked = telling_columns(self._columns, hits, self._rng).tolist()
         if 0 < len(picked) < width and picked != self._picked:
             self._picked, points = picked, np.ascontiguousarray(self._columns[:, picked])
-            self._accounts[self._lasting :] = self._accounts_of(points)
-            self._trust = np.append(self._trust[: self._lasting], [1.0, 1.0])
-            for account in 2 * self._accounts[self._lasting :]:  # to catch up with the others
-                account.update(ratios, self._flat)
+            self._candidates[self._lasting :] = self._candidates_of(points)
+            self._weights = np.append(self._weights[: self._lasting], [1.0, 1.0])
+            for candidate in 2 * self._candidates[self._lasting :]:  # to catch up with the others
+                candidate.update(ratios, self._flat)
 
-    def _take_turns(self) -> list[Account]:
+    def _take_turns(self) -> list[Candidate]:
         due = []
-        for account, trust in zip(self._accounts, self._trust.tolist(), strict=True):
-            account.turn += max(trust / _FULL_TRUST, _LEAST_TURN)
-            if account.turn >= 1:
-                account.turn = 0.0
-                due.append(account)
+        for candidate, weight in zip(self._candidates, self._weights.tolist(), strict=True):
+            candidate.turn += max(weight / _FULL_WEIGHT, _LEAST_TURN)
+            if candidate.turn >= 1:
+                candidate.turn = 0.0
+                due.append(candidate)
         return due
 
     def _weigh(self, gains: Floats) -> None:
-        """Trust each account by its gain on the flat one, which gets the trust that is left."""
+        """Weigh each candidate by its gain on the flat model, which gets the weight left over."""
         picking = len(self._picked) * math.log(self._columns.shape[1] + 1)
         gains[self._lasting :] -= picking  # which flatters them
         top = gains.max(initial=0.0)
-        trust = np.exp(Features.temper * (gains - top))
+        odds = np.exp(Features.temper * (gains - top))
         flat = Features.flat_odds * math.exp(-Features.temper * top)
-        self._trust = trust / (trust.sum() + flat)
+        self._weights = odds / (odds.sum() + flat)
 
     def _fit_flat(self, excess: Floats) -> float:
         """A step of Fisher scoring for the share of arms that hold an effect, which it returns."""
         share = 1 / (1 + math.exp(-self._flat))
         scores = share * (1 - share) * excess / (1 + share * excess)
-        slope = (
-            float(scores.sum()) + (Features.usual_log_odds - self._flat) / Features.usual_variance
-        )
-        self._flat += slope / (
-            float(scores @ scores) + 1 / Features.usual_variance + abs(slope) / 2
-        )
+        precision = 1 / Features.usual_variance
+        slope = float(scores.sum()) + precision * (Features.usual_log_odds - self._flat)
+        self._flat += slope / (float(scores @ scores) + precision + abs(slope) / 2)
         return 1 / (1 + math.exp(-self._flat))

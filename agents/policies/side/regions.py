@@ -1,4 +1,4 @@
-"""The account in which effects crowd into some groups, or some neighbourhoods."""
+"""The candidate model in which effects crowd into some groups, or some neighbourhoods."""
 
 from typing import Any, NamedTuple
 
@@ -7,7 +7,7 @@ import numpy as np
 from bmt_gym.jit import Floats, bind, kernel
 
 from ..tuning import Features
-from .account import Account
+from .candidate import Candidate
 from .trees import Forest
 
 # The grid of rates, in log odds: three below the usual one, that one, and four up to the hottest.
@@ -25,11 +25,11 @@ class _Work(NamedTuple):
     jumps: Floats  # the number expected in a tree
     found: Floats  # and the number that the samples suggest, in all the trees
     of_arms: Floats  # likelihoods
-    of_nodes: Floats  # likelihoods of the arms beneath on the way up; then posterior chances
+    of_nodes: Floats  # likelihoods of the arms beneath on the way up; then posterior probabilities
     messages: Floats  # from each node to its parent
 
 
-class Regions(Account):
+class Regions(Candidate):
     """Each region of a tree has a rate of effects: its parent's or, now and then, a new one.
 
     On a grid of rates that is a hidden Markov tree, whose exact posterior takes one pass up and one
@@ -45,7 +45,7 @@ class Regions(Account):
         by_rate = (np.zeros(_RATES) for _ in range(4))
         self.work = _Work(*by_rate, *(np.zeros((rows, _RATES)) for rows in (n_arms, nodes, nodes)))
         self.work.jumps[:] = Features.hot_regions * _FIRST_JUMPS
-        self._infer = bind(_infer, forest, self.work, hazards, self.chances, self.doubts)
+        self._infer = bind(_infer, forest, self.work, hazards, self.probabilities, self.variances)
 
     def update(self, ratios: Floats, usual_log_odds: float) -> None:
         work = self.work
@@ -63,8 +63,8 @@ def _infer(
     forest: Forest,
     work: _Work,
     hazards: Floats,
-    chances: Floats,
-    doubts: Floats,
+    probabilities: Floats,
+    variances: Floats,
     ratios: Floats,
 ) -> float:
     """Fills in the forecasts and `work.found`. Returns the hazard that the jumps came from."""
@@ -72,7 +72,7 @@ def _infer(
     _pass_up(forest, work, hazards)
     exposure = _pass_down(forest, work, hazards)
     for arm in range(ratios.size):
-        total = chance = mean = square = 0.0
+        total = probability = mean = square = 0.0
         for rate in range(_RATES):
             weight = 0.0
             for tree in range(len(forest.leaves)):
@@ -80,10 +80,11 @@ def _infer(
             if ratios[arm] != 1:
                 weight /= work.of_arms[arm, rate]
             total += weight
-            chance += weight * work.rates[rate]
+            probability += weight * work.rates[rate]
             mean += weight * work.log_odds[rate]
             square += weight * work.log_odds[rate] ** 2
-        chances[arm], doubts[arm] = chance / total, abs(square / total - (mean / total) ** 2)
+        probabilities[arm] = probability / total
+        variances[arm] = abs(square / total - (mean / total) ** 2)
     return exposure
 
 
@@ -146,7 +147,7 @@ def _pass_down(forest: Forest, work: _Work, hazards: Floats) -> float:
             for rate in range(_RATES):
                 nodes[node, rate] /= total
             continue
-        for rate in range(_RATES):  # the parent's chances, but for this node's message
+        for rate in range(_RATES):  # the parent's probabilities, but for this node's message
             work.messages[node, rate] = nodes[parent, rate] / work.messages[node, rate]
             total += work.messages[node, rate]
         for rate in range(_RATES):

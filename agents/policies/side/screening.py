@@ -22,9 +22,9 @@ _RANGES = np.vstack([_RANGES, _PAIRS])
 
 
 def telling_columns(columns: Floats, hits: Ints, rng: np.random.Generator) -> Ints:
-    """Those with one or two ranges that hold more of the `hits` than chance would put there.
+    """Those with one or two ranges that hold more of the `hits` than random arms would.
 
-    Chernoff's bound judges that, for any law of the column, with a correction for all the tries.
+    Chernoff's bound judges that, for any column, with Bonferroni's correction for all the tries.
     """
     sample = columns[rng.permutation(len(columns))[:_MOST_ARMS]]
     hits = rng.permutation(hits)[:_MOST_ARMS]

@@ -1,4 +1,4 @@
-"""The account in which effects lie where a linear function of the features is high."""
+"""The candidate model in which effects lie where a linear function of the features is high."""
 
 import math
 
@@ -8,19 +8,19 @@ import scipy
 from bmt_gym.jit import Floats, bind
 
 from ..tuning import Features
-from .account import Account
+from .candidate import Candidate
 
 _DAMPING = 0.8
 _REACH, _FINENESS = 7.0, 64  # Φ is read from a table, which is several times faster than erfc
 _PHI = scipy.special.ndtr(np.arange(-_REACH, _REACH + 1, 1 / _FINENESS)).clip(max=1 - 1e-9)
 
 
-class Slope(Account):
+class Slope(Candidate):
     """Probit regression on labels that are known only by their likelihood ratios.
 
-    Arm i holds an effect with chance Φ(c + w·xᵢ), and w is normal, with a variance that follows the
-    evidence (MacKay's update). Expectation propagation stands a Gaussian factor, or site, in for
-    each arm's samples. Dividing it out again gives the arm's forecast from the others alone.
+    Arm i holds an effect with probability Φ(c + w·xᵢ). The prior of w is normal, with a variance
+    fitted by MacKay's (1992) update. Expectation propagation (Minka, 2001) stands a Gaussian site
+    in for each arm's samples. Dividing it out again gives the arm's forecast from the others alone.
     """
 
     def __init__(self, columns: Floats) -> None:
@@ -29,8 +29,10 @@ class Slope(Account):
         self.design = np.ascontiguousarray(np.vstack([np.ones(len(columns)), columns.T]))
         self.sites = np.zeros((2, len(columns)))  # precisions, and precisions times means
         self.cavities = np.zeros((2, len(columns)))  # of the score: means and variances
-        self._match = bind(_match_moments, self.sites, self.cavities, self.chances)
-        self._divide = bind(_divide_out, self.sites, self.cavities, self.chances, self.doubts)
+        self._match = bind(_match_moments, self.sites, self.cavities, self.probabilities)
+        self._divide = bind(
+            _divide_out, self.sites, self.cavities, self.probabilities, self.variances
+        )
         self._solve()
 
     def update(self, ratios: Floats, usual_log_odds: float) -> None:
@@ -54,22 +56,22 @@ class Slope(Account):
         self.variance = min(squares / (settled + Features.slope_weight), 100.0)
 
 
-def _match_moments(sites: Floats, cavities: Floats, chances: Floats, ratios: Floats) -> None:
+def _match_moments(sites: Floats, cavities: Floats, probabilities: Floats, ratios: Floats) -> None:
     for arm in range(ratios.size):
         if ratios[arm] == 1 and sites[1, arm] == 0:
             continue
         mean, variance, excess = cavities[0, arm], cavities[1, arm], ratios[arm] - 1
         spread = 1 + variance
         density = math.exp(-mean * mean / (2 * spread)) / math.sqrt(2 * math.pi * spread)
-        slope = excess * density / (1 + excess * chances[arm])
+        slope = excess * density / (1 + excess * probabilities[arm])
         curvature = max(slope * (slope + mean / spread), 0.0)  # a negative one could diverge
         kept = 1 - curvature * variance
         sites[0, arm] += _DAMPING * (curvature / kept - sites[0, arm])
         sites[1, arm] += _DAMPING * ((slope + mean * curvature) / kept - sites[1, arm])
 
 
-def _divide_out(sites: Floats, cavities: Floats, chances: Floats, doubts: Floats) -> None:
-    for arm in range(chances.size):
+def _divide_out(sites: Floats, cavities: Floats, probabilities: Floats, variances: Floats) -> None:
+    for arm in range(probabilities.size):
         mean, variance = cavities[0, arm], cavities[1, arm]
         widening = 1 / max(1 - variance * sites[0, arm], 1e-6)
         cavities[0, arm] = mean = (mean - variance * sites[1, arm]) * widening
@@ -78,5 +80,5 @@ def _divide_out(sites: Floats, cavities: Floats, chances: Floats, doubts: Floats
         z = mean * math.sqrt(kept)
         place = (min(z, _REACH) + _REACH) * _FINENESS if z > -_REACH else 0.0
         below = int(place)
-        chances[arm] = _PHI[below] + (place - below) * (_PHI[below + 1] - _PHI[below])
-        doubts[arm] = variance * kept * (2.5 + z * z)  # Φ's slope in log odds, squared
+        probabilities[arm] = _PHI[below] + (place - below) * (_PHI[below + 1] - _PHI[below])
+        variances[arm] = variance * kept * (2.5 + z * z)  # Φ's slope in log odds, squared

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from bmt_agents import Adaptive, EBHAgent
 from bmt_agents.index import IndexPolicy
 from bmt_agents.policies.adaptive import Likeliest
-from bmt_agents.policies.rounds.market import sell, whole_samples
+from bmt_agents.policies.rounds.knapsack import allocate, whole_samples
 from bmt_gym import Assumptions, Scenario, analyze, compare
 
 CLEAN = Assumptions(threshold=0, sigma=1, epsilon=0)
@@ -104,13 +104,13 @@ def test_any_values_give_a_full_batch_of_open_arms(seed, n_arms, budget, assumpt
 
 
 @given(st.integers(0, 10**6), st.integers(1, 60))
-def test_the_market_spends_its_supply_as_well_as_can_be(seed, supply):
+def test_the_knapsack_spends_its_supply_as_well_as_can_be(seed, capacity):
     """With diminishing returns, the best plan takes the largest gains."""
     gains = -np.sort(-np.random.default_rng(seed).uniform(0.01, 0.1, (10, 6)))
     values, sizes = np.pad(gains.cumsum(axis=1), ((0, 0), (1, 0))), np.arange(7.0)
-    plan = whole_samples(sell(values, np.ones(10), sizes, supply), sizes, supply, 6)
-    assert plan.sum() == supply
-    best = np.sort(gains.ravel())[-supply:].sum()
+    plan = whole_samples(allocate(values, np.ones(10), sizes, capacity), sizes, capacity, 6)
+    assert plan.sum() == capacity
+    best = np.sort(gains.ravel())[-capacity:].sum()
     assert values[np.arange(10), plan].sum() == pytest.approx(best, abs=1e-4)
 
 

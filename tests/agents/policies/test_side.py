@@ -49,7 +49,7 @@ def test_the_model_finds_the_grouping_that_matters():
 
 
 @pytest.mark.parametrize("columns", [3, 1000])
-def test_useless_features_earn_little_trust(columns):
+def test_useless_features_get_little_weight(columns):
     rng = np.random.default_rng(3)
     spreads = [
         forecast(rng.random(600) < 0.08, features=rng.normal(size=(600, columns))).std()
@@ -77,7 +77,7 @@ def test_regions_give_the_exact_posterior_of_a_grouping():
         first, second = (others[groups == each].prod(axis=0) for each in (0, 1))
         joint = np.einsum("r,ra,rb,a,b->ab", (1 - rates) ** 2, *moves, first, second)
         expected = joint.sum(axis=1 - group) @ rates / joint.sum()
-        assert regions.chances[arm] == pytest.approx(expected)
+        assert regions.probabilities[arm] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("effect", [0.4, 3.0])

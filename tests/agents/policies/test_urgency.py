@@ -18,8 +18,8 @@ def policy(request):
 
 def first_asked(policy, readings, epsilon, n, budget=None):
     """The next `n` arms and any discoveries, after a row of readings for each arm."""
-    promises = Assumptions(threshold=0, sigma=1, epsilon=epsilon)
-    agent = EBHAgent(policy, len(readings), promises, budget=budget, seed=0)
+    assumed = Assumptions(threshold=0, sigma=1, epsilon=epsilon)
+    agent = EBHAgent(policy, len(readings), assumed, budget=budget, seed=0)
     agent.tell(np.repeat(np.arange(len(readings)), readings.shape[1]), readings.ravel())
     return set(agent.ask(n).tolist()) | set(agent.discoveries)
 

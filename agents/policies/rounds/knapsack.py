@@ -1,4 +1,4 @@
-"""Shares out a round's samples by putting a price on them: each buyer takes what pays it best."""
+"""Shares out a round's samples: a multiple-choice knapsack, solved by its Lagrange multiplier."""
 
 import math
 from typing import NamedTuple
@@ -11,65 +11,67 @@ _CHEAPEST, _DEAREST = 1e-12, 2.0
 _HALVINGS = 18
 
 
-class Sale(NamedTuple):
-    """The sizes that buyers choose just above and just below the price, by their positions."""
+class Allocation(NamedTuple):
+    """The positions of the best sizes when the multiplier is just above and just below `price`."""
 
     price: float
     fewer: Ints
     more: Ints
-    mix: float  # the share of the way from `fewer` to `more` that spends the supply
+    mix: float  # the share of the way from `fewer` to `more` that spends the capacity
 
     def worth(self, values: Floats) -> float:
-        """The total value bought, with one arm to a row."""
+        """The total value, with one arm to a row."""
         fewer, more = (values[np.arange(len(values)), at].sum() for at in (self.fewer, self.more))
         return float(fewer + self.mix * (more - fewer))
 
 
-def sell(values: Floats, buyers: Floats, sizes: Floats, supply: float) -> Sale:
-    """`values[i, j]` is what `sizes[j]` samples are worth to each of `buyers[i]` arms.
+def allocate(values: Floats, weights: Floats, sizes: Floats, capacity: float) -> Allocation:
+    """`values[i, j]` is what `sizes[j]` samples are worth to each of `weights[i]` arms.
 
-    The sizes rise from 0. If the supply exceeds all demand, some is left over.
+    The multiplier is a price for each sample. Each row takes the size with the most value less its
+    cost, at the price that fills the capacity (Everett, 1963). The sizes rise from 0. If the
+    capacity exceeds all demand, some is left over.
     """
     choices = np.zeros((3, len(values)), np.int64)
     values = np.ascontiguousarray(values, np.float64)
-    price, mix = bind(_find_price, values, choices)(buyers, sizes, supply)
-    return Sale(price, choices[0], choices[1], mix)
+    price, mix = bind(_find_price, values, choices)(weights, sizes, capacity)
+    return Allocation(price, choices[0], choices[1], mix)
 
 
 def _find_price(
-    values: Floats, choices: Ints, buyers: Floats, sizes: Floats, supply: float
+    values: Floats, choices: Ints, weights: Floats, sizes: Floats, capacity: float
 ) -> tuple[float, float]:
     """By bisection. Demand falls with the price, so each choice lies between its last two."""
     fewer, more, tried = choices[0], choices[1], choices[2]
-    for row in range(buyers.size):
+    for row in range(weights.size):
         more[row] = sizes.size - 1
     low, high, price, least, most = _CHEAPEST, _DEAREST, _CHEAPEST, 0.0, 0.0
     for _ in range(_HALVINGS):
         demand = 0.0
-        for row in range(buyers.size):
+        for row in range(weights.size):
             best, profit = fewer[row], -math.inf
             for size in range(fewer[row], more[row] + 1):
                 if values[row, size] - price * sizes[size] > profit:
                     best, profit = size, values[row, size] - price * sizes[size]
             tried[row] = best
-            demand += buyers[row] * sizes[best]
-        if demand > supply or price == _CHEAPEST:
+            demand += weights[row] * sizes[best]
+        if demand > capacity or price == _CHEAPEST:
             low, most, kept = price, demand, more
         else:
             high, least, kept = price, demand, fewer
-        for row in range(buyers.size):
+        for row in range(weights.size):
             kept[row] = tried[row]
-        if most <= supply:
+        if most <= capacity:
             return price, 1.0
         price = math.sqrt(low * high)
-    return price, (supply - least) / (most - least)
+    return price, (capacity - least) / (most - least)
 
 
-def whole_samples(sale: Sale, sizes: Floats, supply: int, cap: int) -> Ints:
+def whole_samples(allocation: Allocation, sizes: Floats, capacity: int, cap: int) -> Ints:
     """Each arm's samples. Undecided arms take all or nothing, and the rest stretch to fit."""
-    wanted, extra = sizes[sale.fewer], sizes[sale.more] - sizes[sale.fewer]
-    wanted = wanted + extra * (np.cumsum(extra) - extra / 2 <= supply - wanted.sum())
+    wanted, extra = sizes[allocation.fewer], sizes[allocation.more] - sizes[allocation.fewer]
+    wanted = wanted + extra * (np.cumsum(extra) - extra / 2 <= capacity - wanted.sum())
     if not wanted.any():
         wanted = extra * (np.arange(extra.size) == extra.argmax())
-    wanted = np.minimum(wanted * supply / max(wanted.sum(), 1.0), cap)
+    wanted = np.minimum(wanted * capacity / max(wanted.sum(), 1.0), cap)
     return np.diff(np.round(np.cumsum(wanted)), prepend=0).astype(np.int64).clip(0, cap)

@@ -1,4 +1,4 @@
-"""The true kinds of arm in a scenario, found by sampling it. Only `informed` may use this."""
+"""A scenario's true mixture of arms, found by sampling it. Only `informed` may use this."""
 
 from typing import NamedTuple
 
@@ -13,14 +13,14 @@ from bmt_gym.simulate.blocks.loop import Bench
 
 from ..noise import outlier_cutoff
 
-_ARMS, _PULLS = 20_000, 30_000  # sampled in all, and for each kind
+_ARMS, _PULLS = 20_000, 30_000  # sampled in all, and for each component
 _NULL_CUTS = (0.15, 0.35, 0.55, 0.7, 0.82, 0.92)  # finest near the threshold
 _NON_NULL_CUTS = (0.06, 0.14, 0.24, 0.36, 0.5, 0.64, 0.78, 0.9)
 _BIN_CUTS = 1 / (1 + np.exp(-2 * np.sinh(np.linspace(-1.9, 1.9, 36))))
 
 
-class Census(NamedTuple):
-    """Each kind's share of the arms, and its law: a point and a mass in each bin of z."""
+class TrueMixture(NamedTuple):
+    """Each component's share of the arms, and its distribution: a point and a mass in each bin."""
 
     prior: Floats
     non_null: Bools
@@ -29,34 +29,34 @@ class Census(NamedTuple):
     masses: Floats
 
 
-def take_census(scenario: Scenario, bench: Bench | None = None, sign: int = 1) -> Census:
+def sample_mixture(scenario: Scenario, bench: Bench | None = None, sign: int = 1) -> TrueMixture:
     """It draws trials of its own, so it learns nothing of those that are played."""
-    rng, promised = np.random.default_rng(0), (bench or scenario).assumptions.facing(sign)
+    rng, assumed = np.random.default_rng(0), (bench or scenario).assumptions.facing(sign)
     instances = draw_instances(scenario, rng, max(_ARMS // scenario.n_arms, 2))
     arms = instances.arms.flatten()  # as the side of this `sign` sees them
     arms["mean"] *= sign
     arms["non_null"] &= arms["below"] == (sign < 0)
-    kinds = _sort_into_kinds(arms)
-    z = np.zeros((kinds.max() + 1, _PULLS))
-    for kind, values in enumerate(z):
-        members = np.sort(rng.choice(np.flatnonzero(kinds == kind), _PULLS))
-        # The same noise for every kind, so that their laws differ by less than their errors.
+    components = _sort_into_components(arms)
+    z = np.zeros((components.max() + 1, _PULLS))
+    for component, values in enumerate(z):
+        members = np.sort(rng.choice(np.flatnonzero(components == component), _PULLS))
+        # Common random numbers, so that the components' sampling errors mostly cancel.
         bandits = Bandit.of(scenario, instances, np.random.default_rng(1))
         bind(_sample, bandits)(members, values)
         if bench:
             bench.preview(bandits, values)
-    z = np.sort(Scaling.of(promised).standardise(sign * z, FAR), axis=1)
+    z = np.sort(Scaling.of(assumed).standardise(sign * z, FAR), axis=1)
     edges = np.quantile(z[:, ::10], _BIN_CUTS, method="lower")
-    edges = np.unique(np.append(edges, outlier_cutoff(promised) * np.array([-1, 1])))
+    edges = np.unique(np.append(edges, outlier_cutoff(assumed) * np.array([-1, 1])))
     ends = np.array([[0, *row.searchsorted(edges, side="right"), _PULLS] for row in z])
     running = np.pad(z.cumsum(axis=1), ((0, 0), (1, 0)))
     counts, totals = np.diff(ends), np.diff(np.take_along_axis(running, ends, axis=1))
-    non_null = np.bincount(kinds, arms["non_null"]) > 0
-    prior = np.bincount(kinds) / kinds.size
-    return Census(prior, non_null, edges, totals / counts.clip(1), counts / _PULLS)
+    non_null = np.bincount(components, arms["non_null"]) > 0
+    prior = np.bincount(components) / components.size
+    return TrueMixture(prior, non_null, edges, totals / counts.clip(1), counts / _PULLS)
 
 
-def _sort_into_kinds(arms: Records) -> Ints:
+def _sort_into_components(arms: Records) -> Ints:
     """By whether an arm is null, by its mean, and by the width of its noise."""
     labels = 100 * _slices(arms["scale"], (1 / 3, 2 / 3)) + 50 * arms["non_null"]
     for non_null, cuts in enumerate((_NULL_CUTS, _NON_NULL_CUTS)):

@@ -9,7 +9,7 @@ UNIT = {"threshold": 0, "epsilon": 0, "sigma": 1}
 
 
 @pytest.mark.parametrize(
-    ("world", "promises", "further"),
+    ("world", "assumed", "further"),
     [
         (CLICKS, RARE, {"sigma": 0.32}),
         (CLICKS, RARE, {"sigma": 2}),
@@ -21,10 +21,10 @@ UNIT = {"threshold": 0, "epsilon": 0, "sigma": 1}
         (NORMAL, UNIT | {"epsilon": 0.05}, {"peeking": False}),
     ],
 )
-def test_a_further_true_promise_costs_almost_nothing(world, promises, further):
-    def pulls(promises):
+def test_a_further_true_assumption_costs_almost_nothing(world, assumed, further):
+    def pulls(assumed):
         fields = {"n_arms": 10, "non_nulls": 3, "budget": 100_000, "stop": "all-found", **world}
-        scenario = Scenario(assumptions=Assumptions(**promises), **fields)
+        scenario = Scenario(assumptions=Assumptions(**assumed), **fields)
         return compare(scenario, "adaptive", trials=3000).summaries[0].total_pulls
 
-    assert pulls(promises | further) < 1.05 * pulls(promises)
+    assert pulls(assumed | further) < 1.05 * pulls(assumed)

@@ -1,4 +1,4 @@
-"""The distribution of an arm's inliers at any effect, as `learning` sets it out."""
+"""The distribution of an arm's inliers at any effect, in the model of learning.py."""
 
 import math
 from typing import NamedTuple
@@ -46,7 +46,7 @@ class Shifts(NamedTuple):
 
 
 class Tilts(NamedTuple):
-    """Values come from a few levels, and an effect tilts their chances exponentially."""
+    """Values come from a few levels, and an effect tilts their probabilities exponentially."""
 
     levels: Floats
     means: Floats  # at each of a range of tilts
