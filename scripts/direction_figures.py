@@ -1,4 +1,4 @@
-"""Prints docs/policies.md's figures for both sides: `python scripts/direction_figures.py`"""
+"""Prints the TPR when both sides are tested: `python scripts/direction_figures.py`"""
 
 import numpy as np
 

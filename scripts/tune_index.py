@@ -3,6 +3,20 @@
 Each step draws a task from the random family of tune_tasks.py, on a tight budget or an ample one,
 and tries a random change to every constant, and its opposite, on the same trials (SPSA; Spall,
 1992). It starts from today's values, and prints `Noise` and `Search` for agents/policies/tuning.py.
+
+The constants with three significant figures came from 2,500 steps on tight budgets, and the rest
+are round values. Two later searches over both kinds of budget, of 2,400 and 2,000 steps, gained no
+TPR on unseen tasks of the family (−0.003 ± 0.003 and −0.002 ± 0.003), so their values were not
+taken. The form of the index was chosen with the presets and the suite's one-pull tasks in view.
+
+- `clip` is 2. The search gives 1, but 2 did as well on unseen tight tasks, and better than 1.5 on
+  ample ones.
+- `late_share` and `boundary` are held. The search gives 0.54 and 5.3, which lose discoveries where
+  effects shade into the nulls, as on `spread-nulls`, `graded` and the caption tables.
+- The other `HELD` constants concern effects and outliers larger than the family's effects.
+
+Without the correction for skew, the family loses 0.006 of TPR on average, and up to 0.10 on one
+task. Without the nulls' centre it loses 0.006, and up to 0.14.
 """
 
 import argparse
@@ -16,7 +30,7 @@ from bmt_agents.policies.tuning import Noise, Search, values_of
 
 SPREAD, RATE = 0.35, 0.04  # on a log scale; at a higher rate, noise moves the constants far
 MISSED = 1.5  # an effect that is never found counts as found after so many budgets
-HELD = ["nearest_cutoff", "furthest_cutoff", "extreme", "urgent_pulls", "late_share"]
+HELD = ["nearest_cutoff", "furthest_cutoff", "extreme", "urgent_pulls", "late_share", "boundary"]
 
 
 def shaded(task, rng):
@@ -90,7 +104,7 @@ def search(groups, draw, steps, seed, held=()):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("steps", type=int, nargs="?", default=2400)
+    parser.add_argument("steps", type=int, nargs="?", default=2000)
     parser.add_argument("--hold", nargs="*", default=HELD, help="constants to leave as they are")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()

@@ -18,7 +18,9 @@ Today's values have these origins:
 
 These parts of the planner stay because the suite measures their loss. Without the kernel estimate
 of the noise's density, `heavy-rounds` loses 0.06 of TPR, or 0.03 with clipped sums in its place.
-With one rate of outliers for all effects, `attacked-rounds` loses 0.035.
+With one rate of outliers for all effects, `attacked-rounds` loses 0.035. With one variance for all
+arms, `unequal-rounds` loses 0.035. If the dynamic programme also plans the last round, or ignores
+how far an arm's evidence is from its walk, some tasks lose 0.02.
 """
 
 import argparse

@@ -15,7 +15,7 @@ class Noise:
     nearest_cutoff = 6.0  # the range of the cut-off for outliers, in assumed sigmas
     furthest_cutoff = 12.0
     extreme = 4.0  # in widths; the moments are winsorised here, and an arm beyond it is urgent
-    clip = 1.5  # in widths, for each arm's sum
+    clip = 2.0  # in widths, for each arm's sum
     null_z = 2.0  # an arm looks null while its z-score is at most this
     variance_pulls = 9.0  # the weight of the null arms' second moment in the variance
     skew_pulls = 50.0  # at so many samples, the skewness is shrunk by half
@@ -102,7 +102,6 @@ class Features:
     # The index
     favoured = 1.0  # nats of prior odds, above which an arm does not look null
     firm_weight = 2.4  # of a forecast's log odds beyond those, which are unlikely to be noise
-    optimism = 0.117  # nats for each standard deviation of the forecast
     novelty = 0.463  # nats for an arm with no sample yet, which teaches the model more
     guided_weight = 9.11  # in place of `Search.guess_weight`
     guided_evidence = 0.6  # in place of `Search.evidence`

@@ -92,7 +92,7 @@ class Refit(Stateful):
         self.size.learn(totals, counts, forecast.chances(log_ratios))
         mild = forecast.log_odds.clip(-Features.favoured, Features.favoured)
         firm = Features.firm_weight * (forecast.log_odds - mild)
-        self.index.priors[:] = mild + firm + Features.optimism * forecast.doubt
+        self.index.priors[:] = mild + firm
         self.index.guess[0] = self.size.usual
 
 

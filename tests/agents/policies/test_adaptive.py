@@ -1,6 +1,9 @@
+import numpy as np
 import pytest
+from scipy import stats
 
-from bmt_gym import compare
+from bmt_agents import Adaptive, EBHAgent
+from bmt_gym import Assumptions, compare
 
 PLATE = {
     "n_arms": 384,
@@ -70,3 +73,83 @@ def test_a_tight_budget_does_not_pile_a_batch_onto_one_arm():
         "paper", ["adaptive", "e-process"], trials=50, budget=960, **PLATE
     ).summaries
     assert ours.tpr > max(greedy.tpr, 0.8)
+
+
+def largest_effect(total, count):
+    return (total + np.sqrt(total**2 + 5.2 * count)) / count
+
+
+class PlainIndex:
+    """The six steps of docs/policies.md, for ε = 0.05 and σ = 1."""
+
+    def __init__(self, view):
+        self.view, self.w, self.due, self.scatter, self.nulls = view, 1.0, 0, [], []
+        self.n, self.raw, self.total, self.squares, self.excess = np.zeros((5, view.n_arms))
+        self.refresh()
+
+    def add(self, arm, z):
+        n, w = self.n[arm], self.w
+        if abs(z) > 6:
+            self.excess[arm] += np.sign(z)
+            return
+        if n:
+            self.scatter.append(min((z - self.raw[arm] / n) ** 2 * n / (n + 1), (4 * w) ** 2))
+        if self.total[arm] <= 2 * w * n**0.5:
+            self.nulls.append(np.clip(z, -4 * w, 4 * w))
+        v = (0.5 + np.square(self.nulls).sum()) / (0.5 + len(self.nulls))
+        self.w = w = min(1, (9 * v + sum(self.scatter)) / (9 + len(self.scatter))) ** 0.5
+        top = max(self.total[arm] / max(n, 1), self.theta * self.width)
+        clipped = np.clip(z, -2 * w, top + 2 * w)
+        self.n[arm], self.raw[arm] = n + 1, self.raw[arm] + z
+        self.total[arm] += clipped
+        self.squares[arm] += clipped**2
+
+    def refresh(self):
+        t, budget, arms, size = self.view.pulls, self.view.budget, self.n.size, len(self.nulls)
+        self.due = t + int(max(min(t / 2, budget / 16), arms / 8, 8))
+        self.width, self.weight = self.w, 0.259 + 0.661 * (t / budget) ** 3
+        mean, skew, kurtosis = 0, 0, 3
+        if size:
+            mean, skew = np.mean(self.nulls), stats.skew(self.nulls)
+            kurtosis = stats.kurtosis(self.nulls, fisher=False)
+        self.c = np.clip(mean / self.w - 0.5 / (size + 1) ** 0.5, 0, 0.2)
+        shrunk = skew * size / (size + 50)
+        self.b = shrunk / max(kurtosis - 1, skew**2 + 1)
+        self.g = 1 / max(1 - self.b * shrunk, 0.2)
+        guess = (4.97 * arms / min(budget, (t + arms) * (1 + 20 * arms / budget))) ** 0.5
+        found, n = self.view.rejected, self.n + 1e-9
+        effects = (self.total / n / self.w)[found & (self.total > 0)]
+        mean_log = (2.71 * np.log(guess) + np.log(effects).sum()) / (2.71 + effects.size)
+        largest = largest_effect(self.total / self.w - n * self.c, n)[~found].max()
+        self.theta = min(np.exp(mean_log), 0.33 ** (t / budget) * largest)
+
+    def scores(self):
+        n, w, theta, a = self.n, self.width, self.theta, self.c + self.theta / 2
+        spread = self.squares / w**2 - 2 * a * self.total / w + n * a**2
+        expected = 0.05 * (n + np.abs(self.excess))
+        real = (np.abs(self.excess) - 1 - expected - 2 * expected**0.5).clip(0)
+        total = self.g * (self.total / w - n * self.c - self.b * (spread - n))
+        total, count = total + 2 * real * np.sign(self.excess), self.g * n + real + 1e-9
+        odds = theta * total - count * theta**2 / 2
+        queued = 4.75 * np.log(largest_effect(total, count) / theta) - 2.6
+        log_e, estimates = self.view.log_e_values, self.view.estimates
+        scores = np.where(odds >= -2.6, odds, queued) + self.weight * log_e
+        signs = np.sum([estimates > 4, log_e > 0, self.view.counts < 16], axis=0)
+        scores[(estimates > 4 * w) & (signs >= 2)] = 1e4
+        return np.where(self.view.rejected, -np.inf, scores)
+
+
+@pytest.mark.parametrize("budget", [500, 100_000])
+def test_the_index_is_the_one_in_the_manual(budget):
+    rng, means = np.random.default_rng(0), np.repeat([0, 0.5, 1.2], [24, 3, 3])
+    agent = EBHAgent(Adaptive(), 30, Assumptions(threshold=0, sigma=1, epsilon=0.05), budget=budget)
+    plain = PlainIndex(agent.view)
+    for _ in range(499):
+        scores, arm = plain.scores(), agent.ask()
+        assert scores[arm] == pytest.approx(scores.max(), abs=1e-3)
+        value = means[arm] + 0.7 * (rng.exponential() - 1) + 30 * (rng.random() < 0.05)
+        agent.tell(arm, value)
+        plain.add(arm, value)
+        if agent.view.pulls >= plain.due:
+            plain.refresh()
+    assert len(agent.discoveries) >= 3
