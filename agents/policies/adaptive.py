@@ -13,8 +13,7 @@ from ..index import IndexPolicy
 from .noise import NoiseModel
 from .rounds import Planned
 from .rounds.learning import Learner
-from .side.guided import Refit, Refits
-from .side.in_rounds import JointFit
+from .side.guided import JointFit, Refit, Refits
 from .tuning import Features, Search, packed
 
 _HIGHEST = 1e3  # of the ordinary scores

@@ -6,13 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from bmt_gym import Assumptions
-from bmt_gym.jit import Floats, Ints
+from bmt_gym.jit import Floats, Ints, bind
 
 from ..noise import NoiseModel
+from ..tuning import Rounds
 from .model import normalised
 
 _MOST_LEVELS = 12  # with no more distinct values than this, bounded data are clicks or ratings
 _NODES = np.linspace(-3.5, 3.5, 15)  # these stand for the normal distribution
+
+_PLACES = np.linspace(-8, 8, 257)  # in standard deviations
 
 
 class Shifts(NamedTuple):
@@ -90,3 +93,51 @@ def family_of(noise: NoiseModel, z: Floats, assumptions: Assumptions) -> Shifts 
         if levels.size <= _MOST_LEVELS and seen_enough and np.abs(ends).max() <= noise.cutoff:
             return Tilts.of(levels, counts)
     return Shifts.of(noise)
+
+
+class Density(NamedTuple):
+    """The noise's log density at each of `_PLACES`. Heavy tails or skew say more than a mean."""
+
+    logs: Floats
+    noise: float
+
+    @classmethod
+    def of(cls, residuals: Floats, arms: Ints) -> "Density | None":
+        """None if a normal one serves as well, or if the tails come from arms of unequal noise."""
+        if residuals.size < Rounds.fewest_residuals or (noise := float(residuals.std())) == 0:
+            return None
+        step, scaled = _PLACES[1] - _PLACES[0], residuals / noise
+        bins = np.rint((scaled.clip(_PLACES[0], _PLACES[-1]) - _PLACES[0]) / step).astype(np.int64)
+        counts = np.bincount(bins, minlength=_PLACES.size) / bins.size
+        low, high = np.interp([0.25, 0.75], np.cumsum(counts), _PLACES)
+        width = max(Rounds.bandwidth * (high - low) * bins.size**-0.2, 0.1)
+        # The kernel has long tails, so that the density's are smooth where samples are few.
+        kernel = (1 + (np.arange(-256, 257) * step / width) ** 2 / 5) ** -3
+        density = np.convolve(kernel, counts, mode="valid")
+        logs = np.log(density + 1e-4 * density.max() / (1 + _PLACES**2))
+        information = -counts @ np.gradient(np.gradient(logs, step), step)
+        is_unequal = _between_arms(np.abs(scaled).clip(max=2), arms) > Rounds.most_correlation
+        if is_unequal or information < Rounds.least_information:
+            return None
+        return cls(Rounds.density_temper * logs, noise)
+
+    def add_to(self, logs: Floats, z: Floats, arms: Ints, effects: Floats) -> None:
+        """Add the log likelihood of each value to its arm's row, at each effect."""
+        step = self.noise * (_PLACES[1] - _PLACES[0])
+        bind(_add, logs)(self.logs, z / step + _PLACES.size // 2, arms, effects / step)
+
+
+def _add(logs: Floats, table: Floats, places: Floats, arms: Ints, shifts: Floats) -> None:
+    for sample, arm in enumerate(arms):
+        for effect in range(shifts.size):
+            place = min(max(places[sample] - shifts[effect], 0.0), table.size - 1.001)
+            below = int(place)
+            logs[arm, effect] += table[below] + (place - below) * (table[below + 1] - table[below])
+
+
+def _between_arms(values: Floats, arms: Ints) -> float:
+    """The correlation between two values of one arm, with the arms weighted by their counts."""
+    values = values - values.mean()
+    counts, totals, squares = (np.bincount(arms, w) for w in (None, values, values**2))
+    products = ((totals**2 - squares) / (counts - 1).clip(1)).sum()
+    return float(products / max(squares[counts > 1].sum(), 1e-9))

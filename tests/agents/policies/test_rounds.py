@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from bmt_agents import Adaptive, EBHAgent
 from bmt_agents.index import IndexPolicy
 from bmt_agents.policies.adaptive import Likeliest
-from bmt_agents.policies.rounds.knapsack import allocate, whole_samples
+from bmt_agents.policies.rounds.values import allocate, whole_samples
 from bmt_gym import Assumptions, Scenario, analyze, compare
 
 CLEAN = Assumptions(threshold=0, sigma=1, epsilon=0)

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from bmt_agents import Adaptive, EBHAgent
 from bmt_agents.policies.side import EffectSize, FeatureModel
-from bmt_agents.policies.side.regions import Regions
-from bmt_agents.policies.side.trees import Forest
+from bmt_agents.policies.side.candidates import Forest, Regions
 from bmt_agents.policies.tuning import Features
 from bmt_gym import Assumptions, compare, load_scenario
 from bmt_gym.core.side import Side

@@ -1,29 +1,24 @@
-"""What samples in this round are worth to an arm, given the rounds that follow.
-
-This is a Lagrangian relaxation, as in Whittle (1988). The arms compete only for each round's
-samples, and share only e-BH's critical value. With that fixed, and a price pₜ on each sample of
-round t, every arm faces the same small dynamic programme over its state x:
-
-    V_end(x) = P(a true discovery | x),    Vₜ(x) = maxₙ E[Vₜ₊₁(x′) | x, n samples] − pₜ·n.
-
-The prices and the critical value are then revised in turn, until the rounds are full and the
-critical value is the one that the expected discoveries would set.
-"""
+"""What samples are worth to each arm, and the sample sizes that are worth most in all."""
 
 import functools
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
+from bmt_gym import View
 from bmt_gym.jit import Floats, Ints, bind
 
 from ..tuning import Rounds
-from .knapsack import allocate
-from .model import Model, Posterior, normalised
-from .schedule import Schedule
-from .walks import Walks, Z, between
+from .model import Model, Posterior, Walks, Z, between, normalised
+
+_STAGES = 4  # rounds looked at, this one included; later ones are merged
+_SCRAP = 1 / 8  # of a round: too little to count as another
+
+_CHEAPEST, _DEAREST = 1e-12, 2.0
+_HALVINGS = 18
 
 _PASSES = 4
 _OFFSETS = np.array([-2.0, 0.0, 2.0])  # nats by which an arm's evidence is ahead of its walk
@@ -31,8 +26,107 @@ _STEPS = np.gradient(Z)
 _SPREADS = np.linspace(0, 1, 41)
 
 
+class Schedule(NamedTuple):
+    """The rounds that a plan looks ahead to."""
+
+    capacities: Floats  # the pulls between one look at the results and the next
+    discount: float  # what a discovery gains by coming a look sooner
+
+    @classmethod
+    def of(cls, view: View, size: int) -> "Schedule":
+        """Pending results come with this round's, and later ones are taken to lag alike."""
+        now = size + int(view.pending.sum())
+        left = max((view.remaining or 0) - view.ledger.tally["lost"][0], 0)
+        rounds, discount = (left or math.inf) / now - 1, Rounds.discount
+        if rounds > Rounds.most_rounds:
+            rounds, discount = Rounds.open_rounds - 1, Rounds.open_discount
+        if rounds <= _STAGES - 1:
+            ends = np.minimum(np.arange(max(math.ceil(rounds - _SCRAP), 0) + 1), rounds)
+        else:
+            ends = np.append(0, np.geomspace(max(rounds / 6, 1), rounds, _STAGES - 1))
+        return cls(now * np.append(1.0, np.diff(ends)), discount)
+
+
+class Allocation(NamedTuple):
+    """The positions of the best sizes when the multiplier is just above and just below `price`."""
+
+    price: float
+    fewer: Ints
+    more: Ints
+    mix: float  # the share of the way from `fewer` to `more` that spends the capacity
+
+    def worth(self, values: Floats) -> float:
+        """The total value, with one arm to a row."""
+        fewer, more = (values[np.arange(len(values)), at].sum() for at in (self.fewer, self.more))
+        return float(fewer + self.mix * (more - fewer))
+
+
+def allocate(values: Floats, weights: Floats, sizes: Floats, capacity: float) -> Allocation:
+    """A multiple-choice knapsack, solved by its Lagrange multiplier (Everett, 1963).
+
+    `values[i, j]` is what `sizes[j]` samples are worth to each of `weights[i]` arms, and the sizes
+    rise from 0. The multiplier is a price for each sample. Each row takes the size with the most
+    value less its cost, at the price that fills the capacity, if any does.
+    """
+    choices = np.zeros((3, len(values)), np.int64)
+    values = np.ascontiguousarray(values, np.float64)
+    price, mix = bind(_find_price, values, choices)(weights, sizes, capacity)
+    return Allocation(price, choices[0], choices[1], mix)
+
+
+def _find_price(
+    values: Floats, choices: Ints, weights: Floats, sizes: Floats, capacity: float
+) -> tuple[float, float]:
+    """By bisection. Demand falls with the price, so each choice lies between its last two."""
+    fewer, more, tried = choices[0], choices[1], choices[2]
+    for row in range(weights.size):
+        more[row] = sizes.size - 1
+    low, high, price, least, most = _CHEAPEST, _DEAREST, _CHEAPEST, 0.0, 0.0
+    for _ in range(_HALVINGS):
+        demand = 0.0
+        for row in range(weights.size):
+            best, profit = fewer[row], -math.inf
+            for size in range(fewer[row], more[row] + 1):
+                if values[row, size] - price * sizes[size] > profit:
+                    best, profit = size, values[row, size] - price * sizes[size]
+            tried[row] = best
+            demand += weights[row] * sizes[best]
+        if demand > capacity or price == _CHEAPEST:
+            low, most, kept = price, demand, more
+        else:
+            high, least, kept = price, demand, fewer
+        for row in range(weights.size):
+            kept[row] = tried[row]
+        if most <= capacity:
+            return price, 1.0
+        price = math.sqrt(low * high)
+    return price, (capacity - least) / (most - least)
+
+
+def whole_samples(allocation: Allocation, sizes: Floats, capacity: int, cap: int) -> Ints:
+    """Each arm's samples. Undecided arms take all or nothing, and the rest stretch to fit."""
+    wanted, extra = sizes[allocation.fewer], sizes[allocation.more] - sizes[allocation.fewer]
+    wanted = wanted + extra * (np.cumsum(extra) - extra / 2 <= capacity - wanted.sum())
+    if not wanted.any():
+        wanted = extra * (np.arange(extra.size) == extra.argmax())
+    wanted = np.minimum(wanted * capacity / max(wanted.sum(), 1.0), cap)
+    return np.diff(np.round(np.cumsum(wanted)), prepend=0).astype(np.int64).clip(0, cap)
+
+
 class Lookahead:
-    """States are counts × `Z` × `_OFFSETS`. `sizes` are the choices in a round, 0 first."""
+    """What samples in this round are worth to an arm, given the rounds that follow.
+
+    This is a Lagrangian relaxation, as in Whittle (1988). The arms compete only for each round's
+    samples, and share only e-BH's critical value. With that fixed, and a price pₜ on each sample of
+    round t, every arm faces the same small dynamic programme over its state x:
+
+        V_end(x) = P(a true discovery | x),    Vₜ(x) = maxₙ E[Vₜ₊₁(x′) | x, n samples] − pₜ·n.
+
+    The prices and the critical value are then revised in turn, until the rounds are full and the
+    critical value is the one that the expected discoveries would set.
+
+    States are counts × `Z` × `_OFFSETS`. `sizes` are the choices in a round, 0 first.
+    """
 
     def __init__(
         self, posterior: Posterior, walks: Walks, counts: Floats, log_e: Floats, sizes: Floats
@@ -165,3 +259,40 @@ def _place(
     corners = corners * _OFFSETS.size + layer[:, None]
     ahead = ahead[:, None]
     return np.hstack([corners, corners + 1]), np.hstack([shares * (1 - ahead), shares * ahead])
+
+
+def rejection_probabilities(
+    posterior: Posterior, walks: Walks, counts: Floats, log_e: Floats, more: Floats, critical: float
+) -> Floats:
+    """For the last round: by arm and size, the probability that `more` samples get it rejected."""
+    model, components = posterior.model, posterior.model.growth > 0
+    totals = counts[:, None] + more
+    heights = walks.z_at(counts, log_e) * np.sqrt(counts)
+    targets = np.interp(np.log1p(totals), walks.places, walks.z_to_reach(critical))
+    gaps = targets * np.sqrt(totals) - heights[:, None]
+    probabilities = np.zeros_like(gaps)
+    errors = totals * Rounds.last_critical_error**2
+    state = np.ascontiguousarray(posterior.probabilities[:, components]), gaps, more, errors
+    bind(_add_up, *state, probabilities)(model.drifts[components], 1 + model.jitter[components])
+    return probabilities
+
+
+def _add_up(
+    components: Floats,
+    gaps: Floats,
+    more: Floats,
+    errors: Floats,
+    probabilities: Floats,
+    drifts: Floats,
+    variances: Floats,
+) -> None:
+    for arm in range(len(gaps)):
+        for component in range(drifts.size):
+            share = components[arm, component]
+            for size in range(gaps.shape[1] if share > 1e-6 else 0):
+                n = more[arm, size]
+                variance = n * variances[component] + errors[arm, size] + 1e-9
+                x = (n * drifts[component] - gaps[arm, size]) / math.sqrt(variance)
+                # Near the normal distribution function, with a longer tail and no exponential.
+                x *= 0.8 + 0.17 * x * x
+                probabilities[arm, size] += share * (0.5 + 0.5 * x / math.sqrt(1 + x * x))
