@@ -9,6 +9,7 @@ The constants with three significant figures came from this search, and the othe
 guesses. Some choices were also judged on tasks outside the family:
 
 - The form of the index and the schedule of refits were judged on the presets.
+- `guided_evidence` is a round value near the weight that the search gave on scarce budgets.
 - The index keeps the rest of `Search`, since a fit of it all delayed the presets' last discoveries.
 - `firm_weight` is 2.4. The search gave 3.3, which delayed the last discoveries on the presets and
   lost some on the caption tables.

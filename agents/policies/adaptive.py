@@ -67,7 +67,7 @@ class Likeliest(NamedTuple):
 
     @classmethod
     def of(cls, view: View) -> "Likeliest":
-        tuning = packed(Search, hit=Features.hit, favoured=Features.favoured, novelty=0.0)
+        tuning = packed(Search, favoured=Features.favoured, novelty=0.0)
         if not view.side.is_empty:
             tuning["novelty"], tuning["evidence"] = Features.novelty, Features.guided_evidence
             tuning["guess_weight"] = Features.guided_weight
@@ -119,10 +119,6 @@ class Likeliest(NamedTuple):
                 possible = max(possible, share * _largest_effect(total, own.count, tuning.boundary))
         return min(expected, possible)
 
-    def looks_real(self, ledger: Ledger, arm: int) -> bool:
-        (total, count), effect = self.noise.standardised(arm), self.noise.fit[0].effect
-        return effect * (total - count * effect / 2) > self.tuning[0].hit
-
     def urgency(self, ledger: Ledger, arm: int) -> float:
         noise = self.noise
         width = noise.fit[0].width if noise.clips else math.inf
@@ -144,7 +140,7 @@ class Likeliest(NamedTuple):
         if entry.pending:
             # `excess` is the share by which these pulls outnumber those that the arm should need.
             growth = min(max((effect * fit.width) ** 2 / 4, entry.log_e / (entry.pulls + 1)), 1.0)
-            missing = tuning.booking * max(ledger.next_bar() - entry.log_e, 0.5)
+            missing = tuning.booking * max(ledger.next_bar() - entry.log_e, tuning.least_missing)
             excess = max(entry.pending * growth / missing - 1, 0.0)
             score -= tuning.pending * entry.pending * effect**2 / 2 + excess * (1 + max(score, 0.0))
         return min(score, _HIGHEST) - 1e-6 * (entry.pulls + entry.pending)

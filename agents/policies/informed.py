@@ -164,9 +164,6 @@ class _Yield(NamedTuple):
         wait = max(min(tally.pulls / 4, clock.left / 4), ledger.arms.size / 8, 8.0)
         clock.next_refresh = tally.pulls + int(wait)
 
-    def looks_real(self, ledger: Ledger, arm: int) -> bool:
-        return ledger.arms[arm].log_e > 1
-
     def urgency(self, ledger: Ledger, arm: int) -> float:
         return 0.0  # its posterior knows what an extreme value is worth
 

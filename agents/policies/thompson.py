@@ -13,7 +13,7 @@ from bmt_gym.jit.supply import Supply
 
 from ..index import URGENT
 
-_ARM = records(log_e=np.float64, squares=np.float64, mean=np.float64, spread=np.float64)
+_INCREMENTS = records(log_e=np.float64, squares=np.float64, mean=np.float64, spread=np.float64)
 _INFLATION = 1.1
 _FIRST_PULLS = 2  # the fewest that give a variance
 
@@ -27,7 +27,7 @@ class Thompson(CompiledPolicy):
 
     def build(self, view: View, rng: np.random.Generator) -> "_Draws":
         normals = Supply.of([np.random.Generator.standard_normal], rng)
-        return _Draws(np.zeros(view.n_arms, _ARM), normals, np.zeros(1))
+        return _Draws(np.zeros(view.n_arms, _INCREMENTS), normals, np.zeros(1))
 
 
 @struct

@@ -36,6 +36,7 @@ class Search:
     late_evidence = 0.661  # and what that gains by the end of the budget
     pending = 0.456  # the share of a null's expected loss that an outstanding pull counts as
     booking = 0.536  # the share of the missing evidence that outstanding pulls may cover freely
+    least_missing = 0.5  # nats of evidence that an arm is always taken to lack
     urgent_pulls = 16.0  # after these, an extreme arm needs an e-value above 1 to stay urgent
 
 
@@ -55,6 +56,7 @@ class Rounds:
     closed_slack = 0.15  # the share of the discoveries that count as rivals under closed e-BH
     mixing_nats = 2.0  # what evidence pays for not knowing the best bet
     plain_drift = 4.0  # one sample reveals it, so larger drifts are drawn in towards it
+    drift_growth = 0.3  # and grow only by this for each factor of e in the excess
     # The prior over the effects
     search_nats = 3.0  # the usual budget for each arm, in the evidence that an effect would gain
     confirm_factor = 1.5  # and beside that, as a multiple of what the effects need to be rejected
@@ -92,14 +94,17 @@ class Features:
     first_slope = 0.727  # the variance of the linear score, against 1 for its noise
     slope_weight = 3.24  # the weight of that guess, in columns
     hot_regions = 9.82  # expected in each tree or grouping
+    cold_regions = 0.4  # expected for each hot one
+    region_weight = 1.16  # the weight of those guesses
     hottest = 1.8  # the highest log odds of a region
-    region_weight = 1.16  # the weight of that guess
     region_size = 0.383  # a region's probability of standing apart grows as this power of its size
     flat_odds = 1.19  # that the side information is useless, against any one candidate
     temper = 0.312  # how much of a candidate's leave-one-out score counts as evidence
     anywhere = 0.01  # the share of effects taken to lie anywhere, so that no arm is ruled out
-    hit = 5.0  # nats of likelihood ratio, above which an arm looks real
+    sure = 16.0  # nats; a larger log likelihood ratio says no more
+    hit = 5.0  # nats of likelihood ratio, above which an arm is used to screen the columns
     # The index
+    refit_growth = 1 / 6  # of the pulls or of the discoveries, between refits
     favoured = 1.0  # nats of prior odds, above which an arm does not look null
     firm_weight = 2.4  # of a forecast's log odds beyond those, which are unlikely to be noise
     novelty = 0.463  # nats for an arm with no sample yet, which teaches the model more

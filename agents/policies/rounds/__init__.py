@@ -58,14 +58,14 @@ class Planned(NamedTuple):
 
     def clear(self, ledger: Ledger) -> None:
         self.index.clear(ledger)
-        if self.refits.restart():
+        if self.refits.keep_up(ledger, True):
             self.index.refresh(ledger)
         for arm in range(self.goals.size):
             self.goals[arm] = 0
 
     def learn(self, ledger: Ledger, arm: int, value: float) -> bool:
         refreshed = self.index.learn(ledger, arm, value)
-        refitted = self.refits.hear(ledger, self.index, arm)
+        refitted = self.refits.keep_up(ledger, False)
         if refitted:
             self.index.refresh(ledger)
         return refreshed or refitted

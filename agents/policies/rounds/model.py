@@ -95,7 +95,8 @@ def _drifts(means: Floats, noise: Floats) -> Floats:
     nearest = np.abs(means).argmin()
     along += means[nearest] / noise[nearest] - along[nearest]
     excess = (np.abs(along) - Rounds.plain_drift).clip(0)
-    return (along - np.sign(along) * (excess - 0.3 * np.log1p(excess)))[order.argsort()]
+    along -= np.sign(along) * (excess - Rounds.drift_growth * np.log1p(excess))
+    return along[order.argsort()]
 
 
 class Walks(NamedTuple):

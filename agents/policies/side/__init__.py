@@ -22,12 +22,11 @@ from .candidates import Candidate, Forest, Regions, Slope
 
 __all__ = ["EffectSize", "FeatureModel", "Forecast"]
 
-_SURE = 16.0  # nats; a larger log likelihood ratio says no more
 # These save time. A candidate with little weight is updated less often, and columns are not
 # screened if they are few and a slope in them all has the most weight.
 _FULL_WEIGHT, _LEAST_TURN, _FEW_COLUMNS = 0.4, 0.25, 16
 
-MOST_COLUMNS = 64
+_MOST_COLUMNS = 64
 _FURTHEST = 5.0  # standard deviations
 
 _BINS, _MOST_ARMS, _MOST_PICKED = 16, 512, 4
@@ -141,7 +140,8 @@ class FeatureModel(Stateful):
         """
         if log_ratios.shape != self._columns.shape[:1]:
             raise ValueError(f"log_ratios need one entry an arm, not shape {log_ratios.shape}")
-        ratios, seen = np.exp(log_ratios.clip(-_SURE, _SURE), dtype=float), log_ratios.nonzero()[0]
+        ratios = np.exp(log_ratios.clip(-Features.sure, Features.sure), dtype=float)
+        seen = log_ratios.nonzero()[0]
         excess = ratios[seen] - 1
         hits = (log_ratios > Features.hit).nonzero()[0]
         self._screen(hits, ratios)
@@ -226,9 +226,9 @@ def tamed(features: Floats) -> Floats:
 
 def condensed(columns: Floats, rng: np.random.Generator) -> Floats:
     """The columns or, if they are too many, nearly their leading principal components."""
-    if columns.shape[1] <= MOST_COLUMNS:
+    if columns.shape[1] <= _MOST_COLUMNS:
         return columns
-    directions = rng.standard_normal((columns.shape[1], MOST_COLUMNS))
+    directions = rng.standard_normal((columns.shape[1], _MOST_COLUMNS))
     for _ in range(2):
         directions = np.linalg.qr(columns.T @ (columns @ directions))[0]
     components = columns @ directions

@@ -22,7 +22,6 @@ _LEAF = 8  # arms, at most, unless they cannot be told apart
 _RATES = 8
 _BELOW = np.log([1 / 40, 1 / 10, 1 / 3, 1, 1, 1, 1, 1])
 _ABOVE = np.array([0, 0, 0, 0, 0.3, 0.58, 0.8, 1])
-_FIRST_JUMPS = np.array([0.1, 0.1, 0.1, 0.1, 0.25, 0.25, 0.25, 0.25])
 
 
 class Candidate(Stateful):
@@ -217,7 +216,8 @@ class Regions(Candidate):
         hazards = hazards * self.trees / max(hazards.sum(), 1)
         by_rate = (np.zeros(_RATES) for _ in range(4))
         self.work = _Work(*by_rate, *(np.zeros((rows, _RATES)) for rows in (n_arms, nodes, nodes)))
-        self.work.jumps[:] = Features.hot_regions * _FIRST_JUMPS
+        regions = Features.hot_regions * np.where(_ABOVE > 0, 1, Features.cold_regions)
+        self.work.jumps[:] = self.first_jumps = regions / np.count_nonzero(_ABOVE)
         self._infer = bind(_infer, forest, self.work, hazards, self.probabilities, self.variances)
 
     def update(self, ratios: Floats, usual_log_odds: float) -> None:
@@ -227,7 +227,7 @@ class Regions(Candidate):
         )
         work.rates[:] = 1 / (1 + np.exp(-work.log_odds))
         exposure = self._infer(ratios)
-        guess = Features.region_weight * Features.hot_regions * _FIRST_JUMPS
+        guess = Features.region_weight * self.first_jumps
         weight = Features.region_weight + exposure / self.trees
         work.jumps[:] = (guess + work.found / self.trees) / weight
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from bmt_gym import View
 from bmt_gym.core.ledger import Ledger
-from bmt_gym.jit import Bools, Callback, Floats, Records, bind, records, struct
+from bmt_gym.jit import Callback, Floats, Records, bind, records, struct
 from bmt_gym.jit.state import Stateful
 
 from ..noise import NoiseModel
@@ -17,64 +17,38 @@ from ..rounds.model import Posterior, normalised
 from ..tuning import Features
 from . import EffectSize, FeatureModel
 
-_CLOCK = records(
-    pulls=np.int64,  # at the last refit
-    hits=np.int64,  # likewise
-    new_hits=np.int64,
-    surprises=np.int64,  # new hits that the forecast did not favour
-    searches=np.int64,  # pulls since then, of arms that were not yet hits
-)
-
+_CLOCK = records(pulls=np.int64, found=np.int64)  # at the last refit
 _TURNS, _STEPS = 3, 4
 
 
 @struct
 class Refits(NamedTuple):
-    """Calls `refit(anew)`, which writes an index's `priors`, whenever there is enough news.
+    """Calls `refit(anew)`, which writes an index's priors, whenever there is enough news.
 
-    That is when the hits have grown by a quarter, the search by a sixth, or the pulls twofold. A
-    hit that the forecast did not favour may open a new region, and so counts four times. A refit
-    costs O(K), and they come at least K/128 pulls apart, so on average a pull pays O(1).
+    That is when the pulls or the discoveries have grown by `growth`. A refit costs O(K), and they
+    come at least K/128 pulls apart, so on average a pull pays O(1).
     """
 
-    is_hit: Bools  # empty if there is no side information
     clock: Records
     refit: Callback
-    favoured: float
+    growth: float
+    has_side: bool
 
     @classmethod
     def of(cls, view: View, refit: Callable[[bool], None]) -> "Refits":
-        is_hit = np.zeros(0 if view.side.is_empty else view.n_arms, np.bool_)
-        return cls(is_hit, np.zeros(1, _CLOCK), Callback.to(refit), Features.favoured)
+        clock = np.zeros(1, _CLOCK)
+        return cls(clock, Callback.to(refit), Features.refit_growth, not view.side.is_empty)
 
-    def restart(self) -> bool:
+    def keep_up(self, ledger: Ledger, anew: bool) -> bool:
         """Returns whether it refitted."""
-        clock = self.clock[0]
-        clock.pulls = clock.hits = clock.new_hits = clock.surprises = clock.searches = 0
-        for arm in range(self.is_hit.size):
-            self.is_hit[arm] = False
-        if self.is_hit.size:
-            self.refit.call((True,))
-        return self.is_hit.size > 0
-
-    def hear(self, ledger: Ledger, index: Any, arm: int) -> bool:
-        """Hear of a result that `index` has learned. Returns whether it refitted."""
-        if not self.is_hit.size:
+        clock, tally, n_arms = self.clock[0], ledger.tally[0], ledger.arms.size
+        pulls, found = tally.pulls - clock.pulls, tally.n_rejected - clock.found
+        searched = pulls > max(self.growth * clock.pulls, n_arms / 16, 16)
+        news = searched or found > self.growth * clock.found
+        if not (self.has_side and (anew or (news and pulls >= n_arms / 128))):
             return False
-        clock, pulls, n_arms = self.clock[0], ledger.tally[0].pulls, ledger.arms.size
-        if not self.is_hit[arm]:
-            self.is_hit[arm] = looks_real = index.looks_real(ledger, arm)
-            clock.new_hits += looks_real
-            clock.surprises += looks_real and index.priors[arm] <= self.favoured
-            clock.searches += 1
-        searched = clock.searches > max(n_arms / 16, clock.pulls / 6, 16)
-        found = clock.new_hits + 3 * clock.surprises > clock.hits / 4
-        news = searched or found or pulls > max(2 * clock.pulls, 50)
-        if not news or pulls - clock.pulls < n_arms / 128:
-            return False
-        clock.hits += clock.new_hits
-        clock.pulls, clock.new_hits, clock.surprises, clock.searches = pulls, 0, 0, 0
-        self.refit.call((False,))
+        clock.pulls, clock.found = tally.pulls, tally.n_rejected
+        self.refit.call((anew,))
         return True
 
 

@@ -85,7 +85,7 @@ class PlainIndex:
     def __init__(self, view):
         self.view, self.w, self.due, self.scatter, self.nulls = view, 1.0, 0, [], []
         self.n, self.raw, self.total, self.squares, self.excess = np.zeros((5, view.n_arms))
-        self.refresh()
+        self.refresh(view.rejected)
 
     def add(self, arm, z):
         n, w = self.n[arm], self.w
@@ -104,7 +104,7 @@ class PlainIndex:
         self.total[arm] += clipped
         self.squares[arm] += clipped**2
 
-    def refresh(self):
+    def refresh(self, found):
         t, budget, arms, size = self.view.pulls, self.view.budget, self.n.size, len(self.nulls)
         self.due = t + int(max(min(t / 2, budget / 16), arms / 8, 8))
         self.width, self.weight = self.w, 0.259 + 0.661 * (t / budget) ** 3
@@ -117,7 +117,7 @@ class PlainIndex:
         self.b = shrunk / max(kurtosis - 1, skew**2 + 1)
         self.g = 1 / max(1 - self.b * shrunk, 0.2)
         guess = (4.97 * arms / min(budget, (t + arms) * (1 + 20 * arms / budget))) ** 0.5
-        found, n = self.view.rejected, self.n + 1e-9
+        n = self.n + 1e-9
         effects = (self.total / n / self.w)[found & (self.total > 0)]
         mean_log = (2.71 * np.log(guess) + np.log(effects).sum()) / (2.71 + effects.size)
         largest = largest_effect(self.total / self.w - n * self.c, n)[~found].max()
@@ -145,11 +145,11 @@ def test_the_index_is_the_one_in_the_manual(budget):
     agent = EBHAgent(Adaptive(), 30, Assumptions(threshold=0, sigma=1, epsilon=0.05), budget=budget)
     plain = PlainIndex(agent.view)
     for _ in range(499):
-        scores, arm = plain.scores(), agent.ask()
+        scores, arm, found = plain.scores(), agent.ask(), agent.view.rejected.copy()
         assert scores[arm] == pytest.approx(scores.max(), abs=1e-3)
         value = means[arm] + 0.7 * (rng.exponential() - 1) + 30 * (rng.random() < 0.05)
         agent.tell(arm, value)
         plain.add(arm, value)
         if agent.view.pulls >= plain.due:
-            plain.refresh()
+            plain.refresh(found)  # a policy hears a result before e-BH does
     assert len(agent.discoveries) >= 3
