@@ -25,6 +25,6 @@ def test_a_further_true_assumption_costs_almost_nothing(world, assumed, further)
     def pulls(assumed):
         fields = {"n_arms": 10, "non_nulls": 3, "budget": 100_000, "stop": "all-found", **world}
         scenario = Scenario(assumptions=Assumptions(**assumed), **fields)
-        return compare(scenario, "adaptive", trials=3000).summaries[0].total_pulls
+        return compare(scenario, "adaptive", trials=10_000).summaries[0].total_pulls
 
     assert pulls(assumed | further) < 1.05 * pulls(assumed)

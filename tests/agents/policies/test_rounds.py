@@ -27,25 +27,25 @@ def task(rounds, budget, assumptions=CLEAN, **fields):
 
 
 @pytest.mark.parametrize(
-    ("scenario", "gain"),
+    ("scenario", "least"),
     [
-        (task(2, 1000, null_effects=-1), 0.4),
-        (task(3, 2100), 0.12),
-        (task(3, 1500, Assumptions(threshold=0, sigma=3, epsilon=0), effects=1), 0.4),
-        (task(3, 1500, noise={"name": "lognorm", "s": 1}, scales=0.46), 0.2),
-        (task(3, 1500, ROBUST, effects=1, contamination={"rate": 0.05, "attack": "both"}), 0.15),
+        (task(2, 1000, null_effects=-1), 0.8),
+        (task(3, 2100), 0.77),
+        (task(3, 1500, Assumptions(threshold=0, sigma=3, epsilon=0), effects=1), 0.8),
+        (task(3, 1500, noise={"name": "lognorm", "s": 1}, scales=0.46), 0.93),
+        (task(3, 1500, ROBUST, effects=1, contamination={"rate": 0.05, "attack": "both"}), 0.9),
         (
             task(
                 3, 3000, Assumptions(threshold=0.3, bounds=(0, 1), epsilon=0), effects=0.2
             ).replace(noise="bernoulli"),
-            0.15,
+            0.57,
         ),
     ],
     ids=["low nulls", "weak", "loose sigma", "skewed", "attacked", "clicks"],
 )
-def test_planned_rounds_beat_a_greedy_fill(scenario, gain):
+def test_planned_rounds_beat_a_greedy_fill(scenario, least):
     planned, greedy = compare(scenario, [Adaptive, Greedy], trials=40).summaries
-    assert planned.tpr > greedy.tpr + gain
+    assert planned.tpr > max(greedy.tpr, least)
 
 
 @pytest.mark.parametrize("rate", [0, 0.02])
