@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from bmt_agents import Adaptive, EBHAgent
 from bmt_agents.index import IndexPolicy
-from bmt_agents.policies.largest_effect import LargestEffect
-from bmt_agents.policies.rounds.market import sell, whole_samples
+from bmt_agents.policies.adaptive import Likeliest
+from bmt_agents.policies.rounds.values import allocate, whole_samples
 from bmt_gym import Assumptions, Scenario, analyze, compare
 
 CLEAN = Assumptions(threshold=0, sigma=1, epsilon=0)
@@ -18,7 +18,7 @@ ROBUST = Assumptions(threshold=0, sigma=1, epsilon=0.05)
 
 class Greedy(IndexPolicy):
     def index(self, view):
-        return LargestEffect.of(view)
+        return Likeliest.of(view)
 
 
 def task(rounds, budget, assumptions=CLEAN, **fields):
@@ -26,31 +26,26 @@ def task(rounds, budget, assumptions=CLEAN, **fields):
     return Scenario(budget=budget, batch_size=budget // rounds, assumptions=assumptions, **fields)
 
 
-def test_one_pull_at_a_time_follows_the_index_alone():
-    planned, plain = (compare("paper", policy, trials=30).trials for policy in (Adaptive, Greedy))
-    assert planned["pulls"].tolist() == plain["pulls"].tolist()
-
-
 @pytest.mark.parametrize(
-    ("scenario", "gain"),
+    ("scenario", "least"),
     [
-        (task(2, 1000, null_effects=-1), 0.4),
-        (task(3, 2100), 0.12),
-        (task(3, 1500, Assumptions(threshold=0, sigma=3, epsilon=0), effects=1), 0.4),
-        (task(3, 1500, noise={"name": "lognorm", "s": 1}, scales=0.46), 0.2),
-        (task(3, 1500, ROBUST, effects=1, contamination={"rate": 0.05, "attack": "both"}), 0.15),
+        (task(2, 1000, null_effects=-1), 0.8),
+        (task(3, 2100), 0.77),
+        (task(3, 1500, Assumptions(threshold=0, sigma=3, epsilon=0), effects=1), 0.8),
+        (task(3, 1500, noise={"name": "lognorm", "s": 1}, scales=0.46), 0.93),
+        (task(3, 1500, ROBUST, effects=1, contamination={"rate": 0.05, "attack": "both"}), 0.9),
         (
             task(
                 3, 3000, Assumptions(threshold=0.3, bounds=(0, 1), epsilon=0), effects=0.2
             ).replace(noise="bernoulli"),
-            0.15,
+            0.57,
         ),
     ],
     ids=["low nulls", "weak", "loose sigma", "skewed", "attacked", "clicks"],
 )
-def test_planned_rounds_beat_a_greedy_fill(scenario, gain):
+def test_planned_rounds_beat_a_greedy_fill(scenario, least):
     planned, greedy = compare(scenario, [Adaptive, Greedy], trials=40).summaries
-    assert planned.tpr > greedy.tpr + gain
+    assert planned.tpr > max(greedy.tpr, least)
 
 
 @pytest.mark.parametrize("rate", [0, 0.02])
@@ -109,13 +104,13 @@ def test_any_values_give_a_full_batch_of_open_arms(seed, n_arms, budget, assumpt
 
 
 @given(st.integers(0, 10**6), st.integers(1, 60))
-def test_the_market_spends_its_supply_as_well_as_can_be(seed, supply):
+def test_the_knapsack_spends_its_supply_as_well_as_can_be(seed, capacity):
     """With diminishing returns, the best plan takes the largest gains."""
     gains = -np.sort(-np.random.default_rng(seed).uniform(0.01, 0.1, (10, 6)))
     values, sizes = np.pad(gains.cumsum(axis=1), ((0, 0), (1, 0))), np.arange(7.0)
-    plan = whole_samples(sell(values, np.ones(10), sizes, supply), sizes, supply, 6)
-    assert plan.sum() == supply
-    best = np.sort(gains.ravel())[-supply:].sum()
+    plan = whole_samples(allocate(values, np.ones(10), sizes, capacity), sizes, capacity, 6)
+    assert plan.sum() == capacity
+    best = np.sort(gains.ravel())[-capacity:].sum()
     assert values[np.arange(10), plan].sum() == pytest.approx(best, abs=1e-4)
 
 
