@@ -27,7 +27,7 @@ def run_study(
     scheduler: str | None = None,
     progress: bool = False,
 ) -> StudyResults:
-    """Run a study file into the folder `out`, or resume it there. See docs/studies.md.
+    """Run a study file into the folder `out`, or resume it there. See docs/suite.md.
 
     Args:
         workers: The number of local processes; by default, one for each core.

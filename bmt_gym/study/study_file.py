@@ -44,7 +44,7 @@ class Family(Settings):
 
 
 class Study(Settings):
-    """A study file. Its `set` and `sweep` apply to every scenario. See docs/studies.md."""
+    """A study file. Its `set` and `sweep` apply to every scenario. See docs/suite.md."""
 
     title: str = "Study"
     scenarios: Annotated[list[Family], Field(min_length=1)]
