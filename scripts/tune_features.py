@@ -2,7 +2,7 @@
 
 Each step draws a task from a random family, which has neither the presets nor any real table, and
 tries a random change to every constant, and its opposite, on the same trials. It prints `Features`
-for agents/policies/tuning.py. With --check, it instead compares `adaptive` with and without side
+and `Guidance`. With --check, it instead compares `adaptive` with and without side
 information, on tasks from other seeds.
 
 The constants with three significant figures came from this search, and the others are first
@@ -25,7 +25,8 @@ from tune_index import lateness, play, search, shaded
 from tune_tasks import random_task
 
 import bmt_gym
-from bmt_agents.policies.tuning import Features
+from bmt_agents.policies.tuning import Guidance
+from bmt_gym.core.features.candidates import Features
 
 
 def random_structure(rng, n_arms, non_nulls):
@@ -79,7 +80,7 @@ def tune_rounds(n_tasks, seed):
     rng = np.random.default_rng([2, seed])
     tasks = [in_rounds(rng) for _ in range(n_tasks)]
     for saving in 4.0, 16.0, 64.0:
-        Features.saving = saving
+        Guidance.saving = saving
         runs = (bmt_gym.compare(task, "adaptive", trials=2, seed=n) for n, task in enumerate(tasks))
         print(f"saving = {saving}: mean TPR {np.mean([run.summaries[0].tpr for run in runs]):.3f}")
 
@@ -108,4 +109,4 @@ if __name__ == "__main__":
     elif arguments.rounds:
         tune_rounds(arguments.rounds, arguments.seed)
     else:
-        search([Features], draw, arguments.steps, arguments.seed, held=["saving"])
+        search([Features, Guidance], draw, arguments.steps, arguments.seed, held=["saving"])

@@ -13,8 +13,8 @@ from ..index import IndexPolicy
 from .noise import NoiseModel
 from .rounds import Planned
 from .rounds.learning import Learner
-from .side.guided import JointFit, Refit, Refits
-from .tuning import Features, Search, packed
+from .side import JointFit, Refit, Refits
+from .tuning import Guidance, Search, packed
 
 _HIGHEST = 1e3  # of the ordinary scores
 _FIRST = 1e4  # of the urgent ones
@@ -67,10 +67,10 @@ class Likeliest(NamedTuple):
 
     @classmethod
     def of(cls, view: View) -> "Likeliest":
-        tuning = packed(Search, favoured=Features.favoured, novelty=0.0)
+        tuning = packed(Search, favoured=Guidance.favoured, novelty=0.0)
         if not view.side.is_empty:
-            tuning["novelty"], tuning["evidence"] = Features.novelty, Features.guided_evidence
-            tuning["guess_weight"] = Features.guided_weight
+            tuning["novelty"], tuning["evidence"] = Guidance.novelty, Guidance.guided_evidence
+            tuning["guess_weight"] = Guidance.guided_weight
         state = np.zeros(view.n_arms), np.zeros(1), np.zeros(1, _CLOCK)
         return cls(NoiseModel.of(view), *state, tuning, float(view.budget or math.inf))
 

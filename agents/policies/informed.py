@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bmt_gym import Scenario, View
+from bmt_gym.core.features import FeatureModel
 from bmt_gym.core.ledger import Ledger
 from bmt_gym.evidence.scaling import FAR, Scaling
 from bmt_gym.jit import Bools, Floats, Ints, Records, bind, records, struct
@@ -18,8 +19,7 @@ from ..index import IndexPolicy
 from .noise import outlier_cutoff
 from .rounds import Planned
 from .rounds.model import Model, Posterior, normalised
-from .side import FeatureModel
-from .side.guided import Refits
+from .side import Refits
 
 # Their tuner is scripts/tune_policies.py.
 _DISMISSAL = 2.0  # nats of bad news, after which an arm is set aside

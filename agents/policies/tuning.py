@@ -1,7 +1,8 @@
 """All of `adaptive`'s tuned constants. Each group names its tuner, which tells their history.
 
 They are read when a run is set up or a round is planned, so a tuner may assign to them and compile
-nothing. The constants in other files are numerical: grids, numbers of iterations and guards.
+nothing. The constants in other files are numerical: grids, numbers of iterations and guards. The
+model of features, which environments use too, keeps its own in `bmt_gym.core.features`.
 """
 
 import numpy as np
@@ -79,30 +80,9 @@ class Rounds:
     most_correlation = 0.04  # within arms, of the residuals' sizes; more means unequal noise
 
 
-class Features:
-    """For side information. Its tuner is scripts/tune_features.py."""
+class Guidance:
+    """For using a `FeatureModel`'s forecasts. Its tuner is scripts/tune_features.py."""
 
-    # Effects, in widths of the noise
-    first_effect = 1.08  # before any is seen
-    effect_pulls = 9.45  # the weight of that guess
-    effect_spread = 0.238  # between arms, as a share of the usual effect
-    # The candidate models of where the effects lie
-    usual_log_odds = -3.0  # the prior mean of the log odds that an arm has an effect
-    usual_variance = 3.0  # and their prior variance
-    intercept = -1.6  # the same two for the probit's intercept, if its score has unit variance
-    intercept_variance = 0.6
-    first_slope = 0.727  # the variance of the linear score, against 1 for its noise
-    slope_weight = 3.24  # the weight of that guess, in columns
-    hot_regions = 9.82  # expected in each tree or grouping
-    cold_regions = 0.4  # expected for each hot one
-    region_weight = 1.16  # the weight of those guesses
-    hottest = 1.8  # the highest log odds of a region
-    region_size = 0.383  # a region's probability of standing apart grows as this power of its size
-    flat_odds = 1.19  # that the side information is useless, against any one candidate
-    temper = 0.312  # how much of a candidate's leave-one-out score counts as evidence
-    anywhere = 0.01  # the share of effects taken to lie anywhere, so that no arm is ruled out
-    sure = 16.0  # nats; a larger log likelihood ratio says no more
-    hit = 5.0  # nats of likelihood ratio, above which an arm is used to screen the columns
     # The index
     refit_growth = 1 / 6  # of the pulls or of the discoveries, between refits
     favoured = 1.0  # nats of prior odds, above which an arm does not look null

@@ -26,7 +26,7 @@ _TITLED = re.compile(r"^```(\w+) title=(\S+)$", re.MULTILINE)
 _PATH = re.compile(r"bmt_(gym|agents)(\.\w+)+")
 # These look like public names, but are groups of entry points, or modules.
 _NO_OBJECTS = {
-    *("bmt_gym.policies", "bmt_gym.stream_policies", "bmt_gym.priors"),
+    *("bmt_gym.policies", "bmt_gym.stream_policies"),
     *("bmt_gym.jit", "bmt_gym.core.inputs", "bmt_gym.__version__"),
 }
 _CLASSES = {

@@ -38,7 +38,7 @@ PAGES = {
     ],
     "Building blocks": [
         "bmt_agents.index:IndexPolicy",
-        "bmt_agents.policies.side",
+        "bmt_gym.core.features",
         "bmt_gym.scenarios.attacks:History",
         *(f"bmt_gym.jit:{name}" for name in ("struct", "kernel", "apart", "bind", "Callback")),
     ],

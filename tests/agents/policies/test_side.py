@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 
 from bmt_agents import Adaptive, EBHAgent
 from bmt_agents.policies.side import EffectSize, FeatureModel
-from bmt_agents.policies.side.candidates import Forest, Regions
-from bmt_agents.policies.tuning import Features
 from bmt_gym import Assumptions, compare, load_scenario
+from bmt_gym.core.features.candidates import Features, Forest, Regions
 from bmt_gym.core.side import Side
 
 RNG = np.random.default_rng(0)

@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bmt_gym import View
+from bmt_gym.core.features import EffectSize, FeatureModel
+from bmt_gym.core.features.candidates import Features
 from bmt_gym.core.ledger import Ledger
 from bmt_gym.jit import Callback, Floats, Records, bind, records, struct
 from bmt_gym.jit.state import Stateful
 
-from ..noise import NoiseModel
-from ..rounds.learning import effect_distributions
-from ..rounds.model import Posterior, normalised
-from ..tuning import Features
-from . import EffectSize, FeatureModel
+from .noise import NoiseModel
+from .rounds.learning import effect_distributions
+from .rounds.model import Posterior, normalised
+from .tuning import Guidance
 
 _CLOCK = records(pulls=np.int64, found=np.int64)  # at the last refit
 _TURNS, _STEPS = 3, 4
@@ -37,7 +38,7 @@ class Refits(NamedTuple):
     @classmethod
     def of(cls, view: View, refit: Callable[[bool], None]) -> "Refits":
         clock = np.zeros(1, _CLOCK)
-        return cls(clock, Callback.to(refit), Features.refit_growth, not view.side.is_empty)
+        return cls(clock, Callback.to(refit), Guidance.refit_growth, not view.side.is_empty)
 
     def keep_up(self, ledger: Ledger, anew: bool) -> bool:
         """Returns whether it refitted."""
@@ -68,8 +69,8 @@ class Refit(Stateful):
         log_ratios = self.size.log_ratios(totals, counts)
         forecast = self.model.update(log_ratios)
         self.size.learn(totals, counts, forecast.chances(log_ratios))
-        mild = forecast.log_odds.clip(-Features.favoured, Features.favoured)
-        firm = Features.firm_weight * (forecast.log_odds - mild)
+        mild = forecast.log_odds.clip(-Guidance.favoured, Guidance.favoured)
+        firm = Guidance.firm_weight * (forecast.log_odds - mild)
         self.index.priors[:] = mild + firm
         self.index.guess[0] = self.size.usual
 
@@ -103,7 +104,7 @@ class JointFit(Stateful):
         probabilities = np.full(seen.size, share)
         for turn in range(_TURNS + 1):
             shares = np.full(1, share)
-            shapes, logs = effect_distributions(model, shares, even_share, Features.saving)
+            shapes, logs = effect_distributions(model, shares, even_share, Guidance.saving)
             excess = ratios[seen] @ shapes.T - 1
             logs = logs[0] + np.log1p(probabilities[seen, None] * excess).sum(axis=0)
             effects = normalised(logs) @ shapes

@@ -2,7 +2,8 @@
 
 sums → `EffectSize` → a likelihood ratio for each arm
      → `FeatureModel`, which averages `Slope` and `Regions` → a `Forecast` for each arm
-     → the priors of an index for single pulls (`Refit`), or of the planner of rounds (`JointFit`)
+
+Environments show the forecasts to a network, and `adaptive` takes them as priors.
 """
 
 import itertools
@@ -12,15 +13,11 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from bmt_gym.checks import check_memory
-from bmt_gym.core.side import Side, standardise
-from bmt_gym.jit import Floats, Ints, bind
-from bmt_gym.jit.state import Stateful
-
-from ..tuning import Features
-from .candidates import Candidate, Forest, Regions, Slope
-
-__all__ = ["EffectSize", "FeatureModel", "Forecast"]
+from ...checks import check_memory
+from ...jit import Floats, Ints, bind
+from ...jit.state import Stateful
+from ..side import Side, standardise
+from .candidates import Candidate, Features, Forest, Regions, Slope
 
 # These save time. A candidate with little weight is updated less often, and columns are not
 # screened if they are few and a slope in them all has the most weight.
