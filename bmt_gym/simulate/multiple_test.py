@@ -23,7 +23,6 @@ from .blocks.loop import Bench
 from .comparison import Comparison
 from .play import REJECTION, STOP, TRIAL, make_driver, prepare, rescore
 from .problem import Play, Problem
-from .spot_check import SpotCheck, spot_check
 
 
 class MultipleTest(Problem):
@@ -78,10 +77,6 @@ class MultipleTest(Problem):
             bench = Bench(scenario, scenario.blocks, method, seed) if scenario.blocks else None
             loop = make_driver(scenario, method, seed, side, bench).loop
             bind(type(loop).restart, loop)()
-
-    def check_bandit(self) -> SpotCheck | None:
-        scenario = self.scenario
-        return spot_check(scenario) if scenario.bandit and scenario.check_bandit else None
 
     def trial_bytes(self) -> float:
         scenario = self.scenario
