@@ -12,7 +12,7 @@ from .evidence.planning import plan
 from .evidence.running import e_values
 from .fdr import ebh, online_rule
 from .fdr.closed import closed_ebh
-from .fdr.holm import e_holm
+from .fdr.ebh import e_holm
 from .fdr.rules import Rule
 from .scenarios import Blocks, Contamination, Replay, Scenario, Structure, load_scenario
 from .simulate.compare import compare

@@ -18,7 +18,7 @@ import numpy as np
 
 from ..assumptions import ImplausibleAssumptionsError
 from ..fdr import online_rule
-from ..fdr.verdict import Verdict, leading
+from ..fdr.rules import Verdict, leading
 from ..io.grouping import crossed, mid_ranks
 from ..jit import Floats, Ints
 from .designs import Design

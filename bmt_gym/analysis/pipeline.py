@@ -9,8 +9,7 @@ import numpy as np
 from ..core.method import name_of
 from ..core.report import NONE_BY_RANKS, directions_of
 from ..fdr.intervals import Claims, intervals, selection_bars, thresholds_of
-from ..fdr.rules import make_rule
-from ..fdr.verdict import Judge
+from ..fdr.rules import Judge, make_rule
 from ..io.grouping import count_distinct
 from ..io.measurements import check_shares
 from ..io.tables import Table

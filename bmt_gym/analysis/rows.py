@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from ..fdr.weights import as_weights
+from ..fdr.ebh import as_weights
 from ..io.grouping import count_distinct, crossed, dense, distinct
 from ..io.measurements import Cells, read_cells
 from ..io.side_columns import by_arm

@@ -12,7 +12,7 @@ from ..evidence.directions import BySide
 from ..evidence.estimates import Inliers
 from ..evidence.joint import JointTest, add_unit, joint_test, tables
 from ..evidence.scaling import FAR, FINITE, standardised
-from ..fdr.verdict import leading
+from ..fdr.rules import leading
 from ..jit import Floats, Ints, Records, apart, records, struct
 from .ledger import Ledger
 from .policy import CompiledPolicy, PolicyKernel, View, announce

@@ -11,9 +11,9 @@ from ..checks import check_whole
 from ..evidence import Evidence, EvidenceKernel, valid_evidence
 from ..evidence.directions import BySide, build_directed
 from ..evidence.resumption import Resumption
+from ..fdr.ebh import as_weights
 from ..fdr.intervals import signed_threshold
 from ..fdr.rules import E_BH, make_rule
-from ..fdr.weights import as_weights
 from ..jit import Floats, Ints, bind
 from ..jit.state import exclusive
 from .ask_and_tell import AskAndTell

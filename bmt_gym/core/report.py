@@ -139,6 +139,6 @@ class Report:
 
     def forest(self) -> "Figure":
         """A forest plot: the estimates and their intervals, against the threshold."""
-        from ..plotting.forest import forest_figure
+        from ..plotting.analysis import forest_figure
 
         return forest_figure(self.table, self.headline, self.interval_note, self.thresholds)

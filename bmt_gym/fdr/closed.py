@@ -8,8 +8,7 @@ from ..checks import as_logs, check_level
 from ..io.labels import labelled_like, plain
 from ..jit import Bools, Floats, bind, struct
 from ..jit.search import count_below
-from .ebh import ebh
-from .weights import as_weights
+from .ebh import as_weights, ebh
 
 _ROUNDING = 1 + 1e-12  # so that a sum exactly on the line passes
 

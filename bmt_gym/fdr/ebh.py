@@ -1,14 +1,15 @@
-"""The e-BH procedure (Wang and Ramdas 2022), on a whole vector of e-values."""
+"""e-BH (Wang and Ramdas 2022) and e-Holm, on a whole vector of e-values with any prior weights."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from ..checks import as_logs, check_level
-from ..io.labels import labelled_like, plain
-from ..jit import kernel
-from .weights import as_weights
+from ..checks import as_logs, check_level, check_values
+from ..io.labels import in_order, labelled_like, labels_of, plain
+from ..jit import Floats, kernel
+
+_LEAST = 1e-300  # stands for 0, whose logarithm would turn an infinite e-value into NaN
 
 
 def ebh(e_values: Any, fdr: float = 0.05, *, weights: Any = None, log: bool = False) -> Any:
@@ -41,3 +42,31 @@ def log_solo_bar(n_arms: int, fdr: float) -> float:
 def smallest_set_size(log_e: Any, log_critical: float) -> Any:
     """The size of the smallest rejection set that this evidence may belong to."""
     return np.ceil(np.exp(log_critical - log_e))
+
+
+def e_holm(e_values: Any, level: float = 0.05, *, weights: Any = None, log: bool = False) -> Any:
+    """Which hypotheses e-Holm rejects. The arguments and the mask are as for `ebh`.
+
+    It rejects i if wᵢ(eᵢ − 1/δ) ≥ Σⱼ wⱼ(1/δ − eⱼ)₊, which is to say that every set with i in it
+    has a weighted mean e-value of at least 1/δ.
+
+    Validity: a false discovery needs that of the set of nulls, whose weighted mean is an e-value.
+    By Markov's inequality its probability is at most δ, under any dependence and at any stop.
+    """
+    logs, shares = as_logs(plain("e-values", e_values), log), as_weights(weights, e_values)
+    with np.errstate(over="ignore"):
+        surplus = shares * (np.exp(logs + 1e-13) - 1 / check_level(level))  # the line itself passes
+    return labelled_like(e_values, surplus >= np.maximum(-surplus, 0).sum())
+
+
+def as_weights(weights: Any, hypotheses: Any) -> Floats:
+    """One for each of `hypotheses`, matched by label if both have labels, and averaging 1."""
+    size = len(hypotheses)
+    if weights is None:
+        return np.ones(size)
+    labels = (labels_of(weights) and labels_of(hypotheses)) or range(size)
+    numbers = check_values("weights", in_order("weights", weights, labels))
+    if size and not (numbers.min() >= 0 and 0 < numbers.max() < np.inf):
+        raise ValueError("weights must be finite and at least 0, and not all 0")
+    numbers = numbers / numbers.max(initial=0)
+    return np.maximum(numbers * size / numbers.sum(), _LEAST)

@@ -1,18 +1,19 @@
-"""Rejection rules, ours and users', behind one interface."""
+"""Rejection rules, ours and users', and the discoveries that they name on one side or two."""
 
 import inspect
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
-from ..jit import Bools, Floats
+from ..jit import Bools, Floats, Ints
 from ..settings import import_object, name_and_options, unknown
 from .closed import reportable
-from .ebh import ebh
-from .holm import e_holm
+from .ebh import e_holm, ebh
 
 Freezing = Literal["e-bh", "bh", "alone", "never"]
+Sides = Mapping[int, Floats]  # for each sign that is tested, every arm's log e-value
 
 
 class Rule(NamedTuple):
@@ -96,3 +97,42 @@ def make_rule(source: Any) -> Rule:
     if rule.freezes not in get_args(Freezing):
         raise unknown("value of freezes", rule.freezes, get_args(Freezing))
     return rule
+
+
+class Verdict(NamedTuple):
+    """An entry for each arm.
+
+    Attributes:
+        stronger, signs: Its log e-value on its stronger side, and the sign of that side.
+        log_e: The same, halved if there are two sides, which makes it an e-value for the arm.
+        settled: The discoveries that are e-BH's too. The others could drop out of a later report.
+    """
+
+    stronger: Floats
+    signs: Ints
+    log_e: Floats
+    rejected: Bools
+    settled: Bools
+
+
+class Judge(NamedTuple):
+    rule: Rule
+    fdr: float
+    weights: Floats | None
+
+    def verdict(self, sides: Sides) -> Verdict:
+        """With two sides there are two hypotheses an arm, so a wrong direction counts as false.
+
+        `evidence.directions` has the argument.
+        """
+        stronger, signs, log_e = leading(sides)
+        terms = stronger, self.fdr, self.weights, len(sides)
+        rejected = self.rule.apply(*terms)
+        return Verdict(stronger, signs, log_e, rejected, rejected & E_BH.apply(*terms))
+
+
+def leading(sides: Sides) -> tuple[Floats, Ints, Floats]:
+    """The first three fields of a `Verdict`."""
+    logs = np.array([*sides.values()])
+    stronger = logs.max(axis=0)
+    return stronger, np.array([*sides])[logs.argmax(axis=0)], stronger - math.log(len(sides))

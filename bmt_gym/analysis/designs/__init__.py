@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from ...fdr.intervals import LowerBounds
-from ...fdr.verdict import Sides, Verdict
+from ...fdr.rules import Sides, Verdict
 from ...jit import Floats, Ints
 from ..options import Options
 from ..plans import Allocation

@@ -16,7 +16,7 @@ import numpy as np
 
 from ...assumptions import NoiseAssumptions
 from ...evidence.ranks import RankEvidence
-from ...fdr.verdict import Sides, Verdict
+from ...fdr.rules import Sides, Verdict
 from ...io.grouping import (
     by_group,
     combined,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...evidence.prospects import by_promise, promising_level
-from ...fdr.verdict import Judge
+from ...fdr.rules import Judge
 from ...io.grouping import by_group, combined, dense
 from ...jit import Bools, Ints
 from .ranks import Tally

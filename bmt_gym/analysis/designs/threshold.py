@@ -12,7 +12,7 @@ from ...core.side import Side
 from ...evidence import auto
 from ...evidence.bounds import lower_bounds
 from ...fdr.intervals import LowerBounds, thresholds_of
-from ...fdr.verdict import Sides, Verdict
+from ...fdr.rules import Sides, Verdict
 from ...io.grouping import by_group, combined
 from ...io.measurements import Measurements
 from ...io.side_columns import named_columns, read_side

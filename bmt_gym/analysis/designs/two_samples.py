@@ -10,7 +10,7 @@ import numpy as np
 
 from ...evidence.joint.tables import loaded, loaded_by_periods, log_e_values, lower_bounds
 from ...fdr.intervals import LowerBounds
-from ...fdr.verdict import Sides, Verdict
+from ...fdr.rules import Sides, Verdict
 from ...io.grouping import by_group, crossed
 from ...io.measurements import Measurements
 from ...jit import Floats, Ints

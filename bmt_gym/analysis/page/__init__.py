@@ -8,9 +8,9 @@ import numpy as np
 
 from ... import __version__
 from ...checks import printable
-from ...pages.figures import figure_file
-from ...pages.grids import Grid
+from ...pages.notebook import Grid
 from ...pages.templates import render
+from ...plotting.figure import figure_file
 from ..checks.confounding import FAULT as DRIFT
 from ..checks.shared_errors import FAULT as SHARED_ERROR
 from ..wording import arm_rows, plan_rows, quoted, replay_rows, replay_summary

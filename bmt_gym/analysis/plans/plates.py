@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...evidence.prospects import HOPELESS, USUAL_BLOCKS_LEFT, by_promise, promising_level
-from ...fdr.verdict import Verdict
+from ...fdr.rules import Verdict
 from ..options import Options
 
 

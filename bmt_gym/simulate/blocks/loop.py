@@ -14,9 +14,8 @@ from ...evidence.by_ranks import SCORES, InBlocks
 from ...jit import Callback, Floats, Ints, Records, bind, struct
 from ...jit.intrinsics import check_signals
 from ...scenarios import Blocks, Scenario
-from ...scenarios.bandit import Bandit
+from ...scenarios.bandit import Bandit, Plates
 from ...scenarios.blocks import Layout
-from ...scenarios.plates import Plates
 
 CONTROL = -1  # its arm, in a history
 _PREVIEWED = 8  # samples that share a block in a preview

@@ -16,9 +16,9 @@ from matplotlib.figure import Figure
 
 from ...io.files import atomically, own_files
 from ...jit import Floats
-from ...pages.figures import UNDATED, figure_file
 from ...pages.templates import write_page
 from ...plotting.curves import add_legend, draw_lines, panels, plain_text, use_log_scale
+from ...plotting.figure import UNDATED, figure_file
 from ...simulate.intervals import bounded_interval, rate_limits
 from ...simulate.metrics import Gap
 from ...simulate.results import Results
