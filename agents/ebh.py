@@ -8,8 +8,7 @@ from bmt_gym import Policy
 from bmt_gym.checks import MAX_BUDGET, as_logs
 from bmt_gym.core.driver import Driver
 from bmt_gym.envs import MultipleTestingEnv
-from bmt_gym.evidence.merging import Merge
-from bmt_gym.evidence.resumption import Resumption
+from bmt_gym.evidence.merging import Merge, Resumption
 from bmt_gym.io.labels import in_order
 from bmt_gym.jit.state import exclusive
 

@@ -14,9 +14,9 @@ from bmt_gym.checks import (
     check_values,
     check_whole,
 )
-from bmt_gym.core.copies import Copies
 from bmt_gym.core.ledger import Ledger
 from bmt_gym.core.loop import Loop
+from bmt_gym.core.plausibility import Copies
 from bmt_gym.core.report import NONE_BY_RANKS, Report, report_without_intervals
 from bmt_gym.evidence.by_ranks import SCORES
 from bmt_gym.evidence.directions import BySide, directed

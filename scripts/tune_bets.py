@@ -13,8 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bmt_gym.evidence.bets import Model
-from bmt_gym.evidence.design import HugeBets, design_capped
-from bmt_gym.evidence.limits import smallest_detectable
+from bmt_gym.evidence.design import HugeBets, design_capped, smallest_detectable
 from bmt_gym.jit import Bools, Floats
 
 TASKS, ARMS, ALLOWED = 400, 24, 1.01

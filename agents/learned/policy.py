@@ -8,8 +8,7 @@ import numpy as np
 
 from bmt_gym import View
 from bmt_gym.core.ledger import Ledger
-from bmt_gym.core.policy import CompiledPolicy, PolicyKernel
-from bmt_gym.core.python_policy import as_compiled
+from bmt_gym.core.policy import CompiledPolicy, PolicyKernel, as_compiled
 from bmt_gym.jit import Floats, Ints, Records, apart, bind, records, struct
 from bmt_gym.jit.supply import Supply
 

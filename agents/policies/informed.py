@@ -13,7 +13,7 @@ from bmt_gym.jit import Bools, Floats, Ints, Records, bind, records, struct
 from bmt_gym.jit.state import Stateful
 from bmt_gym.scenarios.bandit import Bandit
 from bmt_gym.scenarios.instances import draw_instances
-from bmt_gym.simulate.blocks.loop import Bench
+from bmt_gym.simulate.blocks import Bench
 
 from ..index import IndexPolicy
 from .noise import outlier_cutoff

@@ -6,7 +6,7 @@ import numpy as np
 
 from bmt_gym import View
 from bmt_gym.core.ledger import Ledger
-from bmt_gym.evidence.jamieson_jain import radius
+from bmt_gym.evidence.baselines import radius
 from bmt_gym.jit import Floats, struct
 
 from ..index import URGENT, IndexPolicy

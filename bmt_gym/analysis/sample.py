@@ -10,8 +10,7 @@ import numpy as np
 
 from ..assumptions import Assumptions
 from ..evidence.bounds import Entries
-from ..evidence.estimates import robust_means
-from ..evidence.quantiles import sample_quantiles
+from ..evidence.estimates import robust_means, sample_quantiles
 from ..io.grouping import by_group, crossed, dense, mid_ranks
 from ..io.measurements import Measurements
 from ..io.sources import EMPTY

@@ -10,26 +10,23 @@ from ..assumptions import Assumptions
 from ..checks import check_whole
 from ..evidence import Evidence, EvidenceKernel, valid_evidence
 from ..evidence.directions import BySide, build_directed
-from ..evidence.resumption import Resumption
+from ..evidence.merging import Resumption
 from ..fdr.ebh import as_weights
 from ..fdr.intervals import signed_threshold
 from ..fdr.rules import E_BH, make_rule
 from ..jit import Floats, Ints, bind
 from ..jit.state import exclusive
-from .ask_and_tell import AskAndTell
+from .ask_and_tell import AskAndTell, StaleAsks
 from .control import AgainstControl, WithControl, check_evidence_for_control, for_differences
-from .copies import Copies
 from .directions import Directed
 from .intervals import Intervals, Kept
 from .ledger import Ledger
 from .loop import Loop
 from .method import name_of
-from .plausibility import Plausibility
-from .policy import CompiledPolicy, Policy, View
-from .python_policy import as_compiled
+from .plausibility import Copies, Plausibility
+from .policy import CompiledPolicy, Policy, View, as_compiled
 from .report import Report, directions_of, report_without_intervals
 from .side import Side
-from .stale import StaleAsks
 
 _WORST_READINGS = {"above": -math.inf, "below": math.inf, "both": math.nan}
 

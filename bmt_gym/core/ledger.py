@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from ..assumptions import Assumptions
 from ..checks import MAX_ARMS, check_level, check_memory, check_whole
 from ..evidence.base import EvidenceKernel, locate, reset, show
-from ..evidence.estimates import Inliers
-from ..evidence.quantiles import Sketches
+from ..evidence.estimates import Inliers, Sketches
 from ..evidence.scaling import FAR, Scaling
 from ..fdr.ebh import log_solo_bar
 from ..fdr.rules import Freezing

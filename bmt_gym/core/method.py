@@ -13,8 +13,7 @@ from ..evidence import make_evidence
 from ..fdr import ONLINE_RULES
 from ..fdr.rules import RULES, make_rule
 from ..settings import Settings, import_object, name_and_options, read_toml, unknown
-from .policy import Policy
-from .python_policy import as_compiled
+from .policy import Policy, as_compiled
 
 _SHORT_NAMES = {"t-test": "uniform/t-test/final-bh"}
 

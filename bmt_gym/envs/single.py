@@ -6,9 +6,9 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from ..core.bins import Bins
 from ..core.inputs import Snapshot
 from ..core.observation import Flat
+from ..core.shortlist import Bins
 from ..jit import Bools, Ints
 from ..jit.state import exclusive
 from ..scenarios.loading import Source

@@ -12,10 +12,10 @@ __all__ = ["EVIDENCE", "Evidence", "EvidenceKernel", "make_evidence", "valid_evi
 EVIDENCE = {
     "auto": "bmt_gym.evidence.auto:Auto",
     "catoni": "bmt_gym.evidence.catoni:Catoni",
-    "hoeffding": "bmt_gym.evidence.hoeffding:Hoeffding",
-    "jamieson-jain": "bmt_gym.evidence.jamieson_jain:JamiesonJain",
+    "hoeffding": "bmt_gym.evidence.baselines:Hoeffding",
+    "jamieson-jain": "bmt_gym.evidence.baselines:JamiesonJain",
     "ranks": "bmt_gym.evidence.by_ranks:ByRanks",
-    "t-test": "bmt_gym.evidence.t_test:TTest",
+    "t-test": "bmt_gym.evidence.baselines:TTest",
     "team": "bmt_gym.evidence.team:Team",
 }
 

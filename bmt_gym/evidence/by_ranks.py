@@ -8,9 +8,9 @@ import numpy as np
 from ..assumptions import Assumptions
 from ..jit import Floats, Ints, struct
 from .base import Evidence, EvidenceKernel
+from .baselines import TTest
 from .ranks import Ranks
 from .scaling import FINITE
-from .t_test import TTest
 
 # All that a policy knows of normal scores, whatever the noise, the blocks and blind corruption.
 SCORES = Assumptions(threshold=0, sigma=1, epsilon=0, sub_gaussian=True)

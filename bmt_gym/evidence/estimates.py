@@ -1,7 +1,7 @@
-"""The robust estimate of an arm's mean: the plain mean of the values that agree with the majority.
+"""Estimates of an arm's mean or quantile. No evidence rests on them.
 
-`Inliers` says which values those are. An agent applies it as the samples arrive, and
-`robust_means` to a whole table. No evidence rests on an estimate.
+The robust mean is the plain mean of the values that agree with the majority. `Inliers` says which
+values those are. An agent applies it as the samples arrive, and `robust_means` to a whole table.
 """
 
 import math
@@ -10,9 +10,119 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..assumptions import Assumptions
-from ..jit import Floats, Ints, struct
-from .quantiles import quantile_ends
+from ..jit import Floats, Ints, Records, records, struct
 from .scaling import FAR, FINITE, standardised
+
+_TIE = 1e-7  # a share of an arm's weight, above the rounding error of a running total
+_KEPT = 16
+_LARGEST = 1e300
+
+_CLUSTER = records(value=np.float64, size=np.float64)
+
+
+def quantile_ends(
+    arms: Ints, values: Floats, weights: Floats, n_arms: int, quantile: float
+) -> Floats:
+    """Two rows: each arm's lowest and highest sample quantile, or NaN for an arm with no weight.
+
+    The entries are sorted by arm and then by value.
+    """
+    totals = np.bincount(arms, weights, n_arms)
+    measured = np.flatnonzero(totals)
+    # Shares, since one arm's huge counts would swamp the next one's in a running total.
+    running = np.cumsum(weights / np.where(totals, totals, 1)[arms])
+    ends = running[np.searchsorted(arms, measured, side="right") - 1]
+    above = np.clip(1 - quantile + np.array([[_TIE], [-_TIE]]), _TIE, 1 - _TIE)
+    found = np.full((2, n_arms), np.nan)
+    found[:, measured] = values[np.searchsorted(running, ends - above)]
+    return found
+
+
+def sample_quantiles(
+    arms: Ints, values: Floats, weights: Floats, n_arms: int, quantile: float
+) -> Floats:
+    """Halfway between the `quantile_ends`, as a median is; NaN if either is not a real reading."""
+    ends = quantile_ends(arms, values, weights, n_arms, quantile)
+    return np.where(np.abs(ends) < _LARGEST / 10, ends, np.nan).mean(axis=0)
+
+
+@struct
+class Sketches(NamedTuple):
+    """Each arm's samples as a few clusters in rising order, in constant time and memory.
+
+    Up to `_KEPT` distinct values are held exactly. After that two neighbours merge for each new
+    one: those whose size is least beside their distance, in ranks, from the quantile.
+    """
+
+    clusters: Records  # by arm, with one spare place
+    quantile: float
+
+    @classmethod
+    def allocate(cls, rows: int, n_arms: int, assumptions: Assumptions) -> Any:
+        if assumptions.quantile is None:
+            return _NoSketches(0.0)
+        return cls(np.zeros((rows, n_arms, _KEPT + 1), _CLUSTER), assumptions.quantile)
+
+    @staticmethod
+    def bytes_per_arm(assumptions: Assumptions) -> int:
+        return 0 if assumptions.quantile is None else (_KEPT + 1) * _CLUSTER.itemsize
+
+    def row(self, row: int) -> "Sketches":
+        return Sketches(self.clusters[row], self.quantile)
+
+    def add(self, arm: int, seen: int, value: float) -> None:
+        """An arm starts afresh whenever `seen` is 0."""
+        own, value = self.clusters[arm], min(max(value, -_LARGEST), _LARGEST)
+        for place in range(0 if seen else own.size):
+            own[place].size = 0.0
+        place = 0
+        while own[place].size and own[place].value < value:
+            place += 1
+        if not (own[place].size and own[place].value == value):
+            for later in range(_KEPT, place, -1):
+                own[later].value, own[later].size = own[later - 1].value, own[later - 1].size
+            own[place].value, own[place].size = value, 0.0
+        own[place].size += 1
+        if own[_KEPT].size:
+            self.merge(arm, seen + 1)
+
+    def merge(self, arm: int, count: int) -> None:
+        own, wander = self.clusters[arm], math.sqrt(count * self.quantile * (1 - self.quantile))
+        rank, least, first = 0.0, math.inf, 0
+        for place in range(_KEPT):
+            rank += own[place].size
+            distance = abs(rank - self.quantile * count) + wander
+            cost = (own[place].size + own[place + 1].size) / distance
+            if cost < least:
+                least, first = cost, place
+        kept, merged = own[first], own[first + 1]
+        kept.size += merged.size
+        kept.value += (merged.value - kept.value) * (merged.size / kept.size)
+        for later in range(first + 1, _KEPT):
+            own[later].value, own[later].size = own[later + 1].value, own[later + 1].size
+        own[_KEPT].size = 0.0
+
+
+@struct
+class _NoSketches(NamedTuple):
+    """Stands in when means are tested, so that no loop compiles code that it never runs."""
+
+    quantile: float
+
+    def row(self, row: int) -> "_NoSketches":
+        return self
+
+    def add(self, arm: int, seen: int, value: float) -> None:
+        pass
+
+
+def sketched_quantiles(sketches: Sketches, counts: Ints) -> Floats:
+    """NaN for an arm with no samples."""
+    held = (sketches.clusters["size"] > 0) & (counts > 0)[:, None]
+    clusters, arms = sketches.clusters[held], np.nonzero(held)[0]
+    ends = quantile_ends(arms, clusters["value"], clusters["size"], len(held), sketches.quantile)
+    return ends.mean(axis=0)
+
 
 _NARROWEST_REACH = 5.0
 

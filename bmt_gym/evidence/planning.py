@@ -11,8 +11,7 @@ from ..fdr.ebh import log_solo_bar
 from ..jit import Floats
 from ..pages.notebook import view
 from .bets import Model, bounds_leave_room, null_lift
-from .design import design
-from .limits import smallest_detectable
+from .design import design, smallest_detectable
 from .worst_case import grid, maximise
 
 

@@ -9,7 +9,7 @@ from ..assumptions import Assumptions, require_promises
 from ..checks import check_memory
 from ..core.control import check_evidence_for_control
 from ..core.method import Method
-from ..core.python_policy import as_compiled
+from ..core.policy import as_compiled
 from ..evidence import make_evidence
 from ..evidence.by_ranks import InBlocks
 from ..fdr.rules import make_rule
@@ -19,7 +19,7 @@ from ..scenarios import PRESETS, Replay, Scenario
 from ..scenarios.bandit import Bandit
 from ..scenarios.instances import Instances, draw_instances
 from ..scenarios.loading import TASK_PRESETS
-from .blocks.loop import Bench
+from .blocks import Bench
 from .comparison import Comparison
 from .play import REJECTION, STOP, TRIAL, make_driver, prepare, rescore
 from .problem import Play, Problem

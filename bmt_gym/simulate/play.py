@@ -16,7 +16,7 @@ from ..jit import Bools, Callback, Ints, Records, bind, records, struct
 from ..jit.intrinsics import check_signals
 from ..scenarios import Scenario
 from ..scenarios.bandit import Bandit
-from .blocks.loop import Bench
+from .blocks import Bench
 
 TRIAL = records(pulls=np.int64, non_nulls=np.int64, true=np.int64, false=np.int64)
 REJECTION = records(

@@ -9,7 +9,7 @@ from ...core.loop import Loop
 from ...core.method import Method
 from ...core.side import Side
 from ...evidence import auto
-from ...evidence.resumption import Resumption
+from ...evidence.merging import Resumption
 from ...io.measurements import Measurements
 from ...jit import Bools, Floats, bind
 from ..options import Options

@@ -6,8 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ...jit import Records, records, struct
-from ..hoeffding import needs_clean_sub_gaussian, tail_scale
-from ..jamieson_jain import LARGEST_LEVEL, level_surprise, level_term, time_term
+from ..baselines import (
+    LARGEST_LEVEL,
+    level_surprise,
+    level_term,
+    needs_clean_sub_gaussian,
+    tail_scale,
+    time_term,
+)
 from ..scaling import FINITE, standardised
 from .base import LOWER, ConfidenceSequence
 

@@ -12,8 +12,8 @@ from pydantic import Field
 
 from ...core.method import Method, load_method
 from ...evidence import make_evidence
+from ...evidence.baselines import TTest
 from ...evidence.by_ranks import ByRanks
-from ...evidence.t_test import TTest
 from ...scenarios import Scenario, load_scenario
 from ...scenarios.loading import TASK_FOLDER, summary_of
 from ...settings import Settings, read_toml, unknown

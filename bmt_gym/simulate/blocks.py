@@ -5,17 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...checks import check_memory
-from ...core.loop import Loop
-from ...core.method import Method
-from ...evidence import make_evidence
-from ...evidence.base import open_unit, show
-from ...evidence.by_ranks import SCORES, InBlocks
-from ...jit import Callback, Floats, Ints, Records, bind, struct
-from ...jit.intrinsics import check_signals
-from ...scenarios import Blocks, Scenario
-from ...scenarios.bandit import Bandit, Plates
-from ...scenarios.blocks import Layout
+from ..checks import check_memory
+from ..core.loop import Loop
+from ..core.method import Method
+from ..evidence import make_evidence
+from ..evidence.base import open_unit, show
+from ..evidence.by_ranks import SCORES, InBlocks
+from ..jit import Callback, Floats, Ints, Records, bind, struct
+from ..jit.intrinsics import check_signals
+from ..scenarios import Blocks, Scenario
+from ..scenarios.bandit import Bandit, Plates
+from ..scenarios.blocks import Layout
 
 CONTROL = -1  # its arm, in a history
 _PREVIEWED = 8  # samples that share a block in a preview

@@ -1,1 +1,0 @@
-"""Simulates scenarios whose batches are measured in blocks."""
