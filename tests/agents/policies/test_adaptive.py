@@ -16,21 +16,21 @@ PLATE = {
 
 
 @pytest.mark.parametrize(
-    ("preset", "target"),
+    ("preset", "target", "trials"),
     [
-        ("paper", 457),
-        ("paper-200", 1900),
-        ("graded", 690),
-        ("quiet", 450),
-        ("suppress", 700),
-        ("heavy", 260),
-        ("clean", 360),
-        ("clean-weak", 2800),
+        ("paper", 438, 10_000),
+        ("paper-200", 1840, 2000),
+        ("graded", 690, 4000),
+        ("quiet", 426, 10_000),
+        ("suppress", 667, 6000),
+        ("heavy", 260, 10_000),
+        ("clean", 360, 10_000),
+        ("clean-weak", 2800, 2000),
     ],
 )
-def test_the_panel(preset, target):
-    """Each target is within 4% of the figure in docs/benchmarks.md."""
-    (summary,) = compare(preset, "adaptive", trials=2000).summaries
+def test_the_panel(preset, target, trials):
+    """Each target is within 2% of a long run's figure, so a loss of about 5% fails."""
+    (summary,) = compare(preset, "adaptive", trials=trials).summaries
     assert summary.pulls_to_target_low <= target, "it is significantly slower than its target"
 
 
