@@ -20,7 +20,7 @@ from bmt_gym.core.plausibility import Copies
 from bmt_gym.core.report import NONE_BY_RANKS, Report, report_without_intervals
 from bmt_gym.evidence.by_ranks import SCORES
 from bmt_gym.evidence.directions import BySide, directed
-from bmt_gym.evidence.prospects import FEW_CONTROLS, HOPELESS, HOPELESS_IF_WEAK, by_promise
+from bmt_gym.evidence.prospects import FEW_CONTROLS, HOPELESS, HOPELESS_IF_WEAK, by_evidence
 from bmt_gym.evidence.ranks import Ranks
 from bmt_gym.fdr.rules import make_rule
 from bmt_gym.jit import Floats, Ints, bind, struct
@@ -68,7 +68,7 @@ class RankAgent(Exclusive):
         """
         least = HOPELESS_IF_WEAK if self._weak_majority > 0 else HOPELESS
         arms = self._ledger.arms
-        return by_promise(arms["log_e"], arms["rejected"], least)[: check_whole("n", n, 0)]
+        return by_evidence(arms["log_e"], arms["rejected"], least)[: check_whole("n", n, 0)]
 
     @exclusive
     def tell(self, arms: ArrayLike, values: ArrayLike, controls: ArrayLike) -> None:

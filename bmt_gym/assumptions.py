@@ -90,6 +90,15 @@ class Hypothesis(NamedTuple):
         return (arms, control) if self.sign > 0 else (control, arms)
 
 
+def margins_of(direction: str, threshold: float, has_control: bool) -> dict[int, float]:
+    """Each side's, by its sign. Against a control, a threshold for both sides is a distance."""
+    if not (has_control and direction == "both"):
+        return {sign: sign * threshold + 0.0 for sign in SIGNS[direction]}
+    if threshold < 0:
+        raise ValueError("with --direction both, the threshold is a distance: at least 0")
+    return {1: threshold, -1: threshold}
+
+
 class Assumptions(NoiseAssumptions):
     """The fields of `NoiseAssumptions`, and the threshold that arms are tested against.
 
@@ -120,10 +129,9 @@ class Assumptions(NoiseAssumptions):
         return SIGNS[self.direction]
 
     def hypotheses(self, has_control: bool = False) -> tuple[Hypothesis, ...]:
-        """One for each side. Against a control, a threshold for both sides is a distance."""
-        signs, is_distance = self.signs, has_control and self.direction == "both"
-        margins = [self.threshold * (1 if is_distance else sign) + 0.0 for sign in signs]
-        return tuple(Hypothesis(*side, 1 / len(signs)) for side in zip(signs, margins, strict=True))
+        """One for each side."""
+        margins = margins_of(self.direction, self.threshold, has_control)
+        return tuple(Hypothesis(*side, 1 / len(margins)) for side in margins.items())
 
     def facing(self, sign: int) -> "Assumptions":
         """One side's test, as a test for "above" of the values multiplied by `sign`."""
@@ -182,7 +190,7 @@ def _noise_fields(assumptions: NoiseAssumptions) -> dict[str, Any]:
     return {name: getattr(assumptions, name) for name in names}
 
 
-def require_promises(given: Mapping[str, Any], threshold: bool = True, hint: str = "") -> None:
+def require_assumptions(given: Mapping[str, Any], threshold: bool = True, hint: str = "") -> None:
     """No assumption about a user's own table has a default, so name the missing options."""
     needed = [["threshold"]] * threshold + [["epsilon"], ["sigma", "bounds", "quantile"]]
     missing = [names for names in needed if all(given.get(name) is None for name in names)]

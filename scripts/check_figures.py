@@ -39,8 +39,8 @@ def valid_tables(rng):
         yield name, test_designs.with_ordinary_columns(rng, table), options
     for case in plates.CASES:
         table = plates.with_ordinary_columns(plates.loop(rng, case, rounds=6)[1])
-        yield f"plans for means, {case}", table, plates.PROMISES
-    yield "two stages", plates.with_ordinary_columns(plates.two_stages(rng, 400)), plates.PROMISES
+        yield f"plans for means, {case}", table, plates.ASSUMED
+    yield "two stages", plates.with_ordinary_columns(plates.two_stages(rng, 400)), plates.ASSUMED
     for case in labs.CASES:
         for table in labs.screen(rng, case, 40, plates=8, repeats=2), labs.loop(rng, case)[1]:
             yield f"screens, {case}", labs.with_ordinary_columns(table), labs.RANKS
@@ -63,7 +63,7 @@ def valid(rng):
 
 
 def faulty(rng):
-    def share(name, make, options=plates.PROMISES):
+    def share(name, make, options=plates.ASSUMED):
         refused = [isinstance(outcome(make(), options), str) for _ in range(RUNS)]
         print(f"{name}: {np.mean(refused):.0%}")
 

@@ -30,12 +30,12 @@ def presets():
 
 def captions(file):
     columns = {"file": file, "arm": "caption", "successes": "positive", "trials": "votes"}
-    promises = {"threshold": 0.3, "bounds": (0, 1), "epsilon": 0}
+    assumed = {"threshold": 0.3, "bounds": (0, 1), "epsilon": 0}
     for pulls in 10, 20, 100:
         for features, trials in ((), 60), ("f0..f63", 30):
             replay = bmt_gym.Replay(**columns, features=features)
             n_arms, good = replay.means.size, replay.non_null(0.3).sum()
-            scenario = bmt_gym.Scenario(replay=replay, assumptions=promises, budget=pulls * n_arms)
+            scenario = bmt_gym.Scenario(replay=replay, assumptions=assumed, budget=pulls * n_arms)
             summary, _ = run(scenario, trials)
             print(pulls, features, f"{good * summary.tpr:.1f} ± {good * summary.tpr_error:.1f}")
 

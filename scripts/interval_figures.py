@@ -18,7 +18,7 @@ from scipy import stats
 import bmt_gym
 from bmt_agents import Adaptive, EBHAgent
 from bmt_gym.scenarios.attacks import ATTACKS
-from tests.analysis.coverage import PROMISES, as_table, missed, missed_at_the_worst_stop, two_points
+from tests.analysis.coverage import ASSUMED, as_table, missed, missed_at_the_worst_stop, two_points
 
 TRIALS, LOOKS = 150, 8
 SHARES = 0.5, 0.1, 0.9  # of two-point noise that lies on its upper point
@@ -26,9 +26,9 @@ SHARES = 0.5, 0.1, 0.9  # of two-point noise that lies on its upper point
 
 def stops(rng):
     """The share that miss of 1,000 arms, each stopped when it is worst, on the worst noise."""
-    for name, promise in PROMISES.items():
-        shares = SHARES[:1] if {"sub_gaussian", "quantile"} & {*promise} else SHARES
-        run = functools.partial(missed_at_the_worst_stop, rng, promise, shape=(1000, 400))
+    for name, stated in ASSUMED.items():
+        shares = SHARES[:1] if {"sub_gaussian", "quantile"} & {*stated} else SHARES
+        run = functools.partial(missed_at_the_worst_stop, rng, stated, shape=(1000, 400))
         clean = max(run(share, 0, 0) for share in shares)
         attacked = max(run(s, 0.05, far) for s, far in itertools.product(shares, (-1000, 1000)))
         print(f"{name}: {clean:.3f} when clean, {attacked:.3f} under a peeking attack")
@@ -76,10 +76,10 @@ def normal_rows(rng, n_arms, share, effect):
 
 def widths(rng):
     """Beside t-intervals at the same adjusted level."""
-    promises = {name: PROMISES[name] for name in ("sigma", "sub-Gaussian", "median")}
-    for (name, promise), effect in itertools.product(promises.items(), (0.7, 2, 50)):
+    assumed = {name: ASSUMED[name] for name in ("sigma", "sub-Gaussian", "median")}
+    for (name, stated), effect in itertools.product(assumed.items(), (0.7, 2, 50)):
         values = normal_rows(rng, 2000, 0.1, effect)
-        result = bmt_gym.analyze(as_table(values), value="value", threshold=0, epsilon=0, **promise)
+        result = bmt_gym.analyze(as_table(values), value="value", threshold=0, epsilon=0, **stated)
         found = result.rejected
         usual = 2 * stats.t.isf(0.05 * found.mean() / 2, 99) * stats.sem(values[found], axis=1)
         ratio = np.mean((result.upper - result.lower)[found] / usual)

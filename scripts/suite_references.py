@@ -1,6 +1,6 @@
 """Regenerates the suite's references: `python scripts/suite_references.py [--data DIR] [TASK]...`
 
-Each yardstick runs an eighth of a task's trials. The best two then run again on other seeds, so
+Each baseline runs an eighth of a task's trials. The best two then run again on other seeds, so
 that the reference is no lucky pick. With --budgets, it only prints the budget at which `informed`
 reaches a TPR of 0.8, as a guide for a new task.
 """

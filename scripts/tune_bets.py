@@ -1,6 +1,6 @@
 """Tunes `auto`'s bets for huge effects. Run it as `python -m scripts.tune_bets`.
 
-A task draws its ε, noise, outliers, effect and e-BH bar at random. A search has an effect of up to
+A task draws its ε, noise, outliers, effect and critical value at random. A search has an effect of up to
 2.5σ, and is judged by the rows that an arm needs, on a geometric mean. A screen has a larger one,
 and is judged by the share of arms that two to five rows find. The constants serve screens best,
 while searches need at most 1% more rows than with the fitted quadratic bets alone. They are chosen
@@ -26,7 +26,7 @@ NONE = HugeBets(0.0, 0.0, 1.0, 1.0)
 class Task(NamedTuple):
     model: Model
     values: Floats  # a row for each arm
-    bar: float
+    critical: float
 
 
 def draw_task(rng: np.random.Generator, sub_gaussian: bool, is_screen: bool) -> Task:
@@ -47,11 +47,11 @@ def draw_task(rng: np.random.Generator, sub_gaussian: bool, is_screen: bool) -> 
 
 
 def passes(task: Task, options: list[HugeBets]) -> Bools:
-    """Whether each arm is past the bar after each row, for options that share their reaches."""
+    """Whether each arm is past the critical value after each row, for options that share their reaches."""
     bets = design_capped(task.model, options[0])[0]
     weights = np.array([design_capped(task.model, option)[1] for option in options])
     logs = np.log(bets.factors(task.values, task.model.moment)).cumsum(axis=1)
-    return np.exp(np.minimum(logs, 100)) @ weights.T >= task.bar
+    return np.exp(np.minimum(logs, 100)) @ weights.T >= task.critical
 
 
 def log_rows(searches: list[Task], options: list[HugeBets]) -> Floats:

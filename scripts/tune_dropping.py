@@ -9,7 +9,7 @@ import itertools
 
 import numpy as np
 
-from bmt_gym.evidence.prospects import FEW_CONTROLS, by_promise, promising_level
+from bmt_gym.evidence.prospects import FEW_CONTROLS, by_evidence, promising_level
 from bmt_gym.evidence.ranks import RankEvidence
 from bmt_gym.fdr.rules import make_rule
 
@@ -55,7 +55,7 @@ def outcome(paths, level, constants):
         last, arms = np.zeros(ARMS, int), np.arange(ARMS)
         for left in range(len(path) - 1, 0, -1):
             log_e = path[last, arms]
-            last[by_promise(log_e, RULE.apply(log_e, FDR), level(left, **constants))] += 1
+            last[by_evidence(log_e, RULE.apply(log_e, FDR), level(left, **constants))] += 1
         found, full = RULE.apply(path[last, arms], FDR), RULE.apply(path[-1], FDR)
         shares.append(((found & full).sum() / full.sum(), (last.mean() + 1) / len(path)))
     return np.mean(shares, axis=0)

@@ -16,7 +16,7 @@ from .simulated_screens import FDR, draw_family, entries
 
 KINDS = ["plates", "pooled"] * 3 + ["long"]
 HITS, DRAWS, KEPT = 75, 4, 10
-SOFTNESS = 0.3  # of the bar, in log e-value, so that power has a gradient
+SOFTNESS = 0.3  # of the critical value, in log e-value, so that power has a gradient
 # Few families are long enough to need these. For 4% of the weight, small effects are found in time.
 PATIENT = [(shift, 1.0, 0.02, math.inf, 0.01) for shift in (0.02, 0.06, 0.18, 0.45)]
 MENU = np.array(
@@ -50,8 +50,8 @@ def log_wealth(bets, seed, n_families):
     return np.reshape(wealth, (n_families, -1, bets.size)), np.array(shares)
 
 
-def bars(log_e, shares):
-    """Where e-BH's bar settles in each family, or where it would with a tenth of the hits found."""
+def critical_values(log_e, shares):
+    """e-BH's last in each family, or what it would be with a tenth of the hits found."""
     n = log_e.shape[1]
     lines = -np.log(FDR * shares[:, None] * np.arange(1, n + 1) / n)
     passing = -np.sort(-log_e) >= lines
@@ -61,7 +61,7 @@ def bars(log_e, shares):
 
 def slopes(wealth, shares, e):
     """How fast the mean power grows with each bet's weight, given the mixture's e-values."""
-    found = expit((np.log(e) - bars(np.log(e), shares)) / SOFTNESS)
+    found = expit((np.log(e) - critical_values(np.log(e), shares)) / SOFTNESS)
     return np.tensordot((found * (1 - found) / e).astype(np.float32), wealth, 2)
 
 
@@ -96,7 +96,10 @@ def tune():
 def judge(name, bets):
     logs, shares = log_wealth(bets, seed=1, n_families=210)
     log_e = logsumexp(logs, axis=2)
-    power, kinds = (log_e >= bars(log_e, shares)).mean(axis=1), np.resize(KINDS, shares.size)
+    power, kinds = (
+        (log_e >= critical_values(log_e, shares)).mean(axis=1),
+        np.resize(KINDS, shares.size),
+    )
     print(name, *(f"{kind} {power[kinds == kind].mean():.3f}" for kind in dict.fromkeys(KINDS)))
 
 

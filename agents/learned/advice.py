@@ -25,7 +25,7 @@ ADVICE_INPUTS = (
     "scatter",
 )
 # Where training begins. With these weights alone, a round is shared exactly as it was planned.
-TRUST = {"largest_effect": 1.0, "odds": 1.0, "planned": 2.0}
+FIRST_WEIGHTS = {"largest_effect": 1.0, "odds": 1.0, "planned": 2.0}
 # Pulls an arm. Above this, and with no side information, weights expect `largest_effect`.
 _AMPLE_PULLS = 150
 
@@ -53,7 +53,7 @@ class NoAdvice(NamedTuple):
     def plans(self) -> bool:
         return False
 
-    def lead(self, ledger: Ledger, arm: int, noise: float) -> float:
+    def urgency(self, ledger: Ledger, arm: int, noise: float) -> float:
         return urgency(ledger, arm, noise, self.extreme, self.urgent_pulls)
 
     def describe(self, ledger: Ledger, arm: int, in_round: bool, inputs: Any) -> None:
@@ -89,7 +89,7 @@ class Advice(NamedTuple):
     def plans(self) -> bool:
         return True
 
-    def lead(self, ledger: Ledger, arm: int, noise: float) -> float:
+    def urgency(self, ledger: Ledger, arm: int, noise: float) -> float:
         return self.planned.index.urgency(ledger, arm)
 
     def describe(self, ledger: Ledger, arm: int, in_round: bool, inputs: Any) -> None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bmt_gym import View
-from bmt_gym.core.inputs import ARM_INPUTS, PER_CONTEXT, PER_SLOT, Snapshot
+from bmt_gym.core.inputs import ARM_INPUTS, PER_CONTEXT, PER_SLOT, GlobalInputs
 from bmt_gym.core.ledger import Ledger
 from bmt_gym.jit import Floats, kernel, struct
 
@@ -18,15 +18,15 @@ _ADVICE_BEGINS = len(ARM_INPUTS)
 
 @struct
 class NetworkInputs(NamedTuple):
-    trials: Snapshot  # only one; its `row` would come apart from the priors in a pickle
+    trials: GlobalInputs  # only one; its `row` would come apart from the priors in a pickle
     advice: Any
 
     @classmethod
     def of(cls, view: View, weights: Weights) -> "NetworkInputs":
         advice = Advice.of(view) if weights.takes_advice else NoAdvice(weights.version > 1)
-        return cls(Snapshot.of(view), advice)
+        return cls(GlobalInputs.of(view), advice)
 
-    def global_inputs(self) -> Snapshot:
+    def global_inputs(self) -> GlobalInputs:
         return self.trials.row(0)
 
     def restart(self, ledger: Ledger) -> None:
@@ -45,8 +45,8 @@ class NetworkInputs(NamedTuple):
             self.global_inputs().expire()
         return size
 
-    def lead(self, ledger: Ledger, arm: int) -> float:
-        return self.advice.lead(ledger, arm, self.global_inputs().state[0].noise)
+    def urgency(self, ledger: Ledger, arm: int) -> float:
+        return self.advice.urgency(ledger, arm, self.global_inputs().state[0].noise)
 
     def describe(self, ledger: Ledger, arm: int, inputs: Any) -> None:
         global_inputs = self.global_inputs()

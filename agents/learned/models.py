@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bmt_gym import Policy, View, observe
-from bmt_gym.core.inputs import Snapshot, inputs_size
+from bmt_gym.core.inputs import GlobalInputs, inputs_size
 from bmt_gym.core.shortlist import NATS_A_UNIT, Bins, Shortlist
 from bmt_gym.jit import bind
 from bmt_gym.jit.state import Stateful
@@ -39,7 +39,7 @@ class Reader(Stateful):
 
 class Shortlisted(Reader):
     def __init__(self, view: View, slots: int) -> None:
-        self.shortlists = Shortlist.allocate(slots, view.n_arms, Snapshot.of(view))
+        self.shortlists = Shortlist.allocate(slots, view.n_arms, GlobalInputs.of(view))
         self.flat = np.zeros(inputs_size(slots), np.float32)
         state = self.shortlists, view.ledger, self.flat
         self.start, self.update = bind(_start, *state), bind(_update, *state)
@@ -62,7 +62,7 @@ class Shortlisted(Reader):
 
 class Binned(Reader):
     def __init__(self, view: View, slots: int) -> None:
-        self.bins, self.size = Bins(view.ledger, Snapshot.of(view), slots), 1
+        self.bins, self.size = Bins(view.ledger, GlobalInputs.of(view), slots), 1
         self.planned: list[int] = []
 
     def expect(self, size: int) -> None:

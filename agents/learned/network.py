@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from .advice import TRUST
+from .advice import FIRST_WEIGHTS
 from .weights import ADVISED, PLAIN, Choice, Layers, Weights
 
 # A good policy is sharp, and small weights would take long to make it so.
@@ -11,7 +11,7 @@ GAINS = dict.fromkeys(Layers._fields, 1.0) | {"output": 3.0, "direct": 3.0}
 
 
 class Scorer(nn.Module):
-    """`Layers`, to be trained. It begins at random, but with `TRUST` on any advice."""
+    """`Layers`, to be trained. It begins at random, but with `FIRST_WEIGHTS` on any advice."""
 
     def __init__(self, width: int, advice: bool = False) -> None:
         super().__init__()
@@ -19,7 +19,7 @@ class Scorer(nn.Module):
         for name, shape in (ADVISED if advice else PLAIN).shapes(width).items():
             spread = shape[0] ** -0.5 if len(shape) == 2 else 0.01
             self.layers[name] = nn.Parameter(spread * torch.randn(shape))
-        for name, weight in TRUST.items() if advice else ():
+        for name, weight in FIRST_WEIGHTS.items() if advice else ():
             self.layers["direct"].data[ADVISED.arm_features.index(name)] = weight / GAINS["direct"]
 
     @classmethod

@@ -91,7 +91,7 @@ class _Index(NamedTuple):
 
     @apart
     def score(self, ledger: Ledger, arm: int) -> float:
-        first = self.network.inputs.lead(ledger, arm)
+        first = self.network.inputs.urgency(ledger, arm)
         if first > 0:
             return first
         entry, in_round = ledger.arms[arm], self.batch[0].size > 1

@@ -140,7 +140,9 @@ class Likeliest(NamedTuple):
         if entry.pending:
             # `excess` is the share by which these pulls outnumber those that the arm should need.
             growth = min(max((effect * fit.width) ** 2 / 4, entry.log_e / (entry.pulls + 1)), 1.0)
-            missing = tuning.booking * max(ledger.next_bar() - entry.log_e, tuning.least_missing)
+            missing = tuning.booking * max(
+                ledger.next_critical() - entry.log_e, tuning.least_missing
+            )
             excess = max(entry.pending * growth / missing - 1, 0.0)
             score -= tuning.pending * entry.pending * effect**2 / 2 + excess * (1 + max(score, 0.0))
         return min(score, _HIGHEST) - 1e-6 * (entry.pulls + entry.pending)
@@ -167,7 +169,7 @@ def urgency(ledger: Ledger, arm: int, width: float, extreme: float, most_pulls: 
         return 0.0
     # A batch at most doubles the arm's samples, and stops at those that should get it rejected.
     expected = entry.log_e + max(entry.log_e, 0.0) * entry.pending / entry.pulls
-    if entry.pending >= min(entry.pulls, most_pulls) or expected > ledger.next_bar():
+    if entry.pending >= min(entry.pulls, most_pulls) or expected > ledger.next_critical():
         return 0.0
     evidence = min(max(entry.log_e, -_TURN / 4), _TURN / 2)
     return _FIRST - _TURN * entry.pending + evidence + 1e-3 * math.log(entry.location)

@@ -160,7 +160,7 @@ class _Yield(NamedTuple):
     def refresh(self, ledger: Ledger) -> None:
         clock, tally = self.clock[0], ledger.tally[0]
         clock.left = max(self.budget - tally.pulls, 1.0)
-        clock.critical = ledger.next_bar()
+        clock.critical = ledger.next_critical()
         wait = max(min(tally.pulls / 4, clock.left / 4), ledger.arms.size / 8, 8.0)
         clock.next_refresh = tally.pulls + int(wait)
 

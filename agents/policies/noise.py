@@ -125,8 +125,8 @@ class NoiseModel(NamedTuple):
         pool, tuning = self.pool[0], self.tuning[0]
         furthest = tuning.extreme * pool.width if self.clips else math.inf
         if own.count:
-            surprise = (z - own.total / own.count) ** 2 * own.count / (own.count + 1)
-            pool.scatter += min(surprise, furthest**2)
+            square = (z - own.total / own.count) ** 2 * own.count / (own.count + 1)
+            pool.scatter += min(square, furthest**2)
             pool.freedom += 1
         if not favoured and own.clipped_total <= tuning.null_z * pool.width * math.sqrt(own.count):
             near = min(max(z, -furthest), furthest)

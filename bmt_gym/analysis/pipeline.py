@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.method import name_of
 from ..core.report import NONE_BY_RANKS, directions_of
-from ..fdr.intervals import Claims, intervals, selection_bars, thresholds_of
+from ..fdr.intervals import Claims, intervals, log_critical_values, thresholds_of
 from ..fdr.rules import Judge, make_rule
 from ..io.grouping import count_distinct
 from ..io.measurements import check_shares
@@ -46,7 +46,7 @@ def run(open_table: Callable[[list[str]], Table], options: Options) -> Analysis:
         log_critical = np.log(np.bincount(owners)[owners] / levels)
     else:
         verdict = judge.verdict(design.log_e())
-        log_critical = selection_bars(verdict.rejected, options.fdr, rows.weights)
+        log_critical = log_critical_values(verdict.rejected, options.fdr, rows.weights)
     _, signs, log_e, rejected, _ = verdict
     estimates, ends = design.estimates(signs), np.full((2, rejected.size), math.nan)
     if bounds := design.bounds(estimates):

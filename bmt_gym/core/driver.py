@@ -26,7 +26,7 @@ from .method import name_of
 from .plausibility import Copies, Plausibility
 from .policy import CompiledPolicy, Policy, View, as_compiled
 from .report import Report, directions_of, report_without_intervals
-from .side import Side
+from .side import Covariates
 
 _WORST_READINGS = {"above": -math.inf, "below": math.inf, "both": math.nan}
 
@@ -93,8 +93,12 @@ class Driver(AskAndTell):
             raise ValueError("a margin is a distance from a control, so give control= too")
         terms = self.rule.freezes, evidence.sees_all_arms(), control is not None
         ledger = Ledger.allocate(1, n_arms, shown, fdr, *terms).row(0)
-        # A simulation gives a `Side` of its own, which it fills anew before each trial.
-        side = features if isinstance(features, Side) else Side.of(n_arms, features, groups)
+        # A simulation gives a `Covariates` of its own, which it fills anew before each trial.
+        side = (
+            features
+            if isinstance(features, Covariates)
+            else Covariates.of(n_arms, features, groups)
+        )
         self.view: View = View(ledger, shown, fdr, budget, name_of(rule), side)
         self._n_arms, self._stale = self.view.n_arms, StaleAsks.of(ledger.arms, ledger.tally)
         self._take_weights(weights)

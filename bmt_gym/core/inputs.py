@@ -14,7 +14,7 @@ from ..jit.intrinsics import clamp
 from .ledger import Ledger
 from .policy import View
 from .priors import Priors
-from .side import Side
+from .side import Covariates
 
 ARM_INPUTS = (
     "log_pulls",
@@ -101,7 +101,7 @@ def inputs_size(slots: int) -> int:
 
 
 @struct
-class Snapshot(NamedTuple):
+class GlobalInputs(NamedTuple):
     """The context that all arms share, held still so that a pull changes only one arm's inputs.
 
     It is retaken after about K/4 and K/2 pulls, to learn the noise early, and then every K pulls,
@@ -123,8 +123,8 @@ class Snapshot(NamedTuple):
 
     @classmethod
     def allocate(
-        cls, ledgers: Ledger, sides: Side, epsilon: float, budget: int | None
-    ) -> "Snapshot":
+        cls, ledgers: Ledger, sides: Covariates, epsilon: float, budget: int | None
+    ) -> "GlobalInputs":
         rows = ledgers.tally.size
         context, shares = (np.zeros((rows, size), np.float32) for size in (PER_CONTEXT, _MARKS))
         state, priors = np.zeros((rows, 1), _STATE), Priors(ledgers, sides, _OUTLIER)
@@ -132,12 +132,12 @@ class Snapshot(NamedTuple):
         return cls(context, shares, state, priors.table, Callback.to(priors), 0, *terms)
 
     @classmethod
-    def of(cls, view: View) -> "Snapshot":
+    def of(cls, view: View) -> "GlobalInputs":
         return cls.allocate(view.ledger, view._side, view.assumptions.epsilon, view.budget)
 
-    def row(self, row: int) -> "Snapshot":
+    def row(self, row: int) -> "GlobalInputs":
         own = self.context[row], self.shares[row], self.state[row], self.priors[row]
-        return Snapshot(*own, self.refit, row, self.epsilon, self.budget)
+        return GlobalInputs(*own, self.refit, row, self.epsilon, self.budget)
 
     def restart(self) -> None:
         self.state[0].next_pull, self.state[0].is_fitted = 0, False
@@ -159,7 +159,7 @@ class Snapshot(NamedTuple):
         state.next_pull = tally.pulls + (1 if 8 * batch >= n_arms else max(int(wait), 1))
         state.next_rejection = tally.n_rejected + max(tally.n_rejected // 8, 1)
         spread, centre = _pool(ledger)
-        state.batch, state.critical = batch, max(ledger.next_bar(), 1.0)
+        state.batch, state.critical = batch, max(ledger.next_critical(), 1.0)
         state.noise = clamp(spread, 0.05, 1.0)
         promising, state.effect = _leaders(ledger, state.noise)
         if self.priors.size:

@@ -14,7 +14,7 @@ from ..evidence import EVIDENCE, Evidence
 from ..evidence.auto import Auto
 from ..evidence.bounds import Entries, lower_bounds
 from ..evidence.joint import JointTest, tables
-from ..fdr.intervals import Claims, LowerBounds, intervals, selection_bars
+from ..fdr.intervals import Claims, LowerBounds, intervals, log_critical_values
 from ..fdr.rules import Rule
 from ..jit import Bools, Floats, Ints
 from .plausibility import LossTest, check_and_tell
@@ -107,7 +107,7 @@ class Intervals:
         if why_none or not found.any():
             return dataclasses.replace(report, why_no_intervals=why_none)
         tested, critical = np.arange(found.size) != self.control, np.zeros(found.size)
-        critical[tested] = selection_bars(found[tested], report.fdr, weights)
+        critical[tested] = log_critical_values(found[tested], report.fdr, weights)
         signs = np.where(report.directions == "below", -1, 1)
         margins = {side.sign: side.margin for side in hypotheses}
         claims = Claims(margins, signs, report.log_e_values, ledger.arms["rejected"])

@@ -11,7 +11,7 @@ from ..checks import MAX_ARMS, check_level, check_memory, check_whole
 from ..evidence.base import EvidenceKernel, locate, reset, show
 from ..evidence.estimates import Inliers, Sketches
 from ..evidence.scaling import FAR, Scaling
-from ..fdr.ebh import log_solo_bar
+from ..fdr.ebh import log_critical_value
 from ..fdr.rules import Freezing
 from ..fdr.step_up import NOBODY, StepUp
 from ..jit import Floats, Records, records, struct
@@ -77,10 +77,10 @@ class Ledger(NamedTuple):
         size = sides * (BYTES_PER_ARM + Sketches.bytes_per_arm(assumptions))
         check_memory(f"{rows * n_arms:,} arms", rows * n_arms * size)
         step_up = StepUp.allocate(rows, n_arms, fdr := check_level(fdr) / sides)
-        step_up = step_up._replace(log_bar=log_solo_bar(n_arms - has_control, fdr))
+        step_up = step_up._replace(log_critical=log_critical_value(n_arms - has_control, fdr))
         arms = scattered_zeros((rows, n_arms), _ARM)
         arms["below"] = assumptions.direction == "below"
-        entries = {"alone": step_up.log_bar, "never": math.inf}
+        entries = {"alone": step_up.log_critical, "never": math.inf}
         return cls(
             arms,
             np.zeros((rows, 1), _TALLY),
@@ -182,9 +182,9 @@ class Ledger(NamedTuple):
                 arm = self.step_up.entries[arm].after
         return tally.n_rejected - before
 
-    def next_bar(self) -> float:
+    def next_critical(self) -> float:
         """The log e-value at which one more arm would be rejected."""
-        size, alone = min(self.tally[0].n_rejected + 1, self.arms.size), self.step_up.log_bar
+        size, alone = min(self.tally[0].n_rejected + 1, self.arms.size), self.step_up.log_critical
         return alone if self.log_entry == alone else alone - math.log(size)
 
     def standardise(self, value: float) -> float:

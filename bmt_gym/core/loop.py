@@ -1,8 +1,8 @@
 """The compiled loop of a multiple test: for plain arms, a shared control and blocks alike."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ..evidence.base import EvidenceKernel, open_unit, optional, renew
+from ..evidence.base import EvidenceKernel, open_unit, renew
 from ..jit import Floats, Ints, struct
 from .ledger import Ledger
 from .policy import PolicyKernel, announce
@@ -66,14 +66,8 @@ class Loop(NamedTuple):
         """Count a batch, of which the first `done` entries are counted already, and look."""
         for position in range(done, arms.size):
             self.receive(arms[position], values[position])
-        settle(self)
+        self.settle()
 
     def tell_unit(self, arms: Ints, values: Floats, done: int) -> None:
         self.receive_unit(arms, values, values[:0], done)
         self.settle()
-
-
-@optional("settle", lambda loop: loop.ledger.settle())
-def settle(loop: Any) -> None:
-    """Look at the results so far, in a `Loop` or in a stream's loop."""
-    loop.settle()

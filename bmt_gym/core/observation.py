@@ -18,7 +18,7 @@ from ..evidence.scaling import FAR
 from ..jit import Bools, Ints, bind, kernel
 from .ledger import Ledger
 from .policy import View
-from .side import Side, standardise
+from .side import Covariates, standardise
 
 Flat = NDArray[np.float32]
 
@@ -115,7 +115,7 @@ def observe(view: View) -> Flat:
     return flat
 
 
-def side_entries(side: Side) -> Flat:
+def side_entries(side: Covariates) -> Flat:
     """All that lies between the arms and the run, for one trial or for each of several."""
     rows = np.concatenate([standardise(side.features), side.groups], axis=-1, dtype=np.float32)
     leading = rows.shape[:-2]
@@ -145,7 +145,7 @@ def write_arm(ledger: Ledger, flat: Any, arm: int) -> None:
 
 @kernel
 def write_standing(ledger: Ledger, flat: Any, best: float) -> None:
-    critical = ledger.next_bar()
+    critical = ledger.next_critical()
     open_arms = ledger.tally[0].n_rejected < ledger.arms.size
     flat[-4] = min(max(critical - best, 0.0), FAR) if open_arms else 0.0
     flat[-3] = critical

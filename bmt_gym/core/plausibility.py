@@ -28,7 +28,6 @@ from ..assumptions import ImplausibleAssumptionsError, NoiseAssumptions
 from ..evidence.scaling import FINITE, standardised
 from ..jit import Floats, Ints, Records, apart, bind, kernel, records, struct
 from ..jit.state import Stateful
-from .loop import settle
 
 FALSE_ALARMS = 0.001
 _ROUNDING = 1e-6  # of the range; a bound kept as a float32 may be this far outside itself
@@ -243,7 +242,7 @@ def check_and_tell(state: tuple[Any, LossTest], arm: int, value: float) -> bool:
     is_admitted = test.admit(arm, value)
     if is_admitted:
         loop.receive(arm, value)
-        settle(loop)
+        loop.settle()
     return is_admitted
 
 

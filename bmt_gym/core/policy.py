@@ -13,7 +13,7 @@ from ..evidence.estimates import sketched_quantiles
 from ..jit import Bools, Callback, Floats, Ints, bind, struct
 from ..jit.state import Exclusive, Stateful, exclusive, portable
 from .ledger import Ledger
-from .side import Side
+from .side import Covariates
 
 
 class View(Stateful):
@@ -41,13 +41,13 @@ class View(Stateful):
         fdr: float,
         budget: int | None,
         rule: str = "e-bh",
-        side: Side | None = None,
+        side: Covariates | None = None,
         mirrored: bool = False,
     ):
         self.mirrored = mirrored
         self.ledger, self.assumptions, self.fdr, self.budget = ledger, assumptions, fdr, budget
-        self.rule, self._side = rule, side or Side.blank(len(ledger.arms))
-        self._arms, self.side = _read_only(ledger.arms), Side(*map(_read_only, self._side))
+        self.rule, self._side = rule, side or Covariates.blank(len(ledger.arms))
+        self._arms, self.side = _read_only(ledger.arms), Covariates(*map(_read_only, self._side))
         self.log_e_values: Floats = self._arms["log_e"]
         self.counts: Ints = self._arms["pulls"]
         self.pending: NDArray[np.int32] = self._arms["pending"]

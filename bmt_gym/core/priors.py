@@ -5,7 +5,7 @@ import numpy as np
 from ..jit.state import Stateful
 from .features import EffectSize, FeatureModel
 from .ledger import Ledger
-from .side import Side
+from .side import Covariates
 
 _FRESH_STEPS = 6  # of the fit, after so many new pulls that the last one is a poor start
 
@@ -18,7 +18,7 @@ class Priors(Stateful):
             deviation. It has no arms if there is no side information.
     """
 
-    def __init__(self, ledgers: Ledger, sides: Side, outlier_limit: float) -> None:
+    def __init__(self, ledgers: Ledger, sides: Covariates, outlier_limit: float) -> None:
         """`ledgers` and `sides` have a trial axis, or neither has."""
         self.ledgers, self.sides, self.outlier_limit = ledgers, sides, outlier_limit
         n_arms = 0 if sides.is_empty else ledgers.arms.shape[-1]

@@ -11,7 +11,7 @@ from ..jit import Bools, Floats, Ints, bind, struct
 from ..jit.intrinsics import clamp, move
 from ..jit.state import Stateful
 from ..jit.top import EMPTY, Top
-from .inputs import PER_CONTEXT, PER_SLOT, Snapshot, inputs_size
+from .inputs import PER_CONTEXT, PER_SLOT, GlobalInputs, inputs_size
 from .ledger import Ledger
 from .observation import Flat
 
@@ -32,11 +32,11 @@ class Shortlist(NamedTuple):
     candidates: Ints  # the arm that each slot of the observation shows, or `EMPTY`
     leaders: Top
     explorers: Top
-    snapshot: Snapshot
+    snapshot: GlobalInputs
     dropped: Ints  # how many of the rejected arms have left the lists
 
     @classmethod
-    def allocate(cls, slots: int, n_arms: int, snapshot: Snapshot) -> "Shortlist":
+    def allocate(cls, slots: int, n_arms: int, snapshot: GlobalInputs) -> "Shortlist":
         rows = len(snapshot.state)
         slots = check_whole("shortlist", slots, 2, MAX_SLOTS)
         explorers = max(slots // 4, 1)
@@ -150,7 +150,7 @@ _NARROWING = 3.0  # the first j of n bins hold (j/n)³ of the arms
 class Bins(Stateful):
     """The open arms, ranked by their t statistic and cut into bins, narrowest at the top."""
 
-    def __init__(self, ledger: Ledger, snapshots: Snapshot, count: int) -> None:
+    def __init__(self, ledger: Ledger, snapshots: GlobalInputs, count: int) -> None:
         """`ledger` is one trial's, with or without a trial axis."""
         self.ledger, self.snapshots = ledger, snapshots
         self.count = count = check_whole("bins", count, 2, MAX_SLOTS)
@@ -209,7 +209,7 @@ class _Ranking(NamedTuple):
     edges: Ints  # of the bins, in `ranked`
     sums: Floats  # of each bin's inputs
 
-    def survey(self, snapshot: Snapshot, ledger: Ledger, batch: int) -> int:
+    def survey(self, snapshot: GlobalInputs, ledger: Ledger, batch: int) -> int:
         """Set `keys`, and return the number of open arms. If none is, all count as open."""
         if ledger.tally[0].pulls == 0:
             snapshot.restart()
@@ -221,7 +221,7 @@ class _Ranking(NamedTuple):
             self.bins[arm] = _CLOSED
         return n_open or ledger.arms.size
 
-    def describe(self, snapshot: Snapshot, ledger: Ledger, n_open: int, flat: Flat) -> None:
+    def describe(self, snapshot: GlobalInputs, ledger: Ledger, n_open: int, flat: Flat) -> None:
         count = len(self.sums)
         for slot in range(count):
             spare = max(n_open - count, 0) * ((slot + 1) / count) ** _NARROWING

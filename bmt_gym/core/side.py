@@ -14,19 +14,19 @@ from ..io.labels import labels_of
 from ..jit import Floats, Ints
 
 
-class Side(NamedTuple):
+class Covariates(NamedTuple):
     """A row for each arm, after any leading trial axis. Either part may have no columns."""
 
     features: Floats  # finite, on any scale
     groups: Ints  # a column for each way of grouping the arms, with the groups numbered from 0
 
     @classmethod
-    def blank(cls, *shape: int, widths: tuple[int, int] = (0, 0)) -> "Side":
+    def blank(cls, *shape: int, widths: tuple[int, int] = (0, 0)) -> "Covariates":
         check_memory("the arms' features", 8.0 * math.prod(shape) * sum(widths))
         return cls(np.zeros((*shape, widths[0])), np.zeros((*shape, widths[1]), np.int64))
 
     @classmethod
-    def of(cls, n_arms: int, features: Any = None, groups: Any = None) -> "Side":
+    def of(cls, n_arms: int, features: Any = None, groups: Any = None) -> "Covariates":
         """A checked copy of a user's arrays, lists, dicts, Series or DataFrames."""
         numbers = _columns("features", features, n_arms, MAX_FEATURES)
         labels = _columns("groups", groups, n_arms, MAX_GROUPINGS)
@@ -46,11 +46,11 @@ class Side(NamedTuple):
     def is_empty(self) -> bool:
         return not any(self.widths)
 
-    def take(self, index: Any) -> "Side":
+    def take(self, index: Any) -> "Covariates":
         """Some trials or, if there is no trial axis, some arms."""
-        return Side(self.features[index], self.groups[index])
+        return Covariates(self.features[index], self.groups[index])
 
-    def put(self, index: Any, source: "Side") -> None:
+    def put(self, index: Any, source: "Covariates") -> None:
         self.features[index], self.groups[index] = source
 
 

@@ -11,7 +11,7 @@ from ..checks import check_memory
 from ..core.ledger import BYTES_PER_ARM, Ledger
 from ..core.observation import Flat, observe
 from ..core.policy import View
-from ..core.side import Side
+from ..core.side import Covariates
 from ..evidence import EvidenceKernel, make_evidence
 from ..evidence.directions import BySide, build_directed
 from ..jit import Bools, Floats, Ints, Records, bind, struct
@@ -194,7 +194,7 @@ class Episodes(Seeded):
         )
 
     @property
-    def sides(self) -> Side:
+    def sides(self) -> Covariates:
         """The arms' features and groups, with a row for each episode. A reset rewrites it."""
         return self._instances.side
 
@@ -210,7 +210,7 @@ class Episodes(Seeded):
     def _render(self, row: int) -> Any:
         task, ledger = self._scenario, self._dynamics.ledgers.row(row)
         mode, view = self.render_mode, View(ledger, task.assumptions, task.fdr, task.budget)
-        return mode and render(mode, observe(view), ledger.step_up.log_bar)
+        return mode and render(mode, observe(view), ledger.step_up.log_critical)
 
     def _warn_of_batches(self) -> None:
         if self._scenario.batch_size > 1 or self._scenario.delay:

@@ -72,5 +72,5 @@ class Weights(NamedTuple):
 @kernel
 def _lacking(ledger: Ledger, log_e: float) -> float:
     """How far an arm is from being rejected alone; bounded, since an e-value can reach 0."""
-    critical = ledger.step_up.log_bar
+    critical = ledger.step_up.log_critical
     return min(max(critical - log_e, 0.0), 2 * critical)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from ..core.inputs import LIMIT, Snapshot, inputs_size
+from ..core.inputs import LIMIT, GlobalInputs, inputs_size
 from ..core.ledger import Ledger
 from ..core.observation import (
     PER_ARM,
@@ -24,7 +24,7 @@ from ..core.observation import (
     write_standing,
 )
 from ..core.shortlist import Shortlist
-from ..core.side import Side
+from ..core.side import Covariates
 from ..jit import Bools, Floats, Ints, struct
 from ..jit.intrinsics import prefetch
 from ..jit.memory import scattered_zeros
@@ -72,7 +72,7 @@ class EveryArm(NamedTuple):
     def masks(self) -> Bools:
         return ~self.rejected | self.rejected.all(axis=1, keepdims=True)
 
-    def show_side(self, rows: Ints, sides: Side) -> None:
+    def show_side(self, rows: Ints, sides: Covariates) -> None:
         self.observations[rows, PER_ARM * self.rejected.shape[1] : -PER_RUN] = side_entries(sides)
 
     def start(self, row: int, ledger: Ledger) -> None:
@@ -106,8 +106,10 @@ class Candidates(NamedTuple):
     shortlists: Shortlist
 
     @classmethod
-    def of(cls, ledgers: Ledger, sides: Side, scenario: Scenario, slots: int) -> "Candidates":
-        snapshots = Snapshot.allocate(ledgers, sides, scenario.assumptions.epsilon, scenario.budget)
+    def of(cls, ledgers: Ledger, sides: Covariates, scenario: Scenario, slots: int) -> "Candidates":
+        snapshots = GlobalInputs.allocate(
+            ledgers, sides, scenario.assumptions.epsilon, scenario.budget
+        )
         shortlists = Shortlist.allocate(slots, scenario.n_arms, snapshots)
         return cls(scattered_zeros((len(ledgers.arms), inputs_size(slots)), np.float32), shortlists)
 
@@ -121,7 +123,7 @@ class Candidates(NamedTuple):
     def masks(self) -> Bools:
         return self.shortlists.masks()
 
-    def show_side(self, rows: Ints, sides: Side) -> None:
+    def show_side(self, rows: Ints, sides: Covariates) -> None:
         pass
 
     def start(self, row: int, ledger: Ledger) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from ..core.inputs import Snapshot
+from ..core.inputs import GlobalInputs
 from ..core.observation import Flat
 from ..core.shortlist import Bins
 from ..jit import Bools, Ints
@@ -129,7 +129,9 @@ class RoundsEnv(Episodes, gymnasium.Env[Flat, Any]):
         if task.delay:
             raise ValueError("each round's results are seen before the next here: give delay=0")
         ledgers = self._dynamics.ledgers
-        snapshots = Snapshot.allocate(ledgers, self.sides, task.assumptions.epsilon, task.budget)
+        snapshots = GlobalInputs.allocate(
+            ledgers, self.sides, task.assumptions.epsilon, task.budget
+        )
         self._bins = Bins(ledgers, snapshots, bins)
         self.observation_space = inputs_space(bins)
         self.action_space = gymnasium.spaces.Box(-1, 1, (bins,), np.float32)

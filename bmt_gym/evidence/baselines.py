@@ -67,14 +67,14 @@ def level_term(log_inverse_level: float) -> float:
 
 
 @kernel
-def level_surprise(term: float) -> float:
+def log_inverse_level_of(term: float) -> float:
     """The log(1/δ) that has this `level_term`, or 0 if that δ is above the largest level."""
-    surprise = -math.log(LARGEST_LEVEL)
-    if term < level_term(surprise):
+    nats = -math.log(LARGEST_LEVEL)
+    if term < level_term(nats):
         return 0.0
     for _ in range(4):  # Newton's steps approach the root of a concave function from below
-        surprise += (term - level_term(surprise)) / (2 + 6 / surprise)
-    return surprise
+        nats += (term - level_term(nats)) / (2 + 6 / nats)
+    return nats
 
 
 @kernel
@@ -116,7 +116,7 @@ class _PValues(NamedTuple):
         z = self.scaling.standardise(value, FINITE)
         self.sums[slot] = z + (self.sums[slot] if seen else 0.0)
         excess = max(self.sums[slot], 0.0) ** 2 / (seen + 1) - time_term(seen + 1)
-        return level_surprise(excess)
+        return log_inverse_level_of(excess)
 
 
 _MOMENTS = records(mean=np.float64, squares=np.float64)

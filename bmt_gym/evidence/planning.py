@@ -7,7 +7,7 @@ import numpy as np
 
 from ..assumptions import Assumptions
 from ..checks import MAX_ARMS, check_level, check_whole
-from ..fdr.ebh import log_solo_bar
+from ..fdr.ebh import log_critical_value
 from ..jit import Floats
 from ..pages.notebook import view
 from .bets import Model, bounds_leave_room, null_lift
@@ -64,7 +64,7 @@ def plan(assumptions: Assumptions, effect: float, n_arms: int = 1, fdr: float = 
     room = assumptions.bounds[1] - assumptions.threshold if assumptions.bounds else math.inf
     if not (0 < effect <= room * (1 + 1e-12) and math.isfinite(effect)):
         raise ValueError(f"effect must be above 0, finite and within the bounds, not {effect}")
-    critical = log_solo_bar(check_whole("n_arms", n_arms, 1, MAX_ARMS), check_level(fdr))
+    critical = log_critical_value(check_whole("n_arms", n_arms, 1, MAX_ARMS), check_level(fdr))
     smallest = smallest_effect(assumptions)
     if assumptions.sigma is None and not bounds_leave_room(assumptions):
         return Plan(False, smallest, None, None)

@@ -29,7 +29,7 @@ def promising_level(
     return base * urgency ** (1 / left) * np.clip(_FEW_BLOCKS / left, floor, 1)
 
 
-def by_promise(log_e: Floats, found: Bools, least: Any = HOPELESS) -> Ints:
+def by_evidence(log_e: Floats, found: Bools, least: Any = HOPELESS) -> Ints:
     """The arms not yet found whose e-value is at least `least`, the strongest first.
 
     An arm that has no evidence either way, with an e-value of 1, is always among them.

@@ -23,14 +23,14 @@ def ebh(e_values: Any, fdr: float = 0.05, *, weights: Any = None, log: bool = Fa
     values = as_logs(plain("e-values", e_values), log)
     if weights is not None:
         values += np.log(as_weights(weights, e_values))
-    log_critical = log_solo_bar(max(values.size, 1), check_level(fdr))
+    log_critical = log_critical_value(max(values.size, 1), check_level(fdr))
     with np.errstate(over="ignore"):
         needed = smallest_set_size(values, log_critical)
     sizes = np.arange(1, values.size + 1)
     return labelled_like(e_values, needed <= sizes[np.sort(needed) <= sizes].max(initial=-1))
 
 
-def log_solo_bar(n_arms: int, fdr: float) -> float:
+def log_critical_value(n_arms: int, fdr: float) -> float:
     """The log e-value that an arm needs to be rejected alone.
 
     It is lowered by a rounding error, so that an e-value exactly on the line is rejected.

@@ -24,9 +24,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..assumptions import SIGNS
 from ..jit import Bools, Floats, Ints
-from .ebh import log_solo_bar
+from .ebh import log_critical_value
 
 # Given a sign, some arms and their log critical values: lower bounds on their parameters times it.
 LowerBounds = Callable[[int, Ints, Floats], Floats]
@@ -48,15 +47,6 @@ class Claims(NamedTuple):
     signs: Ints
     log_e: Floats
     frozen: Bools | None = None
-
-
-def margins_of(direction: str, threshold: float, has_control: bool) -> dict[int, float]:
-    """As in `Claims`. Against a control, a threshold for both directions is a distance from it."""
-    if not (has_control and direction == "both"):
-        return {sign: sign * threshold for sign in SIGNS[direction]}
-    if threshold < 0:
-        raise ValueError("with --direction both, the threshold is a distance: at least 0")
-    return {1: threshold, -1: threshold}
 
 
 def signed_threshold(direction: str, threshold: float | None, margin: float | None) -> float:
@@ -88,10 +78,10 @@ def thresholds_of(margins: Mapping[int, float]) -> tuple[float, ...]:
     return tuple(sorted({sign * margin + 0.0 for sign, margin in margins.items()}))
 
 
-def selection_bars(selected: Bools, fdr: float, weights: Floats | None = None) -> Floats:
+def log_critical_values(selected: Bools, fdr: float, weights: Floats | None = None) -> Floats:
     """Each arm's log critical value. One that is not selected is treated as if it were alone."""
     sizes = np.where(selected, selected.sum(), 1) * (1.0 if weights is None else weights)
-    return log_solo_bar(selected.size, fdr) - np.log(sizes)
+    return log_critical_value(selected.size, fdr) - np.log(sizes)
 
 
 def intervals(

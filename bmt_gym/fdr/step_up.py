@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ..jit import Records, records, struct
 from ..jit.memory import scattered_zeros
-from .ebh import log_solo_bar, smallest_set_size
+from .ebh import log_critical_value, smallest_set_size
 
 NOBODY = -1
 _ENTRY = records(rank=np.int32, before=np.int32, after=np.int32)
@@ -27,7 +27,7 @@ class StepUp(NamedTuple):
     entries: Records
     heads: NDArray[np.int32]
     tree: Records
-    log_bar: float
+    log_critical: float
 
     @classmethod
     def allocate(cls, rows: int, n_arms: int, fdr: float) -> "StepUp":
@@ -36,11 +36,11 @@ class StepUp(NamedTuple):
             scattered_zeros((rows, n_arms), _ENTRY),
             np.zeros((rows, n_arms + 1), np.int32),
             scattered_zeros((rows, 2 * leaves), _NODE),
-            log_solo_bar(n_arms, fdr),
+            log_critical_value(n_arms, fdr),
         )
 
     def row(self, row: int) -> "StepUp":
-        return StepUp(self.entries[row], self.heads[row], self.tree[row], self.log_bar)
+        return StepUp(self.entries[row], self.heads[row], self.tree[row], self.log_critical)
 
     def clear(self) -> None:
         for entry in self.entries:
@@ -52,7 +52,7 @@ class StepUp(NamedTuple):
 
     def file(self, arm: int, log_e: float, n_rejected: int, keep_best: bool) -> bool:
         """Refile an unrejected arm, and say if it moved up. `keep_best` forbids moving down."""
-        needed = smallest_set_size(log_e, self.log_bar)
+        needed = smallest_set_size(log_e, self.log_critical)
         rank = max(int(needed), n_rejected + 1) if needed <= self.entries.size else 0
         old = self.entries[arm].rank
         promoted = rank > 0 and (old == 0 or rank < old)

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from pandas import DataFrame
 
-from ..fdr.ebh import log_solo_bar
+from ..fdr.ebh import log_critical_value
 from ..jit import Floats
 from .curves import SIDE_COLOURS, add_legend, name_label, panels, plain_text
 from .figure import Figure
@@ -26,7 +26,7 @@ def analysis_figure(
     is_even = table["count"].nunique() == 1  # then the counts would put every arm on one line
     heights = table["log_e_value"] / math.log(10) if is_even else table["count"]
     ranks = np.arange(1, len(leaders) + 1)
-    line = (log_solo_bar(len(table), fdr) - np.log(ranks)) / math.log(10)
+    line = (log_critical_value(len(table), fdr) - np.log(ranks)) / math.log(10)
     digits = leaders["log_e_value"].to_numpy() / math.log(10)
     estimates = _clipped_estimates(
         table, float(np.mean(thresholds)), scale and scale + np.ptp(thresholds)

@@ -10,7 +10,7 @@ from pydantic import field_validator, model_validator
 from ..assumptions import Assumptions
 from ..jit import Bools
 from ..settings import Settings, import_object, unknown
-from .distributions import Distribution, Law, PaperOutliers, Point
+from .distributions import Distribution, DistributionField, PaperOutliers, Point
 
 HIGH, LOW, MIMIC = "high", "low", "mimic"
 _EXTREME = 1000  # in units of the noise
@@ -92,12 +92,12 @@ class Contamination(Settings):
             `History` and returns the replacement. It is used in place of `outliers`.
     """
 
-    rate: Law = Point(0.0)
-    outliers: Law = PaperOutliers()
-    null_rate: Law | None = None
-    non_null_rate: Law | None = None
-    null_outliers: Law | None = None
-    non_null_outliers: Law | None = None
+    rate: DistributionField = Point(0.0)
+    outliers: DistributionField = PaperOutliers()
+    null_rate: DistributionField | None = None
+    non_null_rate: DistributionField | None = None
+    null_outliers: DistributionField | None = None
+    non_null_outliers: DistributionField | None = None
     attack: str | Callable[[Any], float] | None = None
 
     @field_validator("rate", "null_rate", "non_null_rate")

@@ -6,7 +6,7 @@ from typing import Annotated, Any, NamedTuple, Self
 from pydantic import Field, model_validator
 
 from ..settings import Settings
-from .distributions import Law, PaperOutliers, Point
+from .distributions import DistributionField, PaperOutliers, Point
 
 
 class Blocks(Settings):
@@ -24,10 +24,10 @@ class Blocks(Settings):
 
     size: Annotated[int, Field(ge=1, le=10_000_000)]
     controls: Annotated[int, Field(ge=0)] = 0
-    shift: Law = Point(0.0)
-    scale: Law = Point(1.0)
+    shift: DistributionField = Point(0.0)
+    scale: DistributionField = Point(1.0)
     failure_rate: Annotated[float, Field(ge=0, le=1)] = 0.0
-    failed_values: Law = PaperOutliers()
+    failed_values: DistributionField = PaperOutliers()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -41,7 +41,7 @@ class Blocks(Settings):
         return self
 
 
-class Layout(NamedTuple):
+class BlockSizes(NamedTuple):
     """A scenario's sizes in pulls, which is what a policy plans: the wells that are not controls.
 
     Where a batch is no whole number of blocks, its last block is short, and keeps all its controls.
@@ -54,7 +54,7 @@ class Layout(NamedTuple):
     budget: int
 
     @classmethod
-    def of(cls, blocks: Blocks, batch_size: int, budget: int) -> "Layout":
+    def of(cls, blocks: Blocks, batch_size: int, budget: int) -> "BlockSizes":
         controls, block = blocks.controls, blocks.size - blocks.controls
 
         def pulls(wells: int) -> int:

@@ -298,7 +298,7 @@ def support(source: Distribution | tuple[float, ...]) -> tuple[float, float]:
 AS_WRITTEN = PlainSerializer(
     lambda field: field.describe() if isinstance(field, Distribution) else field
 )
-Law = Annotated[Distribution, PlainValidator(as_distribution), AS_WRITTEN]
+DistributionField = Annotated[Distribution, PlainValidator(as_distribution), AS_WRITTEN]
 DistributionOrList = Annotated[
     Distribution | tuple[float, ...], PlainValidator(_one_or_each), AS_WRITTEN
 ]

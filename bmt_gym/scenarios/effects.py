@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from ..assumptions import SIGNS, Direction
 from ..checks import MAX_FEATURES
-from ..core.side import Side
+from ..core.side import Covariates
 from ..jit import Floats, Ints
 from ..settings import Settings
 from .distributions import Distribution, Point, support
@@ -130,9 +130,9 @@ class Structure(Settings):
     def widths(self) -> tuple[int, int]:
         return (self.useless, 1) if self.name == "grouped" else (self.columns + self.useless, 0)
 
-    def draw(self, rng: np.random.Generator, trials: int, n_arms: int) -> tuple[Side, Ints]:
+    def draw(self, rng: np.random.Generator, trials: int, n_arms: int) -> tuple[Covariates, Ints]:
         """What policies may see, and each arm's rank by the hidden score, from 0 for the top."""
-        side = Side.blank(trials, n_arms, widths=self.widths)
+        side = Covariates.blank(trials, n_arms, widths=self.widths)
         (rng.random if self.name == "landscape" else rng.standard_normal)(out=side.features)
         if self.name == "linear":
             signal = self._slope(rng, side.features[..., : self.columns])
@@ -147,14 +147,14 @@ class Structure(Settings):
         direction = rng.standard_normal((len(features), self.columns, 1))
         return (features @ (direction / np.linalg.norm(direction, axis=1, keepdims=True)))[..., 0]
 
-    def _nearness(self, rng: np.random.Generator, side: Side) -> Floats:
+    def _nearness(self, rng: np.random.Generator, side: Covariates) -> Floats:
         places = side.features[..., : self.columns]
         nearest = np.full(places.shape[:2], np.inf)
         for peak in rng.random((self.peaks, len(places), 1, self.columns)):
             nearest = np.minimum(nearest, ((places - peak) ** 2).sum(axis=-1))
         return -nearest
 
-    def _membership(self, rng: np.random.Generator, side: Side) -> Floats:
+    def _membership(self, rng: np.random.Generator, side: Covariates) -> Floats:
         """Deals the arms out in turn to the groups, which then get random numbers."""
         trials, n_arms = side.groups.shape[:2]
         n_groups = min(self.groups, n_arms)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.side import Side
+from ..core.side import Covariates
 from ..jit import Bools, Floats, Ints, Records, records
 from ..jit.memory import scattered_zeros
 from .attacks import MIMIC, History
@@ -49,7 +49,7 @@ class Instances(NamedTuple):
     classes: Records
     histories: dict[int, History]  # of the running trials whose attack is a function
     own: list[Any]  # each trial's `OwnBandit`, if the scenario has one
-    side: Side  # the one part that policies may see
+    side: Covariates  # the one part that policies may see
 
     @classmethod
     def of(cls, scenario: World, rng: np.random.Generator, arms: Records) -> "Instances":
@@ -60,13 +60,13 @@ class Instances(NamedTuple):
         classes["stand_in"][:, 0] = arms["non_null"].argmax(axis=1)
         classes["stand_in"][:, 1] = arms["non_null"].argmin(axis=1)
         _draw_contamination(scenario, rng, classes)
-        return cls(arms, classes, {}, [], Side.blank(*arms.shape))
+        return cls(arms, classes, {}, [], Covariates.blank(*arms.shape))
 
     @classmethod
     def blank(cls, scenario: Scenario, trials: int) -> "Instances":
         arms = scattered_zeros((trials, scenario.n_arms), ARM)
         classes = np.zeros((trials, 2), _CLASS)
-        side = Side.blank(*arms.shape, widths=scenario.side_widths)
+        side = Covariates.blank(*arms.shape, widths=scenario.side_widths)
         return cls(arms, classes, {}, [None] * trials if scenario.bandit else [], side)
 
 
@@ -81,7 +81,7 @@ def draw_instances(scenario: Scenario, rng: np.random.Generator, trials: int) ->
         threshold, signs = scenario.assumptions.threshold, scenario.assumptions.signs
         gaps, rounding = arms["mean"] - threshold, 1e-13 * abs(threshold)
         _take_sides(scenario, rng, arms, {sign: sign * gaps > rounding for sign in signs})
-        side = Side.blank(*arms.shape, widths=scenario.side_widths)
+        side = Covariates.blank(*arms.shape, widths=scenario.side_widths)
         for trial, bandit in enumerate(own):
             side.put(trial, bandit.side(side.widths))
         return Instances.of(scenario, rng, arms)._replace(own=own, side=side)
@@ -92,7 +92,7 @@ def draw_instances(scenario: Scenario, rng: np.random.Generator, trials: int) ->
         if scenario.control is not None:  # the last origin is always null, and goes first
             variants = origin[origin < scenario.n_arms - 1].reshape(trials, -1)
             origin = np.insert(variants, 0, scenario.n_arms - 1, axis=1)
-        side = Side.blank(*arms.shape, widths=scenario.side_widths)
+        side = Covariates.blank(*arms.shape, widths=scenario.side_widths)
     arms["origin"] = origin
     if scenario.replay is None:
         _draw_means(scenario, rng, arms, origin)

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..checks import MAX_ARMS
-from ..core.side import Side
+from ..core.side import Covariates
 from ..jit import Floats
 from ..settings import import_object, name_and_options
 
@@ -67,15 +67,15 @@ class OwnBandit:
             raise ValueError(f"{self.name} has no {missing}; a bandit is {_FORM}")
         self.means = self._checked(means, n_arms)
 
-    def side(self, widths: tuple[int, int] | None = None) -> Side:
+    def side(self, widths: tuple[int, int] | None = None) -> Covariates:
         """From the optional `features` and `groups`, which must have these `widths`, if given."""
         try:
-            parts = [getattr(self.instance, name, None) for name in Side._fields]
+            parts = [getattr(self.instance, name, None) for name in Covariates._fields]
             parts = [part() if callable(part) else part for part in parts]
         except Exception as error:
             self._blame("'s features or groups", error)
         try:
-            side = Side.of(self.means.size, *parts)
+            side = Covariates.of(self.means.size, *parts)
         except ValueError as error:
             raise ValueError(f"{self.name}'s {error}") from None
         if widths not in (None, side.widths):

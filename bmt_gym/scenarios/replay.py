@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ..assumptions import Assumptions
-from ..core.side import Side
+from ..core.side import Covariates
 from ..io.measurements import Measurements, read_cells, summary_arms
 from ..io.side_columns import named_columns, read_side
 from ..io.sources import Columns, TableFile
@@ -49,7 +49,7 @@ class Replay(TableFile, Columns):
     groups: str | tuple[str, ...] = ()
 
     @property
-    def side(self) -> Side:
+    def side(self) -> Covariates:
         assert self.measurements  # reading the table, once, finds its side
         return vars(self)["_side"]
 
@@ -65,7 +65,7 @@ class Replay(TableFile, Columns):
             raise table.error(int((arms == names.index(name)).argmax()), problem)
         features = named_columns(table, self.features, self.used())
         groups = named_columns(table, self.groups, self.used())
-        vars(self)["_side"] = Side(*read_side(table, features, groups, names, arms))
+        vars(self)["_side"] = Covariates(*read_side(table, features, groups, names, arms))
         inexact = (cells.counts > 0) & ((cells.low != cells.high) | np.isinf(cells.low))
         for column, rows in zip(self.value_columns, inexact, strict=False):
             table.refuse(column, rows, "is censored or infinite, so there is no mean to simulate")

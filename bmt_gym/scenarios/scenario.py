@@ -11,8 +11,15 @@ from ..assumptions import Assumptions
 from ..checks import MAX_ARMS
 from ..core.control import for_differences
 from ..settings import Level
-from .blocks import Blocks, Layout
-from .distributions import Distribution, DistributionOrList, Law, Point, Range, support
+from .blocks import Blocks, BlockSizes
+from .distributions import (
+    Distribution,
+    DistributionField,
+    DistributionOrList,
+    Point,
+    Range,
+    support,
+)
 from .effects import Placement, Structure
 from .own_bandit import OwnBandit, as_bandit, try_out
 from .replay import Replay
@@ -72,10 +79,10 @@ class Scenario(World):
 
     assumptions: Assumptions
     n_arms: Annotated[int, Field(ge=1, le=MAX_ARMS)] = 0
-    non_nulls: Law | None = None
+    non_nulls: DistributionField | None = None
     effects: DistributionOrList = Point(1.0)
     share_below: Annotated[float, Field(ge=0, le=1)] | None = None
-    null_effects: Law = Point(0.0)
+    null_effects: DistributionField = Point(0.0)
     scales: DistributionOrList = Point(1.0)
     structure: Structure | None = None
     control: float | None = None
@@ -121,7 +128,7 @@ class Scenario(World):
             )
         if "batch_size" not in self.model_fields_set:
             vars(self)["batch_size"] = self.blocks.size
-        Layout.of(self.blocks, self.batch_size, self.budget)
+        BlockSizes.of(self.blocks, self.batch_size, self.budget)
         return self
 
     def _check_replay(self, replay: Replay) -> None:

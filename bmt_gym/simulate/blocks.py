@@ -15,7 +15,7 @@ from ..jit import Callback, Floats, Ints, Records, bind, struct
 from ..jit.intrinsics import check_signals
 from ..scenarios import Blocks, Scenario
 from ..scenarios.bandit import Bandit, Plates
-from ..scenarios.blocks import Layout
+from ..scenarios.blocks import BlockSizes
 
 CONTROL = -1  # its arm, in a history
 _PREVIEWED = 8  # samples that share a block in a preview
@@ -28,7 +28,7 @@ class Bench:
         self, scenario: Scenario, blocks: Blocks, method: Method, seed: np.random.SeedSequence
     ) -> None:
         self.scenario, self.blocks, self.seed = scenario, blocks, seed.spawn(1)[0]
-        self.layout = Layout.of(blocks, scenario.batch_size, scenario.budget)
+        self.layout = BlockSizes.of(blocks, scenario.batch_size, scenario.budget)
         evidence = make_evidence(method.evidence, method.rule)
         self.evidence = InBlocks(evidence=evidence, controls=blocks.controls)
         self.assumptions = SCORES if self.evidence.is_by_ranks else scenario.assumptions
@@ -72,7 +72,7 @@ class BlockSampler(NamedTuple):
     """A block's members are fixed before any of its values, and its evidence is counted whole."""
 
     plates: Plates
-    layout: Layout
+    layout: BlockSizes
     asked: Ints
     sort_asked: Callback
     wells: Floats  # a block's controls, and then its arms' values

@@ -45,7 +45,7 @@ def scenario_cautions(scenario: Scenario, own: OwnAudit | None) -> list[str]:
     return notes
 
 
-def broken_promises(scenario: World, spans: list[Any]) -> list[str]:
+def stream_cautions(scenario: World, spans: list[Any]) -> list[str]:
     """For a stream of experiments, whose arms' means lie in the ranges `spans`."""
     return _as_sentences([*audit_corruption(scenario), *audit_noise(scenario, spans)])
 

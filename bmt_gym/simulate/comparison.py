@@ -12,7 +12,7 @@ from ..evidence import make_evidence
 from ..evidence.by_ranks import ByRanks
 from ..jit import Floats
 from ..scenarios import Scenario
-from ..scenarios.blocks import Layout
+from ..scenarios.blocks import BlockSizes
 from ..settings import unknown
 from .cautions import objection_to_ranks, scenario_cautions
 from .intervals import rate_limits
@@ -110,7 +110,7 @@ class Comparison(Results):
         found_at = outcome.rejections["pull"][outcome.rejections["trial"] == trial]
         columns = {name: history[name] for name in history.dtype.names or ()}
         if blocks := self.scenario.blocks:
-            layout = Layout.of(blocks, self.scenario.batch_size, self.scenario.budget)
+            layout = BlockSizes.of(blocks, self.scenario.batch_size, self.scenario.budget)
             next_pulls = np.cumsum(history["arm"] >= 0) + (history["arm"] < 0)
             columns["block"] = layout.blocks(next_pulls) - 1
         discoveries = np.searchsorted(found_at, pulls, side="right")
@@ -157,7 +157,7 @@ class Comparison(Results):
         sides = {"above": "", "below": " tested below", "both": " tested on both sides"}
         return f"{self.scenario.n_arms:,} arms{sides[self.scenario.assumptions.direction]}"
 
-    def _doubts(self) -> list[str]:
+    def _scenario_cautions(self) -> list[str]:
         by_ranks = [_uses_ranks(method) for method in self.methods.values()]
         if by_ranks and all(by_ranks):
             return []

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..assumptions import Assumptions, require_promises
+from ..assumptions import Assumptions, require_assumptions
 from ..checks import check_memory
 from ..core.control import check_evidence_for_control
 from ..core.method import Method
@@ -40,7 +40,7 @@ class MultipleTest(Problem):
 
     @staticmethod
     def from_table(file: Path, reading: dict[str, Any], assumed: dict[str, Any]) -> Scenario:
-        require_promises(assumed)
+        require_assumptions(assumed)
         replay = Replay(file=file, **reading)
         if replay.measurements.are_shares:
             check_shares(replay.measurements.values, assumed["threshold"], assumed.get("bounds"))

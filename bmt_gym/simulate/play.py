@@ -9,7 +9,7 @@ import numpy as np
 from ..core.driver import Driver
 from ..core.loop import Loop
 from ..core.method import Method
-from ..core.side import Side
+from ..core.side import Covariates
 from ..evidence.base import renew
 from ..fdr.rules import Rule
 from ..jit import Bools, Callback, Ints, Records, bind, records, struct
@@ -27,7 +27,7 @@ PULL = records(arm=np.int64, value=np.float64, log_e=np.float64)
 
 
 def make_driver(
-    scenario: Scenario, method: Method, seed: Any, side: Side, bench: Bench | None
+    scenario: Scenario, method: Method, seed: Any, side: Covariates, bench: Bench | None
 ) -> Driver:
     policy = method.make_policy()
     if told := getattr(policy, "told", None):  # it may know the scenario, but never a trial's arms
@@ -55,14 +55,14 @@ def prepare(
     method: Method,
     seed: np.random.SeedSequence,
     bandits: Bandit,
-    sides: Side,
+    sides: Covariates,
     trials: Records,
     rejections: Records,
     history: Records,
     stops: Records,
     bench: Bench | None,
 ) -> Callable[..., int]:
-    side = Side(*(part[0].copy() for part in sides))
+    side = Covariates(*(part[0].copy() for part in sides))
     driver = make_driver(scenario, method, seed, side, bench)
     driver.reserve(bandits.budget)
     history = np.zeros(0, PULL) if history is None else history

@@ -107,7 +107,7 @@ class Results:
     @cached_property
     def cautions(self) -> list[str]:
         """What a reader should know before trusting these results, as sentences."""
-        notes = self._doubts()
+        notes = self._scenario_cautions()
         for label, method in self.methods.items():
             if objection := self.objection(method):
                 notes.append(f"{label} has no FDR guarantee here: {objection}.")
@@ -173,7 +173,7 @@ class Results:
     def _size(self) -> str:
         raise NotImplementedError
 
-    def _doubts(self) -> list[str]:
+    def _scenario_cautions(self) -> list[str]:
         """The cautions that follow from the scenario alone."""
         raise NotImplementedError
 

@@ -132,6 +132,9 @@ class StreamLoop(NamedTuple):
         self.ledger.record(arm, value)
         self.policy.observe(self.ledger, arm, value)
 
+    def settle(self) -> None:
+        self.ledger.settle()
+
 
 class StreamAgent(AskAndTell):
     """Runs A/B/n experiments one after another, with few false wins across all of them.

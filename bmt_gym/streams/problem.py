@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..assumptions import as_noise_assumptions, require_promises
+from ..assumptions import as_noise_assumptions, require_assumptions
 from ..core.method import Method
 from ..evidence.sequences import make_sequence
 from ..fdr import online_rule
@@ -151,7 +151,7 @@ class Stream(Problem):
 
     @staticmethod
     def from_table(file: Path, reading: dict[str, Any], assumed: dict[str, Any]) -> StreamScenario:
-        require_promises(assumed, threshold=False)
+        require_assumptions(assumed, threshold=False)
         assumptions, table = as_noise_assumptions(assumed), StreamReplay(file=file, **reading)
         budget = math.ceil(table.measurements.counts.sum() / table.sizes.size)
         return StreamScenario(replay=table, assumptions=assumptions, budget=budget)

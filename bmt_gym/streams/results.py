@@ -9,7 +9,7 @@ import numpy as np
 from ..core.method import Method
 from ..evidence.sequences import make_sequence
 from ..jit import Floats, Ints
-from ..simulate.cautions import broken_promises
+from ..simulate.cautions import stream_cautions
 from ..simulate.intervals import mean_and_error, total_interval
 from ..simulate.metrics import Gap, final_figures
 from ..simulate.outcome import Outcome
@@ -138,9 +138,9 @@ class StreamComparison(Results):
     def _size(self) -> str:
         return f"{self.scenario.n_experiments:,} experiments of up to {self.scenario.n_arms:,} arms"
 
-    def _doubts(self) -> list[str]:
+    def _scenario_cautions(self) -> list[str]:
         means = self.scenario.best, self.scenario.rest
-        return broken_promises(self.scenario, [each.support() for each in means if each])
+        return stream_cautions(self.scenario, [each.support() for each in means if each])
 
     def objection(self, method: Method) -> str | None:
         return make_sequence(method.evidence, self.scenario.assumptions).objection()

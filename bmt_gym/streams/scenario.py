@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from ..assumptions import Assumptions, NoiseAssumptions, as_noise_assumptions
 from ..checks import MAX_STREAM_ARMS, check_memory
 from ..jit import Bools, Floats, Ints, Records
-from ..scenarios.distributions import Law, Point
+from ..scenarios.distributions import DistributionField, Point
 from ..scenarios.instances import ARM, Instances
 from ..scenarios.loading import load_as
 from ..scenarios.replay import Replay
@@ -117,8 +117,8 @@ class StreamScenario(World):
     assumptions: Annotated[NoiseAssumptions, BeforeValidator(as_noise_assumptions)]
     n_experiments: Annotated[int, Field(ge=1, le=MAX_EXPERIMENTS)] = 0
     n_arms: Annotated[int, Field(ge=2, le=MAX_STREAM_ARMS)] = 0
-    best: Law | None = None
-    rest: Law | None = None
+    best: DistributionField | None = None
+    rest: DistributionField | None = None
     replay: StreamReplay | None = None
     non_null_share: Annotated[float, Field(ge=0, le=1)] | None = None
     worst_control_rank: Annotated[int, Field(ge=2, le=MAX_STREAM_ARMS)] = 11

@@ -38,9 +38,12 @@ PAGES = {
     ],
     "Building blocks": [
         "bmt_agents.index:IndexPolicy",
-        "bmt_gym.core.features",
+        *(f"bmt_gym.core.features:{name}" for name in ("FeatureModel", "EffectSize", "Forecast")),
         "bmt_gym.scenarios.attacks:History",
-        *(f"bmt_gym.jit:{name}" for name in ("struct", "kernel", "apart", "bind", "Callback")),
+        *(
+            f"bmt_gym.jit:{name}"
+            for name in ("struct", "kernel", "apart", "vectorised", "bind", "Callback")
+        ),
     ],
 }
 # By class, the members that only the library itself uses.

@@ -5,12 +5,12 @@ from bmt_agents import LUCB, EBHAgent, StreamAgent, Uniform
 from bmt_gym import Assumptions, NoiseAssumptions
 from bmt_gym.evidence.auto import log_e_values
 
-PROMISES = Assumptions(threshold=0, sigma=1, epsilon=0.05)
+ASSUMED = Assumptions(threshold=0, sigma=1, epsilon=0.05)
 TEAM = {"name": "team", "agents": ["auto", "catoni"]}
 
 
 def make(evidence="auto", resumed=False, n_arms=3):
-    agent = EBHAgent(Uniform(), n_arms, PROMISES, evidence=evidence)
+    agent = EBHAgent(Uniform(), n_arms, ASSUMED, evidence=evidence)
     if resumed:
         agent.resume(np.full(n_arms, 2.0), "product")
     return agent
@@ -33,7 +33,7 @@ def test_units_multiply_as_in_a_table():
     for unit in values:
         agent.tell(1, unit, unit=True)
     table = np.ones(12, int), values.ravel(), np.ones(12), np.arange(12) // 3
-    assert agent.log_e_values == pytest.approx(log_e_values(PROMISES, 3, *table))
+    assert agent.log_e_values == pytest.approx(log_e_values(ASSUMED, 3, *table))
 
 
 @pytest.mark.parametrize("fault", ["plate effect", "failed plates"])

@@ -5,7 +5,7 @@ import pandas as pd
 
 from bmt_gym import Assumptions, analyze, e_values
 
-PROMISES = {
+ASSUMED = {
     "sigma": {"sigma": 1},
     "moment 1.5": {"sigma": 1, "moment": 1.5},
     "sub-Gaussian": {"sigma": 1, "sub_gaussian": True},

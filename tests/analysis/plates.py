@@ -5,12 +5,12 @@ import pandas as pd
 
 from bmt_gym import ImplausibleAssumptionsError, analyze
 
-PROMISES = {"value": "value", "threshold": 0, "sigma": 1, "epsilon": 0.05}
+ASSUMED = {"value": "value", "threshold": 0, "sigma": 1, "epsilon": 0.05}
 CASES = ("independent wells", "plate effects", "failed plates")
 
 
 def plate_noise(rng, size, case):
-    """One plate's errors, each of which is within `PROMISES`."""
+    """One plate's errors, each of which is within `ASSUMED`."""
     if case == "plate effects":
         return rng.normal(0, 0.9) + rng.normal(0, 0.43, size)
     if case == "failed plates":
@@ -23,7 +23,7 @@ def loop(rng, case, n_arms=96, hits=5, rounds=15, size=96, columns=None, **optio
     table = pd.DataFrame({"arm": np.arange(n_arms), "value": np.nan, "plate": np.nan})
     for plate in range(rounds + 1):
         shown = table if columns is None else columns(table)
-        result = analyze(shown, next=size * (plate < rounds), **PROMISES | options)
+        result = analyze(shown, next=size * (plate < rounds), **ASSUMED | options)
         arms = np.array(result.next, int)
         values = np.round(2.0 * (arms < hits) + plate_noise(rng, arms.size, case), 2)
         rows = {"arm": arms, "value": values, "plate": plate, "well": np.arange(arms.size)}
@@ -39,7 +39,7 @@ def rates(result, hits=5):
 
 def is_refused(table, **options):
     try:
-        analyze(table, **PROMISES | options)
+        analyze(table, **ASSUMED | options)
     except ImplausibleAssumptionsError:
         return True
     return False

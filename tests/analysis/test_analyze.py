@@ -7,8 +7,8 @@ import pytest
 from bmt_agents import EBHAgent, Uniform
 from bmt_gym import Assumptions, analyze
 
-PROMISES = {"threshold": 0.0, "sigma": 1.0, "epsilon": 0.05}
-PAIRED = {"value": "value", "control": "blank", "pair": "pair", **PROMISES}
+ASSUMED = {"threshold": 0.0, "sigma": 1.0, "epsilon": 0.05}
+PAIRED = {"value": "value", "control": "blank", "pair": "pair", **ASSUMED}
 
 
 def plate(means=(2, 0, 0, 2.5, -2, 0.3), repeats=30, seed=0):
@@ -28,8 +28,8 @@ def paired_plate():
 @pytest.mark.parametrize("extra", [{}, {"moment": 1.5}, {"bounds": (-9, 9)}, {"peeking": False}])
 def test_it_agrees_with_an_agent_told_the_same_samples(extra):
     frame = plate(repeats=1500)
-    result = analyze(frame, value="value", **PROMISES, **extra)
-    agent = EBHAgent(Uniform(), 6, Assumptions(**PROMISES, **extra))
+    result = analyze(frame, value="value", **ASSUMED, **extra)
+    agent = EBHAgent(Uniform(), 6, Assumptions(**ASSUMED, **extra))
     agent.tell(frame["arm"].str[1:].astype(int).to_numpy(), frame["value"].to_numpy())
     assert result.log_e_values == pytest.approx(agent.log_e_values)
     assert result.discoveries == [f"A{arm}" for arm in agent.discoveries]
@@ -40,7 +40,7 @@ def test_neither_result_nor_plan_depends_on_row_order():
     frame = plate(repeats=12)
     orders = [frame, frame.sort_values("value"), frame.sort_values("value")[::-1]]
     first, *others = (
-        analyze(rows, value="value", next=40, repeats=40, **PROMISES) for rows in orders
+        analyze(rows, value="value", next=40, repeats=40, **ASSUMED) for rows in orders
     )
     assert len(first.next) == 40
     assert first.discoveries
@@ -52,9 +52,9 @@ def test_neither_result_nor_plan_depends_on_row_order():
 
 def test_below_mirrors_above():
     frame = plate()
-    above = analyze(frame, value="value", **PROMISES)
+    above = analyze(frame, value="value", **ASSUMED)
     mirrored = frame.assign(value=10 - frame["value"])
-    below = analyze(mirrored, value="value", direction="below", **PROMISES | {"threshold": 10})
+    below = analyze(mirrored, value="value", direction="below", **ASSUMED | {"threshold": 10})
     assert below.discoveries == above.discoveries == ["A0", "A3"]
     assert below.log_e_values == pytest.approx(above.log_e_values)
     assert below.estimates == pytest.approx(10 - above.estimates)
@@ -71,7 +71,7 @@ def test_counts_in_the_billions_cost_no_more_than_their_rows():
 
 def test_listed_arms_without_data_are_planned():
     frame = pd.DataFrame({"arm": ["A10", "A2", "A1"], "value": np.nan})
-    result = analyze(frame, value="value", next=30, repeats=10, policy="uniform", **PROMISES)
+    result = analyze(frame, value="value", next=30, repeats=10, policy="uniform", **ASSUMED)
     assert result.next == ["A1"] * 10 + ["A2"] * 10 + ["A10"] * 10
     assert (result.discoveries, result.skipped) == ([], 3)
 
@@ -79,7 +79,7 @@ def test_listed_arms_without_data_are_planned():
 def test_a_last_plate_goes_to_the_leaders():
     frame = plate([1.5] * 4 + [0] * 60, repeats=2)
     open_ended, last = (
-        analyze(frame, value="value", next=60, repeats=60, remaining=left, **PROMISES)
+        analyze(frame, value="value", next=60, repeats=60, remaining=left, **ASSUMED)
         for left in (None, 60)
     )
     assert len(set(last.next)) < len(set(open_ended.next))
@@ -87,9 +87,9 @@ def test_a_last_plate_goes_to_the_leaders():
 
 def test_repeated_records_are_refused():
     frame = plate().assign(plate=np.arange(180) // 90, well=np.arange(180) % 90)
-    assert analyze(frame, value="value", id=["plate", "well"], **PROMISES).discoveries
+    assert analyze(frame, value="value", id=["plate", "well"], **ASSUMED).discoveries
     with pytest.raises(ValueError, match=r"row 181: the record '0', '4' is also in data row 5"):
-        analyze(pd.concat([frame, frame[4:5]]), value="value", id=["plate", "well"], **PROMISES)
+        analyze(pd.concat([frame, frame[4:5]]), value="value", id=["plate", "well"], **ASSUMED)
 
 
 @pytest.mark.parametrize(("independent", "sigma"), [(False, 2), (True, math.sqrt(2))])
@@ -147,9 +147,9 @@ def test_arms_that_are_named_only_in_their_first_rows_are_refused():
         analyze(
             frame.assign(arm=frame["arm"].mask(frame["arm"].duplicated())),
             value="value",
-            **PROMISES,
+            **ASSUMED,
         )
-    assert analyze(frame.replace({"A1": None}), value="value", **PROMISES).skipped == 30
+    assert analyze(frame.replace({"A1": None}), value="value", **ASSUMED).skipped == 30
 
 
 def test_a_row_of_totals_is_refused_and_a_hard_space_is_a_space():

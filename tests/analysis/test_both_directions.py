@@ -4,7 +4,7 @@ import pytest
 
 from bmt_gym import analyze, ebh
 from bmt_gym.cli.analysis_text import document, report
-from tests.analysis.coverage import PROMISES, as_table
+from tests.analysis.coverage import ASSUMED, as_table
 
 BOTH = {"value": "value", "direction": "both", "epsilon": 0}
 
@@ -14,7 +14,7 @@ def rng():
     return np.random.default_rng(0)
 
 
-@pytest.mark.parametrize("promise", [*PROMISES.values(), {"quantile": 0.3}], ids=str)
+@pytest.mark.parametrize("promise", [*ASSUMED.values(), {"quantile": 0.3}], ids=str)
 def test_it_is_e_bh_on_the_2k_one_sided_e_values(rng, promise):
     values = rng.beta(*rng.uniform(0.1, 1, (2, 60, 1)), (60, 300)).astype(object)
     values[::2, :3], values[::3, 3:6] = ">0.2", "<0.9"

@@ -3,12 +3,12 @@ import pandas as pd
 import pytest
 
 from bmt_gym import analyze
-from tests.analysis.plates import PROMISES
+from tests.analysis.plates import ASSUMED
 
 
 def log_e(*cells, **options):
     table = pd.DataFrame({"arm": "a", "value": pd.Series([1.5, 0.5, *cells], dtype=object)})
-    return analyze(table, **PROMISES | options).log_e_values[0]
+    return analyze(table, **ASSUMED | options).log_e_values[0]
 
 
 @pytest.mark.parametrize(
@@ -38,16 +38,16 @@ def test_bounds_limit_how_unfavourable_it_can_be():
 def test_heavy_censoring_is_accepted_and_forges_nothing(low):
     values = np.random.default_rng(0).normal(size=2000)
     table = pd.DataFrame({"arm": np.arange(2000) // 100, "value": values}).astype(object)
-    result = analyze(table.mask((table < 0.5) & [False, True], low), next=4, **PROMISES)
+    result = analyze(table.mask((table < 0.5) & [False, True], low), next=4, **ASSUMED)
     assert result.discoveries == []
     assert f"{(values < 0.5).sum():,}" in result.notes[0]
-    assert analyze(table[values >= 0.5], **PROMISES).discoveries  # what blanking them would do
+    assert analyze(table[values >= 0.5], **ASSUMED).discoveries  # what blanking them would do
 
 
 def test_a_censored_control_counts_against_its_arm():
     def paired(control):
         table = pd.DataFrame({"arm": ["c", "a"], "value": [control, "4"], "run": 1})
-        return analyze(table, control="c", pair="run", **PROMISES).log_e_values[0]
+        return analyze(table, control="c", pair="run", **ASSUMED).log_e_values[0]
 
     assert paired("<1") == pytest.approx(paired("1"))
     assert paired(">1") == paired("failed") == pytest.approx(paired("1e9"))

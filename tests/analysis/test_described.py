@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from bmt_gym import analyze
 from bmt_gym.cli import app
 
-PROMISES = {"value": "y", "threshold": 0, "sigma": 1, "epsilon": 0}
+ASSUMED = {"value": "y", "threshold": 0, "sigma": 1, "epsilon": 0}
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def table():
 @pytest.mark.parametrize("side", [{"feature": "f0..f2"}, {"feature": "f?"}, {"group": ["family"]}])
 @pytest.mark.parametrize("remaining", [None, 60])
 def test_the_plan_goes_to_promising_arms_and_the_discoveries_stay(table, side, remaining):
-    options = PROMISES | {"next": 20, "remaining": remaining}
+    options = ASSUMED | {"next": 20, "remaining": remaining}
     plain, guided = analyze(table, **options), analyze(table, **options, **side)
     assert guided.discoveries == plain.discoveries
     assert (guided.log_e_values == plain.log_e_values).all()
@@ -43,15 +43,15 @@ def test_the_command_takes_them_and_one_row_of_an_arm_is_enough(table, tmp_path)
     result = CliRunner().invoke(
         app, ["analyze", str(tmp_path / "t.csv"), *options.split(), "--json"]
     )
-    expected = analyze(table, **PROMISES, next=20, feature="f1", group="family")
+    expected = analyze(table, **ASSUMED, next=20, feature="f1", group="family")
     assert json.loads(result.stdout)["next"] == expected.next
 
 
 def test_what_cannot_guide_a_plan_is_refused(table):
     with pytest.raises(ValueError, match="'y' is in use already"):
-        analyze(table, **PROMISES, feature="y", next=5)
+        analyze(table, **ASSUMED, feature="y", next=5)
     with pytest.raises(ValueError, match="--group guides the plan of a test against a threshold"):
         analyze(table, value="y", control="a0", ranks=True, group="family")
     table.loc[table.arm == "a7", "f2"] = np.nan
     with pytest.raises(ValueError, match="arm 'a7' is missing its value in column 'f2'"):
-        analyze(table, **PROMISES, feature="f?", next=5)
+        analyze(table, **ASSUMED, feature="f?", next=5)

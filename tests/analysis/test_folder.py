@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import bmt_gym
-from tests.analysis.plates import PROMISES
+from tests.analysis.plates import ASSUMED
 from tests.released.analyses import STUDIES
 
 TOTALS = {"control": "old", "successes": "s", "trials": "n", "epsilon": 0}
@@ -65,8 +65,8 @@ FIRST, NEW = plates(0, 2), plates(1)
     ],
 )
 def test_a_file_that_did_not_only_grow_is_stopped(tmp_path, second, message):
-    analyze(FIRST, **PROMISES).save(tmp_path)
-    assert message in refusal(tmp_path, second, **PROMISES)
+    analyze(FIRST, **ASSUMED).save(tmp_path)
+    assert message in refusal(tmp_path, second, **ASSUMED)
 
 
 @pytest.mark.parametrize(
@@ -81,8 +81,8 @@ def test_a_file_that_did_not_only_grow_is_stopped(tmp_path, second, message):
     ],
 )
 def test_the_same_study_with_more_rows_is_accepted(tmp_path, second, options):
-    analyze(FIRST, **PROMISES).save(tmp_path)
-    analyze(second, **PROMISES | options).save(tmp_path)
+    analyze(FIRST, **ASSUMED).save(tmp_path)
+    analyze(second, **ASSUMED | options).save(tmp_path)
     assert pd.read_csv(tmp_path / "analysis.csv")["count"].sum() == len(second)
 
 
@@ -105,22 +105,22 @@ def test_the_same_study_with_more_rows_is_accepted(tmp_path, second, options):
 def test_a_change_of_the_test_is_named(tmp_path, change, message):
     number = FIRST["arm"].str[1:].astype(int)
     table = FIRST.assign(again=plates(2, 2)["value"], prior=number + 1, other=30 - number)
-    options = PROMISES | {"value": ["value", "again"], "weights": "prior"}
+    options = ASSUMED | {"value": ["value", "again"], "weights": "prior"}
     analyze(table, **options).save(tmp_path)
     assert message in refusal(tmp_path, table, **options | change)
 
 
 def test_anything_may_change_until_something_is_measured(tmp_path):
-    analyze(FIRST[:5].assign(value=np.nan), **PROMISES | {"sigma": 9}).save(tmp_path)
-    assert analyze(FIRST, **PROMISES).save(tmp_path)
+    analyze(FIRST[:5].assign(value=np.nan), **ASSUMED | {"sigma": 9}).save(tmp_path)
+    assert analyze(FIRST, **ASSUMED).save(tmp_path)
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (PROMISES | {"unit": "set"}, "unit that has gained rows"),
-        (PROMISES | {"control": "c0", "pair": "set"}, "block that has grown"),
-        (PROMISES | {"control": "c0", "block": "set"}, "block that has grown"),
+        (ASSUMED | {"unit": "set"}, "unit that has gained rows"),
+        (ASSUMED | {"control": "c0", "pair": "set"}, "block that has grown"),
+        (ASSUMED | {"control": "c0", "block": "set"}, "block that has grown"),
         (
             {"value": "value", "control": "c0", "ranks": True, "block": "set"},
             "block that has grown",
@@ -166,35 +166,35 @@ def test_a_history_keeps_its_experiments_and_their_order(tmp_path):
 def test_a_users_own_file_is_not_replaced(tmp_path):
     (tmp_path / "analysis.csv").write_text("mine")
     with pytest.raises(ValueError, match=r"analysis\.csv"):
-        analyze(FIRST, **PROMISES).save(tmp_path)
+        analyze(FIRST, **ASSUMED).save(tmp_path)
     assert (tmp_path / "analysis.csv").read_text() == "mine"
 
 
 def test_a_save_that_fails_midway_changes_nothing(tmp_path):
-    analyze(FIRST, **PROMISES, next=3).save(tmp_path)
-    before, result = contents(tmp_path), analyze(pd.concat([FIRST, NEW]), **PROMISES, next=3)
+    analyze(FIRST, **ASSUMED, next=3).save(tmp_path)
+    before, result = contents(tmp_path), analyze(pd.concat([FIRST, NEW]), **ASSUMED, next=3)
     object.__setattr__(result, "figures", lambda: {"broken.png": lambda: 1 / 0})
     with pytest.raises(ZeroDivisionError):
         result.save(tmp_path)
     after = contents(tmp_path)
     assert {p for p in after if after[p] != before.get(p)} <= {tmp_path / ".bmt-gym-files.json"}
-    analyze(FIRST, **PROMISES).save(tmp_path)
+    analyze(FIRST, **ASSUMED).save(tmp_path)
 
 
 def test_a_save_that_was_killed_after_its_commit_is_finished_by_the_next(tmp_path):
     study, other = tmp_path / "study", tmp_path / "other"
-    analyze(FIRST, **PROMISES).save(study)
-    analyze(pd.concat([FIRST, NEW]), **PROMISES, next=3).save(other)
+    analyze(FIRST, **ASSUMED).save(study)
+    analyze(pd.concat([FIRST, NEW]), **ASSUMED, next=3).save(other)
     ours = shutil.ignore_patterns(".lock", ".bmt-gym-files.json")
     shutil.copytree(other, study / ".saved", ignore=ours)
     with pytest.raises(ValueError, match="are gone"):
-        analyze(FIRST, **PROMISES).save(study)
+        analyze(FIRST, **ASSUMED).save(study)
     for name in "analysis.csv", "analysis.html", "next-1.csv":
         assert (study / name).read_bytes() == (other / name).read_bytes()
 
 
 def test_saves_at_once_take_turns(tmp_path):
-    results = [analyze(FIRST, **PROMISES, next=size) for size in range(1, 7)]
+    results = [analyze(FIRST, **ASSUMED, next=size) for size in range(1, 7)]
     threads = [threading.Thread(target=result.save, args=[tmp_path]) for result in results]
     for step in threading.Thread.start, threading.Thread.join:
         list(map(step, threads))
@@ -224,9 +224,9 @@ def test_units_and_censoring_cannot_be_undone(tmp_path):
     marked = table.assign(
         value=np.where(table["arm"] == "c0", "<", "") + table["value"].astype(str)
     )
-    analyze(marked, **PROMISES).save(tmp_path)
-    assert "in a unit that" in refusal(tmp_path, marked.drop(columns="well"), **PROMISES)
-    assert "were censored" in refusal(tmp_path, table, **PROMISES)
+    analyze(marked, **ASSUMED).save(tmp_path)
+    assert "in a unit that" in refusal(tmp_path, marked.drop(columns="well"), **ASSUMED)
+    assert "were censored" in refusal(tmp_path, table, **ASSUMED)
 
 
 def test_dates_may_be_spelt_anew_and_running_totals_restated(tmp_path):
@@ -242,7 +242,7 @@ def test_dates_may_be_spelt_anew_and_running_totals_restated(tmp_path):
 def test_the_loop_on_shuffled_plates_needs_no_column_of_plates(tmp_path):
     rng, table = np.random.default_rng(0), FIRST[:24].assign(value=np.nan, well=None)
     for _ in range(8):
-        result = analyze(table, **PROMISES, next=24, layout=96)
+        result = analyze(table, **ASSUMED, next=24, layout=96)
         plan = pd.read_csv(result.save(tmp_path)[-1])
         table = pd.concat([table, plan.assign(value=rng.normal(size=len(plan)))])
     assert not any("one unit" in note for note in result.notes)

@@ -10,7 +10,7 @@ from scipy import stats
 from bmt_gym import analyze
 from bmt_gym.cli.analysis_text import document, report
 from tests.analysis.coverage import (
-    PROMISES,
+    ASSUMED,
     all_reported,
     as_table,
     missed,
@@ -22,7 +22,7 @@ from tests.analysis.coverage import (
 
 PROMISED = {"threshold": 0, "sigma": 1, "epsilon": 0}
 MEANS = {"value": "value", **PROMISED}
-ONE_FORM = {name: promise for name, promise in PROMISES.items() if name != "sigma and bounds"}
+ONE_FORM = {name: promise for name, promise in ASSUMED.items() if name != "sigma and bounds"}
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def test_each_end_is_where_the_test_reaches_twice_the_adjusted_bar(rng, promise,
             assert bar <= log_e[arm] <= bar + (0.6 if "quantile" in promise else 0.11)
 
 
-@pytest.mark.parametrize("promise", PROMISES.values(), ids=PROMISES)
+@pytest.mark.parametrize("promise", ASSUMED.values(), ids=ASSUMED)
 @pytest.mark.parametrize("outlier", [-1000, 1000])
 def test_intervals_hold_under_a_peeking_attack_and_not_past_the_promise(rng, promise, outlier):
     clean = (
@@ -66,7 +66,7 @@ def test_intervals_hold_under_a_peeking_attack_and_not_past_the_promise(rng, pro
         assert share(0.2) > 0.5
 
 
-@pytest.mark.parametrize("promise", PROMISES.values(), ids=PROMISES)
+@pytest.mark.parametrize("promise", ASSUMED.values(), ids=ASSUMED)
 def test_they_hold_at_the_worst_stop_with_little_to_spare(rng, promise):
     assert 0.05 < missed_at_the_worst_stop(rng, promise, 0.5, 0, 0, (300, 300), fdr=0.3) <= 0.3
 
@@ -106,12 +106,12 @@ def test_they_are_at_most_1_7_times_as_wide_as_t_intervals(rng, effect, sub_gaus
 
 
 @settings(max_examples=25)
-@given(st.integers(0, 999), st.sampled_from(list(PROMISES)), st.sampled_from(["above", "below"]))
+@given(st.integers(0, 999), st.sampled_from(list(ASSUMED)), st.sampled_from(["above", "below"]))
 def test_no_discovery_of_e_bh_has_a_null_in_its_interval(seed, promise, direction):
     rng = np.random.default_rng(seed)
     table = as_table(rng.beta(*rng.uniform(0.1, 1, (2, 40, 1)), (40, rng.integers(20, 200))))
     table["prior"] = rng.random(40)[table["arm"]]
-    options = {"threshold": 0.5, "epsilon": 0, "direction": direction, **PROMISES[promise]}
+    options = {"threshold": 0.5, "epsilon": 0, "direction": direction, **ASSUMED[promise]}
     result = analyze(table, value="value", rule="e-bh", weights="prior", **options)
     found = result.table.query("discovery")
     assert set(found["direction"]) <= {direction}

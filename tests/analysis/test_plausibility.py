@@ -73,7 +73,7 @@ def test_a_plate_that_failed_outright_counts_and_the_analysis_goes_on(n_plates, 
     wrong = {"shift": values[:, 1] + 8, "wild": rng.normal(0, 50, 96)}
     values[:, 1] = wrong.get(failure, failure)
     table = as_table(values).sort_values(order, kind="stable")
-    assert analyze(table, **plates.PROMISES).counts.sum() == values.size
+    assert analyze(table, **plates.ASSUMED).counts.sum() == values.size
     assert plates.is_refused(table, epsilon=0)
     if order != "value" or failure not in wrong:
         assert not plates.is_refused(table.drop(columns="plate"))

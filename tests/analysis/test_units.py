@@ -5,8 +5,8 @@ import pytest
 from bmt_agents import EBHAgent, Uniform
 from bmt_gym import Assumptions, ImplausibleAssumptionsError, analyze
 from tests.analysis.plates import (
+    ASSUMED,
     CASES,
-    PROMISES,
     guides,
     is_refused,
     loop,
@@ -30,7 +30,7 @@ def test_units_hold_the_fdr_where_multiplying_their_rows_loses_it():
     rng = np.random.default_rng(0)
     tables = [guides(rng, repeats=12, shared=0.9) for _ in range(40)]
     with_units, multiplied = (
-        np.mean([bool(analyze(table, **PROMISES, **option).discoveries) for table in tables])
+        np.mean([bool(analyze(table, **ASSUMED, **option).discoveries) for table in tables])
         for option in ({"unit": "guide"}, {"ignore": "guide"})
     )
     assert with_units <= 0.05
@@ -42,20 +42,20 @@ def test_a_unit_counts_as_the_agent_counts_one():
     agent = EBHAgent(Uniform(), 5, Assumptions(threshold=0, sigma=1, epsilon=0.05))
     for _, rows in table.groupby("guide"):
         agent.tell(rows["arm"].to_numpy(), rows["value"].to_numpy(), unit=True)
-    result = analyze(table, unit="guide", next=5, **PROMISES)
+    result = analyze(table, unit="guide", next=5, **ASSUMED)
     assert result.log_e_values == pytest.approx(agent.log_e_values)
-    assert analyze(table[::-1], unit="guide", next=5, **PROMISES).table.equals(result.table)
-    doubled = analyze(pd.concat([table, table]), unit="guide", **PROMISES)
+    assert analyze(table[::-1], unit="guide", next=5, **ASSUMED).table.equals(result.table)
+    doubled = analyze(pd.concat([table, table]), unit="guide", **ASSUMED)
     assert doubled.log_e_values == pytest.approx(result.log_e_values)
 
 
 def test_rows_linked_through_any_unit_column_are_one_unit():
     table = pd.DataFrame({"arm": "a", "value": [2, 3, 1, 2], "x": list("ppqr"), "y": list("sttu")})
-    linked = analyze(table, unit=["x", "y"], **PROMISES)
-    expected = analyze(table.assign(z=[0, 0, 0, 1]), unit="z", **PROMISES)
+    linked = analyze(table, unit=["x", "y"], **ASSUMED)
+    expected = analyze(table.assign(z=[0, 0, 0, 1]), unit="z", **ASSUMED)
     assert linked.log_e_values == pytest.approx(expected.log_e_values)
     with pytest.raises(ValueError, match=r"row 2: the cell in column 'x' is empty"):
-        analyze(table.assign(x=["p", None, "q", "r"]), unit="x", **PROMISES)
+        analyze(table.assign(x=["p", None, "q", "r"]), unit="x", **ASSUMED)
 
 
 def plates_with_repeats(rng, order, plates=6, shared=0.5):
@@ -84,20 +84,20 @@ def test_a_shared_error_is_refused_with_its_column_and_the_fix(make, column):
     rng = np.random.default_rng(0)
     for table in (make(rng) for _ in range(5)):
         with pytest.raises(ImplausibleAssumptionsError, match=f"--unit {column} "):
-            analyze(table, **PROMISES)
+            analyze(table, **ASSUMED)
         assert not is_refused(table, unit=column)
 
 
 def test_too_fine_a_unit_is_refused_too():
     table = guides(np.random.default_rng(0), repeats=8).eval("half = 2 * guide + rep % 2")
     with pytest.raises(ImplausibleAssumptionsError, match="--unit guide"):
-        analyze(table, unit="half", **PROMISES)
+        analyze(table, unit="half", **ASSUMED)
 
 
 def test_the_values_of_one_row_can_share_an_error():
     table = guides(np.random.default_rng(0), repeats=3)
     wide = table.pivot(index=["arm", "guide"], columns="rep", values="value").reset_index()
-    options, expected = PROMISES | {"value": [0, 1, 2]}, analyze(table, unit="guide", **PROMISES)
+    options, expected = ASSUMED | {"value": [0, 1, 2]}, analyze(table, unit="guide", **ASSUMED)
     for declared in {}, {"unit": "guide"}:
         assert analyze(wide, **options, **declared).log_e_values == pytest.approx(
             expected.log_e_values
@@ -120,10 +120,10 @@ def test_counts_with_a_row_number_are_not_a_shared_error():
 
 def test_a_plan_gives_an_arm_one_row_unless_repeats_are_allowed():
     table = pd.DataFrame({"arm": list("abcd"), "value": [2.5, 0, 0, np.nan]})
-    once = analyze(table, next=10, **PROMISES)
+    once = analyze(table, next=10, **ASSUMED)
     assert sorted(once.next) == list("abcd")
     assert "4 of the 10 rows" in once.notes[-1]
-    thrice = analyze(table, next=10, repeats=3, **PROMISES)
+    thrice = analyze(table, next=10, repeats=3, **ASSUMED)
     assert (len(thrice.next), thrice.next.count("a")) == (10, 3)
     assert "--unit" in thrice.notes[-1]
 

@@ -17,7 +17,7 @@ from bmt_gym.io.measurements import Measurements
 from bmt_gym.jit import bind
 
 CLICKS = NoiseAssumptions(bounds=(0, 1), epsilon=0)
-PROMISES = {
+ASSUMED = {
     "bounded": CLICKS,
     "bounded, corrupt": CLICKS.replace(epsilon=0.02),
     "bounded, blind": CLICKS.replace(epsilon=0.02, peeking=False),
@@ -82,7 +82,7 @@ def dense_minimum(promises, arm, control, margin):
     return heights.min()
 
 
-@pytest.mark.parametrize("name", PROMISES)
+@pytest.mark.parametrize("name", ASSUMED)
 @settings(max_examples=12)
 @given(
     sizes=st.tuples(*[st.sampled_from([1, 5, 60, 3000])] * 2),
@@ -90,7 +90,7 @@ def dense_minimum(promises, arm, control, margin):
     margin=st.sampled_from([0.0, 0.07, -0.13]),
 )
 def test_it_is_just_below_a_dense_minimum(name, sizes, rates, margin):
-    promises, rng = PROMISES[name], np.random.default_rng(sizes)
+    promises, rng = ASSUMED[name], np.random.default_rng(sizes)
     arm, control = (1.0 * (rng.random(n) < rate) for n, rate in zip(sizes, rates, strict=True))
     found, least = (
         joint(promises, arm, control, margin),
@@ -101,10 +101,10 @@ def test_it_is_just_below_a_dense_minimum(name, sizes, rates, margin):
         assert found >= least - (0.01 if name.startswith(("bounded", "sub")) else 0.3 + 0.1 * least)
 
 
-@pytest.mark.parametrize("name", PROMISES)
+@pytest.mark.parametrize("name", ASSUMED)
 @pytest.mark.parametrize("size", [40, 1200])
 def test_so_it_is_for_spread_values_and_outliers(name, size):
-    promises, rng = PROMISES[name], np.random.default_rng(size)
+    promises, rng = ASSUMED[name], np.random.default_rng(size)
     arm, control = rng.beta(8, 1, size), rng.beta(1, 8, size)
     if promises.epsilon and not promises.bounds:
         arm[0], control[0] = -1e9, 1e4
@@ -114,8 +114,8 @@ def test_so_it_is_for_spread_values_and_outliers(name, size):
 
 @pytest.mark.parametrize("name", ["variance", "corrupt", "heavy"])
 def test_no_chord_is_further_above_a_bet_than_its_sag(name):
-    test, z = load(PROMISES[name], [0]), np.linspace(-12, 12, 4001)
-    moment = PROMISES[name].moment
+    test, z = load(ASSUMED[name], [0]), np.linspace(-12, 12, 4001)
+    moment = ASSUMED[name].moment
     low, high = (np.log(bets_of(test).factors(z + end, moment)) for end in (0, test.cell))
     for share in (0.2, 0.5, 0.8):
         inside = np.log(bets_of(test).factors(z + share * test.cell, moment))
@@ -150,7 +150,7 @@ def best_expectation(e_values, rate, epsilon, longest):
 
 @pytest.mark.parametrize("name", ["bounded", "bounded, corrupt", "sub-Gaussian", "corrupt"])
 def test_no_way_of_sampling_and_stopping_expects_more_than_1(name):
-    promises = PROMISES[name]
+    promises = ASSUMED[name]
     e_values = {sizes: totals(promises, sizes) for sizes in np.ndindex(13, 13)}
     for rate in (0.02, 0.2, 0.5):
         assert best_expectation(e_values, rate, promises.epsilon, 12) <= 1 + 1e-9
@@ -181,13 +181,13 @@ def test_eleven_against_ten_percent_at_40_000_users_an_arm():
     assert (log_e_values(test, arms, 40 + controls, 0.0) >= np.log(20)).mean() >= 0.8
 
 
-@pytest.mark.parametrize("name", PROMISES)
+@pytest.mark.parametrize("name", ASSUMED)
 def test_extreme_values_give_no_nan_and_no_false_evidence(name):
     for value in (np.inf, -np.inf, 1e300, 1e17):
-        assert -20 < joint(PROMISES[name], [value] * 300, [value] * 500) <= 0
-    assert -20 < joint(PROMISES[name], [-np.inf] * 300, [np.inf] * 500) <= 0
-    assert 20 < joint(PROMISES[name], [1e9] * 300, [-1e9] * 500) < np.inf
-    assert joint(PROMISES[name], [1.0] * 300, []) <= 0
+        assert -20 < joint(ASSUMED[name], [value] * 300, [value] * 500) <= 0
+    assert -20 < joint(ASSUMED[name], [-np.inf] * 300, [np.inf] * 500) <= 0
+    assert 20 < joint(ASSUMED[name], [1e9] * 300, [-1e9] * 500) < np.inf
+    assert joint(ASSUMED[name], [1.0] * 300, []) <= 0
 
 
 @pytest.mark.parametrize("failures", [0, 1])

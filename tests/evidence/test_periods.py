@@ -13,9 +13,9 @@ from bmt_gym.evidence.bets import Bets
 from bmt_gym.evidence.joint.mixing import STAKES
 from bmt_gym.evidence.joint.tables import loaded, loaded_by_periods, log_e_values, lower_bounds
 from bmt_gym.io.measurements import Measurements
-from tests.evidence.test_joint import CLICKS, PROMISES
+from tests.evidence.test_joint import ASSUMED, CLICKS
 
-ASSUMPTIONS = PROMISES | {"heavy, clean": NoiseAssumptions(sigma=0.5, epsilon=0, moment=1.5)}
+ASSUMPTIONS = ASSUMED | {"heavy, clean": NoiseAssumptions(sigma=0.5, epsilon=0, moment=1.5)}
 every_kind = pytest.mark.parametrize("name", ASSUMPTIONS)
 
 

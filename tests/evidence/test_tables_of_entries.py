@@ -6,13 +6,13 @@ from bmt_gym import Assumptions
 from bmt_gym.evidence.auto import log_e_values
 from bmt_gym.evidence.design import design
 
-PROMISES = [
+ASSUMED = [
     Assumptions(threshold=1, sigma=2, epsilon=0.05),
     Assumptions(threshold=0.3, bounds=(0, 1), epsilon=0),
 ]
 
 
-@pytest.mark.parametrize("assumptions", PROMISES)
+@pytest.mark.parametrize("assumptions", ASSUMED)
 @pytest.mark.parametrize("in_units", [False, True])
 def test_a_table_gives_the_mixture_of_its_products(assumptions, in_units):
     rng = np.random.default_rng(0)

@@ -9,7 +9,7 @@ import bmt_gym
 from bmt_agents import Adaptive, EBHAgent, Uniform
 
 CLEAN = bmt_gym.Assumptions(threshold=0, sigma=1, epsilon=0)
-PROMISES = {"value": "value", "threshold": 0, "sigma": 1, "epsilon": 0}
+ASSUMED = {"value": "value", "threshold": 0, "sigma": 1, "epsilon": 0}
 DENSE = {"n_arms": 60, "non_nulls": 48, "effects": 0.5, "budget": 2400, "stop": "budget"}
 RULES = {"e-bh": bmt_gym.ebh, "closed-e-bh": bmt_gym.closed_ebh, "e-holm": bmt_gym.e_holm}
 
@@ -29,7 +29,7 @@ class Best:
 
 
 def test_analyze_finds_three_quarters_of_a_dense_signal():
-    found = [bmt_gym.analyze(dense_table(seed), **PROMISES).rejected for seed in range(20)]
+    found = [bmt_gym.analyze(dense_table(seed), **ASSUMED).rejected for seed in range(20)]
     assert np.mean(found, axis=0)[:160].mean() >= 0.74
 
 
@@ -48,7 +48,7 @@ def test_every_interface_gives_the_same_answer(rule, weighted):
     assert agent.log_e_values == pytest.approx(np.log(own))
     if weighted:
         table["prior"] = pd.Series(weights)  # in each arm's first row alone
-    result = bmt_gym.analyze(table, **PROMISES, rule=rule, weights="prior" if weighted else None)
+    result = bmt_gym.analyze(table, **ASSUMED, rule=rule, weights="prior" if weighted else None)
     assert list(map(int, result.discoveries)) == expected
 
 
@@ -136,7 +136,7 @@ def test_closed_e_bh_keeps_the_fdr_on_the_worst_nulls(non_nulls):
 def test_bad_rules_and_weights_are_named(options, message):
     table = pd.DataFrame({"arm": ["a", "a", "b"], "value": 1.0, "fine": 1, "varies": [1, 2, 1]})
     with pytest.raises(ValueError, match=message):
-        bmt_gym.analyze(table.assign(partial=[1, 1, None], negative=-1), **PROMISES, **options)
+        bmt_gym.analyze(table.assign(partial=[1, 1, None], negative=-1), **ASSUMED, **options)
 
 
 def test_e_values_run_as_an_agents_do_and_refuse_what_it_would():
@@ -154,7 +154,7 @@ def test_e_values_run_as_an_agents_do_and_refuse_what_it_would():
 def test_a_plan_goes_on_with_arms_that_only_closed_e_bh_has_found():
     table = dense_table(0, 60)
     closed, live = (
-        bmt_gym.analyze(table, **PROMISES, rule=r, next=60) for r in ("closed-e-bh", "e-bh")
+        bmt_gym.analyze(table, **ASSUMED, rule=r, next=60) for r in ("closed-e-bh", "e-bh")
     )
     extra = set(closed.discoveries) - set(live.discoveries)
     assert extra

@@ -22,13 +22,13 @@ from tests.plain import Greedy, OneBet
 ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 POLICIES = list(PROJECT["entry-points"]["bmt_gym.policies"])
-PROMISES = {"threshold": 0.0, "sigma": 1.0, "epsilon": 0.05}
+ASSUMED = {"threshold": 0.0, "sigma": 1.0, "epsilon": 0.05}
 SMALL = {"n_arms": 5, "non_nulls": 2, "effects": 2.5, "budget": 80}
 STREAM = {"n_experiments": 2, "n_arms": 3, "budget": 150}
 
 
 def agent():
-    agent = EBHAgent(Adaptive(), 4, bmt_gym.Assumptions(**PROMISES), budget=100, seed=0)
+    agent = EBHAgent(Adaptive(), 4, bmt_gym.Assumptions(**ASSUMED), budget=100, seed=0)
     noise = np.random.default_rng(0).normal(size=(20, 3))
     noise[5] = np.inf, -np.inf, 1e300
     for row in noise:
@@ -53,7 +53,7 @@ def analysis():
     arms = np.repeat(np.arange(4), 10)
     values = np.random.default_rng(0).normal(arms)
     table = pd.DataFrame({"arm": arms, "value": values})
-    result = bmt_gym.analyze(table, value="value", **PROMISES)
+    result = bmt_gym.analyze(table, value="value", **ASSUMED)
     return [*result.log_e_values, *result.estimates]
 
 

@@ -13,7 +13,7 @@ import pytest
 import bmt_gym
 from bmt_agents import LUCB, EBHAgent, MeanBased, StreamAgent, Thompson, Uniform
 
-PROMISES = bmt_gym.Assumptions(threshold=0, sigma=1, epsilon=0.05)
+ASSUMED = bmt_gym.Assumptions(threshold=0, sigma=1, epsilon=0.05)
 SINGLE, STREAM = "bmt_gym/MultipleTesting-v0", "bmt_gym/ExperimentStream-v0"
 
 
@@ -37,7 +37,7 @@ def sb3_env():
 
 def lone_policy():
     policy = Thompson()
-    policy.reset(EBHAgent(Uniform(), 4, PROMISES).view, np.random.default_rng(0))
+    policy.reset(EBHAgent(Uniform(), 4, ASSUMED).view, np.random.default_rng(0))
     return policy
 
 
@@ -64,8 +64,8 @@ ENVS = {
 OBJECTS = {
     **ENVS,
     "sb3": (sb3_env, lambda env: env.step(np.array([0, 1]))[0]),
-    "thompson": (lambda: EBHAgent(Thompson(), 4, PROMISES, seed=0), measure),
-    "mean-based": (lambda: EBHAgent(MeanBased(), 4, PROMISES, seed=0), measure),
+    "thompson": (lambda: EBHAgent(Thompson(), 4, ASSUMED, seed=0), measure),
+    "mean-based": (lambda: EBHAgent(MeanBased(), 4, ASSUMED, seed=0), measure),
     "stream agent": (stream_agent, measure),
     "policy": (lone_policy, choose),
 }
@@ -85,7 +85,7 @@ def test_every_copy_carries_on_alone_as_the_original_does(name, tmp_path):
 
 
 def test_a_view_saved_with_its_agent_stays_live_and_a_copy_does_not(tmp_path):
-    agent = EBHAgent(Uniform(), 4, PROMISES)
+    agent = EBHAgent(Uniform(), 4, ASSUMED)
     joblib.dump((agent.view, agent), tmp_path / "saved")
     view, agent = joblib.load(tmp_path / "saved")
     snapshot = copy.copy(view)
@@ -172,10 +172,10 @@ class Total:
 def test_an_interrupted_batch_counts_once(error, culprit, finish):
     def make(callback):
         if culprit in ("policy", "unit"):
-            return EBHAgent(Listener(callback), 2, PROMISES)
+            return EBHAgent(Listener(callback), 2, ASSUMED)
         own = {"name": Total, "callback": callback}
         team = {"name": "team", "agents": ["auto", own]}
-        return EBHAgent(Uniform(), 2, PROMISES, evidence=team if culprit == "team" else own)
+        return EBHAgent(Uniform(), 2, ASSUMED, evidence=team if culprit == "team" else own)
 
     agent, untroubled = make(Trap(error)), make(int)
     batch = [0, 1, 0, 1, 0, 0], [0.1, 0.2, 0.3, 0.4, 0.5, 0.6], culprit == "unit"
@@ -191,7 +191,7 @@ def test_an_interrupted_batch_counts_once(error, culprit, finish):
 
 
 def test_single_calls_that_fail_leave_no_double_count_and_nothing_outstanding():
-    agent = EBHAgent(Listener(trap := Trap(KeyError)), 2, PROMISES)
+    agent = EBHAgent(Listener(trap := Trap(KeyError)), 2, ASSUMED)
     with pytest.raises(KeyError):
         agent.ask(5)
     assert not agent.view.pending.any()
@@ -206,7 +206,7 @@ def test_single_calls_that_fail_leave_no_double_count_and_nothing_outstanding():
 
 @pytest.mark.parametrize("call", [EBHAgent.ask, copy.copy, lambda agent: agent.tell(0, 1.0)])
 def test_a_callback_cannot_call_its_own_agent(call):
-    agent = EBHAgent(Listener(lambda: call(agent)), 2, PROMISES)
+    agent = EBHAgent(Listener(lambda: call(agent)), 2, ASSUMED)
     with pytest.raises(RuntimeError, match="middle of another call"):
         agent.ask()
 
@@ -223,7 +223,7 @@ def test_an_error_in_mid_step_ends_the_episodes():
 
 
 def test_the_number_of_arms_cannot_be_changed():
-    agent = EBHAgent(Uniform(), 2, PROMISES)
+    agent = EBHAgent(Uniform(), 2, ASSUMED)
     for owner in (agent, agent.view, stream_agent()):
         with pytest.raises(AttributeError):
             owner.n_arms = 10**6

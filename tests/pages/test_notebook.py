@@ -14,7 +14,7 @@ from bmt_gym.simulate.validity import Case, EvidenceCheck
 from tests.pages.reading import HOSTILE, parse, rows
 
 RELEASED = Path(__file__).parents[1] / "released"
-PROMISES = {"threshold": 0, "sigma": 1, "epsilon": 0}
+ASSUMED = {"threshold": 0, "sigma": 1, "epsilon": 0}
 
 
 def shown(result):
@@ -24,7 +24,7 @@ def shown(result):
 def test_an_analysis_shows_its_leaders_as_text_however_many_arms_it_has():
     names = [*HOSTILE, *(f"arm {number}" for number in range(5000))]
     table = pd.DataFrame({"arm": names, "value": [1e4] * 3 + [0] * 5000})
-    result = bmt_gym.analyze(pd.concat([table] * 3), value="value", **PROMISES)
+    result = bmt_gym.analyze(pd.concat([table] * 3), value="value", **ASSUMED)
     page = shown(result)
     assert {row[0] for row in rows(page)[1:4]} == set(HOSTILE)
     assert len(page.select("tr[style*=bold]")) == 3
@@ -72,7 +72,7 @@ def test_an_unfinished_study_says_so(tmp_path):
 
 
 def test_plans_show_their_numbers():
-    plan = bmt_gym.plan(bmt_gym.Assumptions(**PROMISES | {"epsilon": 0.1}), effect=0.8)
+    plan = bmt_gym.plan(bmt_gym.Assumptions(**ASSUMED | {"epsilon": 0.1}), effect=0.8)
     assert [row[1] for row in rows(shown(plan))[1:]] == ["never", f"{plan.typical_pulls:,}"]
     assert "is not detectable" in shown(plan).text
     traffic = bmt_gym.plan_traffic(0.1, 0.5)

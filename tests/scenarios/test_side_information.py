@@ -16,7 +16,7 @@ from bmt_gym.envs import MultipleTestingEnv, MultipleTestingVectorEnv
 from bmt_gym.envs.parallel import CollaborationEnv
 from bmt_gym.scenarios.instances import draw_instances
 
-PROMISES = Assumptions(threshold=0, sigma=1, epsilon=0)
+ASSUMED = Assumptions(threshold=0, sigma=1, epsilon=0)
 BOTH = {"n_arms": 12, "non_nulls": 2, "budget": 30, "structure": {"groups": 3, "useless": 2}}
 
 
@@ -26,7 +26,7 @@ def draw(name, trials=60):
 
 
 def view_of(n_arms=3, **side):
-    return EBHAgent(Uniform(), n_arms, PROMISES, **side).view
+    return EBHAgent(Uniform(), n_arms, ASSUMED, **side).view
 
 
 class FollowsFirstFeature(Policy):
@@ -90,7 +90,7 @@ def test_a_policy_sees_each_trials_own_features(tmp_path):
     (tmp_path / "t.csv").write_text("\n".join(["arm,y,f0,kind", *rows]))
     replay = {"file": tmp_path / "t.csv", "value": "y", "features": "f*", "groups": ["kind"]}
     for source in {"replay": replay}, {"bandit": Telling}:
-        scenario = bmt_gym.Scenario(**source, assumptions=PROMISES, budget=15, stop="all-found")
+        scenario = bmt_gym.Scenario(**source, assumptions=ASSUMED, budget=15, stop="all-found")
         result = compare(scenario, FollowsFirstFeature, trials=25)
         assert result.summary["tpr"].item() == 1
         assert result.rejections["arm"].nunique() > 4
@@ -99,7 +99,7 @@ def test_a_policy_sees_each_trials_own_features(tmp_path):
 def test_a_bandit_must_keep_its_number_of_features():
     bandit = {"name": Telling, "growing": True}
     with pytest.raises(ValueError, match="same numbers of features"):
-        compare(bmt_gym.Scenario(bandit=bandit, assumptions=PROMISES, budget=5), "uniform")
+        compare(bmt_gym.Scenario(bandit=bandit, assumptions=ASSUMED, budget=5), "uniform")
 
 
 @pytest.mark.parametrize(

@@ -128,7 +128,9 @@ class _Trial(NamedTuple):
             cost += bandit.settle(ledger)[1] * self.lateness * (tally.pulls / bandit.budget) ** 2
         for arm in range(ledger.arms.size):
             if bandit.arms[arm].non_null and not ledger.arms[arm].rejected:
-                cost += 1 - _NEAR_MISS * clamp(ledger.arms[arm].log_e / ledger.next_bar(), 0.0, 1.0)
+                cost += 1 - _NEAR_MISS * clamp(
+                    ledger.arms[arm].log_e / ledger.next_critical(), 0.0, 1.0
+                )
         return cost / max(effects.size, 1), tally.pulls
 
     def sample(self, bandit: Bandit, arm: int, pull: int) -> float:

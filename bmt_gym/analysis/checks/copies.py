@@ -17,7 +17,7 @@ from .audit import FALSE_ALARMS, Audit, Choice, Finding
 
 _FAULT = "Readings are copies of others"
 _MOST_ENTRIES = 50_000  # a larger table is judged by its highest values
-_SURPRISE = 1.5  # in nats, at least, when one more of a block's levels is matched
+_NATS_A_MATCH = 1.5  # in nats, at least, when one more of a block's levels is matched
 _FEWEST_PASTED, _PASTED_ROWS = 5, 30
 
 
@@ -89,9 +89,9 @@ def _equal_blocks(sample: Sample, levels: Ints) -> list[int]:
     entries, blocks = crossed(sample.arms, levels), sample.blocks
     sums = np.zeros(blocks.max() + 1, np.int64)  # of 64 random bits for each entry
     np.add.at(sums, blocks, np.random.default_rng(0).integers(2**63, size=entries.size)[entries])
-    surprise = _SURPRISE * np.bincount(by_group(crossed(blocks, levels), blocks))
+    nats = _NATS_A_MATCH * np.bincount(by_group(crossed(blocks, levels), blocks))
     kinds = dense(sums)
-    is_copy = (np.bincount(kinds)[kinds] > 1) & (surprise > math.log(sums.size**2 / FALSE_ALARMS))
+    is_copy = (np.bincount(kinds)[kinds] > 1) & (nats > math.log(sums.size**2 / FALSE_ALARMS))
     return _two_rows(sample, crossed(kinds[blocks], entries), is_copy[blocks])
 
 
@@ -114,6 +114,6 @@ def _equal_totals(audit: Audit) -> list[int]:
     variances: Floats = failures * successes / (failures + successes)
     expected = (np.bincount(sizes)[sizes] - 1) @ (1 + 4 * np.pi * variances) ** -0.5 / 2
     seen = keys.size - count_distinct(keys)
-    surprise = seen * math.log(seen / expected) - seen + expected if seen > 3 * expected else 0
-    is_plain = surprise > -math.log(FALSE_ALARMS)  # by Chernoff's bound for a Poisson count
+    nats = seen * math.log(seen / expected) - seen + expected if seen > 3 * expected else 0
+    is_plain = nats > -math.log(FALSE_ALARMS)  # by Chernoff's bound for a Poisson count
     return _two_rows(sample, keys, is_plain & (np.bincount(keys)[keys] > 1))

@@ -106,12 +106,12 @@ def _kept(sample: Sample, places: Ints, with_arms: bool) -> str:
     expected = np.bincount(arm, n * np.sqrt(q[plate])) ** 2
     expected += np.bincount(arm, n * (n - 1) * on_one_plate[plate] - n**2 * q[plate])
     seen = np.bincount(arms, np.bincount(returns)[returns] - 1)
-    crowding, surprise = np.bincount(arms, q[plates]), -math.log(FALSE_ALARMS)
+    crowding, nats = np.bincount(arms, q[plates]), -math.log(FALSE_ALARMS)
     for name, own in (
         ("The arms", slice(n_tested * with_arms)),
         ("The controls", slice(n_tested, None)),
     ):
         mean, largest = max(expected[own].sum(), 0), crowding[own].max(initial=1)
-        if seen[own].sum() > mean + 2 * math.sqrt(surprise * mean) + 2 * surprise * largest:
+        if seen[own].sum() > mean + 2 * math.sqrt(nats * mean) + 2 * nats * largest:
             return name
     return ""

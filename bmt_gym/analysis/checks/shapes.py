@@ -189,9 +189,9 @@ def check_nesting(audit: Audit, column: Column) -> Iterator[Finding]:
     cells, repeats = crossed(labels, arms), np.maximum(np.bincount(labels) - 1, 0)
     is_mixed = np.bincount(by_group(cells, labels)) > 1
     splits = (np.bincount(by_group(cells, arms)) > 1)[by_group(labels, arms)]
-    surprise = -math.log(shares @ shares) * repeats[~is_mixed & splits].sum()
+    nats = -math.log(shares @ shares) * repeats[~is_mixed & splits].sum()
     is_nested = repeats[is_mixed].sum() <= 0.1 * repeats @ (1 - (shares @ shares) ** repeats)
-    if is_nested and surprise > -math.log(FALSE_ALARMS):
+    if is_nested and nats > -math.log(FALSE_ALARMS):
         yield Finding(
             f"The labels in {column.title!r} each belong to one arm, and split it into groups of "
             "several rows. If such rows share even a small error, they forge evidence.",

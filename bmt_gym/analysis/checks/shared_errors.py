@@ -165,9 +165,9 @@ def _intraclass(sample: Sample, x: Floats, labels: Ints) -> float:
     )
     least = (products - sums**2 / np.maximum(pairs, 1)).sum()
     variances = scatter / np.maximum(sizes - 1, 1)
-    scales, surprise = np.sqrt(n * (n - 1)) * variances[owners], -math.log(FALSE_ALARMS)
+    scales, nats = np.sqrt(n * (n - 1)) * variances[owners], -math.log(FALSE_ALARMS)
     largest = max(scales.max(), (x**2).max())  # rare successes have long tails
-    critical = 2 * spread * (math.sqrt(surprise * (scales @ scales)) + surprise * largest)
+    critical = 2 * spread * (math.sqrt(nats * (scales @ scales)) + nats * largest)
     if least <= max(critical, LEAST_INFLATION * scatter[pairs > 0].sum()):
         return 0.0
     return min((least + scales.sum() / 2) / max(pairs @ variances, 1e-300), 1.0)

@@ -13,9 +13,10 @@ from ...assumptions import (
     Assumptions,
     Direction,
     NoiseAssumptions,
-    require_promises,
+    margins_of,
+    require_assumptions,
 )
-from ...fdr.intervals import margins_of, signed_threshold, thresholds_of
+from ...fdr.intervals import signed_threshold, thresholds_of
 from ...io.measurements import check_shares
 from ...settings import Settings
 from ..options import Options
@@ -52,7 +53,7 @@ class Question(NoiseAssumptions):
         if options.successes:
             check_shares(np.ones(1), threshold or 0, options.bounds)
             fields["bounds"] = (0, 1) if options.bounds is None else options.bounds
-        require_promises(
+        require_assumptions(
             fields | {"threshold": threshold}, not options.is_ab_test, hint + _OTHER_TESTS
         )
         control = options.control[0] if options.control else None

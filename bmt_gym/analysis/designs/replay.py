@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...evidence.prospects import by_promise, promising_level
+from ...evidence.prospects import by_evidence, promising_level
 from ...fdr.rules import Judge
 from ...io.grouping import by_group, combined, dense
 from ...jit import Bools, Ints
@@ -51,7 +51,7 @@ def replay(screen: Any, judge: Judge, found: Bools) -> list[Round]:
         beside = units[screen.is_control[units] & np.isin(blocks[units], blocks[chosen])]
         log_e, _, _, rejected, _ = judge.verdict(tally.add(np.append(chosen, beside)))
         wanted[:] = False
-        wanted[by_promise(log_e, rejected, promising_level(left))] = True
+        wanted[by_evidence(log_e, rejected, promising_level(left))] = True
         spent += int(screen.sizes[chosen].sum())
         controls += int(screen.sizes[beside].sum())
         named = int(rejected.sum()), int((rejected & found).sum())

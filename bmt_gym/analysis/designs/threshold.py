@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.side import Side
+from ...core.side import Covariates
 from ...evidence import auto
 from ...evidence.bounds import lower_bounds
 from ...fdr.intervals import LowerBounds, thresholds_of
@@ -198,7 +198,7 @@ def _rounding(values: Floats) -> Floats:
     return sizes * np.where(is_single, 2.0**-24, 2.0**-51)
 
 
-def _covariates(rows: Rows, options: Options) -> Side:
+def _covariates(rows: Rows, options: Options) -> Covariates:
     """The features and groups of the tested arms."""
     table, tested, used = rows.table, rows.roster.tested, options.columns.used()
     columns = [named_columns(table, names, used) for names in (options.feature, options.group)]
@@ -206,4 +206,4 @@ def _covariates(rows: Rows, options: Options) -> Side:
         if table.position(name) not in rows.unused:
             raise ValueError(f"column {name!r} is in use already, so it cannot describe the arms")
     arms = np.where(rows.arms < len(tested), rows.arms, EMPTY)
-    return Side(*read_side(table, columns[0], columns[1], tested, arms))
+    return Covariates(*read_side(table, columns[0], columns[1], tested, arms))

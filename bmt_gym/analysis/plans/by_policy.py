@@ -7,7 +7,7 @@ from ...core.directions import ledgers_of
 from ...core.driver import Driver
 from ...core.loop import Loop
 from ...core.method import Method
-from ...core.side import Side
+from ...core.side import Covariates
 from ...evidence import auto
 from ...evidence.merging import Resumption
 from ...io.measurements import Measurements
@@ -23,7 +23,7 @@ def most_urgent(
     found: Bools,
     assumptions: Assumptions,
     options: Options,
-    side: Side,
+    side: Covariates,
 ) -> list[int]:
     """The next arms, in order. There are fewer than were asked for if too few arms are open."""
     told, n_arms, remaining = _thinned(table), len(table.names), options.remaining

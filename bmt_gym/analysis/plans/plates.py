@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...evidence.prospects import HOPELESS, USUAL_BLOCKS_LEFT, by_promise, promising_level
+from ...evidence.prospects import HOPELESS, USUAL_BLOCKS_LEFT, by_evidence, promising_level
 from ...fdr.rules import Verdict
 from ..options import Options
 
@@ -48,8 +48,8 @@ def next_plates(
         raise ValueError(f"{n_controls:,} control wells leave no room on a plate of {wells:,}")
     left = math.ceil((options.remaining or 0) / options.next) or USUAL_BLOCKS_LEFT
     room, level = wells - n_controls, promising_level(left)
-    queue = by_promise(verdict.stronger, verdict.settled, min(level, HOPELESS))
-    promising = by_promise(verdict.stronger, verdict.settled, level).size
+    queue = by_evidence(verdict.stronger, verdict.settled, min(level, HOPELESS))
+    promising = by_evidence(verdict.stronger, verdict.settled, level).size
     n_plates = min(max(math.ceil(promising * options.repeats / room), 1), most_plates)
     turns = np.arange(min(n_plates * room, queue.size * options.repeats)) // options.repeats
     plates = deal([names[arm] for arm in queue[turns]], n_plates) if queue.size else []

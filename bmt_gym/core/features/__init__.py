@@ -16,7 +16,7 @@ import scipy
 from ...checks import check_memory
 from ...jit import Floats, Ints, bind
 from ...jit.state import Stateful
-from ..side import Side, standardise
+from ..side import Covariates, standardise
 from .candidates import Candidate, Features, Forest, Regions, Slope
 
 # These save time. A candidate with little weight is updated less often, and columns are not
@@ -111,7 +111,7 @@ class FeatureModel(Stateful):
         side: The arms' features and groups, such as `view.side`. It is read once, here.
     """
 
-    def __init__(self, side: Side, rng: np.random.Generator) -> None:
+    def __init__(self, side: Covariates, rng: np.random.Generator) -> None:
         n_arms, (n_features, n_groupings) = len(side.features), side.widths
         check_memory(
             "the model of the features", n_arms * (800 + 40 * n_features + 300 * n_groupings)
@@ -242,8 +242,8 @@ def telling_columns(columns: Floats, hits: Ints, rng: np.random.Generator) -> In
     edges = np.sort(sample, axis=0)[np.arange(1, _BINS) * len(sample) // _BINS]
     usual = _shares(sample, edges).clip(1 / _MOST_ARMS, 1 - 1e-9)
     seen = np.maximum(_shares(columns[hits], edges), usual).clip(max=1)
-    surprise = scipy.special.rel_entr(seen, usual) + scipy.special.rel_entr(1 - seen, 1 - usual)
-    strength = hits.size * surprise.max(axis=0)
+    divergence = scipy.special.rel_entr(seen, usual) + scipy.special.rel_entr(1 - seen, 1 - usual)
+    strength = hits.size * divergence.max(axis=0)
     best = np.argsort(-strength)[:_MOST_PICKED]
     return np.sort(best[strength[best] > math.log(usual.size) + 1])
 

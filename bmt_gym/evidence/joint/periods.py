@@ -34,10 +34,9 @@ from ...assumptions import NoiseAssumptions
 from ...io.measurements import Measurements
 from ...jit import Floats, Ints, Records, apart, records, struct
 from ...jit.intrinsics import clamp
-from ..bets import Bets, Model, moment_power
+from ..bets import TINY, Bets, Model, corruption_line, moment_power
 from ..estimates import robust_means
 from ..scaling import FINITE, standardised
-from ..sequences.bounded import TINY, corruption_line
 from .capped import design_joint
 from .lattice import cell_width, gathered
 from .mixing import ARM, CONTROL, PRIOR, STAKES, convex_floor

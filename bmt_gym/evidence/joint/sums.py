@@ -10,8 +10,8 @@ import numpy as np
 
 from ...assumptions import NoiseAssumptions
 from ...jit import Floats, Records, apart, records, struct
+from ..bets import TINY, corruption_line
 from ..scaling import FINITE, standardised
-from ..sequences.bounded import TINY, corruption_line
 from .mixing import ARM, CONTROL, STAKES, Mixer, Prior, convex_floor
 
 _SUMS = records(count=np.float64, total=np.float64, squares=np.float64)

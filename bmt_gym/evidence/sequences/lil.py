@@ -8,8 +8,8 @@ import numpy as np
 from ...jit import Records, records, struct
 from ..baselines import (
     LARGEST_LEVEL,
-    level_surprise,
     level_term,
+    log_inverse_level_of,
     needs_clean_sub_gaussian,
     tail_scale,
     time_term,
@@ -69,4 +69,4 @@ class _Radius(NamedTuple):
         entry = self.arms[arm]
         gap = max(entry.mean - mean if side == LOWER else mean - entry.mean, 0.0) / self.scale
         # The last term keeps rounding from putting a bound at level 0.1 short of that level.
-        return level_surprise(entry.count * gap * gap - entry.time + 1e-9)
+        return log_inverse_level_of(entry.count * gap * gap - entry.time + 1e-9)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from bmt_agents import Adaptive, EBHAgent, Learned
-from bmt_agents.learned.advice import TRUST
+from bmt_agents.learned.advice import FIRST_WEIGHTS
 from bmt_agents.learned.weights import ADVISED, Layers, Weights
 from bmt_gym import compare
 from tests.reference import PAPER
@@ -35,7 +35,7 @@ def agreement(policy, budget, batch, steps):
     ("budget", "batch", "steps"), [(None, 1, 300), (400, 1, 300), (900, 180, 3)]
 )
 def test_the_advice_alone_is_adaptive_and_the_shipped_network_is_not(budget, batch, steps):
-    assert agreement(reading(**TRUST), budget, batch, steps) > 0.98
+    assert agreement(reading(**FIRST_WEIGHTS), budget, batch, steps) > 0.98
     assert 0.2 < agreement(Learned(), budget, batch, steps) < 0.98
 
 

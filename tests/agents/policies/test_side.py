@@ -12,7 +12,7 @@ from bmt_agents import Adaptive, EBHAgent
 from bmt_agents.policies.side import EffectSize, FeatureModel
 from bmt_gym import Assumptions, compare, load_scenario
 from bmt_gym.core.features.candidates import Features, Forest, Regions
-from bmt_gym.core.side import Side
+from bmt_gym.core.side import Covariates
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(600, 3))
@@ -21,7 +21,7 @@ SEEN = np.arange(600) < 400
 
 def forecast(truth, **side):
     """From sure labels on some arms, for the others."""
-    model = FeatureModel(Side.of(600, **side), np.random.default_rng(0))
+    model = FeatureModel(Covariates.of(600, **side), np.random.default_rng(0))
     return model.update(np.where(truth, 10.0, -10.0) * SEEN, steps=12).log_odds[~SEEN]
 
 
@@ -82,7 +82,7 @@ def test_regions_give_the_exact_posterior_of_a_grouping():
 def test_the_size_of_effects_is_learned(effect):
     truth, counts, size = np.arange(600) < 40, np.full(600, 200.0), EffectSize()
     totals = np.random.default_rng(4).normal(effect * truth * counts, counts**0.5)
-    model = FeatureModel(Side.of(600), RNG)
+    model = FeatureModel(Covariates.of(600), RNG)
     for _ in range(10):
         logs = size.log_ratios(totals, counts)
         size.learn(totals, counts, model.update(logs).chances(logs))
@@ -94,7 +94,7 @@ def test_the_size_of_effects_is_learned(effect):
 def test_any_side_and_any_evidence_give_a_finite_forecast(n_arms, width, levels, size, seed):
     rng = np.random.default_rng(seed)
     features, groups = rng.integers(levels, size=(n_arms, width)), rng.integers(levels, size=n_arms)
-    model = FeatureModel(Side.of(n_arms, features, groups), rng)
+    model = FeatureModel(Covariates.of(n_arms, features, groups), rng)
     for shift in (-1, 0, 2, 2):
         result = model.update(size * (rng.normal(size=n_arms) + shift), steps=3)
         assert np.isfinite([*result.log_odds, *result.doubt, result.usual]).all()

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from bmt_gym import analyze
 from bmt_gym.cli import app
-from tests.analysis.plates import PROMISES, rates
+from tests.analysis.plates import ASSUMED, rates
 from tests.analysis.screens import labs
 from tests.analysis.screens.labs import RANKS, screen
 
@@ -119,10 +119,10 @@ def test_a_heat_map_shows_each_well_where_it_is(rng):
 
 
 def test_plans_for_means_are_laid_out_too():
-    plan = laid_out(analyze(listing(300), next=192, layout=96, **PROMISES))
+    plan = laid_out(analyze(listing(300), next=192, layout=96, **ASSUMED))
     assert plan.groupby("plate")["well"].nunique().to_dict() == {"plate-1": 96, "plate-2": 96}
     assert not plan["arm"].astype(int).is_monotonic_increasing
-    paired = analyze(listing(300), next=200, layout=96, control="DMSO", pair="plate", **PROMISES)
+    paired = analyze(listing(300), next=200, layout=96, control="DMSO", pair="plate", **ASSUMED)
     plates = laid_out(paired).groupby("plate")["arm"]
     assert plates.size().tolist() == [96, 96, 8]
     assert plates.agg(lambda arms: (arms == "DMSO").sum()).tolist() == [1, 1, 1]
