@@ -8,7 +8,7 @@ from gymnasium import spaces
 from bmt_gym import split_inputs
 from bmt_gym.checks import check_whole
 from bmt_gym.core.inputs import ARM_INPUTS, PER_CONTEXT
-from bmt_gym.envs.screens import count_slots
+from bmt_gym.envs.encoders import count_slots
 from bmt_gym.extras import needs_extra
 
 with needs_extra("rl"):

@@ -95,7 +95,9 @@ def margins_of(direction: str, threshold: float, has_control: bool) -> dict[int,
     if not (has_control and direction == "both"):
         return {sign: sign * threshold + 0.0 for sign in SIGNS[direction]}
     if threshold < 0:
-        raise ValueError("with --direction both, the threshold is a distance: at least 0")
+        raise ValueError(
+            "with a control and both directions, the threshold is a distance: at least 0"
+        )
     return {1: threshold, -1: threshold}
 
 

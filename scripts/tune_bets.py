@@ -1,7 +1,7 @@
 """Tunes `auto`'s bets for huge effects. Run it as `python -m scripts.tune_bets`.
 
-A task draws its ε, noise, outliers, effect and critical value at random. A search has an effect of up to
-2.5σ, and is judged by the rows that an arm needs, on a geometric mean. A screen has a larger one,
+A task draws its ε, noise, outliers, effect and critical value at random. A search has an effect of
+up to 2.5σ, and is judged by the geometric mean of the rows an arm needs. A screen has a larger one,
 and is judged by the share of arms that two to five rows find. The constants serve screens best,
 while searches need at most 1% more rows than with the fitted quadratic bets alone. They are chosen
 with `sub_gaussian` and without, and judged on fresh tasks. No preset or real file is used.
@@ -47,7 +47,7 @@ def draw_task(rng: np.random.Generator, sub_gaussian: bool, is_screen: bool) -> 
 
 
 def passes(task: Task, options: list[HugeBets]) -> Bools:
-    """Whether each arm is past the critical value after each row, for options that share their reaches."""
+    """Whether each arm is discovered after each row, for options that share their reaches."""
     bets = design_capped(task.model, options[0])[0]
     weights = np.array([design_capped(task.model, option)[1] for option in options])
     logs = np.log(bets.factors(task.values, task.model.moment)).cumsum(axis=1)

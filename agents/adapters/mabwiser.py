@@ -6,7 +6,7 @@ import numpy as np
 
 from bmt_gym import View
 from bmt_gym.checks import MAX_FEATURES
-from bmt_gym.core.side import standardise
+from bmt_gym.core.covariates import standardise
 from bmt_gym.extras import needs_extra
 from bmt_gym.settings import unknown
 

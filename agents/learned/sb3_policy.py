@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from bmt_gym import View, observe, split_observation
 from bmt_gym.core.inputs import ARM_INPUTS
-from bmt_gym.envs.screens import count_slots
+from bmt_gym.envs.encoders import count_slots
 
 from .models import Binned, ModelPolicy, Reader, Shortlisted
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..assumptions import Assumptions, Hypothesis
+from ..assumptions import Assumptions, Hypothesis, margins_of
 from ..evidence.auto import Auto
 from ..evidence.base import Evidence
 from ..evidence.directions import BySide
@@ -44,10 +44,7 @@ def for_differences(assumptions: Assumptions, threshold: float | None = None) ->
     threshold = assumptions.threshold if threshold is None else threshold
     if assumptions.quantile is not None:
         raise ValueError("a shared control compares means, not quantiles: give sigma or bounds")
-    if assumptions.direction == "both" and threshold < 0:
-        raise ValueError(
-            "with a control and both directions, the threshold is a distance: at least 0"
-        )
+    margins_of(assumptions.direction, threshold, has_control=True)  # which refuses a bad one
     low, high = assumptions.bounds or (0, math.inf)
     if abs(threshold) >= high - low:
         raise ValueError(f"no two means within the bounds differ by over {abs(threshold):g}")

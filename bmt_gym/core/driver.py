@@ -18,6 +18,7 @@ from ..jit import Floats, Ints, bind
 from ..jit.state import exclusive
 from .ask_and_tell import AskAndTell, StaleAsks
 from .control import AgainstControl, WithControl, check_evidence_for_control, for_differences
+from .covariates import Covariates
 from .directions import Directed
 from .intervals import Intervals, Kept
 from .ledger import Ledger
@@ -26,7 +27,6 @@ from .method import name_of
 from .plausibility import Copies, Plausibility
 from .policy import CompiledPolicy, Policy, View, as_compiled
 from .report import Report, directions_of, report_without_intervals
-from .side import Covariates
 
 _WORST_READINGS = {"above": -math.inf, "below": math.inf, "both": math.nan}
 
@@ -93,7 +93,7 @@ class Driver(AskAndTell):
             raise ValueError("a margin is a distance from a control, so give control= too")
         terms = self.rule.freezes, evidence.sees_all_arms(), control is not None
         ledger = Ledger.allocate(1, n_arms, shown, fdr, *terms).row(0)
-        # A simulation gives a `Covariates` of its own, which it fills anew before each trial.
+        # A simulation gives `Covariates` of its own, which it fills anew before each trial.
         side = (
             features
             if isinstance(features, Covariates)

@@ -11,10 +11,10 @@ import numpy as np
 
 from ..jit import Callback, Records, kernel, records, struct
 from ..jit.intrinsics import clamp
+from .covariates import Covariates
 from .ledger import Ledger
 from .policy import View
 from .priors import Priors
-from .side import Covariates
 
 ARM_INPUTS = (
     "log_pulls",

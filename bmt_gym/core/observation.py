@@ -16,9 +16,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..evidence.scaling import FAR
 from ..jit import Bools, Ints, bind, kernel
+from .covariates import Covariates, standardise
 from .ledger import Ledger
 from .policy import View
-from .side import Covariates, standardise
 
 Flat = NDArray[np.float32]
 

@@ -12,8 +12,8 @@ from ..evidence.base import optional
 from ..evidence.estimates import sketched_quantiles
 from ..jit import Bools, Callback, Floats, Ints, bind, struct
 from ..jit.state import Exclusive, Stateful, exclusive, portable
+from .covariates import Covariates
 from .ledger import Ledger
-from .side import Covariates
 
 
 class View(Stateful):

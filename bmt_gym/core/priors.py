@@ -3,9 +3,9 @@
 import numpy as np
 
 from ..jit.state import Stateful
+from .covariates import Covariates
 from .features import EffectSize, FeatureModel
 from .ledger import Ledger
-from .side import Covariates
 
 _FRESH_STEPS = 6  # of the fit, after so many new pulls that the last one is a poor start
 

@@ -8,10 +8,10 @@ import numpy as np
 from gymnasium.utils import seeding
 
 from ..checks import check_memory
+from ..core.covariates import Covariates
 from ..core.ledger import BYTES_PER_ARM, Ledger
 from ..core.observation import Flat, observe
 from ..core.policy import View
-from ..core.side import Covariates
 from ..evidence import EvidenceKernel, make_evidence
 from ..evidence.directions import BySide, build_directed
 from ..jit import Bools, Floats, Ints, Records, bind, struct
@@ -21,9 +21,9 @@ from ..scenarios import Scenario, load_scenario
 from ..scenarios.bandit import Bandit
 from ..scenarios.instances import Instances, draw_instances
 from ..scenarios.loading import Source
+from .encoders import Candidates, EveryArm
 from .render import new_metadata, render
 from .reward import DENSE, Reward, Weights
-from .screens import Candidates, EveryArm
 from .seeded import Seeded
 
 _ARMS_DRAWN_AHEAD = 16_384

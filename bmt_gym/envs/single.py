@@ -12,9 +12,9 @@ from ..core.shortlist import Bins
 from ..jit import Bools, Ints
 from ..jit.state import exclusive
 from ..scenarios.loading import Source
+from .encoders import inputs_space
 from .episodes import Dealer, Dynamics, Episodes
 from .reward import Reward
-from .screens import inputs_space
 from .seeded import OneChoice, Step, reset_needed
 
 

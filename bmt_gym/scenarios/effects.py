@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from ..assumptions import SIGNS, Direction
 from ..checks import MAX_FEATURES
-from ..core.side import Covariates
+from ..core.covariates import Covariates
 from ..jit import Floats, Ints
 from ..settings import Settings
 from .distributions import Distribution, Point, support

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.side import Covariates
+from ..core.covariates import Covariates
 from ..jit import Bools, Floats, Ints, Records, records
 from ..jit.memory import scattered_zeros
 from .attacks import MIMIC, History

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..checks import MAX_ARMS
-from ..core.side import Covariates
+from ..core.covariates import Covariates
 from ..jit import Floats
 from ..settings import import_object, name_and_options
 

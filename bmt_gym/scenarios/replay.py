@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ..assumptions import Assumptions
-from ..core.side import Covariates
+from ..core.covariates import Covariates
 from ..io.measurements import Measurements, read_cells, summary_arms
 from ..io.side_columns import named_columns, read_side
 from ..io.sources import Columns, TableFile

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.covariates import Covariates
 from ..core.driver import Driver
 from ..core.loop import Loop
 from ..core.method import Method
-from ..core.side import Covariates
 from ..evidence.base import renew
 from ..fdr.rules import Rule
 from ..jit import Bools, Callback, Ints, Records, bind, records, struct

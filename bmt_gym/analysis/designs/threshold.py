@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.side import Covariates
+from ...core.covariates import Covariates
 from ...evidence import auto
 from ...evidence.bounds import lower_bounds
 from ...fdr.intervals import LowerBounds, thresholds_of

@@ -3,11 +3,11 @@
 import numpy as np
 
 from ...assumptions import Assumptions
+from ...core.covariates import Covariates
 from ...core.directions import ledgers_of
 from ...core.driver import Driver
 from ...core.loop import Loop
 from ...core.method import Method
-from ...core.side import Covariates
 from ...evidence import auto
 from ...evidence.merging import Resumption
 from ...io.measurements import Measurements

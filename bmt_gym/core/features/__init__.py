@@ -16,7 +16,7 @@ import scipy
 from ...checks import check_memory
 from ...jit import Floats, Ints, bind
 from ...jit.state import Stateful
-from ..side import Covariates, standardise
+from ..covariates import Covariates, standardise
 from .candidates import Candidate, Features, Forest, Regions, Slope
 
 # These save time. A candidate with little weight is updated less often, and columns are not

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from bmt_agents import Adaptive, EBHAgent
 from bmt_agents.policies.side import EffectSize, FeatureModel
 from bmt_gym import Assumptions, compare, load_scenario
+from bmt_gym.core.covariates import Covariates
 from bmt_gym.core.features.candidates import Features, Forest, Regions
-from bmt_gym.core.side import Covariates
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(600, 3))

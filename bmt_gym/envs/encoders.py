@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from ..core.covariates import Covariates
 from ..core.inputs import LIMIT, GlobalInputs, inputs_size
 from ..core.ledger import Ledger
 from ..core.observation import (
@@ -24,7 +25,6 @@ from ..core.observation import (
     write_standing,
 )
 from ..core.shortlist import Shortlist
-from ..core.side import Covariates
 from ..jit import Bools, Floats, Ints, struct
 from ..jit.intrinsics import prefetch
 from ..jit.memory import scattered_zeros
