@@ -3,14 +3,11 @@ from .adapters.smpybandits import AsSMPyBandits, SMPyBanditsPolicy
 from .ebh import EBHAgent
 from .learned import Learned, SB3Policy
 from .policies.adaptive import Adaptive
-from .policies.e_process import EProcess
+from .policies.baselines import UCB, EProcess, Thompson, Uniform
 from .policies.halving import Halving
 from .policies.informed import Informed
 from .policies.mean_based import MeanBased
 from .policies.streams import LUCB, EvenSplit
-from .policies.thompson import Thompson
-from .policies.ucb import UCB
-from .policies.uniform import Uniform
 from .ranks import RankAgent
 from .streams import StreamAgent
 

@@ -19,8 +19,8 @@ from .simulate.compare import compare
 from .simulate.comparison import Comparison
 from .simulate.validity import check_evidence
 from .streams.driver import StreamView
-from .streams.method import StreamMethod
 from .streams.observation import split_stream_observation
+from .streams.problem import StreamMethod
 from .streams.results import StreamComparison
 from .streams.scenario import StreamReplay, StreamScenario, load_stream
 from .study import StudyResults, open_study, run_study

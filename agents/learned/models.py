@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from bmt_gym import Policy, View, observe
+from bmt_gym.core.bins import NATS_A_UNIT, Bins
 from bmt_gym.core.inputs import GlobalInputs, inputs_size
-from bmt_gym.core.shortlist import NATS_A_UNIT, Bins, Shortlist
+from bmt_gym.core.shortlist import Shortlist
 from bmt_gym.jit import bind
 from bmt_gym.jit.state import Stateful
 

@@ -22,7 +22,7 @@ from .designs.two_samples import TwoSamples
 from .folder import History, Source
 from .in_order import judge_in_order, whole_units
 from .options import Options, as_typed
-from .plans import Allocation, Plan
+from .plans import Allocation, NextRound
 from .results import Analysis
 from .rows import Rows
 from .sample import Sample
@@ -56,7 +56,7 @@ def run(open_table: Callable[[list[str]], Table], options: Options) -> Analysis:
                 ends, intervals(bounds, ~rejected & np.isfinite(estimates), log_critical)
             )
     allocation = design.allocate(rows, verdict, ends) if options.next else Allocation([], None, [])
-    plan, unpaired = Plan.of(allocation, rows, options), design.unpaired()
+    plan, unpaired = NextRound.of(allocation, rows, options), design.unpaired()
     notes = [*audit.notes, *design.notes(verdict), *_notes(rows, every, design, unpaired)]
     # A block that failed may be excluded after it was saved, and so stays in the record.
     recorded = every.select(~every.in_blocks(options.exclude_block) | every.in_failed_blocks())

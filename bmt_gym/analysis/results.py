@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from .designs.replay import Round
     from .folder import History
     from .options import Options
-    from .plans import Plan, Planned
+    from .plans import NextRound, Planned
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,7 +61,7 @@ class Analysis(Report):
     wording: "Wording"
     outcomes: dict[tuple[str, str], list[str]]
     has_units: bool
-    plan: "Plan"
+    plan: "NextRound"
     source: folders.Source
     history: "Callable[[Analysis], History]"
     control_counts: Ints | None = None

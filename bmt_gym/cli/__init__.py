@@ -21,8 +21,7 @@ def list_command() -> None:
     from ..scenarios.attacks import ATTACKS
     from ..scenarios.loading import TASK_PRESETS
     from ..settings import import_object
-    from ..streams.method import StreamMethod
-    from ..streams.problem import Stream
+    from ..streams.problem import Stream, StreamMethod
 
     sections = {
         "Scenario": _summaries(PRESETS),

@@ -16,7 +16,7 @@ from ..fdr.intervals import signed_threshold
 from ..fdr.rules import E_BH, make_rule
 from ..jit import Floats, Ints, bind
 from ..jit.state import exclusive
-from .ask_and_tell import AskAndTell, StaleAsks
+from .ask_and_tell import AskAndTell
 from .control import AgainstControl, WithControl, check_evidence_for_control, for_differences
 from .covariates import Covariates
 from .directions import Directed
@@ -27,6 +27,7 @@ from .method import name_of
 from .plausibility import Copies, Plausibility
 from .policy import CompiledPolicy, Policy, View, as_compiled
 from .report import Report, directions_of, report_without_intervals
+from .stale import StaleAsks
 
 _WORST_READINGS = {"above": -math.inf, "below": math.inf, "both": math.nan}
 

@@ -42,6 +42,8 @@ _ARM = records(
     group=(np.float64, _GROUP),
     losses=(np.float64, 1 + _N_CAPS),  # the first is for the bounds; the rest omit the open group
 )
+MANY_VALUES = 20  # so many different ones do not all come back to their arms by chance
+_REMEMBERED = 4096  # values, which show whether the data are coarse
 
 
 class Plausibility(Stateful):
@@ -244,10 +246,6 @@ def check_and_tell(state: tuple[Any, LossTest], arm: int, value: float) -> bool:
         loop.receive(arm, value)
         loop.settle()
     return is_admitted
-
-
-MANY_VALUES = 20  # so many different ones do not all come back to their arms by chance
-_REMEMBERED = 4096  # values, which show whether the data are coarse
 
 
 class Copies:

@@ -107,10 +107,10 @@ class Candidates(NamedTuple):
 
     @classmethod
     def of(cls, ledgers: Ledger, sides: Covariates, scenario: Scenario, slots: int) -> "Candidates":
-        snapshots = GlobalInputs.allocate(
+        overall = GlobalInputs.allocate(
             ledgers, sides, scenario.assumptions.epsilon, scenario.budget
         )
-        shortlists = Shortlist.allocate(slots, scenario.n_arms, snapshots)
+        shortlists = Shortlist.allocate(slots, scenario.n_arms, overall)
         return cls(scattered_zeros((len(ledgers.arms), inputs_size(slots)), np.float32), shortlists)
 
     def spaces(self, n_arms: int) -> tuple[Any, Any]:

@@ -6,9 +6,9 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from ..core.bins import Bins
 from ..core.inputs import GlobalInputs
 from ..core.observation import Flat
-from ..core.shortlist import Bins
 from ..jit import Bools, Ints
 from ..jit.state import exclusive
 from ..scenarios.loading import Source
@@ -129,10 +129,8 @@ class RoundsEnv(Episodes, gymnasium.Env[Flat, Any]):
         if task.delay:
             raise ValueError("each round's results are seen before the next here: give delay=0")
         ledgers = self._dynamics.ledgers
-        snapshots = GlobalInputs.allocate(
-            ledgers, self.sides, task.assumptions.epsilon, task.budget
-        )
-        self._bins = Bins(ledgers, snapshots, bins)
+        overall = GlobalInputs.allocate(ledgers, self.sides, task.assumptions.epsilon, task.budget)
+        self._bins = Bins(ledgers, overall, bins)
         self.observation_space = inputs_space(bins)
         self.action_space = gymnasium.spaces.Box(-1, 1, (bins,), np.float32)
 

@@ -10,9 +10,13 @@ from ..jit import Floats, Records, kernel, records, struct
 from .base import Evidence
 from .scaling import FINITE, Scaling
 
+LARGEST_LEVEL = 0.1  # the radius is proved only up to this level
+_MOMENTS = records(mean=np.float64, squares=np.float64)
+_MOST_TERMS = 10_000
+
 
 class Hoeffding(Evidence):
-    """A baseline for clean sub-Gaussian data. A single outlier can forge a discovery.
+    """The e-process of Xu, Wang and Ramdas (2021). A single outlier can forge a discovery.
 
     An arm's s-th sample adds λz − λ²/2 to log E, where z = (x − μ₀)/σ and
 
@@ -58,9 +62,6 @@ class _Hoeffding(NamedTuple):
         return log_e + lam * z - lam * lam / 2
 
 
-LARGEST_LEVEL = 0.1  # the radius is proved only up to this level
-
-
 @kernel
 def level_term(log_inverse_level: float) -> float:
     return 2 * log_inverse_level + 6 * math.log(log_inverse_level)
@@ -89,7 +90,7 @@ def radius(pulls: int, level: float) -> float:
 
 
 class JamiesonJain(Evidence):
-    """Always-valid p-values for clean sub-Gaussian data, for use with the rule `bh`.
+    """Jamieson and Jain's (2018) always-valid p-values, for clean data and the rule `bh`.
 
     In place of log E it holds −log p, where p is the smallest δ with mean − μ₀ ≥ σ·φ(n, δ).
 
@@ -117,10 +118,6 @@ class _PValues(NamedTuple):
         self.sums[slot] = z + (self.sums[slot] if seen else 0.0)
         excess = max(self.sums[slot], 0.0) ** 2 / (seen + 1) - time_term(seen + 1)
         return log_inverse_level_of(excess)
-
-
-_MOMENTS = records(mean=np.float64, squares=np.float64)
-_MOST_TERMS = 10_000
 
 
 class TTest(Evidence):

@@ -18,6 +18,7 @@ _KEPT = 16
 _LARGEST = 1e300
 
 _CLUSTER = records(value=np.float64, size=np.float64)
+_NARROWEST_REACH = 5.0
 
 
 def quantile_ends(
@@ -122,9 +123,6 @@ def sketched_quantiles(sketches: Sketches, counts: Ints) -> Floats:
     clusters, arms = sketches.clusters[held], np.nonzero(held)[0]
     ends = quantile_ends(arms, clusters["value"], clusters["size"], len(held), sketches.quantile)
     return ends.mean(axis=0)
-
-
-_NARROWEST_REACH = 5.0
 
 
 @struct

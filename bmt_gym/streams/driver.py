@@ -8,9 +8,10 @@ import numpy as np
 
 from ..assumptions import NoiseAssumptions, as_noise_assumptions
 from ..checks import MAX_BUDGET, MAX_STREAM_ARMS, check_whole
-from ..core.ask_and_tell import AskAndTell, StaleAsks
+from ..core.ask_and_tell import AskAndTell
 from ..core.plausibility import FALSE_ALARMS, Copies, Plausibility
 from ..core.policy import CompiledPolicy, Policy, PolicyKernel, announce, as_compiled
+from ..core.stale import StaleAsks
 from ..evidence.sequences import make_sequence
 from ..fdr import online_rule
 from ..jit import bind, struct

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ..assumptions import as_noise_assumptions, require_assumptions
 from ..core.method import Method
-from ..evidence.sequences import make_sequence
+from ..evidence.sequences import check_sequence, make_sequence
 from ..fdr import online_rule
 from ..jit import Records, bind, records
 from ..jit.intrinsics import check_signals
@@ -17,9 +17,8 @@ from ..scenarios.bandit import Bandit
 from ..scenarios.instances import Instances
 from ..scenarios.loading import presets_beside
 from ..simulate.problem import Play, Problem
-from .driver import StreamAgent, StreamLoop
+from .driver import StreamAgent, StreamLoop, check_stream_policy
 from .experiment import CONTROL
-from .method import StreamMethod
 from .results import StreamComparison
 from .scenario import StreamReplay, StreamScenario, arm_counts, draw_streams
 
@@ -41,6 +40,26 @@ EXPERIMENT = records(
 
 _FIRST_ROOM = 2**14
 _RESUME, _OUT_OF_ROOM = 0, -1
+
+
+class StreamMethod(Method):
+    """One contender in a comparison on a stream.
+
+    Attributes:
+        policy: "lucb", "uniform", or anything else that `Method` takes.
+        evidence: "auto" for the joint test; or "lil", "bounded" or "robust" for separate bounds.
+        rule: The online rule's name, or `{"name": ..., **options}`.
+        label: Its name in results; by default `policy/evidence`, and the rule unless it is LOND.
+    """
+
+    entry_points: ClassVar[str] = "bmt_gym.stream_policies"
+
+    rule: Any = "lond"
+
+    def _check_parts(self) -> None:
+        check_stream_policy(self.make_policy())
+        check_sequence(self.evidence)
+        online_rule(self.rule, fdr=1 - 1e-9)  # the scenario's level is not known yet
 
 
 class Player(StreamAgent):

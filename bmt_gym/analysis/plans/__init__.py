@@ -33,7 +33,7 @@ class Planned(NamedTuple):
     block: str | None = None
 
 
-class Plan(NamedTuple):
+class NextRound(NamedTuple):
     """The measurements to make, and how to write them down.
 
     Attributes:
