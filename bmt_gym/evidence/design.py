@@ -352,7 +352,7 @@ def _cover(efficiency: Floats, importance: Floats) -> list[int]:
 
 
 TYPICAL_CRITICAL = 8.0  # the log wealth that a winning bet must gain
-_LEAST_SHARE = 0.4  # so a further assumption leaves at least this share of the e-value
+_LEAST_SHARE = 0.25  # so a further assumption leaves at least this share of the e-value
 _EFFECTS = np.geomspace(0.1, 3, 12)
 _SPREADS = np.array([1.0, 0.7])
 

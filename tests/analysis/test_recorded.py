@@ -1,4 +1,4 @@
-"""Every test gives the e-values, decisions, intervals and plans that version 0.2.0 gave."""
+"""Every test gives the e-values and decisions of version 0.2.0, and recorded ends and plans."""
 
 import json
 

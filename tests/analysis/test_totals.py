@@ -329,3 +329,18 @@ def test_a_first_outlier_a_drift_or_a_sort_is_not_taken_for_a_running_mean(rng, 
     table.loc[0, "y"] += first
     for rows in table, table.assign(y=table["y"] + table.index / 3), table.sort_values("y"):
         assert analyze(rows, value="y", control="old", ranks=True).discoveries == []
+
+
+@pytest.mark.parametrize("shared", ["a drift", "a noisy start", "a slow start"])
+def test_what_all_arms_share_does_not_pass_for_a_rate_to_date(rng, shared):
+    for _ in range(10):
+        values = rng.normal(size=(20, 6))
+        if shared == "a drift":
+            values += 10 * rng.normal(size=(20, 1)).cumsum(axis=0)
+        elif shared == "a noisy start":
+            values[:2] *= 30
+        else:
+            values[:4] += 100
+        table = pd.DataFrame(values, columns=list("abcdef")).rename_axis("day").reset_index()
+        table = table.melt("day", var_name="arm", value_name="y")
+        assert len(analyze(table, value="y", control="a", ranks=True, block="day").names) == 5

@@ -37,8 +37,8 @@ def test_a_table_gives_the_mixture_of_its_products(assumptions, in_units):
     ("fewer", "further", "cost"),
     [
         ({"sigma": 1}, {"sub_gaussian": True}, 2),
-        ({"sigma": 1}, {"bounds": (-10, 13)}, 2.5),
-        ({"bounds": (-10, 13)}, {"sigma": 1}, 2.5),
+        ({"sigma": 1}, {"bounds": (-10, 13)}, 4),
+        ({"bounds": (-10, 13)}, {"sigma": 1}, 4),
     ],
 )
 def test_a_further_assumption_costs_a_small_factor_on_narrow_noise(epsilon, fewer, further, cost):

@@ -3,15 +3,16 @@
 If x₁ … xₙ are running means, the yₜ = t·xₜ − (t − 1)·xₜ₋₁ are the independent values. For normal
 values of unknown mean and scale, the likelihood ratio of that against independent x is
     n! · (Σ(x − x̄)² / Σ(y − ȳ)²)^((n − 1) / 2).
-A permutation test of that ratio refuses at most 0.1% of tables of exchangeable rows, whatever their
-distribution. A running total shows more simply: it only ever grows, from a small start.
+A permutation test of that ratio refuses at most 0.1% of tables whose periods are exchangeable. All
+the arms are shuffled alike, since they may share a period's error. A running total shows more
+simply: it only ever grows, from a small start.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from ...io.grouping import by_group, crossed, dense, means
+from ...io.grouping import by_group, crossed, dense, means, mid_ranks
 from ...jit import Floats, Ints
 from .audit import Audit, Choice, Finding
 
@@ -19,6 +20,7 @@ _FAULT = "Each of an arm's values includes the ones before"
 _FEWEST_ROWS, _MOST_ROWS = 5, 10_000
 _SHUFFLES, _LEAST_GROWTH = 2000, 3
 _FEWEST_TURNS = 0.15  # a running mean turns at half of its steps, and sorted rows hardly ever
+_MOST_STEP = 1.3  # in standard deviations; between independent values, a step is √2 of them
 
 
 def check_cumulative(audit: Audit) -> Iterator[Finding]:
@@ -32,8 +34,14 @@ def check_cumulative(audit: Audit) -> Iterator[Finding]:
     starts = by_group(sample.blocks[::-1], sample.rows[::-1])[sample.blocks]  # of each one's block
     series = crossed(sample.arms, sample.columns)
     order = np.lexsort((sample.rows, starts, series))
-    order = order[np.bincount(series)[series[order]] >= _FEWEST_ROWS]
-    audit.looked_for(_FAULT, blind=f"no arm has {_FEWEST_ROWS} rows" * (not order.size))
+    is_series = np.bincount(series) >= _FEWEST_ROWS
+    if options.block:  # an arm with several rows in a block has no one value for it
+        cells = crossed(series, sample.blocks)
+        is_series &= np.bincount(series, np.bincount(cells)[cells] > 1) == 0
+    order = order[is_series[series[order]]]
+    audit.looked_for(
+        _FAULT, blind=f"no arm has a series of {_FEWEST_ROWS} values" * (not order.size)
+    )
     if not order.size:
         return
     series, values = dense(series[order]), sample.low[order]
@@ -45,10 +53,12 @@ def check_cumulative(audit: Audit) -> Iterator[Finding]:
         is_cumulative = np.diff(starts[order])[is_step].all() and signs @ signs > signs.size / 2
         is_cumulative &= ((low >= 0) & (high >= _LEAST_GROWTH * low)).all()
     else:
-        reverse = series[-1] - series[::-1], values[::-1]  # the newest row may be the first
         turns = np.count_nonzero(np.diff(signs[signs != 0])) / signs.size
-        is_cumulative = turns > _FEWEST_TURNS and (
-            _are_running_means(series, values) or _are_running_means(*reverse)
+        periods = dense(sample.blocks[order]) if options.block else None
+        if periods is not None:  # any drift that the arms share is allowed for
+            values = values - means(periods, values)[periods]
+        is_cumulative = turns > _FEWEST_TURNS and any(  # the newest row may be the first
+            _are_running_means(series, values, periods, way) for way in (1, -1)
         )
     if is_cumulative:
         yield Finding(
@@ -59,9 +69,11 @@ def check_cumulative(audit: Audit) -> Iterator[Finding]:
         )
 
 
-def _are_running_means(series: Ints, x: Floats) -> bool:
+def _are_running_means(series: Ints, x: Floats, periods: Ints | None, way: int) -> bool:
     """Whether that fits better than a straight line, and better than in any shuffle of the rows."""
-    t = 1.0 + np.arange(x.size) - np.searchsorted(series, series)
+    series, x = np.abs(series[::way] - series[::way][0]), x[::way]
+    t = 1 + np.arange(x.size) - np.searchsorted(series, series)
+    periods = t if periods is None else periods[::way]
     x, time = (each - means(series, each)[series] for each in (x, t))
     halves, varies = (np.bincount(series) - 1) / 2, means(series, x * x) > 0
 
@@ -77,6 +89,11 @@ def _are_running_means(series: Ints, x: Floats) -> bool:
     gains = np.sort(misfits(x - slopes[series] * time) - seen)
     if gains[: max(gains.size - 1, 1)].sum() <= 0:  # the best may be owed to a first outlier
         return False
+    # A burst of outliers fits too, but it leaves the ranks of the later values uncorrelated.
+    ranks, is_late = mid_ranks(series, x, np.ones(x.size)), time >= 0
+    late = (ranks - means(series[is_late], ranks[is_late])[series]) * is_late
+    if misfits((ranks - np.roll(ranks, 1)) * (time >= 1)).sum() >= misfits(_MOST_STEP * late).sum():
+        return False
     rng = np.random.default_rng(0)
-    shuffles = (x[np.argsort(series + rng.random(x.size))] for _ in range(_SHUFFLES))
+    shuffles = (x[np.argsort(series + rng.random(x.size + 1)[periods])] for _ in range(_SHUFFLES))
     return all(seen.sum() < as_running_means(each).sum() - 1e-9 for each in shuffles)
