@@ -7,8 +7,14 @@ EVERYTHING := ".[dev,docs,rl,cluster,multi-agent]"
 OLDEST := .venv-oldest
 # Quick enough to run as plain Python, which checks every index.
 UNCOMPILED := tests/test_interfaces_agree.py tests/streams/test_env.py tests/analysis/test_censoring.py
+# Some tests of every layer, with the exact checks of validity.
+QUICK := tests/fdr tests/io tests/scenarios tests/envs tests/streams tests/pages \
+	tests/test_interfaces_agree.py tests/test_reference.py tests/test_released.py \
+	tests/evidence/test_exact_validity.py tests/simulate/test_compare.py \
+	$(addprefix tests/agents/,test_ebh_agent.py test_fdr.py policies/test_adaptive.py) \
+	$(addprefix tests/analysis/,test_analyze.py test_designs.py test_folder.py test_recorded.py)
 
-.PHONY: demo docs lint uncompiled test test-oldest benchmark
+.PHONY: demo docs lint uncompiled quick test test-oldest benchmark
 
 demo: .venv/core-installed
 	$(BIN)/bmt-gym compare paper --out results/demo
@@ -24,6 +30,10 @@ lint: .venv/dev-installed
 
 uncompiled: .venv/dev-installed
 	NUMBA_DISABLE_JIT=1 $(BIN)/pytest -q $(UNCOMPILED)
+
+quick: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/pytest -q -n auto --dist worksteal $(QUICK)
 
 test: .venv/dev-installed
 	$(MAKE) --jobs=2 lint docs uncompiled
