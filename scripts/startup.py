@@ -26,7 +26,7 @@ COMMANDS = {
     "bmt-gym analyze --help": "0.4",
     "bmt-gym compare --help": "0.4",
     "bmt-train --help": "0.4",
-    "bmt-gym compare paper": "10, 1.2",
+    "bmt-gym compare paper": "22, 1.3",
     "bmt-gym analyze small.csv --value y --threshold 0 --sigma 1 --epsilon 0.05": "",
 }
 

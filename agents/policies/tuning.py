@@ -5,6 +5,8 @@ nothing. The constants in other files are numerical: grids, numbers of iteration
 model of features, which environments use too, keeps its own in `bmt_gym.core.features`.
 """
 
+import functools
+
 import numpy as np
 
 from bmt_gym.jit import Records, records
@@ -101,4 +103,9 @@ def values_of(group: type) -> dict[str, float]:
 def packed(group: type, **others: float) -> Records:
     """The group's constants, with any `others`, as one record for compiled code."""
     values = values_of(group) | others
-    return np.array([tuple(values.values())], records(**dict.fromkeys(values, np.float64)))
+    return np.array(list(values.values()), np.float64).view(_record(*values))
+
+
+@functools.cache
+def _record(*names: str) -> np.dtype:
+    return records(**dict.fromkeys(names, np.float64))
