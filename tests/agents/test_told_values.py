@@ -144,7 +144,7 @@ def test_a_large_batch_told_again_is_refused_unless_it_is_coarse(kind):
     assert agent.view.pulls == 120
 
 
-def test_a_simulation_may_break_its_promises():
+def test_a_simulation_may_break_its_assumptions():
     promises = Assumptions(threshold=0, bounds=(-1, 1), epsilon=0)
     env = gym.make("bmt_gym/MultipleTesting-v0", assumptions=promises, budget=60)
     agent = EBHAgent.for_env(Uniform(), env)

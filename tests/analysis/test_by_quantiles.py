@@ -109,7 +109,7 @@ def test_the_loop_finds_the_hits():
     assert plates.rates(result) == (0, 1)
 
 
-def test_promises_that_would_go_unused_are_refused():
+def test_assumptions_that_would_go_unused_are_refused():
     with pytest.raises(ValueError, match="leave out --sigma"):
         analyze(as_table([[1]]), **MEDIAN, sigma=1)
 

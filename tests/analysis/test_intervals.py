@@ -49,7 +49,7 @@ def test_each_end_is_where_the_test_reaches_twice_the_adjusted_bar(rng, promise,
 
 @pytest.mark.parametrize("promise", ASSUMED.values(), ids=ASSUMED)
 @pytest.mark.parametrize("outlier", [-1000, 1000])
-def test_intervals_hold_under_a_peeking_attack_and_not_past_the_promise(rng, promise, outlier):
+def test_intervals_hold_under_a_peeking_attack_and_not_past_the_assumption(rng, promise, outlier):
     clean = (
         rng.normal(0.5, 0.5, (200, 400)) if "quantile" in promise else rng.random((200, 400)) < 0.5
     )

@@ -61,14 +61,14 @@ def test_catoni_is_valid(assumptions, lam):
 @pytest.mark.parametrize(
     "truth", [{"epsilon": 0.11}, {"moment": 1.5}], ids=["more corruption", "heavier tails"]
 )
-def test_the_search_catches_a_slightly_false_promise(truth):
+def test_the_search_catches_a_slightly_false_assumption(truth):
     points = grid(PAPER, 0.0, 800)
     factors = design(PAPER)[0].factors(points, PAPER.moment)
     assert max(maximise(f, points, PAPER.replace(**truth), 0.0).mean for f in factors.T) > 1.001
 
 
 @pytest.mark.parametrize("truth", [{"sub_gaussian": False}, {"epsilon": 0.011}, {"peeking": True}])
-def test_the_search_catches_sub_gaussian_bets_on_a_false_promise(truth):
+def test_the_search_catches_sub_gaussian_bets_on_a_false_assumption(truth):
     promised = PAPER.replace(epsilon=0.01, peeking=False, sub_gaussian=True)
     assert worst_means(design(promised)[0], promised.replace(**truth)).max() > 1.001
 

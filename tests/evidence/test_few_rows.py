@@ -65,13 +65,13 @@ def test_null_screens_name_nothing(errors):
     assert false_alarms(ERRORS[errors], LIGHT, repeats=20, as_one_unit=True) <= 0.05
 
 
-def test_the_same_screens_catch_each_false_promise():
+def test_the_same_screens_catch_each_false_assumption():
     assert false_alarms(ERRORS["ties"], LIGHT.replace(sigma=0.4)) > 0.1
     assert false_alarms(ERRORS["plate effects"], LIGHT, repeats=20) > 0.1
     assert false_alarms(ERRORS["peeking"], LIGHT.replace(epsilon=0)) > 0.1
 
 
-def test_analyze_uses_the_promise_and_refuses_heavy_tails():
+def test_analyze_uses_the_assumption_and_refuses_heavy_tails():
     rng = np.random.default_rng(0)
     values = rng.normal(size=(5000, 3)) + 5 * (np.arange(5000) < 100)[:, None]
     assert len(analysed(values).discoveries) > 95

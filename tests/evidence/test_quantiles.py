@@ -31,7 +31,7 @@ def test_every_bet_breaks_even_on_its_worst_null(quantile, epsilon, peeking):
     assert worst_means(design(promised)[0], promised) == pytest.approx(1, abs=1e-9)
 
 
-def test_the_programme_catches_ties_that_win_and_each_false_promise():
+def test_the_programme_catches_ties_that_win_and_each_false_assumption():
     blind = MEDIAN.replace(peeking=False)
     bets = design(blind)[0]
     assert worst_means(bets._replace(start=bets.start - 1e-9), blind).max() > 1.5
@@ -117,7 +117,7 @@ def test_the_estimate_of_many_is_off_by_at_most_about_its_sampling_error(quantil
     assert np.sqrt(np.mean(np.square(errors))) < 1.5 * math.sqrt(quantile * (1 - quantile) / size)
 
 
-def test_a_quantile_takes_the_place_of_the_promises_about_noise():
+def test_a_quantile_takes_the_place_of_the_assumptions_about_noise():
     assert MEDIAN.replace(sigma=1, bounds=(5, 6), sub_gaussian=True) == MEDIAN
     assert e_values([1e-300] * 20, MEDIAN)[-1] > 1000
 

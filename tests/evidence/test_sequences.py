@@ -208,7 +208,7 @@ def test_p_values_are_valid_under_continuous_monitoring(name):
         {**NULLS["robust, attacked"], "assumptions": {**CORRUPT, "epsilon": 0.01}},
     ],
 )
-def test_that_check_catches_a_false_promise(lie):
+def test_that_check_catches_a_false_assumption(lie):
     assert too_small(null_p_values(**lie))
 
 

@@ -29,7 +29,7 @@ class Forger:
 
 
 @pytest.mark.parametrize("name", TASKS)
-def test_a_task_keeps_its_promises_and_has_a_reference_of_its_own_version(name):
+def test_a_task_keeps_its_assumptions_and_has_a_reference_of_its_own_version(name):
     task, stored = TASKS[name], STORED[name]
     assert stored["version"] == task.version
     assert stored["digest"] == digest(read_toml(task.file) | {"task": None})
