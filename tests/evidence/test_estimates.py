@@ -29,7 +29,7 @@ def both_estimates(values, assumptions):
         (SKEWED, {"epsilon": 0, "sigma": 2.2}),
     ],
 )
-def test_with_nothing_to_distrust_the_estimate_is_the_mean(values, assumptions):
+def test_with_nothing_to_distrust_the_estimate_is_the_mean(values, promises):
     estimates = both_estimates(values, Assumptions(threshold=0.01, **promises))
     assert estimates == pytest.approx([values.mean()] * 2)
 
