@@ -79,11 +79,8 @@ class Advice(NamedTuple):
         self.planned.clear(ledger)
 
     def learn(self, ledger: Ledger, arm: int, value: float) -> bool:
-        """Returns whether the advice on other arms has changed too.
-
-        `largest_effect` hardly moves on a refresh, so it can wait for the next global inputs.
-        """
-        return self.planned.learn(ledger, arm, value) and self.gives_odds
+        """Returns whether the advice on other arms has changed too."""
+        return self.planned.learn(ledger, arm, value)
 
     def is_round(self, ledger: Ledger, size: int, cap: int) -> bool:
         """Plan the batch, unless it is so small that it is better filled a pull at a time."""
