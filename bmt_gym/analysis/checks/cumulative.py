@@ -15,6 +15,7 @@ import numpy as np
 from ...io.grouping import by_group, crossed, dense, means, mid_ranks
 from ...jit import Floats, Ints
 from .audit import Audit, Choice, Finding
+from .plates import occurrences
 
 _FAULT = "Each of an arm's values includes the ones before"
 _FEWEST_ROWS, _MOST_ROWS = 5, 10_000
@@ -72,9 +73,9 @@ def check_cumulative(audit: Audit) -> Iterator[Finding]:
 def _are_running_means(series: Ints, x: Floats, periods: Ints | None, way: int) -> bool:
     """Whether that fits better than a straight line, and better than in any shuffle of the rows."""
     series, x = np.abs(series[::way] - series[::way][0]), x[::way]
-    t = 1 + np.arange(x.size) - np.searchsorted(series, series)
+    t = 1 + occurrences(series)
     periods = t if periods is None else periods[::way]
-    x, time = (each - means(series, each)[series] for each in (x, t))
+    x, time = (each - means(series, each)[series] for each in (x, t.astype(float)))
     halves, varies = (np.bincount(series) - 1) / 2, means(series, x * x) > 0
 
     def misfits(residuals: Floats) -> Floats:

@@ -137,12 +137,14 @@ def check_summaries(audit: Audit) -> Iterator[Finding]:
         problem = f"The rows of {listed(list(map(repr, totals)))} look like totals of the others."
         choice = Choice({"exclude": tuple(totals)}, "if they are")
         yield Finding(problem, [choice], "If not, name that arm otherwise, and give --allow-ties.")
-    for column in map(audit.column, rows.unused if options.columns.has_counts else ()):
+    if not options.columns.has_counts:
+        return
+    sums = sample.counts * np.clip(sample.low, -1e99, 1e99) * sample.exact, sample.counts
+    for column in map(audit.column, rows.unused):
         labels, is_total = column.labels[sample.rows], np.zeros(len(column.texts) + 1, np.bool_)
         if column.position not in map(rows.table.position, options.ignore) and is_total.size > 2:
             is_total[:-1] = pc.match_substring_regex(column.texts, f"^({TOTAL.pattern})$")
         if not options.allow_ties:
-            sums = sample.counts * np.clip(sample.low, -1e99, 1e99) * sample.exact, sample.counts
             is_total[adding_up(sample.arms, labels - EMPTY, sums) + EMPTY] = True
         for row in sample.rows[is_total[labels]][:1]:
             label = repr(str(column.texts[column.labels[row]])) * int(column.labels[row] != EMPTY)
