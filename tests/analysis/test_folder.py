@@ -242,7 +242,7 @@ def test_dates_may_be_spelt_anew_and_running_totals_restated(tmp_path):
 def test_the_loop_on_shuffled_plates_needs_no_column_of_plates(tmp_path):
     rng, table = np.random.default_rng(0), FIRST[:24].assign(value=np.nan, well=None)
     for _ in range(8):
-        result = analyze(table, **ASSUMED, next=24, layout=96)
+        result = analyze(table, **ASSUMED, next=24, layout=96, well="well")
         plan = pd.read_csv(result.save(tmp_path)[-1])
         table = pd.concat([table, plan.assign(value=rng.normal(size=len(plan)))])
     assert not any("one unit" in note for note in result.notes)

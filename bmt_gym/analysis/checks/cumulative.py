@@ -31,6 +31,7 @@ def check_cumulative(audit: Audit) -> Iterator[Finding]:
     early = np.flatnonzero(sample.rows < sample.rows.min() + _MOST_ROWS)
     sample = sample.select(early[sample.exact[early] & (np.abs(sample.low[early]) < 1e99)])
     if not sample.rows.size:
+        audit.looked_for(_FAULT, blind="no early row has an exact value")
         return
     starts = by_group(sample.blocks[::-1], sample.rows[::-1])[sample.blocks]  # of each one's block
     series = crossed(sample.arms, sample.columns)

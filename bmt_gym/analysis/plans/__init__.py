@@ -71,8 +71,8 @@ class NextRound(NamedTuple):
             "arm": table.position(options.arm),
             "block": block,
             "well": rows.wells.positions[0]
-            if rows.wells and rows.wells.names
-            else _column_named("well", rows),
+            if rows.wells and not rows.wells.positions[1:]
+            else None,
             "trials": table.position(totals) if totals and not size else None,
         }
         plan = cls(planned, wells, notes, header, places, adds_periods)
@@ -90,7 +90,10 @@ class NextRound(NamedTuple):
         elif self.places["trials"] is not None and not (options.blocks or options.independent):
             yield "Add its results to each arm's totals, or append its rows and give --independent."
         if self.wells and None in (self.places["block"], self.places["well"]):
-            yield "A saved plan's rows go plate by plate, in the order A1, A2 and so on."
+            yield (
+                "A saved plan's rows go plate by plate, in the order A1, A2 and so on. To have it "
+                "fill in your columns of plates and of wells, name them with --block and --well."
+            )
         if self.places["trials"] is not None:
             advice = "Split it into a row for each value seen" if options.count else "Correct that"
             yield (
@@ -123,7 +126,7 @@ def _new_blocks(rows: Rows, options: Options, size: int | None) -> tuple[int | N
     Dates, items and the like are not ours to invent, so only a count or plates are continued.
     """
     table = rows.table
-    column = table.position(options.blocks[0]) if options.blocks else _column_named("plate", rows)
+    column = table.position(options.blocks[0]) if options.blocks else None
     used = set() if column is None else set(table.labels(table.title(column))[0])
     is_count = used <= set(map(str, range(len(used) + 1)))
     are_plates = size and (options.layout or rows.wells or all(map(_OUR_NAMES.fullmatch, used)))
@@ -131,11 +134,6 @@ def _new_blocks(rows: Rows, options: Options, size: int | None) -> tuple[int | N
     names = (f"{prefix}{number}" for number in itertools.count(len(used) + 1))
     is_written = prefix != "new-" and len(options.blocks) < 2
     return column if is_written else None, (name for name in names if name not in used)
-
-
-def _column_named(name: str, rows: Rows) -> int | None:
-    """Where a plan is written, in a table that has nothing else to show it."""
-    return next((at for at in rows.unused if rows.table.header[at].lower() == name), None)
 
 
 def _shuffled(members: list[str], plate: str, measured: int) -> list[str]:

@@ -95,7 +95,9 @@ def test_the_shuffle_is_what_keeps_the_fdr_under_edge_effects(rng):
 def test_a_saved_plan_can_be_filled_in_and_appended(rng, tmp_path):
     file, out = tmp_path / "screen.csv", tmp_path / "results"
     listing(30).to_csv(file, index=False, sep=";")
-    options = "--value value --control DMSO --ranks --block plate --next 96 --json --out"
+    options = (
+        "--value value --control DMSO --ranks --block plate --well well --next 96 --json --out"
+    )
     for turn in range(1, 5):
         run = CliRunner().invoke(app, ["analyze", str(file), *options.split(), str(out)])
         result = json.loads(run.stdout)
@@ -126,3 +128,14 @@ def test_plans_for_means_are_laid_out_too():
     plates = laid_out(paired).groupby("plate")["arm"]
     assert plates.size().tolist() == [96, 96, 8]
     assert plates.agg(lambda arms: (arms == "DMSO").sum()).tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize(("plate", "well"), [("plate", "well"), ("Platte", "Ort")])
+def test_a_plan_fills_in_the_declared_columns_whatever_they_are_called(plate, well, tmp_path):
+    table = listing(20).rename(columns={"plate": plate, "well": well})
+    blank = analyze(table, next=20, layout=96, **ASSUMED)
+    assert pd.read_csv(blank.save(tmp_path / "blank")[-1])[[plate, well]].isna().all(axis=None)
+    assert "--block and --well" in " ".join(blank.notes)
+    named = analyze(table, next=20, layout=96, block=plate, well=well, **ASSUMED)
+    plan = pd.read_csv(named.save(tmp_path / "named")[-1])
+    assert (set(plan[plate]), plan[well].tolist()) == ({"plate-1"}, named.next_wells)
