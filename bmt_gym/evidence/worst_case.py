@@ -12,11 +12,7 @@ from ..jit import Floats
 _OUTLIER = 1e9
 _STRICT = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
 # The sub-Gaussian limits are nearly parallel, and the solver gives up on them when it is strict.
-_LOOSER = {
-    "primal_feasibility_tolerance": 1e-9,
-    "dual_feasibility_tolerance": 1e-8,
-    "presolve": False,
-}
+_LOOSER = {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-8}
 _RATES = np.concatenate([np.arange(1, 33) / 8, np.arange(9, 15) / 2])
 _FINE_RATES = np.linspace(0.005, 10, 2000)
 _SUB_GAUSSIAN_REACH = 7.0  # sigmas; less than 10⁻¹⁰ of such noise lies further out
@@ -136,7 +132,8 @@ def maximise(values: Floats, points: Floats, assumptions: Assumptions, effect: f
         b_ub=[limit for _, limit in limits],
         A_eq=[unit * row for row, _ in equal],
         b_eq=[total for _, total in equal],
-        options=_LOOSER if _light_tailed(assumptions) else _STRICT,
+        # With its presolve, the solver of SciPy 1.15 fails on some of these.
+        options={"presolve": False} | (_LOOSER if _light_tailed(assumptions) else _STRICT),
     )
     if not solution.success:
         raise ValueError(f"no distribution with this mean fits the assumptions: {solution.message}")
