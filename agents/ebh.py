@@ -79,7 +79,7 @@ class EBHAgent(Driver):
         earlier += self._log_weights * (merge != "product")  # a mean needs it in both its terms
         evidence = Resumption.of(self.loop.evidence, earlier, merge, weights)
         evidence.logs[:, 1] = self._log_weights
-        self.loop = self.loop._replace(evidence=evidence)
+        self._use(self.loop._replace(evidence=evidence))
         self._intervals.by_own_bets = False
         self._start()
 

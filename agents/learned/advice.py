@@ -47,6 +47,9 @@ class NoAdvice(NamedTuple):
     def learn(self, ledger: Ledger, arm: int, value: float) -> bool:
         return False
 
+    def next_refresh(self) -> int:
+        return 0
+
     def is_round(self, ledger: Ledger, size: int, cap: int) -> bool:
         return self.shares_batches
 
@@ -81,6 +84,10 @@ class Advice(NamedTuple):
     def learn(self, ledger: Ledger, arm: int, value: float) -> bool:
         """Returns whether the advice on other arms has changed too."""
         return self.planned.learn(ledger, arm, value)
+
+    def next_refresh(self) -> int:
+        """The pulls at which that will next happen, or 0 if side information decides it."""
+        return 0 if self.planned.refits.has_side else self.planned.index.clock[0].next_refresh
 
     def is_round(self, ledger: Ledger, size: int, cap: int) -> bool:
         """Plan the batch, unless it is so small that it is better filled a pull at a time."""

@@ -8,7 +8,7 @@ import numpy as np
 from bmt_gym import View
 from bmt_gym.core.inputs import ARM_INPUTS, PER_CONTEXT, PER_SLOT, GlobalInputs
 from bmt_gym.core.ledger import Ledger
-from bmt_gym.jit import Floats, kernel, struct
+from bmt_gym.jit import Floats, kernel, struct, vectorised
 
 from .advice import Advice, NoAdvice
 from .weights import Layers, Matrix, Weights
@@ -73,12 +73,16 @@ class CompiledScorer(NamedTuple):
     def refresh(self, ledger: Ledger, batch: int) -> None:
         global_inputs = self.inputs.global_inputs()
         global_inputs.take(ledger, batch)
+        if batch == 1:  # new advice has every arm scored again, so the context waits for it
+            state = global_inputs.state[0]
+            state.next_pull = max(state.next_pull, self.inputs.advice.next_refresh())
         _affine(global_inputs.context, self.layers.context, self.layers.first_bias, self.shared)
 
     def score(self, ledger: Ledger, arm: int) -> float:
         self.inputs.describe(ledger, arm, self.arm_inputs)
         return self.evaluate(self.arm_inputs)
 
+    @vectorised
     def evaluate(self, inputs: Any) -> float:
         layers, first, second = self.layers, self.first, self.second
         _affine(inputs, layers.arm, self.shared, first)

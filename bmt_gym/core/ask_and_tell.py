@@ -16,7 +16,7 @@ from ..checks import (
     check_values,
     check_whole,
 )
-from ..jit import Floats, Ints, bind
+from ..jit import Binder, Floats, Ints, bind
 from ..jit.state import Exclusive, exclusive
 from .directions import withdraw
 from .intervals import Kept, keep_and_tell
@@ -297,14 +297,14 @@ class AskAndTell(Exclusive):
         """Switch to `loop`, forgetting the kernels that were bound to the last one."""
         self._ask = self._tell = None
         for name, value in vars(self).copy().items():
-            if isinstance(value, partial):
+            if isinstance(value, partial | Binder):
                 delattr(self, name)
         self.loop = loop
 
     def _entry(self, method: Any, *more: Any) -> Any:
-        """Any `more` state comes in one tuple with the loop, since each argument slows a call."""
-        return bind(method, (self.loop, *more) if more else self.loop)
+        return self._bind(method, *more)
 
+    _bind = cached_property(lambda self: Binder(self.loop))
     _review = cached_property(lambda self: bind(StaleAsks.review, self._stale))
     _ask_batch = cached_property(lambda self: self._entry(Loop.ask_batch))
     _tell_batch = cached_property(lambda self: self._entry(Loop.tell_batch))

@@ -14,7 +14,7 @@ from ..evidence.merging import Resumption
 from ..fdr.ebh import as_weights
 from ..fdr.intervals import signed_threshold
 from ..fdr.rules import E_BH, make_rule
-from ..jit import Floats, Ints, bind
+from ..jit import Floats, Ints
 from ..jit.state import exclusive
 from .ask_and_tell import AskAndTell
 from .control import AgainstControl, WithControl, check_evidence_for_control, for_differences
@@ -243,7 +243,7 @@ class Driver(AskAndTell):
         super()._reserve(samples)
 
     def _start(self) -> None:
-        bind(Loop.restart, self.loop)()
+        self._bind(Loop.restart)()
         self._started = True
 
     def _entry(self, method: Any, *more: Any) -> Any:

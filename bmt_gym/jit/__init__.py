@@ -93,7 +93,26 @@ def bind(function: Callable[..., Any], *state: Any) -> Callable[..., Any]:
     The other arguments take their types from their annotations. Calls skip Numba's type dispatch,
     so an array must be contiguous and have exactly the annotated dtype.
     """
-    key = function, _type_key(state)
+    return _bind(function, state, _type_key(state))
+
+
+class Binder:
+    """Binds several functions to one large struct, whose types it reads only once."""
+
+    def __init__(self, state: tuple[Any, ...]) -> None:
+        self.state, self.types = state, _type_key(state)
+
+    def __call__(self, function: Callable[..., Any], *more: Any) -> Callable[..., Any]:
+        """Any `more` state comes in one tuple with the struct, since each argument slows a call."""
+        state = ((self.state, *more) if more else self.state,)
+        return _bind(function, state, _type_key(state, self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Binder, (portable(self.state),)
+
+
+def _bind(function: Callable[..., Any], state: tuple[Any, ...], types: Any) -> Callable[..., Any]:
+    key = function, types
     if key not in _entry_points:
         _entry_points[key] = _compile(function, state)
     bound = _Bound(_entry_points[key], *([part] if _is_kept(part) else part for part in state))
@@ -105,13 +124,15 @@ def _is_kept(part: Any) -> bool:
     return isinstance(part, tuple) and not numba.config.DISABLE_JIT
 
 
-def _type_key(state: tuple[Any, ...]) -> Any:
+def _type_key(state: tuple[Any, ...], known: Binder | None = None) -> Any:
     """What `numba.typeof` depends on, in a hundredth of its time."""
     parts: list[Any] = [state]
     key: list[Any] = []
-    for part in parts:  # which grows
-        if isinstance(part, np.ndarray):
+    while parts:
+        if isinstance(part := parts.pop(), np.ndarray):
             key += part.dtype, part.ndim, part.flags.num & _TYPED_FLAGS
+        elif known and part is known.state:
+            key += known.types
         elif isinstance(part, tuple):
             key += type(part), len(part)
             parts += part

@@ -44,7 +44,7 @@ def most_urgent(
         for s in assumptions.signs
     ]
     evidence = Resumption.of(driver.loop.evidence, log_e - np.max(sides, axis=0), "product")
-    driver.loop = driver.loop._replace(evidence=evidence)
+    driver._use(driver.loop._replace(evidence=evidence))
     # Sorted values would mislead running estimates. A fixed seed keeps the plan repeatable.
     entries = np.repeat(np.arange(told.arms.size), told.counts.astype(np.int64))
     np.random.default_rng(0).shuffle(entries)
