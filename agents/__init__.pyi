@@ -3,7 +3,7 @@ from .adapters.smpybandits import AsSMPyBandits, SMPyBanditsPolicy
 from .ebh import EBHAgent
 from .learned import Learned, SB3Policy
 from .policies.adaptive import Adaptive
-from .policies.baselines import UCB, EProcess, Thompson, Uniform
+from .policies.baselines import ALTT, UCB, EProcess, Thompson, Uniform
 from .policies.halving import Halving
 from .policies.informed import Informed
 from .policies.mean_based import MeanBased
@@ -12,6 +12,7 @@ from .ranks import RankAgent
 from .streams import StreamAgent
 
 __all__ = [
+    "ALTT",
     "LUCB",
     "UCB",
     "Adaptive",

@@ -28,7 +28,7 @@ class EBHAgent(Driver):
     def for_env(cls, policy: Policy, env: gymnasium.Env, seed: int | None = None) -> Self:
         """An agent with the same assumptions, evidence, level and budget as an environment.
 
-        It sees the features and groups of whichever episode is running.
+        It sees the features, groups and costs of whichever episode is running.
         """
         scenario, evidence = env.get_wrapper_attr("scenario"), env.get_wrapper_attr("evidence")
         agent = cls(
@@ -107,13 +107,13 @@ class EBHAgent(Driver):
             self._take_any_values()
         _, info = env.reset(seed=seed)
         first_action, over = int(actions.start), False
-        for _ in range(budget or MAX_BUDGET):
+        for _ in range(MAX_BUDGET):
             if over:
                 env.reset()
             arm = self.ask()
             _, reward, terminated, truncated, info = env.step(first_action + arm)
             self.tell(arm, info["sample"] if is_ours else float(reward))
             over = terminated or truncated
-            if over and not across_episodes:
+            if (over and not across_episodes) or self.view.remaining == 0:
                 break
         return info

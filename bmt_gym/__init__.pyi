@@ -5,6 +5,8 @@ from .core.method import Method
 from .core.observation import Observation, observe, split_observation
 from .core.policy import Policy, View
 from .core.report import Report
+from .discovery.discover import discover
+from .discovery.results import Discovery
 from .envs import parallel_env
 from .evidence.joint.power import plan_traffic
 from .evidence.merging import calibrate, merge_e_values
@@ -14,7 +16,7 @@ from .fdr import ebh, online_rule
 from .fdr.closed import closed_ebh
 from .fdr.ebh import e_holm
 from .fdr.rules import Rule
-from .scenarios import Blocks, Contamination, Replay, Scenario, Structure, load_scenario
+from .scenarios import Blocks, Contamination, Items, Replay, Scenario, Structure, load_scenario
 from .simulate.compare import compare
 from .simulate.comparison import Comparison
 from .simulate.validity import check_evidence
@@ -33,7 +35,9 @@ __all__ = [
     "Blocks",
     "Comparison",
     "Contamination",
+    "Discovery",
     "ImplausibleAssumptionsError",
+    "Items",
     "Method",
     "NoiseAssumptions",
     "Observation",
@@ -56,6 +60,7 @@ __all__ = [
     "check_evidence",
     "closed_ebh",
     "compare",
+    "discover",
     "e_holm",
     "e_values",
     "ebh",

@@ -85,10 +85,6 @@ class Hypothesis(NamedTuple):
     margin: float
     share: float
 
-    def pair(self, arms: Any, control: Any) -> tuple[Any, Any]:
-        """The arms that are to be higher, and those that are to be lower."""
-        return (arms, control) if self.sign > 0 else (control, arms)
-
 
 def margins_of(direction: str, threshold: float, has_control: bool) -> dict[int, float]:
     """Each side's, by its sign. Against a control, a threshold for both sides is a distance."""

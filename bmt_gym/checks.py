@@ -31,6 +31,14 @@ def check_whole(name: str, value: Any, low: int, high: int = MAX_BUDGET) -> int:
     return number
 
 
+def check_budget(budget: Any, has_costs: bool) -> float:
+    if not has_costs:
+        return check_whole("budget", budget, 1)
+    if not 0 < check_number(budget) < math.inf:
+        raise ValueError(f"budget must be finite and above 0, not {budget}")
+    return float(budget)
+
+
 def check_number(value: Any) -> float:
     _check_unmasked("a value", value)
     try:

@@ -15,7 +15,7 @@ def with_progress(
     steps: Iterable[Step], doing: str, total: int, at_first: str | None = None
 ) -> Iterator[Step]:
     """`steps`, with a bar. `at_first` is its label until the first step is done."""
-    with _line(at_first or doing, total) as update:
+    with progress_line(at_first or doing, total) as update:
         for step in steps:
             update(description=doing, advance=1)
             yield step
@@ -24,21 +24,23 @@ def with_progress(
 def compiling() -> contextlib.AbstractContextManager[Any]:
     """Says why nothing seems to be happening."""
     if is_command or _display is not None:
-        return _line("Compiling, on the first run only", None)
+        return progress_line("Compiling, on the first run only", None)
     return contextlib.nullcontext()
 
 
 @contextlib.contextmanager
-def _line(label: str, total: int | None) -> Iterator[Any]:
+def progress_line(label: str, total: float | None) -> Iterator[Any]:
+    """Gives a function that takes the changes of Rich's `Progress.update`."""
     global _display
     if not (sys.stderr and sys.stderr.isatty()):
         yield lambda **_: None
         return
     from rich.console import Console
-    from rich.progress import Progress
+    from rich.progress import Progress, TextColumn
 
     outer = _display
-    display = _display = outer or Progress(console=Console(stderr=True), transient=True)
+    columns = TextColumn("{task.description}", markup=False), *Progress.get_default_columns()[1:]
+    display = _display = outer or Progress(*columns, console=Console(stderr=True), transient=True)
     task = display.add_task(label, total=total)
     try:
         display.start()

@@ -83,7 +83,7 @@ def loss(times, effects):
     return lateness(times, effects) - times.size / effects
 
 
-def search(groups, draw, steps, seed, held=()):
+def search(groups, draw, steps, seed, held=(), play=play, loss=loss):
     """Prints the mean of the second half of the path, which is steadier than its end."""
     constants = [(group, *pair) for group in groups for pair in values_of(group).items()]
     is_free = np.array([name not in held for _, name, _ in constants])

@@ -73,7 +73,7 @@ class Advice(NamedTuple):
     @classmethod
     def of(cls, view: View) -> "Advice":
         is_tight = (view.budget or math.inf) <= _AMPLE_PULLS * view.n_arms
-        return cls(Adaptive().index(view), is_tight or not view.side.is_empty)
+        return cls(Adaptive().planner(view), is_tight or not view.side.is_empty)
 
     def join(self, other: "Advice") -> None:
         self.planned.join(other.planned)

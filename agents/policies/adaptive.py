@@ -1,7 +1,7 @@
 """Our policy, and the index by which it chooses single pulls."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from bmt_gym.core.ledger import Ledger
 from bmt_gym.jit import Floats, Records, kernel, records, struct
 
 from ..index import IndexPolicy
+from .items import SoonestFound
 from .noise import NoiseModel
 from .rounds import Planned
 from .rounds.learning import Learner
@@ -31,9 +32,13 @@ class Adaptive(IndexPolicy):
     with the remaining rounds in mind (`plan_round`). Both rest on one `NoiseModel`.
 
     If the arms have features or groups, a `FeatureModel` gives each arm a prior for both.
+    With costs, the index fills every batch. A finite set of items has an index of its own.
     """
 
-    def index(self, view: View) -> Planned:
+    def index(self, view: View) -> Any:
+        return self.planner(view) if view.items is None else SoonestFound.of(view, view.items)
+
+    def planner(self, view: View) -> Planned:
         index = Likeliest.of(view)
         learner = Learner(view, index.noise, JointFit(view))
         return Planned.of(view, index, learner, Refits.of(view, Refit(view, index)))
@@ -52,7 +57,8 @@ class Likeliest(NamedTuple):
     whose test they still survive, so that neither bad luck nor a forecast shuts one out for ever:
 
         θ* = (S + √(S² + 2·L·N)) / N,    with b as made-up samples;
-        score = (Λ if Λ ≥ −L, or else breadth·log(θ*/θ) − L) + weight·log E.
+        score = (Λ if Λ ≥ −L, or else breadth·log(θ*/θ) − L) + weight·log E
+                − thrift·log cost.
 
     The term in the arm's e-value E finishes the arms that are near discovery, and its weight grows
     as the budget runs out. `sought` chooses θ, and arms with extreme values come first (`urgency`).
@@ -89,7 +95,8 @@ class Likeliest(NamedTuple):
         """Every arm is then scored again, so refreshes are at least K/8 pulls apart."""
         clock, tuning = self.clock[0], self.tuning[0]
         pulls, n_arms = ledger.tally[0].pulls, ledger.arms.size
-        budget = self.budget if pulls < self.budget else 2.0 * pulls  # a user may carry on past it
+        budget = ledger.affordable(self.budget)
+        budget = budget if pulls < budget else 2.0 * pulls  # a user may carry on past it
         self.noise.refresh()
         self.noise.fit[0].effect = self.sought(ledger, budget)
         clock.evidence_weight = tuning.evidence + tuning.late_evidence * (pulls / budget) ** 3
@@ -137,6 +144,8 @@ class Likeliest(NamedTuple):
             largest = _largest_effect(total, count, tuning.boundary)
             score = tuning.breadth * math.log(largest / effect + 1e-300) - tuning.boundary
         score += self.clock[0].evidence_weight * entry.log_e + tuning.novelty * (count == 0)
+        if ledger.costs.size:
+            score -= tuning.thrift * math.log(ledger.cost(arm))
         if entry.pending:
             # `excess` is the share by which these pulls outnumber those that the arm should need.
             growth = min(max((effect * fit.width) ** 2 / 4, entry.log_e / (entry.pulls + 1)), 1.0)

@@ -1,7 +1,7 @@
-"""Simple baselines: uniform sampling, the largest e-value, UCB and Thompson sampling."""
+"""Simple baselines: uniform sampling, the largest e-value, aLTT, UCB and Thompson sampling."""
 
 import math
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -63,6 +63,52 @@ class _LargestEValue(NamedTuple):
         if entry.pulls + entry.pending < self.burn_in:
             return URGENT - (entry.pulls + entry.pending)
         return entry.log_e - _PENDING_LOSS * entry.pending
+
+
+class ALTT(EProcess):
+    """The largest e-value, or at times a random open arm (Zecchin, Park and Simeone 2025).
+
+    With the evidence `ons` it is adaptive Learn-then-Test, which the method `altt` runs.
+
+    Args:
+        exploration: The probability of a random arm.
+    """
+
+    def __init__(self, exploration: float = 0.25) -> None:
+        super().__init__()
+        if not 0 <= exploration <= 1:
+            raise ValueError(f"exploration must be from 0 to 1, not {exploration}")
+        self.exploration = float(exploration)
+
+    def build(self, view: View, rng: np.random.Generator) -> "_Exploring":
+        uniforms = Supply.of([np.random.Generator.random], rng)
+        return _Exploring(super().build(view, rng), uniforms, self.exploration)
+
+
+@struct
+class _Exploring(NamedTuple):
+    greedy: Any
+    uniforms: Supply
+    exploration: float
+
+    def start(self, ledger: Ledger) -> None:
+        self.greedy.start(ledger)
+
+    def choose(self, ledger: Ledger) -> int:
+        best = self.greedy.choose(ledger)
+        explores = self.uniforms.take(0) < self.exploration and not ledger.arms[best].rejected
+        while explores:
+            arm = int(self.uniforms.take(0) * ledger.arms.size)
+            if not ledger.arms[arm].rejected:
+                self.greedy.concede(ledger, arm)
+                return arm
+        return best
+
+    def observe(self, ledger: Ledger, arm: int, value: float) -> None:
+        self.greedy.observe(ledger, arm, value)
+
+    def rescore(self, ledger: Ledger, arm: int) -> None:
+        self.greedy.rescore(ledger, arm)
 
 
 class UCB(IndexPolicy):

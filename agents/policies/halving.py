@@ -78,7 +78,9 @@ class _Cutter(Stateful):
         view, batch = self.view, int(self.clock["batch"][0])
         asked = view.counts + view.pending
         done = int(asked.sum() + view.ledger.tally["lost"][0])
-        start, end = 0, view.budget or max(_OPEN_PULLS * view.n_arms, 3 * batch)
+        start, end = 0, max(_OPEN_PULLS * view.n_arms, 3 * batch)
+        if view.budget:
+            end = math.ceil(view.budget / (1 if view.costs is None else view.costs.mean()))
         while done >= end:
             start, end = end, 2 * end
         stages = min(round(_STAGES), math.ceil((end - start) / batch))

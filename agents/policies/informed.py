@@ -56,7 +56,7 @@ class Informed(IndexPolicy):
 
     It keeps each arm's exact posterior over the scenario's `TrueMixture`. It plans rounds and
     learns from any features as `adaptive` does. Single pulls go to the arm with the most expected
-    discoveries for each pull. It is a strong policy and not a bound, and runs only in simulations.
+    discoveries for its cost. It is a strong policy and not a bound, and runs only in simulations.
     """
 
     _mixtures: dict[int, TrueMixture] | None = None  # by the sign of each side
@@ -159,7 +159,7 @@ class _Yield(NamedTuple):
 
     def refresh(self, ledger: Ledger) -> None:
         clock, tally = self.clock[0], ledger.tally[0]
-        clock.left = max(self.budget - tally.pulls, 1.0)
+        clock.left = max(ledger.affordable(self.budget) - tally.pulls, 1.0)
         clock.critical = ledger.next_critical()
         wait = max(min(tally.pulls / 4, clock.left / 4), ledger.arms.size / 8, 8.0)
         clock.next_refresh = tally.pulls + int(wait)
@@ -188,7 +188,7 @@ class _Yield(NamedTuple):
             cost += probability * min(needed, clock.left)
             wasted = (1 - held) * (component.dismissal + entry.pending / _PENDING_WEIGHT)
             best = max(best, found / (cost + wasted) / (1 + entry.pending / component.dismissal))
-        return math.log(best) - 1e-9 * (entry.pulls + entry.pending)
+        return math.log(best / ledger.cost(arm)) - 1e-9 * (entry.pulls + entry.pending)
 
 
 def sample_mixture(scenario: Scenario, bench: Bench | None = None, sign: int = 1) -> TrueMixture:

@@ -41,6 +41,15 @@ class Search:
     booking = 0.536  # the share of the missing evidence that outstanding pulls may cover freely
     least_missing = 0.5  # nats of evidence that an arm is always taken to lack
     urgent_pulls = 16.0  # after these, an extreme arm needs an e-value above 1 to stay urgent
+    thrift = 2.0  # nats for each factor of e in an arm's cost; its tuner is scripts/tune_costs.py
+
+
+class Items:
+    """For `SoonestFound`, whose docstring has the symbols. Its tuner is scripts/tune_items.py."""
+
+    confidence = 1.0  # the weight of the log probability of being non-null
+    pending = 1.0  # the weight of outstanding calls for an arm that may be null
+    booking = 1.0  # and of those beyond what a non-null arm should need
 
 
 class Rounds:

@@ -70,9 +70,6 @@ class Analysis(Report):
     scale: float = 0.0
     pictures: "dict[str, Callable[[Analysis], Figure]]" = field(default_factory=dict)
 
-    def __repr__(self) -> str:
-        return "\n".join([self.headline, repr(self.table), self.interval_note, *self.notes])
-
     def _repr_html_(self) -> str:
         """The discoveries come first, even where the table keeps its experiments in order."""
         header, *rows = arm_rows(self)
@@ -81,8 +78,8 @@ class Analysis(Report):
         columns = dict(
             zip(header, np.array(rows, object).reshape(-1, len(header))[order].T, strict=True)
         )
-        notes, more = [self.interval_note, *self.notes], "discoveries table next save(folder)"
-        return view(self.headline, columns, notes, marked=marked[order], more=more)
+        more = "discoveries table next save(folder)"
+        return view(self.headline, columns, self._remarks(), marked=marked[order], more=more)
 
     @property
     def headline(self) -> str:

@@ -63,6 +63,10 @@ def compare_command(
     count: options.Count = None,
     successes: options.Successes = None,
     out_of: options.OutOf = None,
+    item: Annotated[
+        str | None,
+        _option("The column of items that every arm was scored on, once each.", metavar="COLUMN"),
+    ] = None,
     feature: options.Feature = None,
     group: options.Group = None,
     decimal: options.Decimal = None,
@@ -84,7 +88,7 @@ def compare_command(
     columns = given(arm=arm, value=value, count=count, successes=successes, trials=out_of)
     reading = given(**columns, decimal=decimal, thousands=thousands, skip_rows=skip_rows)
     reading |= given(sheet=sheet, experiment=experiment, control=control)
-    reading |= given(features=feature, groups=group)
+    reading |= given(features=feature, groups=group, item=item)
     assumed = given(threshold=threshold, epsilon=epsilon, sigma=sigma, moment=moment, bounds=bounds)
     assumed |= given(quantile=quantile, direction=direction)
     corruption = given(

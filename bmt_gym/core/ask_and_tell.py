@@ -84,18 +84,22 @@ class AskAndTell(Exclusive):
         return self._n_arms
 
     @overload
-    def ask(self) -> int: ...
+    def ask(self, *, among: ArrayLike | None = None) -> int: ...
     @overload
-    def ask(self, n: int) -> Ints: ...
-    def ask(self, n: int | None = None) -> int | Ints:
+    def ask(self, n: int, *, among: ArrayLike | None = None) -> Ints: ...
+    def ask(self, n: int | None = None, *, among: ArrayLike | None = None) -> int | Ints:
         """The next arm to measure, or an array of the next `n`, in which arms may repeat.
 
         Later plans allow for each, until it is told, cancelled, or overtaken by later results.
+        `among` lists the arms that are available for this ask, if only some are.
         """
         if self._busy or self._halt:
             self._refuse()
         self._busy = True
         try:
+            if among is not None:
+                arms = self._ask_among(1 if n is None else n, among)
+                return int(arms[0]) if n is None else arms
             if n is not None:
                 return self._ask_array(n)
             if self._ask is None:
@@ -192,6 +196,9 @@ class AskAndTell(Exclusive):
             withdraw(self.loop.policy, self.view.ledger, *asked)
             raise
         return arms
+
+    def _ask_among(self, n: int, among: ArrayLike) -> Ints:
+        raise ValueError(f"a {type(self).__name__} needs all its arms, so it takes no among=")
 
     def _drop_stale(self) -> None:
         arms = np.flatnonzero(stale := self._stale.arms["stale"])
@@ -302,9 +309,9 @@ class AskAndTell(Exclusive):
         self.loop = loop
 
     def _entry(self, method: Any, *more: Any) -> Any:
-        return self._bind(method, *more)
+        return self._binder(method, *more)
 
-    _bind = cached_property(lambda self: Binder(self.loop))
+    _binder = cached_property(lambda self: Binder(self.loop))
     _review = cached_property(lambda self: bind(StaleAsks.review, self._stale))
     _ask_batch = cached_property(lambda self: self._entry(Loop.ask_batch))
     _tell_batch = cached_property(lambda self: self._entry(Loop.tell_batch))

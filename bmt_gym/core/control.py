@@ -36,6 +36,7 @@ _ALLOCATION = records(
     squares=np.float64,  # the sum of the variants' squared pulls
     quota=np.int64,  # of the batch that is being asked for: the control's pulls still to come,
     left=np.int64,  # and all of them
+    is_absent=np.bool_,  # whether the control is unavailable just now
 )
 
 
@@ -74,6 +75,9 @@ class AgainstControl(NamedTuple):
     other. Each then has half its weight: √(fg) is at most (f + g) / 2, whose mean is at most 1.
     No e-value is computed until a unit is whole.
 
+    Where readings may fail, as NaN, each arm has a second slot, for the tests in which it is to be
+    the lower of the two. A failure is −∞ in the first slot, and ∞ in the second.
+
     The control is no hypothesis. It is marked as rejected, so that policies pass over it.
     """
 
@@ -87,6 +91,7 @@ class AgainstControl(NamedTuple):
     inliers: Inliers
     control: int
     scale: float
+    lower: int  # from an arm's first slot to its second, or 0
 
     @classmethod
     def of(
@@ -96,12 +101,13 @@ class AgainstControl(NamedTuple):
         control: int,
         by_side: BySide,
         log_weights: Floats,
+        takes_failures: bool,
     ) -> "AgainstControl":
         """`assumptions` are about the arms' own values, and the view's about their differences."""
         n_arms, scale = view.n_arms, assumptions.scale
         low, high = np.divide(assumptions.bounds or (-math.inf, math.inf), scale)
         return cls(
-            joint_test(assumptions.about_noise, n_arms),
+            joint_test(assumptions.about_noise, n_arms * (1 + takes_failures)),
             view.assumptions.hypotheses(has_control=True),
             by_side,
             log_weights,
@@ -111,11 +117,12 @@ class AgainstControl(NamedTuple):
             Inliers(float(low), float(high), view.ledger.inliers.reach),
             control,
             scale,
+            n_arms * takes_failures,
         )
 
     def with_room(self, samples: int) -> "AgainstControl":
         """For Python."""
-        return self._replace(joint=self.joint.with_room(samples))
+        return self._replace(joint=self.joint.with_room(samples * (2 if self.lower else 1)))
 
     def reset(self, ledger: Ledger) -> None:
         self.joint.clear()
@@ -130,8 +137,11 @@ class AgainstControl(NamedTuple):
 
     def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
         own = self.own[slot]
-        self.joint.add(slot, value, 1.0)
-        self.inliers.update(own, standardised(value, 0.0, self.scale, FINITE))
+        self.joint.add(slot, value if value == value else -math.inf, 1.0)
+        if self.lower:
+            self.joint.add(slot + self.lower, value if value == value else math.inf, 1.0)
+        if value == value:
+            self.inliers.update(own, standardised(value, 0.0, self.scale, FINITE))
         self.mark(slot, self.status[0].n_changed > 0)
         is_due = seen >= own.counted + own.counted // _ARM_SHARE
         if is_due and not self.by_side.arms[slot].rejected:
@@ -160,6 +170,8 @@ class AgainstControl(NamedTuple):
             status.n_changed += 1
 
     def show(self, value: float) -> float:
+        if value != value:
+            return -math.inf * self.hypotheses[0].sign if len(self.hypotheses) == 1 else 0.0
         return value - self.scale * self.own[self.control].location
 
     def locate(self, ledger: Ledger, arm: int, shown: float) -> None:
@@ -175,7 +187,7 @@ class AgainstControl(NamedTuple):
         above = below = -math.inf
         for side in self.hypotheses:
             high, low = (arm, self.control) if side.sign > 0 else (self.control, arm)
-            log_e = self.joint.log_e(high, low, side.margin, -math.inf, math.inf)
+            log_e = self.joint.log_e(high, low + self.lower, side.margin, -math.inf, math.inf)
             above, below = (log_e, below) if side.sign > 0 else (above, log_e)
         return self.by_side.note(arm, above, below) + self.log_weights[arm]
 
@@ -204,11 +216,16 @@ class AgainstControl(NamedTuple):
 
     def current(self, arms: Ints) -> tuple[Floats, Ints]:
         """For Python: these arms' unweighted log e-values now, and their stronger sides' signs."""
-        sides = {
-            side.sign: tables.log_e_values(self.joint, *side.pair(arms, self.control), side.margin)
-            for side in self.hypotheses
-        }
+        sides = {}
+        for sign, margin, _ in self.hypotheses:
+            high, low = self.slots(sign, arms)
+            sides[sign] = tables.log_e_values(self.joint, high, low, margin)
         return leading(sides)[:2]
+
+    def slots(self, sign: int, arms: Ints) -> Ints:
+        """For Python: a row of those that are to be higher, and a row of the lower."""
+        high, low = [arms, np.full(arms.size, self.control)][::sign]
+        return np.array([high, low + self.lower])
 
     def differences(self, counts: Ints) -> Floats:
         """For Python: each arm's estimate less the control's, or NaN if either has no result."""
@@ -252,7 +269,8 @@ class ControlShare(NamedTuple):
         if allocation.squares:
             ratio = math.sqrt(allocation.squares) / (pulls - control.pulls)
         due = round((pulls + size) * ratio / (1 + ratio)) - control.pulls - control.pending
-        allocation.quota, allocation.left = min(max(due, 0), size - 1), size
+        allocation.quota = 0 if allocation.is_absent else min(max(due, 0), size - 1)
+        allocation.left = size
         announce(self.policy, ledger, size - allocation.quota, cap)
 
     def choose(self, ledger: Ledger) -> int:
@@ -261,7 +279,7 @@ class ControlShare(NamedTuple):
         if allocation.left:
             is_due = allocation.quota > 0
             allocation.quota, allocation.left = allocation.quota - 1, allocation.left - 1
-        return self.control if is_due else self.policy.choose(ledger)
+        return self.control if is_due and not allocation.is_absent else self.policy.choose(ledger)
 
     def observe(self, ledger: Ledger, arm: int, value: float) -> None:
         if arm != self.control:

@@ -10,23 +10,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..checks import MAX_FEATURES, MAX_GROUPINGS, check_memory
-from ..io.labels import labels_of
+from ..io.labels import in_order, labels_of
 from ..jit import Floats, Ints
 
 
 class Covariates(NamedTuple):
-    """A row for each arm, after any leading trial axis. Either part may have no columns."""
+    """A row for each arm, after any leading trial axis. Any part may have no columns."""
 
     features: Floats  # finite, on any scale
     groups: Ints  # a column for each way of grouping the arms, with the groups numbered from 0
+    costs: Floats  # of a pull; with no column, each costs 1
 
     @classmethod
     def blank(cls, *shape: int, widths: tuple[int, int] = (0, 0)) -> "Covariates":
         check_memory("the arms' features", 8.0 * math.prod(shape) * sum(widths))
-        return cls(np.zeros((*shape, widths[0])), np.zeros((*shape, widths[1]), np.int64))
+        features, costs = np.zeros((*shape, widths[0])), np.zeros((*shape, 0))
+        return cls(features, np.zeros((*shape, widths[1]), np.int64), costs)
 
     @classmethod
-    def of(cls, n_arms: int, features: Any = None, groups: Any = None) -> "Covariates":
+    def of(
+        cls, n_arms: int, features: Any = None, groups: Any = None, costs: Any = None
+    ) -> "Covariates":
         """A checked copy of a user's arrays, lists, dicts, Series or DataFrames."""
         numbers = _columns("features", features, n_arms, MAX_FEATURES)
         labels = _columns("groups", groups, n_arms, MAX_GROUPINGS)
@@ -35,7 +39,12 @@ class Covariates(NamedTuple):
             side.features[:, place] = _as_numbers(name, column)
         for place, (name, column) in enumerate(labels):
             side.groups[:, place] = _as_codes(name, column)
-        return side
+        if costs is None:
+            return side
+        costs = in_order("costs", costs, range(n_arms))
+        for arm in np.flatnonzero(~((costs > 0) & (costs < math.inf)))[:1]:
+            raise ValueError(f"costs must be finite and above 0, unlike arm {arm}'s {costs[arm]:g}")
+        return side._replace(costs=costs[:, None].copy())
 
     @property
     def widths(self) -> tuple[int, int]:
@@ -43,15 +52,21 @@ class Covariates(NamedTuple):
         return self.features.shape[-1], self.groups.shape[-1]
 
     @property
+    def width(self) -> int:
+        """The number of columns, with any of costs."""
+        return sum(part.shape[-1] for part in self)
+
+    @property
     def is_empty(self) -> bool:
+        """Whether there are neither features nor groups."""
         return not any(self.widths)
 
     def take(self, index: Any) -> "Covariates":
         """Some trials or, if there is no trial axis, some arms."""
-        return Covariates(self.features[index], self.groups[index])
+        return Covariates(self.features[index], self.groups[index], self.costs[index])
 
     def put(self, index: Any, source: "Covariates") -> None:
-        self.features[index], self.groups[index] = source
+        self.features[index], self.groups[index], self.costs[index] = source
 
 
 def standardise(features: Floats) -> Floats:

@@ -5,19 +5,21 @@ Each side gets a copy of the policy and a view of its own, which is that of a pl
 result, and an arm that is found is closed to both. Nothing here reaches the evidence.
 """
 
+import contextlib
 import copy
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..evidence.base import optional
 from ..evidence.directions import ABOVE, BELOW, BySide
-from ..jit import Ints, bind, struct
+from ..jit import Bools, Ints, bind, struct
 from .control import ControlShare
 from .ledger import Ledger
 from .policy import CompiledPolicy, PolicyKernel, View, announce
 
-_SHARED = "tally", "order", "step_up", "log_entry"  # a side reads these, and never writes them
+_SHARED = "tally", "order", "step_up", "costs", "log_entry"  # a side only reads these
 
 
 class Directed(CompiledPolicy):
@@ -39,7 +41,7 @@ class Directed(CompiledPolicy):
         for policy, (sign, margin, share) in zip(self.policies, hypotheses, strict=True):
             shown = view.assumptions.facing(sign).at(margin)
             ledger = Ledger.allocate(1, view.n_arms, shown, view.fdr).row(0)._replace(**shared)
-            terms = share * view.fdr, view.budget, view.rule, view._side, sign < 0
+            terms = share * view.fdr, view.budget, view.rule, view._side, sign < 0, view.items
             kernel, closed = policy.build(View(ledger, shown, *terms), rng), np.zeros(1, np.int64)
             facings.append(_Facing(ledger, kernel, self.by_side, sign, self.control, closed))
         if len(facings) == 1:
@@ -72,19 +74,56 @@ def _copied(policy: CompiledPolicy) -> CompiledPolicy:
 
 def ledgers_of(loop: Any) -> list[Ledger]:
     """A loop's own, and any that its policy keeps for a side. Python must change all or none."""
-    return [loop.ledger, *(facing.ledger for facing in _facings(loop.policy))]
+    return [ledger for ledger, _ in _policies(loop.policy, loop.ledger)]
 
 
 def withdraw(policy: Any, ledger: Any, arms: Ints, counts: Ints) -> None:
     """Take back up to so many asks for each of these arms, and let the policy score them again."""
+    for own, kernel in _policies(policy, ledger):
+        withdrawn = np.minimum(counts, own.arms["pending"][arms])
+        own.arms["pending"][arms] -= withdrawn
+        _score_again(kernel, own, arms[withdrawn > 0])
+
+
+def exchange(loop: Any, chosen: int, arm: int) -> None:
+    """Make the policy's ask for one arm an ask for another."""
+    for ledger, kernel in _policies(loop.policy, loop.ledger):
+        pending = ledger.arms["pending"]
+        pending[chosen] -= pending[chosen] > 0
+        pending[arm] += 1
+        _score_again(kernel, ledger, np.array([chosen, arm]))
+
+
+@contextlib.contextmanager
+def only(loop: Any, available: Bools) -> Iterator[None]:
+    """Policies pass over rejected arms, so for a while the others are shown as rejected."""
+    hidden, is_shared = (
+        ~(available | loop.ledger.arms["rejected"]),
+        isinstance(loop.policy, ControlShare),
+    )
+    for ledger in ledgers_of(loop):
+        ledger.arms["rejected"][hidden] = True
+    if is_shared:
+        loop.policy.allocation["is_absent"] = not available[loop.policy.control]
+    try:
+        yield
+    finally:
+        if is_shared:
+            loop.policy.allocation["is_absent"] = False
+        for ledger, kernel in _policies(loop.policy, loop.ledger):
+            ledger.arms["rejected"][hidden] = False
+            _score_again(kernel, ledger, np.flatnonzero(hidden))
+
+
+def _policies(policy: Any, ledger: Ledger) -> list[tuple[Ledger, Any]]:
+    """Each ledger, with the kernel that reads it."""
     policy = policy.policy if isinstance(policy, ControlShare) else policy
-    pending = ledger.arms["pending"]
-    withdrawn = np.minimum(counts, pending[arms])
-    pending[arms] -= withdrawn
+    return [(ledger, policy), *((facing.ledger, facing.policy) for facing in _facings(policy))]
+
+
+def _score_again(policy: Any, ledger: Ledger, arms: Ints) -> None:
     if hasattr(policy, "rescore"):
-        bind(_rescore, policy, ledger)(arms[withdrawn > 0])
-    for facing in _facings(policy):
-        withdraw(facing.policy, facing.ledger, arms, counts)
+        bind(_rescore, policy, ledger)(arms)
 
 
 def _rescore(policy: Any, ledger: Ledger, arms: Ints) -> None:

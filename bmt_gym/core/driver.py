@@ -1,25 +1,26 @@
 """One multiple test: a policy, evidence and a rule run together, whatever supplies the samples."""
 
 import math
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from ..assumptions import Assumptions
-from ..checks import check_whole
+from ..assumptions import Assumptions, Hypothesis
+from ..checks import check_arms, check_budget, check_whole
 from ..evidence import Evidence, EvidenceKernel, valid_evidence
 from ..evidence.directions import BySide, build_directed
 from ..evidence.merging import Resumption
 from ..fdr.ebh import as_weights
 from ..fdr.intervals import signed_threshold
 from ..fdr.rules import E_BH, make_rule
-from ..jit import Floats, Ints
+from ..jit import Bools, Floats, Ints
 from ..jit.state import exclusive
 from .ask_and_tell import AskAndTell
 from .control import AgainstControl, WithControl, check_evidence_for_control, for_differences
 from .covariates import Covariates
-from .directions import Directed
+from .directions import Directed, exchange, only
 from .intervals import Intervals, Kept
 from .ledger import Ledger
 from .loop import Loop
@@ -51,7 +52,8 @@ class Driver(AskAndTell):
             the estimates are then differences from it. It is asked for and told like any other.
         margin: How far a discovery beats the control, in the direction tested; with both, on either
             side. If negative, it is how far one may lose. The threshold must then be 0.
-        budget: The number of pulls planned. It informs the policy; `ask` does not enforce it.
+        costs: The cost of a pull of each arm, in any unit. By default each costs 1.
+        budget: The pulls planned, or their total cost. It informs the policy, and is not enforced.
         seed: Seeds the policy's randomness.
         allow_invalid: Run evidence that the assumptions do not justify, as a simulation may,
             on values as they come: in their own order, and whatever they show of the assumptions.
@@ -61,6 +63,7 @@ class Driver(AskAndTell):
     """
 
     _faces_user = False
+    _takes_failures = False  # whether NaN may be told, for a reading that failed
 
     def __init__(
         self,
@@ -76,14 +79,15 @@ class Driver(AskAndTell):
         groups: Any = None,
         control: int | None = None,
         margin: float | None = None,
-        budget: int | None = None,
+        costs: Any = None,
+        budget: float | None = None,
         seed: int | np.random.SeedSequence | None = None,
         allow_invalid: bool = False,
     ) -> None:
         super().__init__()
         self.rule = make_rule(rule)
         evidence = valid_evidence(evidence, rule, assumptions, allow_invalid)
-        budget = None if budget is None else check_whole("budget", budget, 1)
+        budget = None if budget is None else check_budget(budget, costs is not None)
         self.control, shown = control, assumptions
         if control is not None:
             n_arms = check_whole("n_arms, which includes the control,", n_arms, 2)
@@ -98,8 +102,9 @@ class Driver(AskAndTell):
         side = (
             features
             if isinstance(features, Covariates)
-            else Covariates.of(n_arms, features, groups)
+            else Covariates.of(n_arms, features, groups, costs)
         )
+        ledger = ledger._replace(costs=side.costs)
         self.view: View = View(ledger, shown, fdr, budget, name_of(rule), side)
         self._n_arms, self._stale = self.view.n_arms, StaleAsks.of(ledger.arms, ledger.tally)
         self._take_weights(weights)
@@ -107,7 +112,7 @@ class Driver(AskAndTell):
         if evidence.sees_all_arms():
             ledger.seed(rng)
         self._policy = self._wrap_policy(as_compiled(policy), by_side)
-        kernel = self._build_evidence(evidence, assumptions, by_side)
+        kernel = self._build_evidence(evidence, assumptions, by_side, rng)
         self.loop = Loop(ledger, kernel, self._policy.build(self.view, rng))
         if not allow_invalid:
             self._guard(evidence, assumptions, rng)
@@ -134,15 +139,21 @@ class Driver(AskAndTell):
     def _wrap_policy(self, policy: CompiledPolicy, by_side: BySide) -> CompiledPolicy:
         if self.view.assumptions.direction != "above":
             policy = Directed(policy, by_side, self.control)
-        return policy if self.control is None else WithControl(policy, self.control)
+        if self.control is not None and self._is_joint:
+            policy = WithControl(policy, self.control)
+        return policy
+
+    @property
+    def _is_joint(self) -> bool:
+        """Whether the evidence is the joint test, against a control that is pulled all along."""
+        return self.control is not None
 
     def _build_evidence(
-        self, evidence: Evidence, assumptions: Assumptions, by_side: BySide
+        self, evidence: Evidence, assumptions: Assumptions, by_side: BySide, rng: Any
     ) -> EvidenceKernel:
         if self.control is not None:
-            return AgainstControl.of(
-                assumptions, self.view, self.control, by_side, self._log_weights
-            )
+            terms = by_side, self._log_weights, self._takes_failures
+            return AgainstControl.of(assumptions, self.view, self.control, *terms)
         kernel = build_directed(evidence, assumptions, self.view.fdr, by_side)
         if self._weights is None:
             return kernel
@@ -156,7 +167,8 @@ class Driver(AskAndTell):
             self._shuffler = rng
         if self._faces_user:
             worst, self._copies = _WORST_READINGS[assumptions.direction], Copies()
-            self._plausibility = Plausibility(assumptions, self.n_arms, worst, self.control)
+            terms = assumptions, self.n_arms, worst, self.control
+            self._plausibility = Plausibility(*terms, takes_nan=self._takes_failures)
 
     @property
     def discoveries(self) -> list[int]:
@@ -169,9 +181,13 @@ class Driver(AskAndTell):
     @property
     def directions(self) -> NDArray[np.str_]:
         """For each arm, "above" or "below" if it is among the `discoveries`, and otherwise ""."""
+        return directions_of(1 - 2 * self.loop.ledger.arms["below"], self._is_found())
+
+    def _is_found(self) -> Bools:
+        """The ledger's own flags also mark a control, and any arm that is hopeless."""
         is_found = np.zeros(self.n_arms, np.bool_)
         is_found[self.discoveries] = True
-        return directions_of(1 - 2 * self.loop.ledger.arms["below"], is_found)
+        return is_found
 
     @property
     def log_e_values(self) -> Floats:
@@ -197,14 +213,17 @@ class Driver(AskAndTell):
             raise ValueError("this agent holds p-values, which no rule but its own takes")
         (log_e, signs), tested = self._stronger_sides(), self._tested
         hypotheses, counts = view.assumptions.hypotheses(self.control is not None), view.counts
-        rejected = view.rejected & tested
+        rejected = self._is_found()
         if judge != self.rule or not judge.is_live:
             rejected[tested] = judge.apply(log_e[tested], view.fdr, self._weights, len(hypotheses))
         estimates = np.where(counts > 0, view.estimates, np.nan)
-        if self.control is not None:
+        if self._is_joint:
             estimates = self.loop.evidence.differences(counts)
         terms = counts.copy(), estimates, log_e, signs, rejected
         report = report_without_intervals(view.fdr, hypotheses, *terms)
+        return self._with_intervals(report, hypotheses)
+
+    def _with_intervals(self, report: Report, hypotheses: tuple[Hypothesis, ...]) -> Report:
         return self._intervals.add_to(report, hypotheses, self.loop, self._kept, self._weights)
 
     def _stronger_sides(self) -> tuple[Floats, Ints]:
@@ -214,7 +233,7 @@ class Driver(AskAndTell):
         """
         arms = self.view.ledger.arms
         log_e, signs = arms["log_e"] - self._log_weights * self._started, 1 - 2 * arms["below"]
-        if self._started and self.control is not None:
+        if self._started and self._is_joint:
             still_open = np.flatnonzero(~arms["rejected"])
             log_e[still_open], signs[still_open] = self.loop.evidence.current(still_open)
         return log_e, signs
@@ -232,18 +251,38 @@ class Driver(AskAndTell):
                 "it shares with the next. Use auto or catoni evidence, or one arm in each unit"
             )
 
+    def _ask_among(self, n: int, among: ArrayLike) -> Ints:
+        """If the policy chooses another arm, the least measured of these takes its place."""
+        listed, view = np.asarray(list(among) if isinstance(among, Set) else among), self.view
+        if listed.dtype == np.bool_ and listed.shape == (self.n_arms,):
+            listed = np.flatnonzero(listed)
+        if not (arms := check_arms(listed, self.n_arms)).size:
+            raise ValueError("among must list at least one arm")
+        if not self._started:
+            self._start()
+        available = np.bincount(arms, minlength=self.n_arms) > 0
+        with only(self.loop, available):
+            chosen = self._ask_array(n)
+        is_closed = view.rejected[arms] & self._tested[arms]
+        arms = arms if is_closed.all() else arms[~is_closed]
+        for place in np.flatnonzero(~available[chosen]):
+            arm = arms[(view.counts[arms] + view.pending[arms]).argmin()]
+            exchange(self.loop, chosen[place], arm)
+            chosen[place] = arm
+        return chosen
+
     def _withdraw(self, arms: Ints, counts: Ints) -> None:
         self.view.ledger.tally["lost"] += np.minimum(counts, self.view.pending[arms]).sum()
         super()._withdraw(arms, counts)
 
     def _reserve(self, samples: int) -> None:
-        if self.control is not None:
+        if self._is_joint:
             evidence = self.loop.evidence.with_room(2 * self.view.pulls + samples + 1024)
             self._use(self.loop._replace(evidence=evidence))
         super()._reserve(samples)
 
     def _start(self) -> None:
-        self._bind(Loop.restart)()
+        self._binder(Loop.restart)()
         self._started = True
 
     def _entry(self, method: Any, *more: Any) -> Any:

@@ -123,7 +123,7 @@ class GlobalInputs(NamedTuple):
 
     @classmethod
     def allocate(
-        cls, ledgers: Ledger, sides: Covariates, epsilon: float, budget: int | None
+        cls, ledgers: Ledger, sides: Covariates, epsilon: float, budget: float | None
     ) -> "GlobalInputs":
         rows = ledgers.tally.size
         context, shares = (np.zeros((rows, size), np.float32) for size in (PER_CONTEXT, _MARKS))

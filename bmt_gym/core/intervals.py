@@ -13,7 +13,7 @@ from ..assumptions import Assumptions, Hypothesis
 from ..evidence import EVIDENCE, Evidence
 from ..evidence.auto import Auto
 from ..evidence.bounds import Entries, lower_bounds
-from ..evidence.joint import JointTest, tables
+from ..evidence.joint import tables
 from ..fdr.intervals import Claims, LowerBounds, intervals, log_critical_values
 from ..fdr.rules import Rule
 from ..jit import Bools, Floats, Ints
@@ -111,7 +111,7 @@ class Intervals:
         signs = np.where(report.directions == "below", -1, 1)
         margins = {side.sign: side.margin for side in hypotheses}
         claims = Claims(margins, signs, report.log_e_values, ledger.arms["rejected"])
-        bounds = self._alone(report, kept) if kept else self._jointly(report, loop.evidence.joint)
+        bounds = self._alone(report, kept) if kept else self._jointly(report, loop.evidence)
         lower, upper = intervals(bounds, found, critical, claims if self.by_own_bets else None)
         return dataclasses.replace(report, lower=lower, upper=upper)
 
@@ -122,16 +122,17 @@ class Intervals:
             mirrored, values = sign not in self.assumptions.signs, sign * entries.values
             if mirrored:  # a reading that failed is told as the worst, and could be the best
                 values[values == np.inf] = -np.inf
+            values[np.isnan(values)] = -np.inf  # one that failed, with both directions
             facing = self.assumptions.facing(-sign if mirrored else sign)
             terms = entries._replace(values=values), arms, sign * report.estimates[arms], critical
             return lower_bounds(facing, *terms, mirrored)
 
         return lower
 
-    def _jointly(self, report: Report, joint: JointTest) -> LowerBounds:
+    def _jointly(self, report: Report, evidence: Any) -> LowerBounds:
         def lower(sign: int, arms: Ints, critical: Floats) -> Floats:
-            pairs = np.array([arms, np.full(arms.size, self.control)][::sign])
-            terms = report.counts.astype(float), pairs, sign * report.estimates[arms], critical
-            return tables.lower_bounds(joint, self.assumptions, *terms)
+            counts = np.tile(report.counts.astype(float), 2 if evidence.lower else 1)
+            terms = counts, evidence.slots(sign, arms), sign * report.estimates[arms], critical
+            return tables.lower_bounds(evidence.joint, self.assumptions, *terms)
 
         return lower

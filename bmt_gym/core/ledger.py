@@ -30,6 +30,7 @@ _ARM = records(
 )
 _TALLY = records(
     pulls=np.int64,
+    spent=np.float64,  # the sum of their costs
     lost=np.int64,  # asks that were cancelled or went stale, which plans count as spent
     n_rejected=np.int64,
     seed=np.int64,  # for evidence that is random
@@ -52,6 +53,7 @@ class Ledger(NamedTuple):
     tally: Records
     order: NDArray[np.int32]  # the rejected arms, earliest first
     step_up: StepUp
+    costs: Floats  # as in `Covariates`
     first_slot: int  # where this trial's arms begin in the evidence's state
     scaling: Scaling
     inliers: Inliers
@@ -86,6 +88,7 @@ class Ledger(NamedTuple):
             np.zeros((rows, 1), _TALLY),
             np.zeros((rows, n_arms), np.int32),
             step_up,
+            np.zeros((rows, n_arms, 0)),
             0,
             Scaling.of(assumptions),
             Inliers.of(assumptions.for_means),
@@ -101,6 +104,7 @@ class Ledger(NamedTuple):
             self.tally[row],
             self.order[row],
             self.step_up.row(row),
+            self.costs[row],
             row * self.arms.shape[1],
             self.scaling,
             self.inliers,
@@ -122,7 +126,7 @@ class Ledger(NamedTuple):
             arm.rejected = False
         tally = self.tally[0]
         tally.pulls = tally.lost = tally.n_rejected = 0
-        tally.unsettled = False
+        tally.spent, tally.unsettled = 0.0, False
         self.step_up.clear()
         reset(evidence, self)
 
@@ -145,9 +149,23 @@ class Ledger(NamedTuple):
         """Count a sample, and update its arm's estimate. Returns what a policy is shown of it."""
         self.arms[arm].pulls += 1
         self.tally[0].pulls += 1
+        self.tally[0].spent += self.cost(arm)
         shown = show(evidence, value)
         locate(evidence, self, arm, shown)
         return shown
+
+    def cost(self, arm: int) -> float:
+        return self.costs[arm, 0] if self.costs.size else 1.0
+
+    def affordable(self, budget: float) -> float:
+        """About how many pulls a budget buys in all, if they go on costing what they have."""
+        if not self.costs.size:
+            return budget
+        total, tally = 0.0, self.tally[0]
+        for arm in range(self.arms.size):
+            total += self.cost(arm)
+        usual = (tally.spent + total / self.arms.size) / (tally.pulls + 1)
+        return tally.pulls + (budget - tally.spent) / usual
 
     def answer(self, arm: int) -> None:
         """A result ends one of its arm's asks. If none is outstanding, a lost one has turned up."""

@@ -15,7 +15,7 @@ from ..fdr.rules import RULES, make_rule
 from ..settings import Settings, import_object, name_and_options, read_toml, unknown
 from .policy import Policy, as_compiled
 
-_SHORT_NAMES = {"t-test": "uniform/t-test/final-bh"}
+_SHORT_NAMES = {"t-test": "uniform/t-test/final-bh", "altt": "altt/ons"}
 
 
 class Method(Settings):

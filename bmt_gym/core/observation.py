@@ -3,9 +3,9 @@
 It holds four numbers for each arm, arm after arm, and then four about the whole run, in the order
 of `Observation`'s fields. It is a function of the view, so it reveals nothing of the truth.
 
-Any side information lies between the two: a row for each arm, of its standardised features and its
-groups; then the number of groupings; and minus the length of a row. That last place otherwise holds
-a rejected flag, which is never negative, so an observation tells its own layout.
+Any side information lies between the two: a row for each arm, of its standardised features, its
+cost and its groups; then the number of groupings; and minus the length of a row. That last place
+otherwise holds a rejected flag, which is never negative, so an observation tells its own layout.
 """
 
 import math
@@ -38,7 +38,7 @@ class Observation(NamedTuple):
         rejected: Each arm's decision.
         distance: How far the best unrejected arm's log e-value is below `bar`.
         bar: The critical value: the log e-value at which one more arm is rejected.
-        remaining: The pulls left in the budget.
+        remaining: What is left of the budget.
         epsilon: The assumed ε.
     """
 
@@ -93,7 +93,7 @@ def _split_plain(flat: Flat) -> Observation:
 
 
 def observation_size(n_arms: int, width: int = 0) -> int:
-    """`width` is the number of features and groupings."""
+    """`width` is the number of features, costs and groupings."""
     return (PER_ARM + width) * n_arms + 2 * bool(width) + PER_RUN
 
 
@@ -108,23 +108,24 @@ def observe(view: View) -> Flat:
     """The observation that an environment would give in this state."""
     if view.remaining is None:
         raise ValueError("an observation includes the remaining budget, so give a budget")
-    flat = np.empty(observation_size(view.n_arms, sum(view.side.widths)), np.float32)
+    flat = np.empty(observation_size(view.n_arms, view.side.width), np.float32)
     bind(write_all, view.ledger, flat)(view.remaining, view.assumptions.epsilon)
-    if not view.side.is_empty:
+    if view.side.width:
         flat[PER_ARM * view.n_arms : -PER_RUN] = side_entries(view.side)
     return flat
 
 
 def side_entries(side: Covariates) -> Flat:
     """All that lies between the arms and the run, for one trial or for each of several."""
-    rows = np.concatenate([standardise(side.features), side.groups], axis=-1, dtype=np.float32)
+    parts = [standardise(side.features), side.costs, side.groups]
+    rows = np.concatenate(parts, axis=-1, dtype=np.float32)
     leading = rows.shape[:-2]
     layout = np.broadcast_to([side.widths[1], -rows.shape[-1]], (*leading, 2))
     return np.concatenate([rows.reshape(*leading, -1), layout], axis=-1, dtype=np.float32)
 
 
 @kernel
-def write_all(ledger: Ledger, flat: Any, remaining: int, epsilon: float) -> float:
+def write_all(ledger: Ledger, flat: Any, remaining: float, epsilon: float) -> float:
     """Write all of an observation but its side. Returns `best_unrejected`."""
     for arm in range(ledger.arms.size):
         write_arm(ledger, flat, arm)

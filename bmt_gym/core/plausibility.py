@@ -52,6 +52,7 @@ class Plausibility(Stateful):
     Args:
         worst: The least favourable reading, −inf or inf, which has no loss; or NaN.
         control: The arm for which that is the opposite one.
+        takes_nan: Whether NaN is a reading that failed, and so has no loss either.
     """
 
     def __init__(
@@ -61,6 +62,7 @@ class Plausibility(Stateful):
         worst: float = math.nan,
         control: int | None = None,
         level: float = FALSE_ALARMS,
+        takes_nan: bool = False,
     ) -> None:
         self.assumptions, epsilon = assumptions, assumptions.epsilon
         low, high = assumptions.bounds or (-math.inf, math.inf)
@@ -81,6 +83,7 @@ class Plausibility(Stateful):
             worst,
             -1 if control is None else control,
             n_arms / level,
+            takes_nan,
         )
 
     def admit(self, arms: Ints, values: Floats, unit: bool) -> bool:
@@ -131,11 +134,13 @@ class LossTest(NamedTuple):
     worst: float
     control: int
     critical: float
+    takes_nan: bool
 
     def admit(self, arm: int, value: float) -> bool:
         """Note a result, unless it is refused."""
-        if value != value or not self.arms.size:
-            return value == value
+        is_usable = value == value or self.takes_nan
+        if not (is_usable and self.arms.size):
+            return is_usable
         self.spare[0] = self.arms[arm]
         self.note(arm, value, 1.0 * self.is_outside(arm, value))
         if self.holds():
@@ -160,7 +165,7 @@ class LossTest(NamedTuple):
         return False
 
     def is_worst(self, arm: Any, value: Any) -> Any:
-        return value == self.worst * (1 - 2 * (arm == self.control))
+        return (value == self.worst * (1 - 2 * (arm == self.control))) | (value != value)
 
     def is_outside(self, arm: Any, value: Any) -> Any:
         return ((value < self.low) | (value > self.high)) > self.is_worst(arm, value)

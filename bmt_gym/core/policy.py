@@ -10,6 +10,7 @@ from ..assumptions import Assumptions
 from ..checks import check_number, check_whole
 from ..evidence.base import optional
 from ..evidence.estimates import sketched_quantiles
+from ..evidence.items import Outlook
 from ..jit import Bools, Callback, Floats, Ints, bind, struct
 from ..jit.state import Exclusive, Stateful, exclusive, portable
 from .covariates import Covariates
@@ -25,13 +26,14 @@ class View(Stateful):
         pending: Each arm's number of pulls that were asked for and are still outstanding.
         rejected: Which arms are discoveries.
         n_arms, assumptions, fdr: The terms of the run.
-        budget: The number of pulls planned, or None.
+        budget: The number of pulls planned or, with `costs`, their total cost; or None.
         pulls: The number of results so far.
-        remaining: The pulls left in the budget, or None.
+        remaining: What is left of the budget, or None.
         rule: The name of the rejection rule.
         side: `features` and `groups` together, each as a table that may have no columns.
         mirrored: Whether its values are the negated ones. That is how a policy looks below the
             threshold: all that it is shown then describes a test for "above" of those.
+        items: With a finite set of items, what the evidence predicts of each arm; or None.
     """
 
     def __init__(
@@ -39,12 +41,13 @@ class View(Stateful):
         ledger: Ledger,
         assumptions: Assumptions,
         fdr: float,
-        budget: int | None,
+        budget: float | None,
         rule: str = "e-bh",
         side: Covariates | None = None,
         mirrored: bool = False,
+        items: Outlook | None = None,
     ):
-        self.mirrored = mirrored
+        self.mirrored, self.items = mirrored, items
         self.ledger, self.assumptions, self.fdr, self.budget = ledger, assumptions, fdr, budget
         self.rule, self._side = rule, side or Covariates.blank(len(ledger.arms))
         self._arms, self.side = _read_only(ledger.arms), Covariates(*map(_read_only, self._side))
@@ -69,6 +72,11 @@ class View(Stateful):
         return None if not groups.size else groups[:, 0] if groups.shape[1] == 1 else groups
 
     @property
+    def costs(self) -> Floats | None:
+        """The cost of a pull of each arm; None if each costs 1."""
+        return self.side.costs[:, 0] if self.side.costs.size else None
+
+    @property
     def estimates(self) -> Floats:
         """A robust estimate of each arm's mean, or quantile; at first, the threshold."""
         if self.assumptions.quantile is not None:
@@ -81,13 +89,15 @@ class View(Stateful):
         return int(self.ledger.tally["pulls"][0])
 
     @property
-    def remaining(self) -> int | None:
-        return None if self.budget is None else max(self.budget - self.pulls, 0)
+    def remaining(self) -> float | None:
+        spent = self.pulls if self.costs is None else float(self.ledger.tally["spent"][0])
+        return None if self.budget is None else max(self.budget - spent, 0)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickled as they are, the arrays would come back as copies, cut off from the ledger.
         terms = self.assumptions, self.fdr, self.budget, self.rule
-        return View, (portable(self.ledger), *terms, portable(self._side), self.mirrored)
+        rest = portable(self._side), self.mirrored, portable(self.items)
+        return View, (portable(self.ledger), *terms, *rest)
 
 
 def _read_only(array: Any) -> Any:

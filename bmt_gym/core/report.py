@@ -74,12 +74,15 @@ class Report:
     thresholds: tuple[float, ...]
 
     def __repr__(self) -> str:
-        return f"{self.headline}\n{self.table!r}\n{self.interval_note}"
+        return "\n".join([self.headline, repr(self.table), *self._remarks()])
+
+    def _remarks(self) -> list[str]:
+        return [self.interval_note, *getattr(self, "notes", ())]
 
     def _repr_html_(self) -> str:
         table, more = self.table.drop(columns="log_e_value"), "discoveries table forest()"
         found = table["discovery"].to_numpy()
-        return view(self.headline, table, [self.interval_note], marked=found, more=more)
+        return view(self.headline, table, self._remarks(), marked=found, more=more)
 
     @property
     def headline(self) -> str:
@@ -125,7 +128,7 @@ class Report:
         import pandas as pd  # on demand, since it is slow to load
 
         columns = {
-            "arm": self.names if isinstance(self.names, range) else np.array(self.names, object),
+            "arm": self.names if isinstance(self.names, range) else np.fromiter(self.names, object),
             "count": self.counts,
             "estimate": self.estimates,
             "e_value": np.exp(np.minimum(self.log_e_values, np.log(LARGEST_E_VALUE))),

@@ -52,7 +52,7 @@ class EveryArm(NamedTuple):
 
     @classmethod
     def of(cls, rows: int, scenario: Scenario) -> "EveryArm":
-        width = sum(scenario.side_widths)
+        width = scenario.shown_width
         return cls(
             scattered_zeros((rows, observation_size(scenario.n_arms, width)), np.float32),
             np.zeros((rows, scenario.n_arms), np.bool_),
@@ -76,7 +76,7 @@ class EveryArm(NamedTuple):
         self.observations[rows, PER_ARM * self.rejected.shape[1] : -PER_RUN] = side_entries(sides)
 
     def start(self, row: int, ledger: Ledger) -> None:
-        remaining = self.budget - ledger.tally[0].pulls
+        remaining = self.budget - ledger.tally[0].spent
         self.best[row] = write_all(ledger, self.observations[row], remaining, self.epsilon)
         for arm in range(ledger.arms.size):
             self.rejected[row, arm] = ledger.arms[arm].rejected
@@ -91,7 +91,7 @@ class EveryArm(NamedTuple):
             leads = not found.size and entry.log_e >= old_log_e
             self.best[row] = entry.log_e if leads else best_unrejected(ledger)
             write_standing(ledger, flat, self.best[row])
-        flat[REMAINING] = self.budget - ledger.tally[0].pulls
+        flat[REMAINING] = max(self.budget - ledger.tally[0].spent, 0.0)
 
     def arm(self, row: int, action: int) -> int:
         return action

@@ -60,7 +60,9 @@ class Dynamics(NamedTuple):
         value = bandit.pull(arm)
         ledger.record(self.evidence, arm, value)
         found = bandit.settle(ledger)[0] if looks else ledger.order[:0]
-        reward = self.weights.earned(bandit.tpr() - old_tpr, bandit.fdp() - old_fdp)
+        reward = self.weights.earned(
+            bandit.tpr() - old_tpr, bandit.fdp() - old_fdp, ledger.cost(arm)
+        )
         if self.weights.guides:
             reward += self.weights.guidance(bandit, ledger, arm, old_log_e, found)
         return value, reward, found
@@ -72,7 +74,7 @@ class Dynamics(NamedTuple):
         old_log_e = ledger.arms[arm].log_e
         value, reward, found = self.pull(bandit, ledger, arm, True)
         self.encoder.update(row, ledger, arm, old_log_e, found)
-        return value, reward, bandit.tpr(), bandit.fdp(), bandit.finished(ledger.tally[0].pulls)
+        return value, reward, bandit.tpr(), bandit.fdp(), bandit.finished(ledger.tally[0].spent)
 
     def expect(self, row: int, action: int) -> None:
         """Fetch what a step will touch: many episodes do not fit in the processor's cache."""
@@ -132,7 +134,7 @@ class Dealer(Stateful):
                 self.instances.own[row] = own
             restart = bind(Dynamics.restart, self.dynamics, spare.arms, spare.classes)
             self._restart, self._dealt, self._drawn = restart, 0, drawn
-            self._sides = None if spare.side.is_empty else spare.side
+            self._sides = spare.side if spare.side.width else None
         if rows.size:
             for row in rows if self.instances.histories else ():
                 self.instances.histories.pop(row, None)
@@ -172,7 +174,7 @@ class Episodes(Seeded):
         kind = make_evidence(evidence)
         ledgers = Ledger.allocate(
             rows, n_arms, assumptions, scenario.fdr, is_shared=kind.sees_all_arms()
-        )
+        )._replace(costs=self.sides.costs)
         self._encoder: Any = (
             EveryArm.of(rows, scenario)
             if shortlist is None
@@ -195,7 +197,7 @@ class Episodes(Seeded):
 
     @property
     def sides(self) -> Covariates:
-        """The arms' features and groups, with a row for each episode. A reset rewrites it."""
+        """The arms' features, groups and costs, a row for each episode. A reset rewrites it."""
         return self._instances.side
 
     @property

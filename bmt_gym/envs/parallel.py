@@ -90,7 +90,7 @@ class CollaborationEnv(Episodes, ParallelEnv):
         self._numbers = {agent: number for number, agent in enumerate(self.possible_agents)}
         self.holdings = dict(zip(self.possible_agents, held, strict=True))
         self._entries = {
-            agent: _entries(arms, n_arms, sum(scenario.side_widths))
+            agent: _entries(arms, n_arms, scenario.shown_width)
             for agent, arms in self.holdings.items()
             if holdings is not None
         }

@@ -9,7 +9,7 @@ from ..settings import NonNegative, Settings
 
 
 class Reward(Settings):
-    """The reward is `tpr` × the gain in TPR, less `fdp` × the gain in FDP, less `pull`.
+    """The reward is `tpr` × the gain in TPR, less `fdp` × the gain in FDP, less `pull` × the cost.
 
     By default `pull` is 1 / budget, so that spending everything cancels finding everything.
     Two more terms, both off by default, give a learner a signal at every pull.
@@ -47,8 +47,8 @@ class Weights(NamedTuple):
     per_nat: float
     guides: bool  # whether `guidance` can be anything but 0
 
-    def earned(self, tpr_gain: float, fdp_gain: float) -> float:
-        return self.per_tpr * tpr_gain - self.per_fdp * fdp_gain - self.per_pull
+    def earned(self, tpr_gain: float, fdp_gain: float, cost: float) -> float:
+        return self.per_tpr * tpr_gain - self.per_fdp * fdp_gain - self.per_pull * cost
 
     def guidance(
         self, bandit: Bandit, ledger: Ledger, arm: int, old_log_e: float, found: Any
@@ -62,7 +62,7 @@ class Weights(NamedTuple):
             if bandit.arms[new].non_null:
                 rise += _lacking(ledger, ledger.arms[new].log_e)
                 undiscovered += bandit.is_true(ledger, new)
-        if bandit.finished(ledger.tally[0].pulls):
+        if bandit.finished(ledger.tally[0].spent):
             for missed in range(ledger.arms.size):
                 if bandit.arms[missed].non_null and not ledger.arms[missed].rejected:
                     rise += _lacking(ledger, ledger.arms[missed].log_e)

@@ -146,6 +146,9 @@ class RoundsEnv(Episodes, gymnasium.Env[Flat, Any]):
         if not self._running:
             raise reset_needed()
         arms = self._bins.share(action, self._batch())
+        if (costs := self.sides.costs[0]).size:  # the round stops at the pull that ends the budget
+            left = self._scenario.budget - self._dynamics.ledgers.tally["spent"].item()
+            arms = arms[: np.searchsorted(costs[arms, 0].cumsum(), left) + 1]
         self._running = False  # an error in mid-round ends the episode
         reward, tpr, fdp, over = self._dealer.step(arms)
         self._running = not over
@@ -169,4 +172,4 @@ def _play_round(dynamics: Dynamics, arms: Ints) -> tuple[float, float, float, bo
     bandit, ledger, total = dynamics.bandits.row(0), dynamics.ledgers.row(0), 0.0
     for place, arm in enumerate(arms):
         total += dynamics.pull(bandit, ledger, arm, place == arms.size - 1)[1]
-    return total, bandit.tpr(), bandit.fdp(), bandit.finished(ledger.tally[0].pulls)
+    return total, bandit.tpr(), bandit.fdp(), bandit.finished(ledger.tally[0].spent)

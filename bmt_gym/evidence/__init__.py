@@ -14,6 +14,7 @@ EVIDENCE = {
     "catoni": "bmt_gym.evidence.catoni:Catoni",
     "hoeffding": "bmt_gym.evidence.baselines:Hoeffding",
     "jamieson-jain": "bmt_gym.evidence.baselines:JamiesonJain",
+    "ons": "bmt_gym.evidence.baselines:OnlineNewton",
     "ranks": "bmt_gym.evidence.by_ranks:ByRanks",
     "t-test": "bmt_gym.evidence.baselines:TTest",
     "team": "bmt_gym.evidence.team:Team",

@@ -1,18 +1,23 @@
-"""Baselines for clean data: Hoeffding's e-process, always-valid p-values, and the t-test."""
+"""Baselines: Hoeffding's e-process, ONS bets, always-valid p-values, t-tests."""
 
 import math
-from typing import ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
+from pydantic import Field
 
 from ..assumptions import Assumptions
 from ..jit import Floats, Records, kernel, records, struct
+from ..jit.intrinsics import clamp
+from ..settings import NonNegative
 from .base import Evidence
+from .bets import null_lift
 from .scaling import FINITE, Scaling
 
 LARGEST_LEVEL = 0.1  # the radius is proved only up to this level
 _MOMENTS = records(mean=np.float64, squares=np.float64)
 _MOST_TERMS = 10_000
+_NEWTON_RATE = 2 / (2 - math.log(3))
 
 
 class Hoeffding(Evidence):
@@ -60,6 +65,52 @@ class _Hoeffding(NamedTuple):
         z = self.scaling.standardise(value, FINITE)
         lam = min(1.0, math.sqrt(self.reach / ((seen + 2) * math.log(seen + 3))))
         return log_e + lam * z - lam * lam / 2
+
+
+class OnlineNewton(Evidence):
+    """One bet on bounded values, staked by online Newton steps (Cutkosky and Orabona 2018).
+
+    With x clipped to the bounds and scaled to [0, 1], the factor is 1 + λ(x − t), where t is the
+    most that corruption makes of a null's mean. λ lies from `least` to `cap`/t.
+
+    Validity: λ is fixed before the sample, so the factor's mean is at most 1, and it is positive.
+    """
+
+    cap: Annotated[float, Field(gt=0, lt=1)] = 0.75
+    least: NonNegative = 0.1  # with none, a bad arm would keep its e-value, and go on being chosen
+
+    def depends_on_order(self) -> bool:
+        return True
+
+    def build(self, assumptions: Assumptions, fdr: float, slots: int) -> "_Newton":
+        means = assumptions.for_means
+        if means.bounds is None:
+            raise ValueError("ons needs bounds, or a quantile")
+        low, high = np.subtract(means.bounds, means.threshold) / means.scale
+        null = (null_lift(means) / means.scale - low) / (high - low)
+        most, state = self.cap / max(null, 1e-9), np.zeros((slots, 2))
+        return _Newton(state, Scaling.of(assumptions), low, high, null, min(self.least, most), most)
+
+
+@struct
+class _Newton(NamedTuple):
+    state: Floats  # by slot: λ, and 1 plus the sum of the squared gradients
+    scaling: Scaling
+    low: float
+    high: float
+    null: float
+    least: float
+    most: float
+
+    def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
+        own, z = self.state[slot], self.scaling.standardise(value, FINITE)
+        if seen == 0:
+            own[0], own[1] = self.least, 1.0
+        gap = clamp((z - self.low) / (self.high - self.low), 0.0, 1.0) - self.null
+        factor = 1 + own[0] * gap
+        own[1] += (gap / factor) ** 2
+        own[0] = clamp(own[0] + _NEWTON_RATE * gap / factor / own[1], self.least, self.most)
+        return log_e + math.log(factor)
 
 
 @kernel

@@ -28,7 +28,7 @@ from .inversion import invert
 from .scaling import FINITE
 
 _BLOCK = 2**17  # entries that are searched together, which keeps the working arrays small
-_LINEAR = Assumptions(threshold=1, bounds=(0, 1e9), epsilon=0)  # its factors are 1 − s + s·x
+LINEAR = Assumptions(threshold=1, bounds=(0, 1e9), epsilon=0)  # its factors are 1 − s + s·x
 
 
 class Entries(NamedTuple):
@@ -113,11 +113,11 @@ def _of_means(
         if share > 0:
             most = np.maximum(lift + slope * (means - low) / (high - low), TINY)
             ratios = (np.clip(own.values, low, high) - low) / (high - low) / most[own.arms]
-            forms.append(math.log(share) + own.log_e(_LINEAR, means.size, ratios))
+            forms.append(math.log(share) + own.log_e(LINEAR, means.size, ratios))
         return np.logaddexp.reduce(forms)
 
     estimates = np.clip(estimates, max(low, -FINITE * noise.scale), high)
-    return np.maximum(_search(log_e, entries, estimates, noise.scale, critical), low)
+    return np.maximum(search(log_e, entries, estimates, noise.scale, critical), low)
 
 
 def _of_quantiles(
@@ -143,18 +143,20 @@ def _of_quantiles(
 
     starts = np.bincount(owners, distinct <= estimates[owners], n_arms).astype(float)
     spreads = np.diff(firsts) * math.sqrt(on_indicator.threshold * (1 - on_indicator.threshold))
-    lost = _search(log_e, entries._replace(values=ranks), starts, spreads, critical)
+    lost = search(log_e, entries._replace(values=ranks), starts, spreads, critical)
     places = firsts[:-1] + np.clip(lost, 0, np.diff(firsts) - 1).astype(np.int64)
     return np.where(lost > -np.inf, distinct[places], -np.inf)
 
 
-def _search(
+def search(
     log_e: Callable[[Entries, Floats], Floats],
     entries: Entries,
     estimates: Floats,
     spread: float | Floats,
     critical: Floats,
 ) -> Floats:
+    """`invert`, for a `log_e` that takes some arms' entries, and a threshold for each of them."""
+
     def at(places: Ints, thresholds: Floats) -> Floats:
         return log_e(
             entries if places.size == critical.size else entries.of_arms(places), thresholds

@@ -15,6 +15,7 @@ them when k are at least 2K/(δk), and so is e-BH at level δ/2 on the K larger 
 ledger runs. The larger is no e-value by itself; half of it is, being at most the mean of the two.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -72,7 +73,7 @@ def build_directed(
 def directed(sides: Sequence[Any], assumptions: Assumptions, by_side: BySide) -> EvidenceKernel:
     """One kernel, from a kernel that looks above for each side that is tested."""
     if assumptions.direction == "both":
-        return Larger(sides[0], Mirrored(sides[1]), by_side)
+        return Larger(sides[0], Mirrored(sides[1]), by_side, assumptions.threshold)
     return sides[0] if assumptions.direction == "above" else Mirrored(sides[0])
 
 
@@ -109,18 +110,27 @@ def _negate(values: Floats) -> None:
 
 @struct
 class Larger(NamedTuple):
-    """The larger of the e-values for above and for below."""
+    """The larger of the e-values for above and for below.
+
+    No value is the worst for both, so NaN stands for a reading that failed: each side counts its
+    own worst, and a policy is shown the threshold.
+    """
 
     above: Any
     below: Any
     by_side: BySide
+    threshold: float
+
+    def show(self, value: float) -> float:
+        return value if value == value else self.threshold
 
     def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
         if seen == 0:
             self.by_side.clear(slot)
         logs = self.by_side.logs[slot]
-        above = self.above.update(slot, seen, logs[ABOVE], value)
-        return self.by_side.note(slot, above, self.below.update(slot, seen, logs[BELOW], value))
+        low, high = (value, value) if value == value else (-math.inf, math.inf)
+        above = self.above.update(slot, seen, logs[ABOVE], low)
+        return self.by_side.note(slot, above, self.below.update(slot, seen, logs[BELOW], high))
 
     def update_unit(self, slot: int, seen: int, log_e: float, values: Floats) -> float:
         if seen == 0:

@@ -27,18 +27,18 @@ def versions(*libraries: str) -> dict[str, str]:
 
 @contextlib.contextmanager
 def claim_folder(
-    file: Path, manifest: dict[str, Any], is_finished: bool = False, salvage: str = ""
+    file: Path, manifest: dict[str, Any], any_versions: bool = False, salvage: str = ""
 ) -> Iterator[dict[str, Any]]:
     """Hold the folder of `file` for one run, and give the manifest that it was started with.
 
     The folder must be new or empty, or `file` must hold this `manifest`. Its `versions` may differ
-    only if the work `is_finished`; `salvage` says how else to use what was done. A run that writes
+    only with `any_versions`; `salvage` says how else to use what was done. A run that writes
     `atomically` can be killed at any moment and started again.
     """
     import filelock
 
     own_source()
-    check = functools.partial(_check_manifest, file, manifest, is_finished, salvage)
+    check = functools.partial(_check_manifest, file, manifest, any_versions, salvage)
     folder = file.parent
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -85,12 +85,12 @@ def first_difference(old: Any, new: Any, path: str = "") -> str | None:
     return None if old == new else f"{path}was {str(old)[:80]}, is now {str(new)[:80]}"
 
 
-def _check_manifest(file: Path, manifest: dict[str, Any], is_finished: bool, salvage: str) -> Any:
+def _check_manifest(file: Path, manifest: dict[str, Any], any_versions: bool, salvage: str) -> Any:
     stored, ignored = read_manifest(file), {"versions": None}
     setting = first_difference(stored | ignored, manifest | ignored)
     then = stored.get("versions", {"bmt-gym": "an earlier version"})
     is_ours = (stored | ignored).keys() == manifest.keys()
-    if is_ours and not is_finished and (software := first_difference(then, manifest["versions"])):
+    if is_ours and not any_versions and (software := first_difference(then, manifest["versions"])):
         advice = "Go back to that software to finish it, or choose another folder"
         problem = f"was started with other software ({software}), and two versions are never mixed"
     elif setting:

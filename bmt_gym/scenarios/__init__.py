@@ -3,6 +3,7 @@
 from .attacks import Contamination
 from .blocks import Blocks
 from .effects import Structure
+from .items import Items
 from .loading import PRESETS, load_any, load_scenario
 from .replay import Replay
 from .scenario import Scenario
@@ -11,6 +12,7 @@ __all__ = [
     "PRESETS",
     "Blocks",
     "Contamination",
+    "Items",
     "Replay",
     "Scenario",
     "Structure",

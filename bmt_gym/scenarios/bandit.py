@@ -134,9 +134,9 @@ class Bandit(NamedTuple):
         false = self.classes[0].rejected
         return false / max(false + self.classes[1].rejected, 1)
 
-    def finished(self, pulls: int) -> bool:
+    def finished(self, spent: float) -> bool:
         all_found = 0 < self.classes[1].size == self.classes[1].rejected
-        return pulls >= self.budget or (self.stops_early and all_found)
+        return spent >= self.budget or (self.stops_early and all_found)
 
 
 class _Own:

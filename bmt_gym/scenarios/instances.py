@@ -67,10 +67,21 @@ class Instances(NamedTuple):
         arms = scattered_zeros((trials, scenario.n_arms), ARM)
         classes = np.zeros((trials, 2), _CLASS)
         side = Covariates.blank(*arms.shape, widths=scenario.side_widths)
+        side = side._replace(costs=np.ones((*arms.shape, int(scenario.costs is not None))))
         return cls(arms, classes, {}, [None] * trials if scenario.bandit else [], side)
 
 
 def draw_instances(scenario: Scenario, rng: np.random.Generator, trials: int) -> Instances:
+    instances = _draw_arms(scenario, rng, trials)
+    if scenario.costs is None:
+        return instances
+    # A list goes by a replayed table's own order, and otherwise by position.
+    places = instances.arms["origin"] if scenario.replay else np.indices(instances.arms.shape)[1]
+    costs = _listed_or_drawn(scenario.costs, places, rng)[..., None]
+    return instances._replace(side=instances.side._replace(costs=costs))
+
+
+def _draw_arms(scenario: Scenario, rng: np.random.Generator, trials: int) -> Instances:
     arms = np.zeros((trials, scenario.n_arms), ARM)
     if scenario.bandit is not None:
         own = [

@@ -1,4 +1,4 @@
-"""Arms whose samples are drawn, with replacement, from a table of real measurements."""
+"""Arms whose samples are drawn from a table of real measurements."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 
 from ..assumptions import Assumptions
 from ..core.covariates import Covariates
-from ..io.measurements import Measurements, read_cells, summary_arms
+from ..io.measurements import Cells, Measurements, read_cells, summary_arms
 from ..io.side_columns import named_columns, read_side
 from ..io.sources import Columns, TableFile
 from ..jit import Bools, Floats, Ints, struct
@@ -41,17 +41,28 @@ class Replay(TableFile, Columns):
     Attributes:
         features: Columns of numbers that describe the arms: names, ranges (`f0..f63`) or patterns.
         groups: Likewise, columns of labels.
+        item: The column of items, if every arm was scored once on each of the same ones.
     """
 
-    stored_if_changed = ("features", "groups")
+    stored_if_changed = ("features", "groups", "item")
 
     features: str | tuple[str, ...] = ()
     groups: str | tuple[str, ...] = ()
+    item: str | None = None
 
     @property
     def side(self) -> Covariates:
         assert self.measurements  # reading the table, once, finds its side
         return vars(self)["_side"]
+
+    @property
+    def scores(self) -> Floats:
+        """By arm and `item`."""
+        assert self.measurements
+        return vars(self)["_scores"]
+
+    def used(self) -> list[str]:
+        return [*super().used(), *filter(None, [self.item])]
 
     @cached_property
     def measurements(self) -> Measurements:
@@ -65,10 +76,13 @@ class Replay(TableFile, Columns):
             raise table.error(int((arms == names.index(name)).argmax()), problem)
         features = named_columns(table, self.features, self.used())
         groups = named_columns(table, self.groups, self.used())
-        vars(self)["_side"] = Covariates(*read_side(table, features, groups, names, arms))
+        described = read_side(table, features, groups, names, arms)
+        vars(self)["_side"] = Covariates(*described, np.zeros((len(names), 0)))
         inexact = (cells.counts > 0) & ((cells.low != cells.high) | np.isinf(cells.low))
         for column, rows in zip(self.value_columns, inexact, strict=False):
             table.refuse(column, rows, "is censored or infinite, so there is no mean to simulate")
+        if self.item is not None:
+            vars(self)["_scores"] = self._by_item(table, self.item, names, arms, cells)
         arms = np.tile(arms, len(cells.low))
         read = Measurements.of(
             names, arms, cells.low.ravel(), cells.counts.ravel(), cells.skipped, cells.are_shares
@@ -77,6 +91,26 @@ class Replay(TableFile, Columns):
             name = names[int(read.totals().argmin())]
             raise ValueError(f"{self.file}: arm {name!r} has no measurements to resample")
         return read
+
+    def _by_item(
+        self, table: "Table", item: str, names: list[str], arms: Ints, cells: Cells
+    ) -> Floats:
+        if self.has_counts or len(self.value_columns) > 1:
+            raise ValueError("a table of items needs one column of values, and no counts")
+        rows = np.flatnonzero(cells.counts[0])
+        items, codes = table.labels(item, needed=cells.counts[0] > 0)
+        places = arms[rows] * len(items) + codes[rows]
+        known, first = np.unique(places, return_index=True)
+        for row in np.delete(rows, first)[:1]:
+            cell = f"{names[arms[row]]!r} on {items[codes[row]]!r}"
+            raise table.error(row, f"this is a second score for {cell}")
+        if known.size < len(names) * len(items):
+            arm, code = divmod(np.searchsorted(known - np.arange(known.size), 1), len(items))
+            raise ValueError(
+                f"{self.file}: {names[arm]!r} has no score on {items[code]!r}. Every arm needs "
+                "every item, or leave out --item to draw each arm's values with replacement"
+            )
+        return cells.low[0, rows[first]].reshape(len(names), len(items))
 
     def identify(self, table: "Table") -> tuple[list[str], Ints]:
         """The arms' names, and each row's place among them."""

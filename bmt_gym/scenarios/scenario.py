@@ -11,6 +11,7 @@ from ..assumptions import Assumptions
 from ..checks import MAX_ARMS
 from ..core.control import for_differences
 from ..settings import Level
+from .attacks import Contamination
 from .blocks import Blocks, BlockSizes
 from .distributions import (
     Distribution,
@@ -21,6 +22,7 @@ from .distributions import (
     support,
 )
 from .effects import Placement, Structure
+from .items import Items
 from .own_bandit import OwnBandit, as_bandit, try_out
 from .replay import Replay
 from .world import World
@@ -34,6 +36,7 @@ _SYNTHETIC = (
     "structure",
     "control",
     "share_below",
+    "items",
 )
 
 
@@ -60,6 +63,7 @@ class Scenario(World):
         structure: A `Structure`: features or groups that bear on which arms are non-null.
         control: The mean of a shared control, which is then arm 0 and counts in `n_arms`. The
             threshold is the margin over it. Attacks treat it as they do the non-null arms.
+        items: `Items`: a finite set that all the arms are scored on. It needs Bernoulli noise.
         replay: A table to resample, in place of all of the above but `assumptions`.
         bandit: In their place too, a user's own class, `package.module:Name`, or
             `{"name": ..., **options}`. `Name(rng, **options)` draws an instance, which has `means`
@@ -68,14 +72,24 @@ class Scenario(World):
         contamination: A `Contamination`, or several, of which each episode draws one.
         blocks: `Blocks`, such as plates, in which each batch is measured. `budget` and `batch_size`
             then count controls too, and a batch is by default one block.
-        budget: The most pulls in an episode.
+        costs: The cost of a pull, at least 1: a list with one for each arm, or a distribution.
+        budget: The most pulls in an episode or, with `costs`, the total at which it ends.
         batch_size: How many pulls `compare` plans before it sees their results.
         delay: How many further batches it plans before they arrive.
         fdr: The level of e-BH.
         stop: "budget", or "all-found" to end as soon as every non-null arm is rejected.
     """
 
-    stored_if_changed = ("bandit", "check_bandit", "blocks", "structure", "control", "share_below")
+    stored_if_changed = (
+        "bandit",
+        "check_bandit",
+        "blocks",
+        "structure",
+        "control",
+        "share_below",
+        "items",
+        "costs",
+    )
 
     assumptions: Assumptions
     n_arms: Annotated[int, Field(ge=1, le=MAX_ARMS)] = 0
@@ -89,6 +103,8 @@ class Scenario(World):
     bandit: Annotated[dict[str, Any] | None, BeforeValidator(as_bandit)] = None
     check_bandit: bool = True
     blocks: Blocks | None = None
+    items: Items | None = None
+    costs: DistributionOrList | None = None
     batch_size: Annotated[int, Field(ge=1, le=10_000_000)] = 1
     delay: Annotated[int, Field(ge=0)] = 0
     fdr: Level = 0.05
@@ -130,6 +146,38 @@ class Scenario(World):
             vars(self)["batch_size"] = self.blocks.size
         BlockSizes.of(self.blocks, self.batch_size, self.budget)
         return self
+
+    @model_validator(mode="after")
+    def _check_costs(self) -> Self:
+        if self.costs is None:
+            return self
+        if self.blocks is not None:
+            raise ValueError("costs cannot be added to blocks, whose wells are all alike")
+        if not 1 <= support(self.costs)[0] < math.inf:
+            raise ValueError("costs must be finite and at least 1: state them in smaller units")
+        if isinstance(self.costs, tuple) and len(self.costs) != self.n_arms:
+            raise ValueError(f"{len(self.costs)} costs are listed for {self.n_arms} arms")
+        return self
+
+    @model_validator(mode="after")
+    def _check_items(self) -> Self:
+        if not self.n_items:
+            return self
+        bounds = self.assumptions.bounds
+        if bounds is None:
+            raise ValueError("a scenario with items needs the bounds of its scores")
+        if self.blocks or self.control is not None or self.contaminations != (Contamination(),):
+            raise ValueError("a scenario with items takes no blocks, control or contamination")
+        if self.items and (self.noise != "bernoulli" or self.assumptions.direction != "above"):
+            raise ValueError("simulated items need noise = 'bernoulli', and the direction 'above'")
+        return self
+
+    @property
+    def n_items(self) -> int:
+        """The size of a finite set of items, or 0 if there is none."""
+        if self.replay is not None and self.replay.item is not None:
+            return self.replay.scores.shape[1]
+        return self.items.size if self.items else 0
 
     def _check_replay(self, replay: Replay) -> None:
         n_arms = len(replay.measurements.names)
@@ -232,17 +280,24 @@ class Scenario(World):
         return self.structure.widths if self.structure else (0, 0)
 
     @property
+    def shown_width(self) -> int:
+        """The columns of side information in an observation, which include any costs."""
+        return sum(self.side_widths) + (self.costs is not None)
+
+    @property
     def n_controls(self) -> int:
         """In each block."""
         return self.blocks.controls if self.blocks else 0
 
     def without_blocks(self, user: str) -> Self:
-        """Itself, for a `user` that takes samples one by one and so would ignore any blocks."""
+        """Itself, for a `user` that takes samples one by one, and would ignore blocks or items."""
         if self.blocks is not None:
             raise ValueError(
                 f"{user} cannot measure in blocks: use compare, a study or the suite, or set "
                 "blocks=None"
             )
+        if self.n_items:
+            raise ValueError(f"{user} cannot draw items: use compare, a study or the suite")
         return self
 
     def only_above(self, user: str) -> Self:

@@ -79,7 +79,7 @@ class BlockSampler(NamedTuple):
     history: Records
     n_wells: Ints  # in the trial so far
 
-    def arrange(self, arms: Ints) -> None:
+    def arrange(self, loop: Loop, arms: Ints) -> None:
         """Deal the sorted arms like cards, so that an arm's repeats lie in different blocks."""
         for place, arm in enumerate(arms):
             self.asked[place] = arm
@@ -90,7 +90,7 @@ class BlockSampler(NamedTuple):
                 arms[place] = self.asked[dealt]
                 dealt += 1
 
-    def measure(self, bandit: Bandit, loop: Loop, batch: Ints) -> None:
+    def measure(self, bandit: Bandit, loop: Loop, batch: Ints) -> bool:
         n_controls, ledger = self.layout.controls, loop.ledger
         if ledger.tally[0].pulls == 0:
             self.n_wells[0] = 0
@@ -109,3 +109,4 @@ class BlockSampler(NamedTuple):
                     pull.log_e = ledger.arms[pull.arm].log_e
             self.n_wells[0] += wells.size
             check_signals()
+        return True

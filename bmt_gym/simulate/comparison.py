@@ -18,7 +18,7 @@ from .cautions import objection_to_ranks, scenario_cautions
 from .intervals import rate_limits
 from .metrics import TARGET_TPR, Gap, Summary, fdr_curve, summarise, target_gap, tpr_curve
 from .outcome import Outcome
-from .play import PULL
+from .play import PULL, draws_items
 from .problem import problem_of
 from .results import CURVE_POINTS, Results, format_rate, frame, log_spaced
 from .runner import Chunk, run_chunk
@@ -99,6 +99,8 @@ class Comparison(Results):
         """
         if method not in self.methods:
             raise unknown("method", method, self.methods)
+        if self.scenario.costs is not None:
+            raise ValueError("replay takes no scenario with costs: step through an environment")
         outcome = self.outcomes[method]
         trial = check_whole("trial", trial, 0, outcome.trials.size - 1)
         history = np.zeros(outcome.trials["pulls"][trial], PULL)
@@ -133,7 +135,22 @@ class Comparison(Results):
 
     def legend(self) -> tuple[str, str]:
         stopping = _STOPPING[self.scenario.stop].format(self.scenario.budget)
+        if self.scenario.costs is not None:
+            stopping += " Pulls are counted by their costs."
+        if self.scenario.n_items or self.scenario.replay is not None:
+            stopping += f" {self._drawing()}"
         return f"The target is a mean TPR of {TARGET_TPR}", stopping
+
+    def _drawing(self) -> str:
+        if not self.scenario.n_items:
+            return (
+                "Values were drawn with replacement. If every arm was scored on the same items, "
+                "--item measures each cell at most once."
+            )
+        again = [name for name, own in self.methods.items() if not draws_items(self.scenario, own)]
+        if not again:
+            return "No cell was measured twice."
+        return f"Items were drawn with replacement for {', '.join(again)}, and for no other method."
 
     def shortfalls(self) -> Iterator[str]:
         for summary in self.summaries:

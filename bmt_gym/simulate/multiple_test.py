@@ -35,6 +35,8 @@ class MultipleTest(Problem):
         super().__init__(scenario)
         if scenario.bandit is not None:  # a whole chunk is drawn at once, which may be costly
             self.chunk_size = min(self.chunk_size, 10)
+        if scenario.n_items:  # a call takes as long as fifty plain pulls
+            self.chunk_size = min(self.chunk_size, 5)
         if width := sum(scenario.side_widths):
             self.chunk_size = max(min(self.chunk_size, 25, 2**22 // (width * scenario.n_arms)), 1)
 
@@ -49,6 +51,8 @@ class MultipleTest(Problem):
 
     def default_methods(self) -> list[str]:
         """`catoni` is undefined at ε = 0 and against a control, so our evidence stands in."""
+        if self.scenario.n_items:
+            return ["uniform", "altt", "adaptive"]
         if self.scenario.n_controls:
             return ["uniform", "halving", "t-test", "adaptive"]
         is_defined = self.scenario.assumptions.epsilon > 0 and self.scenario.control is None

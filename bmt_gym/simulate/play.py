@@ -1,22 +1,27 @@
 """Plays one method on a chunk of trials in one compiled call, and scores its rule at the stops."""
 
+import functools
 import inspect
+import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..core.covariates import Covariates
 from ..core.driver import Driver
+from ..core.items import ItemDriver
 from ..core.loop import Loop
 from ..core.method import Method
+from ..evidence import make_evidence
+from ..evidence.auto import Auto
 from ..evidence.base import renew
 from ..fdr.rules import Rule
-from ..jit import Bools, Callback, Ints, Records, bind, records, struct
-from ..jit.intrinsics import check_signals
+from ..jit import Bools, Callback, Ints, Records, bind, records
 from ..scenarios import Scenario
 from ..scenarios.bandit import Bandit
 from .blocks import Bench
+from .samplers import ItemSampler, Sampler
 
 TRIAL = records(pulls=np.int64, non_nulls=np.int64, true=np.int64, false=np.int64)
 REJECTION = records(
@@ -24,6 +29,11 @@ REJECTION = records(
 )
 STOP = records(log_e=np.float64, below=np.bool_)
 PULL = records(arm=np.int64, value=np.float64, log_e=np.float64)
+
+
+def draws_items(scenario: Scenario, method: Method) -> bool:
+    """Whether it measures each cell of a table of items at most once."""
+    return bool(scenario.n_items) and isinstance(make_evidence(method.evidence, method.rule), Auto)
 
 
 def make_driver(
@@ -35,7 +45,8 @@ def make_driver(
             told(scenario if scenario.control is None else scenario.as_differences(), bench)
         else:
             told(scenario)
-    return Driver(
+    on_items = functools.partial(ItemDriver, n_items=scenario.n_items)
+    return (on_items if draws_items(scenario, method) else Driver)(
         policy,
         scenario.n_arms,
         (bench or scenario).assumptions,
@@ -63,34 +74,16 @@ def prepare(
     bench: Bench | None,
 ) -> Callable[..., int]:
     side = Covariates(*(part[0].copy() for part in sides))
+    sampler_seed = np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, 2**31))
     driver = make_driver(scenario, method, seed, side, bench)
     driver.reserve(bandits.budget)
     history = np.zeros(0, PULL) if history is None else history
-    sampler = bench.sampler(bandits, history) if bench else _Sampler(history)
+    sampler: Any = bench.sampler(bandits, history) if bench else Sampler(history)
+    if scenario.n_items:
+        sampler = ItemSampler.of(scenario, bandits, sampler_seed, history)
     show_side = Callback.to(lambda row: side.put(..., sides.take(row)))
     outcome = trials, rejections, stops
-    return bind(_play, bandits, show_side, not side.is_empty, driver.loop, sampler, *outcome)
-
-
-@struct
-class _Sampler(NamedTuple):
-    """Measures a batch one pull at a time. `BlockSampler` is the other way."""
-
-    history: Records
-
-    def arrange(self, arms: Ints) -> None:
-        """The order of asking is the order of measuring."""
-
-    def measure(self, bandit: Bandit, loop: Loop, batch: Ints) -> None:
-        tally = loop.ledger.tally[0]
-        for arm in batch:
-            value = bandit.pull(arm)
-            loop.receive(arm, value)
-            if tally.pulls % 256 == 0:  # or Ctrl-C would wait for thousands of pulls
-                check_signals()
-            if tally.pulls <= self.history.size:
-                pull = self.history[tally.pulls - 1]
-                pull.arm, pull.value, pull.log_e = arm, value, loop.ledger.arms[arm].log_e
+    return bind(_play, bandits, show_side, side.width > 0, driver.loop, sampler, *outcome)
 
 
 def _play(
@@ -112,22 +105,22 @@ def _play(
         if has_side:
             show_side.call((row,))
         loop.restart()
-        asked = start = 0
-        while not bandit.finished(tally.pulls):
+        asked, start, goes_on = 0, 0, True
+        while goes_on and not bandit.finished(tally.spent):
             planned = batches[start : start + min(size, bandit.budget - asked)]
             loop.ask_batch(planned)
-            sampler.arrange(planned)
+            sampler.arrange(loop, planned)
             asked += planned.size
             start = start + size if start + size < batches.size else 0
             if start and not tally.pulls:
                 continue  # the ring is still filling
             due = batches[start : start + min(size, bandit.budget - tally.pulls)]
-            sampler.measure(bandit, loop, due)
+            goes_on = sampler.measure(bandit, loop, due)
             renew(loop.evidence, ledger, False)
             new, _ = bandit.settle(ledger)
             for arm in new:
                 rejection = rejections[found]
-                rejection.trial, rejection.pull = row, tally.pulls
+                rejection.trial, rejection.pull = row, min(math.ceil(tally.spent), bandit.budget)
                 rejection.arm, rejection.origin = arm, bandit.arms[arm].origin
                 rejection.truth = bandit.is_true(ledger, arm)
                 rejection.below = ledger.arms[arm].below
@@ -138,7 +131,8 @@ def _play(
             stop, entry = stops[row, arm], ledger.arms[arm]
             stop.log_e, stop.below = entry.log_e, entry.below
         trial = trials[row]
-        trial.pulls, trial.non_nulls = tally.pulls, bandit.classes[1].size
+        trial.pulls = min(math.ceil(tally.spent), bandit.budget)
+        trial.non_nulls = bandit.classes[1].size
         trial.true, trial.false = bandit.classes[1].rejected, bandit.classes[0].rejected
     return found
 

@@ -154,8 +154,7 @@ class ExperimentStreamEnv(OneChoice, gymnasium.Env[Flat, Any]):
             self._bdr, self._fdp = self._best / self._non_nulls, self._false / self._rule.rejections
         self._row += 1
         self._begin_next()
-        weights = self._weights
-        return rejected, weights.earned(self._bdr - old_bdr, self._fdp - old_fdp) + weights.per_pull
+        return rejected, self._weights.earned(self._bdr - old_bdr, self._fdp - old_fdp, 0.0)
 
     def _begin_next(self) -> None:
         """After the last experiment this shows an empty one, with no experiments left."""

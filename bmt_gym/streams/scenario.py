@@ -44,6 +44,7 @@ class StreamReplay(Replay):
 
     experiment: str
     control: str | None = None
+    item: None = None  # each experiment has users of its own
 
     @cached_property
     def grouping(self) -> Grouping:

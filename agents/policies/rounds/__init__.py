@@ -76,7 +76,7 @@ class Planned(NamedTuple):
         few_rounds = 0 < left <= most_rounds * size
         large = size >= large_batch * (ledger.arms.size - tally.n_rejected)
         is_round = size >= smallest_batch and (few_rounds or large)
-        if not is_round or ledger.arms.size > _MOST_ARMS:
+        if not is_round or ledger.arms.size > _MOST_ARMS or ledger.costs.size:
             return False
         self.planner.call((size, cap))
         if not 0 < left <= size:  # a later round can use what this shows
@@ -132,7 +132,7 @@ def _plan_share(
     plan, is_last = np.zeros(view.n_arms, np.int64), schedule.capacities.size == 1
     if not (size and arms.size and model.growth.any()):
         return plan
-    critical_for = functools.partial(_critical_value, view, view.n_arms - arms.size, share)
+    critical_for = functools.partial(_critical_value, view, share)
     expected, most = _prospects(view, posterior, schedule.capacities.sum(), share)
     if is_last and arms.size > (shortlist := round(_SHORTLIST * (expected + 100))):
         merit = (probabilities @ np.sqrt(model.growth))[arms]
@@ -160,9 +160,9 @@ def _plan_share(
     return plan
 
 
-def _critical_value(view: View, found: int, share: float, own: float) -> float:
+def _critical_value(view: View, share: float, own: float) -> float:
     """The log e-value that an arm needs, if `own` discoveries are a `share` of those to come."""
-    more = own / share
+    more, found = own / share, view.ledger.tally["n_rejected"][0]
     total = min(found + more + math.exp(-more / 2), view.n_arms)
     rivals: float = view.n_arms
     if view.rule == "e-holm":
@@ -179,8 +179,8 @@ def _prospects(view: View, posterior: Posterior, pulls: float, share: float) -> 
         return 1e-9, 0.0
     order = np.argsort(-growth)[: np.count_nonzero(growth)]
     probabilities, growth = posterior.probabilities[arms][:, order], growth[order]
-    numbers, found = probabilities.sum(axis=0), view.n_arms - arms.size
-    needed = _critical_value(view, found, share, numbers.sum()) + Rounds.mixing_nats
+    numbers = probabilities.sum(axis=0)
+    needed = _critical_value(view, share, numbers.sum()) + Rounds.mixing_nats
     missing = (needed - view.log_e_values[arms]).clip(1, 2 * needed)
     costs = np.cumsum(missing @ probabilities / growth)
     expected = np.interp(pulls, np.append(0, costs), np.append(0, np.cumsum(numbers)))

@@ -84,6 +84,12 @@ class Question(NoiseAssumptions):
             return low - high, high - low
         return (low, high) if sign > 0 else (-high, -low)
 
+    @property
+    def centre(self) -> str:
+        """The name of what is tested."""
+        usual = {None: "mean", 0.5: "median"}
+        return usual.get(self.quantile) or f"{figure(self.quantile or 0)}-quantile"
+
     def lies(self) -> str:
         """Where a discovery lies, as in "above 1"."""
         if len(ends := [figure(end) for end in thresholds_of(self.margins)]) > 1:

@@ -24,7 +24,7 @@ from ..plans.by_policy import most_urgent
 from ..plans.plates import deal, pair_up
 from ..rows import Rows
 from ..sample import UNKNOWN, Sample, centres
-from ..wording import figure, quoted
+from ..wording import quoted
 from . import Design, Wording
 from .questions import ThresholdQuestion
 
@@ -76,8 +76,8 @@ class Threshold(Design):
 
     def wording(self) -> Wording:
         question, quantile, pair = self.question, self.question.quantile, self.options.pair
-        centre = {None: "mean", 0.5: "median"}.get(quantile) or f"{figure(quantile or 0)}-quantile"
-        subject, values, assumptions = centre, "values", list(question.clauses())
+        subject = centre = question.centre
+        values, assumptions = "values", list(question.clauses())
         if pair:
             subject += f" of differences from {question.control}"
             values = f"differences from the control {quoted(self.options.control)}"
@@ -206,4 +206,5 @@ def _covariates(rows: Rows, options: Options) -> Covariates:
         if table.position(name) not in rows.unused:
             raise ValueError(f"column {name!r} is in use already, so it cannot describe the arms")
     arms = np.where(rows.arms < len(tested), rows.arms, EMPTY)
-    return Covariates(*read_side(table, columns[0], columns[1], tested, arms))
+    described = read_side(table, columns[0], columns[1], tested, arms)
+    return Covariates(*described, np.zeros((len(tested), 0)))

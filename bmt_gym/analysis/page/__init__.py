@@ -1,7 +1,7 @@
 """An analysis as one self-contained page, whose size is bounded however many arms there are."""
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from ...plotting.figure import figure_file
 from ..checks.confounding import FAULT as DRIFT
 from ..checks.shared_errors import FAULT as SHARED_ERROR
 from ..wording import arm_rows, plan_rows, quoted, replay_rows, replay_summary
-from .methods import assumptions, methods
+from .methods import WORKS, assumptions, methods
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,20 +42,14 @@ def analysis_page(
     """`saved` names the files beside the page, and `earlier` the versions of earlier runs."""
     file, options = analysis.source.file, analysis.options
     source = file.name if file and file.name != "-" else None
-    paragraph, references = methods(analysis, list(dict.fromkeys([*(earlier or ()), __version__])))
     call = [repr(source) if source else "table", *(f"{k}={v!r}" for k, v in options.given.items())]
-    evidence = "An e-value is the evidence against having no such effect: more is stronger."
-    return render(
-        "analysis/page/analysis.html",
-        title=f"Analysis of {printable(source, 100)}" if source else "Analysis",
-        headline=printable(analysis.headline, _LONGEST_NOTE),
-        notes=[printable(note, _LONGEST_NOTE) for note in analysis.notes],
-        **_arms(analysis),
-        meanings=f"{analysis.wording.estimate} {evidence} {analysis.interval_note}",
-        figures=[
-            _picture(name, each) for name, each in figures.items() if is_shown(analysis, name)
-        ],
-        assumptions=[f"{clause[0].upper()}{clause[1:]}." for clause in assumptions(analysis)],
+    return page(
+        analysis,
+        figures,
+        saved,
+        f"Analysis of {printable(source, 100)}" if source else "Analysis",
+        assumptions(analysis),
+        methods(analysis, list(dict.fromkeys([*(earlier or ()), __version__]))),
         checks=_checks(analysis, earlier is not None),
         can_plan=not (options.experiment or options.running),
         asked=options.next,
@@ -64,11 +58,35 @@ def analysis_page(
         plan_file=next((name for name in saved if name.startswith("next-")), None),
         replay=_grid(replay_rows(analysis)) if analysis.replay else None,
         replay_summary=replay_summary(analysis) if analysis.replay else "",
-        methods=paragraph,
-        references=references,
         call=printable(f"bmt_gym.analyze({', '.join(call)})", 5000),
+    )
+
+
+def page(
+    result: Any,
+    figures: Mapping[str, "Figure"],
+    saved: Sequence[str],
+    title: str,
+    clauses: Iterable[str],
+    paragraph: str,
+    **sections: Any,
+) -> str:
+    """For `discover`'s result too, which has none of the `sections` that are about a table."""
+    evidence = "An e-value is the evidence against having no such effect: more is stronger."
+    return render(
+        "analysis/page/analysis.html",
+        title=title,
+        headline=printable(result.headline, _LONGEST_NOTE),
+        notes=[printable(note, _LONGEST_NOTE) for note in result.notes],
+        **_arms(result),
+        meanings=f"{result.wording.estimate} {evidence} {result.interval_note}",
+        figures=[_picture(name, each) for name, each in figures.items() if is_shown(result, name)],
+        assumptions=[f"{clause[0].upper()}{clause[1:]}." for clause in clauses],
+        methods=paragraph,
+        references=[work for citation, work in WORKS.items() if citation in paragraph],
         saved=saved,
         versions={"bmt-gym": __version__},
+        **dict.fromkeys(("checks", "can_plan", "replay", "call")) | sections,
     )
 
 

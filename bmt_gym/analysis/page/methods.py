@@ -16,6 +16,9 @@ WORKS = {
     "576–601.",
     "Wang and Ramdas 2022": "Wang, R. and Ramdas, A. (2022). False discovery rate control with "
     "e-values. Journal of the Royal Statistical Society, Series B, 84(3), 822–852.",
+    "Waudby-Smith and Ramdas 2024": "Waudby-Smith, I. and Ramdas, A. (2024). Estimating means of "
+    "bounded random variables by betting. Journal of the Royal Statistical Society, Series B, "
+    "86(1), 1–27.",
     "Xu and Ramdas 2024": "Xu, Z. and Ramdas, A. (2024). Online multiple testing with e-values. "
     "AISTATS. arXiv:2311.06412.",
     "Xu et al. 2025": "Xu, Z., Solari, A., Fischer, L., de Heide, R., Ramdas, A. and Goeman, J. "
@@ -80,11 +83,9 @@ def _unit(options: Any) -> str:
     return " or ".join(kinds) or ("one row" if is_row else "one well")
 
 
-def methods(analysis: Any, versions: list[str]) -> tuple[str, list[str]]:
-    """The paragraph, and its references."""
-    sentences = [*_test(analysis), *_decisions(analysis), *_intervals(analysis)]
-    text = " ".join([*sentences, f"We used bmt-gym {listed(versions)}."])
-    return text, [work for citation, work in WORKS.items() if citation in text]
+def methods(analysis: Any, versions: list[str]) -> str:
+    sentences = [*_test(analysis), *guarantee(analysis)]
+    return " ".join([*sentences, f"We used bmt-gym {listed(versions)}."])
 
 
 def _test(analysis: Any) -> Iterator[str]:
@@ -109,14 +110,19 @@ def _test(analysis: Any) -> Iterator[str]:
         yield f"An arm's measurements within {_unit(options)} {wording.units}."
     elif len(options.value) > 1:
         yield f"A row's values ({quoted(options.value)}) counted as independent measurements."
+    if options.weights:
+        yield f"The arms had prior weights, from {quoted(options.weights)}."
+
+
+def guarantee(analysis: Any) -> list[str]:
+    """The sentences on the rule and the intervals."""
+    return [*_decisions(analysis), *_intervals(analysis)]
 
 
 def _decisions(analysis: Any) -> Iterator[str]:
     level = figure(analysis.fdr)
     if analysis.question.direction == "both":
         yield "Each side had its own evidence, and a discovery on the wrong side counts as false."
-    if analysis.options.weights:
-        yield f"The arms had prior weights, from {quoted(analysis.options.weights)}."
     if analysis.rule not in _RULES:
         yield (
             f"Discoveries were named by our own rule, {quoted(analysis.rule)}, at level {level}. "

@@ -99,7 +99,9 @@ def baselines(scenario: Scenario) -> list[Method]:
     """The methods of which the best is a task's reference."""
     few_arms = scenario.n_arms <= _MOST_THOMPSON_ARMS
     names = [name for name in _BASELINES if few_arms or name != "thompson"]
-    return [Method(policy=name, rule=RULE, label=f"reference: {name}") for name in names]
+    methods = [Method(policy=name, rule=RULE, label=f"reference: {name}") for name in names]
+    altt = Method(policy="altt", evidence="ons", rule=RULE, label="reference: altt")
+    return methods + [altt] * bool(scenario.n_items)
 
 
 def select(wanted: Sequence[Any], skipped: Sequence[str], data: str | Path | None) -> list[Entry]:

@@ -1,0 +1,1 @@
+"""`discover`: runs a user's own function on the arms that a policy asks for."""

@@ -1,0 +1,120 @@
+"""The order of a run's asks and results, which never depends on how long a call takes.
+
+A call's time, and whether it fails, may depend on its value. So results count in the order in which
+they were asked for, and a failure counts at its worst. Each ask is made when a set number of the
+earlier results have been counted, so the same seed gives the same asks. A journal's calls are asked
+for again in the same way, and take the place of any that the policy would now prefer.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ..evidence.items import MAX_DRAWS, NO_ARM
+from .drivers import InOrder
+from .journal import Call, Journal, has_ended
+from .workers import Workers
+
+# Asks run so far ahead of the count for each further worker, so that a slow call seldom leaves the
+# others idle. scripts/discover_figures.py measures what that gains in time, and costs in calls.
+AHEAD = 14
+_LONGEST_STREAK, _SURPRISE = 20, math.log(1e9)
+_PATIENCE = 0.2  # seconds
+
+
+class Run:
+    """With no `workers`, it counts the journal's calls and makes no more."""
+
+    def __init__(self, driver: InOrder, journal: Journal, workers: Workers | None) -> None:
+        self.driver, self.journal, self.workers = driver, journal, workers
+        self.asked = self.counted = self._next_check = self._found = 0
+        self.is_decided, self._left, self._streak = False, driver.view.budget or 0.0, _Streak()
+        self._costs = np.ones(driver.n_arms) if driver.view.costs is None else driver.view.costs
+        self._dearest, self._n_found = self._costs.max(), driver.view.ledger.tally["n_rejected"]
+        # With items, the others' bets wait for the control's total.
+        self._first = getattr(driver, "n_items", 0) * (driver.control is not None)
+        if self._first and self._first * self._costs[driver.control] >= self._left:
+            raise ValueError(
+                f"the control is scored on all {self._first:,} items first, which leaves nothing "
+                "of the budget"
+            )
+
+    def play(self, show: Callable[[], None] | None = None) -> None:
+        size, show = self.workers.calling.workers if self.workers else 1, show or (lambda: None)
+        while True:
+            ahead = min(size + self.counted, AHEAD * (size - 1) + 1)
+            end = self._first if self.counted < self._first else MAX_DRAWS
+            while self.asked < min(self.counted + ahead, end) and self._ask():
+                self.asked += 1
+            if self.counted == self.asked:
+                break
+            while self.workers and not self.workers.wait_for(self.counted, _PATIENCE):
+                show()
+            self._count(self.journal.calls[self.counted])
+            show()
+        self.is_decided = self.driver.is_decided()
+        if self._streak.length == self.counted:
+            self._give_up()
+
+    def _ask(self) -> bool:
+        calls, arm = self.journal.calls, NO_ARM
+        if not self.is_decided and (self.workers or self.asked < len(calls)):
+            left = self._left + 1e-9 * self._dearest
+            arm = self.driver.choose(None if left >= self._dearest else self._costs <= left)
+        is_new = self.asked == len(calls)
+        if arm == NO_ARM and (is_new or self.counted < self.asked):
+            return False
+        if is_new:
+            self.journal.note(self.asked, self.driver.draw(arm))
+        else:
+            self.driver.follow(arm, calls[self.asked])
+        self._left -= self._costs.item(calls[self.asked]["arm"])
+        if self.workers and not has_ended(calls[self.asked]):
+            self.workers.waiting.append(self.asked)
+        return True
+
+    def _count(self, call: Call) -> None:
+        value = call.get("value")
+        self.driver.count(call["arm"], math.nan if value is None else float(value))
+        self.counted += 1
+        if self._streak.add(call["arm"], value is None):
+            self._give_up()
+        if self.counted >= self._next_check or self._n_found[0] > self._found:
+            self._next_check = self.counted + self.counted // 100 + self._costs.size // 8 + 16
+            self.is_decided, self._found = self.driver.is_decided(), self._n_found[0]
+
+    def _give_up(self) -> None:
+        """Failures so unlikely are a fault of the function, so the journal does not keep them."""
+        if not (self.workers and self.counted):
+            return
+        calls, length = self.journal.calls, self._streak.length
+        error = self.workers.last_error or RuntimeError(calls[self.counted - 1]["error"])
+        for number in range(self.counted - length, len(calls)):
+            if calls[number].get("error") is not None:
+                self.journal.note(number, {"error": None})
+        advice = " Once it is mended, the same call goes on from there." * bool(self.journal.file)
+        error.add_note(f"discover stopped, since {length} calls in a row failed.{advice}")
+        raise error
+
+
+class _Streak:
+    """Tells a function that has broken from arms that often fail, by each arm's own record."""
+
+    def __init__(self) -> None:
+        self.length, self._surprise = 0, 0.0
+        self._successes: dict[int, int] = {}
+        self._failures: dict[int, int] = {}
+
+    def add(self, arm: int, has_failed: bool) -> bool:
+        successes = self._successes.get(arm, 0)
+        if not has_failed:
+            self._successes[arm], self.length, self._surprise = successes + 1, 0, 0.0
+            return False
+        self._failures[arm] = failures = self._failures.get(arm, 0) + 1
+        self.length, self._surprise = (
+            self.length + 1,
+            self._surprise + math.log1p(successes / failures),
+        )
+        is_odd = self._surprise >= _SURPRISE or not self._successes
+        return is_odd and self.length >= _LONGEST_STREAK

@@ -1,0 +1,131 @@
+"""Keeps calls of a user's function under way, and writes down how each one ends."""
+
+import asyncio
+import collections
+import contextlib
+import functools
+import inspect
+import os
+import queue
+import secrets
+import threading
+import time
+import traceback
+from collections.abc import Awaitable, Callable
+from concurrent.futures import BrokenExecutor, Executor, Future
+from typing import Any, NamedTuple
+
+from ..checks import check_number, printable
+from .journal import Call, Journal, has_ended
+
+_LOOP_LOCK = threading.Lock()
+
+
+class Calling(NamedTuple):
+    """How calls are made. With no `executor`, they are made in the caller's own thread."""
+
+    measure: Callable[..., Any]
+    arguments: Callable[[Call], tuple[Any, ...]]
+    workers: int
+    executor: Executor | None
+    retries: int
+    retry_on: type[Exception] | tuple[type[Exception], ...]
+
+
+class Workers:
+    """Calls start in the order asked. None starts in the place of one that is not yet written down.
+
+    Attributes:
+        started: The number of calls, from the first, that may ever have been started.
+        last_error: Of a call that failed for good.
+    """
+
+    def __init__(self, calling: Calling, journal: Journal) -> None:
+        self.calling, self.journal, self.started = calling, journal, len(journal.calls)
+        self.last_error: BaseException | None = None
+        self.waiting = collections.deque[int]()
+        self._under_way: dict[Future[float], tuple[int, int, float]] = {}
+        self._ended = queue.SimpleQueue[Future[float]]()
+        self._run = secrets.token_hex(8)
+
+    def wait_for(self, number: int, seconds: float) -> bool:
+        """Whether that call has ended. It gives up if no call ends for so many seconds."""
+        call = self.journal.calls[number]
+        while True:
+            while self.waiting and len(self._under_way) < self.calling.workers:
+                self.started = max(self.started, self.waiting[0] + 1)
+                self._start(self.waiting.popleft(), 1)
+            if has_ended(call) and self._ended.empty():
+                return True
+            try:
+                self._collect(self._ended.get(timeout=seconds))
+            except queue.Empty:
+                return False
+
+    def wind_down(self, seconds: float) -> None:
+        """Start nothing more, and keep the results that come in that time, or before Ctrl-C."""
+        deadline = time.monotonic() + seconds
+        with contextlib.suppress(queue.Empty, KeyboardInterrupt):
+            while self._under_way:
+                future = self._ended.get(timeout=max(deadline - time.monotonic(), 0))
+                attempt = self._under_way.pop(future)
+                if not future.cancelled() and future.exception() is None:
+                    self._end(*attempt, value=future.result())
+        for future in self._under_way:
+            future.cancel()
+
+    def _start(self, number: int, attempts: int) -> None:
+        calling, attempt = self.calling, (number, attempts, time.perf_counter())
+        terms = calling.measure, calling.arguments(self.journal.calls[number])
+        if calling.executor is None:
+            try:
+                value = _call(*terms)
+            except Exception as error:
+                return self._fail(error, *attempt)
+            return self._end(*attempt, value=value)
+        future = calling.executor.submit(_call, *terms, (self._run, number, attempts))
+        self._under_way[future] = attempt
+        future.add_done_callback(self._ended.put)
+
+    def _collect(self, future: Future[float]) -> None:
+        attempt, error = self._under_way.pop(future), future.exception()
+        if error is None:
+            self._end(*attempt, value=future.result())
+        elif isinstance(error, Exception) and not isinstance(error, BrokenExecutor):
+            self._fail(error, *attempt)
+        else:
+            raise error
+
+    def _fail(self, error: Exception, number: int, attempts: int, start: float) -> None:
+        if attempts <= self.calling.retries and isinstance(error, self.calling.retry_on):
+            return self._start(number, attempts + 1)
+        self.last_error, text = error, traceback.format_exception_only(error)[0].strip()
+        self._end(number, attempts, start, error=printable(text, 500))
+
+    def _end(self, number: int, attempts: int, start: float, **outcome: Any) -> None:
+        outcome["attempts"], outcome["seconds"] = attempts, round(time.perf_counter() - start, 6)
+        self.journal.note(number, outcome)
+
+
+def _call(measure: Callable[..., Any], arguments: tuple[Any, ...], token: Any = None) -> float:
+    """Without a `token` that differs, Dask would give two calls on one arm the same result."""
+    value = measure(*arguments)
+    if inspect.isawaitable(value):
+        with _LOOP_LOCK:
+            loop = _event_loop(os.getpid())
+        value = asyncio.run_coroutine_threadsafe(_awaited(value), loop).result()
+    if (number := check_number(value)) != number:
+        raise ValueError("the function returned NaN")
+    return number
+
+
+async def _awaited(value: Awaitable[Any]) -> Any:
+    return await value
+
+
+@functools.cache
+def _event_loop(process: int) -> asyncio.AbstractEventLoop:
+    """A notebook's own loop is busy with the cell. This one lasts, since clients stay with it."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop

@@ -1,0 +1,98 @@
+"""Measures a simulated batch one pull at a time. `blocks.BlockSampler` is the other way.
+
+A sampler may `arrange` a batch when it is asked for, and `measure` says whether a trial can go on.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.loop import Loop
+from ..evidence.base import optional
+from ..evidence.items import ANY_ITEM, NO_ARM
+from ..jit import Callback, Floats, Ints, Records, kernel, struct
+from ..jit.intrinsics import check_signals
+from ..jit.supply import Supply
+from ..scenarios import Scenario
+from ..scenarios.bandit import Bandit
+
+
+@struct
+class Sampler(NamedTuple):
+    history: Records
+
+    def arrange(self, loop: Loop, arms: Ints) -> None:
+        """The order of asking is the order of measuring."""
+
+    def measure(self, bandit: Bandit, loop: Loop, batch: Ints) -> bool:
+        for arm in batch:
+            if loop.ledger.tally[0].spent >= bandit.budget:
+                return False
+            _receive(loop, self.history, arm, bandit.pull(arm))
+        return True
+
+
+@kernel
+def _receive(loop: Loop, history: Records, arm: int, value: float) -> None:
+    loop.receive(arm, value)
+    pulls = loop.ledger.tally[0].pulls
+    if pulls % 256 == 0:  # or Ctrl-C would wait for thousands of pulls
+        check_signals()
+    if pulls <= history.size:
+        pull = history[pulls - 1]
+        pull.arm, pull.value, pull.log_e = arm, value, loop.ledger.arms[arm].log_e
+
+
+@struct
+class ItemSampler(NamedTuple):
+    """`ItemBets` draw their own items. Any other evidence gets them at random, with replacement."""
+
+    scores: Floats  # of the running trial
+    deal: Callback
+    uniforms: Supply
+    history: Records
+
+    @classmethod
+    def of(
+        cls, scenario: Scenario, bandits: Bandit, seed: np.random.SeedSequence, history: Records
+    ) -> "ItemSampler":
+        tables, draws = map(np.random.default_rng, seed.spawn(2))
+        scores = np.zeros((scenario.n_arms, scenario.n_items))
+
+        def deal(trial: int) -> None:
+            arms = bandits.arms[trial]
+            if scenario.items is not None:
+                scores[:] = scenario.items.draw(tables, arms, scenario.assumptions.threshold)
+            elif scenario.replay is not None:
+                scores[:] = scenario.replay.scores[arms["origin"]]
+
+        uniforms = Supply.of([np.random.Generator.random], draws)
+        return cls(scores, Callback.to(deal), uniforms, history)
+
+    def arrange(self, loop: Loop, arms: Ints) -> None:
+        for place, arm in enumerate(arms):
+            arms[place] = _draw(loop.evidence, loop.ledger, arm)
+
+    def measure(self, bandit: Bandit, loop: Loop, batch: Ints) -> bool:
+        tally = loop.ledger.tally[0]
+        if tally.pulls == 0:
+            self.deal.call((bandit.trial,))
+        for arm in batch:
+            if arm == NO_ARM or tally.spent >= bandit.budget:
+                return False
+            item = _next_item(loop.evidence, int(self.uniforms.take(0) * self.scores.shape[1]))
+            _receive(loop, self.history, arm, self.scores[arm, item])
+        return True
+
+
+@optional("draw", lambda evidence, ledger, arm: arm)
+def _draw(evidence: Any, ledger: Any, arm: int) -> int:
+    arm = evidence.redirect(ledger, arm)
+    if arm != NO_ARM:
+        evidence.draw(arm, ANY_ITEM)
+    return arm
+
+
+@optional("next_item", lambda evidence, at_random: at_random)
+def _next_item(evidence: Any, at_random: int) -> int:
+    return evidence.next_item()

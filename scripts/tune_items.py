@@ -1,0 +1,73 @@
+"""Tunes the test on a finite set of items: `python scripts/tune_items.py [STEPS]`
+
+It searches as tune_index.py does, on simulated tables alone, and prints `Tuning` for
+bmt_gym/evidence/item_response.py and `Items` for agents/policies/tuning.py. A quarter of the runs
+keep calls under way, as `discover` does with several workers. The form of the model was chosen with
+the four tables of prompts in view.
+"""
+
+import argparse
+import math
+
+import numpy as np
+from tune_index import play, search
+
+from bmt_agents.policies.tuning import Items, values_of
+from bmt_gym import Scenario
+from bmt_gym.evidence import item_response
+
+Tuning = type("Tuning", (), item_response.TUNING._asdict())
+HELD = ["hint_weight"]  # no task here has hints
+
+
+def random_table(rng):
+    def log_uniform(low, high):
+        return math.exp(rng.uniform(math.log(low), math.log(high)))
+
+    n_arms, size = round(log_uniform(10, 150)), round(log_uniform(40, 2500))
+    threshold, families = rng.uniform(0.2, 0.9), int(rng.choice([1, 2, 4, 8]))
+    spread = log_uniform(0.1, 0.8) * math.sqrt(threshold * (1 - threshold))
+    top, depth = min(spread, 0.98 - threshold), min(spread * log_uniform(1, 5), 0.95 * threshold)
+    graded = {"name": "triang", "c": 0, "loc": top / 50, "scale": top * 0.98}
+    items = {
+        "size": size,
+        "difficulty": 0.0 if rng.random() < 0.1 else log_uniform(1, 6),
+        "families": families,
+        "family_difficulty": rng.uniform(0, 2.5) * (families > 1),
+        "marks": int(rng.choice([1, 1, 1, 4, 10])),
+    }
+    return Scenario(
+        n_arms=n_arms,
+        non_nulls=max(round(n_arms * log_uniform(0.05, 0.6)), 2),
+        effects=graded if rng.random() < 0.7 else {"low": top / 2, "high": top},
+        null_effects={"low": -depth, "high": 0},
+        noise="bernoulli",
+        assumptions={"threshold": threshold, "bounds": (0, 1), "epsilon": 0},
+        items=items,
+        budget=n_arms * size,
+        stop="all-found",
+    )
+
+
+def draw(rng):
+    task = random_table(rng)
+    delay = min(400, task.budget // 100) * (rng.random() < 0.25)
+    return task.replace(delay=delay), int(np.clip(100_000 // task.budget, 1, 20))
+
+
+def play_tuned(*run):
+    item_response.TUNING = item_response.Tuning(**values_of(Tuning))
+    return play(*run)
+
+
+def loss(times, effects):
+    """The log of the discovery times, from the median one on."""
+    return np.log(np.sort(np.append(times, np.ones(effects - times.size)))[effects // 2 :]).mean()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("steps", type=int, nargs="?", default=1500)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    search([Tuning, Items], draw, options.steps, options.seed, HELD, play_tuned, loss)
