@@ -83,7 +83,7 @@ def loss(times, effects):
     return lateness(times, effects) - times.size / effects
 
 
-def search(groups, draw, steps, seed, held=(), play=play, loss=loss):
+def search(groups, draw, steps, seed, held=(), play=play, loss=loss, rate=RATE):
     """Prints the mean of the second half of the path, which is steadier than its end."""
     constants = [(group, *pair) for group in groups for pair in values_of(group).items()]
     is_free = np.array([name not in held for _, name, _ in constants])
@@ -97,7 +97,7 @@ def search(groups, draw, steps, seed, held=(), play=play, loss=loss):
     for step in range(steps):
         run, signs = (*draw(rng), step), rng.choice([-1, 1], len(constants)) * is_free
         up, down = (loss_at(path[-1] + way * signs, *run) for way in (SPREAD, -SPREAD))
-        path.append(path[-1] - RATE * np.clip(up - down, -0.3, 0.3) * signs)
+        path.append(path[-1] - rate * np.clip(up - down, -0.3, 0.3) * signs)
     for (group, name, first), log in zip(constants, np.mean(path[steps // 2 :], 0), strict=True):
         print(f"{group.__name__}.{name} = {first * math.exp(log):.3g}  (was {first:g})")
 

@@ -26,12 +26,12 @@ def random_table(rng):
 
     n_arms, size = round(log_uniform(10, 150)), round(log_uniform(40, 2500))
     threshold, families = rng.uniform(0.2, 0.9), int(rng.choice([1, 2, 4, 8]))
-    spread = log_uniform(0.1, 0.8) * math.sqrt(threshold * (1 - threshold))
+    spread = log_uniform(0.1, 1.0) * math.sqrt(threshold * (1 - threshold))
     top, depth = min(spread, 0.98 - threshold), min(spread * log_uniform(1, 5), 0.95 * threshold)
     graded = {"name": "triang", "c": 0, "loc": top / 50, "scale": top * 0.98}
     items = {
         "size": size,
-        "difficulty": 0.0 if rng.random() < 0.1 else log_uniform(1, 6),
+        "difficulty": rng.uniform(0, 1) if rng.random() < 0.3 else log_uniform(1, 5),
         "families": families,
         "family_difficulty": rng.uniform(0, 2.5) * (families > 1),
         "marks": int(rng.choice([1, 1, 1, 4, 10])),
@@ -39,8 +39,8 @@ def random_table(rng):
     return Scenario(
         n_arms=n_arms,
         non_nulls=max(round(n_arms * log_uniform(0.05, 0.6)), 2),
-        effects=graded if rng.random() < 0.7 else {"low": top / 2, "high": top},
-        null_effects={"low": -depth, "high": 0},
+        effects=graded if rng.random() < 0.45 else {"low": top / 2, "high": top},
+        null_effects={"low": -depth * (rng.random() < 0.85), "high": 0},
         noise="bernoulli",
         assumptions={"threshold": threshold, "bounds": (0, 1), "epsilon": 0},
         items=items,
@@ -51,8 +51,9 @@ def random_table(rng):
 
 def draw(rng):
     task = random_table(rng)
-    delay = min(400, task.budget // 100) * (rng.random() < 0.25)
-    return task.replace(delay=delay), int(np.clip(100_000 // task.budget, 1, 20))
+    calls = min(task.budget / 3, task.n_arms / task.effects.mean() ** 2)  # roughly
+    delay = int(min(400, calls / 15)) * (rng.random() < 0.25)
+    return task.replace(delay=delay), int(np.clip(12_000 // calls, 1, 20))
 
 
 def play_tuned(*run):
@@ -61,8 +62,9 @@ def play_tuned(*run):
 
 
 def loss(times, effects):
-    """The log of the discovery times, from the median one on."""
-    return np.log(np.sort(np.append(times, np.ones(effects - times.size)))[effects // 2 :]).mean()
+    """The mean log of the times at which 60% to 95% of the effects had been found."""
+    times = np.append(times, np.ones(effects - times.size))
+    return np.log(np.quantile(times, [0.6, 0.8, 0.9, 0.95])).mean()
 
 
 if __name__ == "__main__":
@@ -70,4 +72,4 @@ if __name__ == "__main__":
     parser.add_argument("steps", type=int, nargs="?", default=1500)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    search([Tuning, Items], draw, options.steps, options.seed, HELD, play_tuned, loss)
+    search([Tuning, Items], draw, options.steps, options.seed, HELD, play_tuned, loss, rate=0.1)

@@ -10,20 +10,21 @@ from bmt_gym.core.ledger import Ledger
 from bmt_gym.evidence.items import Outlook
 from bmt_gym.jit import Ints, Records, struct
 
-from .tuning import Items, Rounds, packed
+from .tuning import Items, packed
 
 
 @struct
 class SoonestFound(NamedTuple):
-    """Scores an arm by its probability P of being non-null, and by the calls that it would need.
+    """Scores an arm by the discoveries that it promises for each call, as a Gittins index does.
 
-    The evidence's own model gives P, the arm's mean gap δ over its n uncounted items if it is
-    non-null, and the noise σ of a draw. With replacement, gaining the L nats that it lacks would
-    take T = 2·L·σ²/δ² calls. Without replacement it takes C = T·n/(T + n), and
+    The evidence's own model gives the noise σ of a draw, and the probability pₖ of each of several
+    effects δₖ among the arm's n uncounted items. With replacement, gaining L nats takes
+    T = 2·L·σ²/δ² calls, and without it takes C(L, δ) = T·n/(T + n). A search for the effects from
+    δⱼ up finds one with probability P = Σ pₖ, and is otherwise given up:
 
-        score = confidence·log P − log(C·cost),
+        score = log of the largest, over j, of P / (Σ pₖ·C(lacking, δₖ) + (1 − P)·C(dismissal, δⱼ)),
 
-    less a penalty for outstanding calls that may prove to be needless.
+    less the log of the arm's cost, and a penalty for outstanding calls that may prove needless.
     """
 
     outlook: Outlook
@@ -33,7 +34,7 @@ class SoonestFound(NamedTuple):
 
     @classmethod
     def of(cls, view: View, outlook: Outlook) -> "SoonestFound":
-        tuning = packed(Items, mixing_nats=Rounds.mixing_nats)
+        tuning = packed(Items)
         return cls(outlook, int(view.mirrored), np.zeros(1, np.int64), tuning)
 
     def clear(self, ledger: Ledger) -> None:
@@ -46,15 +47,18 @@ class SoonestFound(NamedTuple):
 
     def score(self, ledger: Ledger, arm: int) -> float:
         entry, own, tuning = ledger.arms[arm], self.outlook.arms[arm], self.tuning[0]
-        left, log_probability = self.outlook.n_items - entry.pulls, own.log_probability[self.side]
+        posterior, size = self.outlook.posteriors[arm, self.side], self.outlook.n_items
+        left = size - entry.pulls
         if entry.pending >= left:
             return -math.inf
         lacking = max(ledger.next_critical() - entry.log_e, 0.0) + tuning.mixing_nats
-        calls = 1 / ((own.excess[self.side] / left / own.noise) ** 2 / (2 * lacking) + 1 / left)
-        # So many more calls would double the precision, and could show that the arm is null.
-        telling = own.precision * own.noise**2
-        needless = -math.expm1(log_probability) * tuning.pending * entry.pending / telling
-        needless += (tuning.booking * entry.pending / calls) ** 2
-        return tuning.confidence * log_probability - math.log(
-            calls * ledger.cost(arm) * (1 + needless)
-        )
+        found, spent, best = 0.0, 0.0, 1e-300
+        for place in range(posterior.shape[1]):
+            growth = (posterior[1, place] * size / left / own.noise) ** 2 / 2
+            calls = 1 / (growth / lacking + 1 / left)
+            wasted = 1 / (growth / tuning.dismissal + 1 / left)
+            found, spent = found + posterior[0, place], spent + posterior[0, place] * calls
+            needless = (1 - found) * tuning.pending * entry.pending / wasted
+            needless += (tuning.booking * entry.pending / calls) ** 2
+            best = max(best, found / (spent + (1 - found) * wasted + 1e-9) / (1 + needless))
+        return math.log(best / ledger.cost(arm))

@@ -47,7 +47,8 @@ class Search:
 class Items:
     """For `SoonestFound`, whose docstring has the symbols. Its tuner is scripts/tune_items.py."""
 
-    confidence = 1.0  # the weight of the log probability of being non-null
+    dismissal = 1.0  # nats against an effect, at which the search for it is given up
+    mixing_nats = 1.0  # what the bets pay for not knowing the effect
     pending = 1.0  # the weight of outstanding calls for an arm that may be null
     booking = 1.0  # and of those beyond what a non-null arm should need
 

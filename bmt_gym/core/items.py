@@ -58,7 +58,7 @@ class ItemDriver(Driver):
         hypotheses = self.view.assumptions.hypotheses(self.control is not None)
         terms = by_side, self.control, self.n_items, self._hints, rng
         bets = ItemBets.of(assumptions, hypotheses, *terms)
-        self.view.items = Outlook(bets.arms, bets.status, self.n_items)
+        self.view.items = Outlook(bets.arms, bets.status, bets.effects.posteriors, self.n_items)
         return bets
 
     def _with_intervals(self, report: Report, hypotheses: tuple[Hypothesis, ...]) -> Report:

@@ -55,7 +55,7 @@ class Observation(NamedTuple):
 class ObservationWithSide(Observation):
     """Has two more attributes, by arm and column, and still unpacks into the usual parts."""
 
-    features: Flat  # each column has mean 0 and variance 1 over the arms, unless it is constant
+    features: Flat  # each with mean 0 and variance 1, unless it is constant; then any costs
     groups: Ints
 
 

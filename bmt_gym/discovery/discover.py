@@ -169,7 +169,6 @@ def _play(run: Run, pool: Workers, arms: Named, progress: bool) -> bool:
         with _showing(run, arms) if progress else contextlib.nullcontext() as show:
             run.play(show)
     except KeyboardInterrupt:
-        pool.wind_down(_GRACE_SECONDS)
         if not any(map(has_ended, run.journal.calls)):
             raise
         return False
@@ -202,7 +201,7 @@ def _showing(run: Run, arms: Named) -> Iterator[Callable[[], None]]:
         text = f"{run.counted:,} calls, {found.size:,} found{': ' * bool(latest)}{latest}"
         text += ", …" * (found.size > 2)
         if is_terminal:
-            update(description=text, completed=view.ledger.tally["spent"][0])
+            update(description=text, completed=view.ledger.tally["spent"][0], refresh=True)
         else:
             print(text, file=sys.stderr)
 

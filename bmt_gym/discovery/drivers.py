@@ -14,7 +14,7 @@ from ..evidence.items import ANY_ITEM, BET, NO_ARM
 from ..jit import Bools
 from .journal import Call
 
-_RARELY = math.log(1e-5)  # that an arm which is given up is non-null
+_RARELY = 1e-4  # that an arm which is given up is non-null
 
 
 class InOrder(Driver):
@@ -61,7 +61,7 @@ class InOrder(Driver):
     def _is_hopeful(self) -> Bools:
         """By the law of the iterated logarithm, in the units of the noise."""
         stated, counts = self.view.assumptions, np.maximum(self.view.counts, 1)
-        nats = 2 * np.log(np.log2(2 * counts)) - _RARELY / 2
+        nats = 2 * np.log(np.log2(2 * counts)) - math.log(_RARELY) / 2
         radius = (2 * nats / counts) ** (1 - 1 / stated.moment)
         if self.control is not None:
             radius = np.hypot(radius, radius[self.control])
@@ -93,7 +93,7 @@ class InOrderOnItems(InOrder, ItemDriver):
         return super()._is_open() & (self.loop.evidence.arms["unseen"] > 0)
 
     def _is_hopeful(self) -> Bools:
-        return self.loop.evidence.arms["log_probability"].max(axis=1) > _RARELY
+        return self.loop.evidence.arms["probability"].max(axis=1) > _RARELY
 
     _redirect = cached_property(lambda self: self._entry(_redirect))
     _draw = cached_property(lambda self: self._entry(_draw))

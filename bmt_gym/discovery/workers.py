@@ -12,7 +12,7 @@ import threading
 import time
 import traceback
 from collections.abc import Awaitable, Callable
-from concurrent.futures import BrokenExecutor, Executor, Future
+from concurrent.futures import BrokenExecutor, Executor, Future, wait
 from typing import Any, NamedTuple
 
 from ..checks import check_number, printable
@@ -64,15 +64,12 @@ class Workers:
 
     def wind_down(self, seconds: float) -> None:
         """Start nothing more, and keep the results that come in that time, or before Ctrl-C."""
-        deadline = time.monotonic() + seconds
-        with contextlib.suppress(queue.Empty, KeyboardInterrupt):
-            while self._under_way:
-                future = self._ended.get(timeout=max(deadline - time.monotonic(), 0))
-                attempt = self._under_way.pop(future)
-                if not future.cancelled() and future.exception() is None:
-                    self._end(*attempt, value=future.result())
-        for future in self._under_way:
-            future.cancel()
+        with contextlib.suppress(KeyboardInterrupt):
+            wait(self._under_way, seconds)
+        while self._under_way:
+            future, attempt = self._under_way.popitem()
+            if not future.cancel() and future.done() and future.exception() is None:
+                self._end(*attempt, value=future.result())
 
     def _start(self, number: int, attempts: int) -> None:
         calling, attempt = self.calling, (number, attempts, time.perf_counter())
@@ -81,8 +78,10 @@ class Workers:
             try:
                 value = _call(*terms)
             except Exception as error:
-                return self._fail(error, *attempt)
-            return self._end(*attempt, value=value)
+                failure = error
+            else:
+                return self._end(*attempt, value=value)
+            return self._fail(failure, *attempt)  # out here, a retry's error is not chained to it
         future = calling.executor.submit(_call, *terms, (self._run, number, attempts))
         self._under_way[future] = attempt
         future.add_done_callback(self._ended.put)

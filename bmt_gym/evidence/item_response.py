@@ -20,16 +20,19 @@ _PRIME = 2_654_435_761  # a stride that visits each of fewer results once, in a 
 class Tuning(NamedTuple):
     """The constants of the model and of the bets on it. Their tuner is scripts/tune_items.py."""
 
-    intercept_spread: float = 1.0  # of the arms' log odds, before any is measured
-    loading: float = 2.0  # the prior mean of the loadings on the first factor
+    intercept_spread: float = 1.0  # of the arms' log odds
+    effect_spread: float = 0.8  # of their distances from the threshold's, before any is measured
+    effect_arms: float = 10.0  # the weight of that guess
+    optimism: float = 1.0  # the weight, in a stake, of the effect's size-biased mean
+    loading: float = 1.88  # the prior mean of the loadings on the first factor
     loading_spread: float = 0.4  # between arms, as a share of that mean
-    other_spread: float = 0.5  # of the loadings on the other factors
+    other_spread: float = 0.586  # of the loadings on the other factors
     hint_weight: float = 0.5  # the prior mean of a hint's coefficient, and its spread between arms
-    step: float = 0.7  # the share of a Newton step that a refit takes
+    step: float = 0.617  # the share of a Newton step that a refit takes
     least_variance: float = 0.002  # of a score, however sure its prediction is
     variance_calls: float = 10.0  # the weight of the model's variance, beside an arm's residuals
-    least_offset: float = 0.05  # as a share of the null's mean; it limits the stake
-    stake: float = 1.0  # as a share of Kelly's
+    least_offset: float = 0.0631  # as a share of the null's mean; it limits the stake
+    stake: float = 1.09  # as a share of Kelly's
 
 
 TUNING = Tuning()
@@ -160,13 +163,15 @@ class ItemResponse(NamedTuple):
     def precision(self, arm: int, place: int) -> float:
         return self.information[arm, place, place] + self.prior[1, place] ** -2
 
-    def intercept_precision(self, arm: int) -> float:
-        return self.precision(arm, _INTERCEPT)
+    def shrinkage(self, arm: int) -> tuple[float, float, float]:
+        """The precision of an intercept from its arm's results, that of its prior, and their gap."""
+        gap = self.parameters[arm, _INTERCEPT] - self.prior[0, _INTERCEPT]
+        return self.information[arm, _INTERCEPT, _INTERCEPT], self.prior[1, _INTERCEPT] ** -2, gap
 
     def add(self, arm: int, item: int, score: float) -> None:
         """Between refits, a result moves only its arm's intercept."""
         residual = (score - self.filter(arm, item, score)) / self.dispersion[0]
-        step = residual * self.work[1, _INTERCEPT] / self.intercept_precision(arm)
+        step = residual * self.work[1, _INTERCEPT] / self.precision(arm, _INTERCEPT)
         self.parameters[arm, _INTERCEPT] += clamp(step, -1.0, 1.0)
 
     @apart
@@ -205,19 +210,15 @@ class ItemResponse(NamedTuple):
     def pool(self, place: int) -> None:
         """Move one parameter's prior towards the arms, by empirical Bayes."""
         mean, spread = self.prior[0, place], self.prior[1, place]
-        total = squares = known = 0.0
+        total = known = 0.0
         for arm in range(len(self.parameters)):
-            gap = self.parameters[arm, place] - mean
-            total, squares = total + gap, squares + gap * gap
+            total += self.parameters[arm, place] - mean
             known += 1 - spread**-2 / self.precision(arm, place)
         shift = (total + (self.first[0, place] - mean) / 4) / (known + 1 / 4) / 2
         self.prior[0, place] = mean + shift
         for arm in range(len(self.parameters)):
             self.parameters[arm, place] += shift * spread**-2 / self.precision(arm, place)
-        if place == _INTERCEPT:
-            usual = self.tuning.intercept_spread**2
-            self.prior[1, place] = math.sqrt((squares + 3 * usual) / (known + 3))
-        elif place == _LOADINGS:
+        if place == _LOADINGS:
             largest = max(mean + shift, self.tuning.loading / 2)
             self.prior[1, place] = self.tuning.loading_spread * largest
 

@@ -37,6 +37,7 @@ from ..jit import Floats, Ints, Records, apart, records, struct
 from ..jit.intrinsics import clamp
 from ..jit.supply import Supply
 from .directions import ABOVE, BELOW, BySide
+from .item_effects import Effects
 from .item_response import ItemResponse
 from .scaling import FAR
 
@@ -44,7 +45,7 @@ MAX_CELLS, MAX_DRAWS = 10**9, 10**7
 ANY_ITEM, NO_ARM = -1, -1
 _CANDIDATES = 256
 _ROUNDING = 1e-9  # of the range; a mean must pass the threshold by more than this
-_REFIT_GROWTH = 0.08
+_REFIT_GROWTH, _EM_STEPS = 0.08, 3
 _SUMMARISED = 32  # items, for each of an arm's results, from which its prediction is averaged
 
 _DRAW = records(
@@ -69,12 +70,14 @@ _ARM = records(
     # The rest guides the bets and the policy.
     awaited=np.float64,  # the sum of the predictions for draws that are not yet counted
     mean=np.float64,  # the predicted mean of the unseen items,
-    precision=np.float64,  # and its precision
+    precision=np.float64,  # its precision from the arm's own results,
+    prior_precision=np.float64,  # and that of the model's prior,
+    prior_mean=np.float64,  # towards whose mean it is shrunk
     spread=np.float64,  # the mean of their √(g·(1 − g))
     squares=np.float64,  # of the weighted residuals, in those units
     noise=np.float64,  # the standard deviation of a weighted residual
-    log_probability=(np.float64, 2),  # that its total is above L,
-    excess=(np.float64, 2),  # and by how much on average, if so
+    probability=(np.float64, 2),  # that its total is above L,
+    excess=(np.float64, 2),  # and a guess at how far, if so
 )
 _STATUS = records(
     drawn=np.int64, counted=np.int64, next_refit=np.int64, refits=np.int64, first_open=np.int64
@@ -86,6 +89,7 @@ class Outlook(NamedTuple):
 
     arms: Records
     status: Records
+    posteriors: Floats  # as in `Effects`
     n_items: int
 
 
@@ -99,6 +103,7 @@ class ItemBets(NamedTuple):
     moved: NDArray[np.int32]  # by arm: the unseen item at each place, less that place
     shuffled: Ints  # the items, so that neighbouring places are like a random sample
     model: ItemResponse
+    effects: Effects
     uniforms: Supply
     candidates: Floats  # their predictions, and their offsets
     levels: Floats  # L by side, before any control's total; infinite if that side is not tested
@@ -132,13 +137,15 @@ class ItemBets(NamedTuple):
             wrong = assumptions.epsilon * (1 if control is None else 2)
             levels[int(sign < 0)] = n_items * ((margin - origin) / (high - low) + wrong + _ROUNDING)
         usual = (assumptions.threshold - low) / (high - low) if control is None else 0.5
+        model = ItemResponse.of(n_arms, n_items, usual, hints, rng)
         return cls(
             np.zeros(n_arms, _ARM),
             np.zeros(1, _STATUS),
             np.zeros(min(n_arms * n_items, MAX_DRAWS), _DRAW),  # untouched pages take no memory
             np.zeros((n_arms, n_items), np.int32),
             rng.permutation(n_items),
-            ItemResponse.of(n_arms, n_items, usual, hints, rng),
+            model,
+            Effects.of(n_arms, model.tuning.effect_spread, model.tuning.effect_arms),
             Supply.of([np.random.Generator.random], rng.spawn(1)[0]),
             np.zeros((2, _CANDIDATES)),
             levels,
@@ -153,6 +160,7 @@ class ItemBets(NamedTuple):
             self.moved[draw.arm, draw.place] = 0
         status.drawn = status.counted = status.next_refit = status.first_open = 0
         self.model.clear()
+        self.effects.clear()
         for arm, own in enumerate(self.arms):
             own.unseen, own.counted, own.awaited, own.squares = self.shuffled.size, 0, 0.0, 0.0
             for side in range(2):
@@ -198,7 +206,7 @@ class ItemBets(NamedTuple):
             raise ValueError("the arm has no item left, or there have been too many calls")
         draw, size = self.draws[status.drawn], min(own.unseen, _CANDIDATES)
         draw.arm, draw.unseen = arm, own.unseen
-        draw.side = ABOVE if own.log_probability[ABOVE] >= own.log_probability[BELOW] else BELOW
+        draw.side = ABOVE if own.probability[ABOVE] >= own.probability[BELOW] else BELOW
         start = int(self.uniforms.take(0) * own.unseen)  # the candidates follow it, in a ring
         place = (start + self.choose(draw, start, size)) % own.unseen
         for _ in range(own.unseen if wanted != ANY_ITEM else 0):
@@ -298,7 +306,8 @@ class ItemBets(NamedTuple):
         own.awaited -= draw.prediction
         own.squares += (residual / own.spread) ** 2
         own.precision += own.noise**-2
-        own.mean = clamp(own.mean + residual / own.noise**2 / own.precision, 0.0, 1.0)
+        step = residual / own.noise**2 / (own.precision + own.prior_precision)
+        own.mean = clamp(own.mean + step, 0.0, 1.0)
         self.model.add(draw.arm, draw.item, draw.score)
 
     def show(self, value: float) -> float:
@@ -321,7 +330,8 @@ class ItemBets(NamedTuple):
             ledger.arms[arm].rejected = True  # hopeless; it is closed, and is no discovery
         if status.counted >= status.next_refit:
             self.refit(ledger)
-        self.forecast(ledger, arm)
+        else:
+            self.forecast(ledger, arm)
 
     @apart
     def refit(self, ledger: Any) -> None:
@@ -341,25 +351,37 @@ class ItemBets(NamedTuple):
                 spread += math.sqrt(g * (1 - g) + model.tuning.least_variance)
             if size:
                 own.mean, own.spread = mean / size, spread / size
-                own.precision = model.intercept_precision(arm) / max(slope / size, 0.02) ** 2
-        for arm in range(self.arms.size):
-            self.forecast(ledger, arm)
+                slope, (precision, prior_precision, gap) = (
+                    max(slope / size, 0.02),
+                    model.shrinkage(arm),
+                )
+                own.precision, own.prior_precision = (
+                    precision / slope**2,
+                    prior_precision / slope**2,
+                )
+                own.prior_mean = own.mean - gap * slope
+        for _ in range(_EM_STEPS):
+            for side in range(2):
+                self.effects.refit(side, self.level(side) / self.shuffled.size)
+            for arm in range(self.arms.size):
+                self.forecast(ledger, arm)
 
     @apart
     def forecast(self, ledger: Any, arm: int) -> None:
-        """Bring an arm's outlook up to date, from a normal posterior for its total."""
-        own, calls = self.arms[arm], self.model.tuning.variance_calls
-        ratio = (own.squares + calls * self.model.dispersion[0]) / (own.counted + calls)
-        own.noise, rest = own.spread * math.sqrt(ratio), self.shuffled.size - own.counted
-        error = math.sqrt(rest**2 / own.precision + rest * own.noise**2) + 1e-9
+        """Bring an arm's outlook up to date."""
+        own, tuning, size = self.arms[arm], self.model.tuning, self.shuffled.size
+        squares = own.squares + tuning.variance_calls * self.model.dispersion[0]
+        own.noise = own.spread * math.sqrt(squares / (own.counted + tuning.variance_calls))
+        rest, precision = size - own.counted, own.precision + 1e-3
+        variance = (rest**2 / precision + rest * own.noise**2 + 1e-6) / size**2
+        shrunk = rest * (own.mean - own.prior_mean) * own.prior_precision / precision
         for side in range(2):
-            z = max(self.surplus(arm, side) / error, -1e9)
-            if z > -30:
-                probability = math.erfc(-z / math.sqrt(2)) / 2
-                density = math.exp(-z * z / 2) / math.sqrt(2 * math.pi)
-                own.log_probability[side] = math.log(probability)
-                own.excess[side] = error * (z + density / probability)
-            else:
-                own.log_probability[side], own.excess[side] = -z * z / 2, -error / z
+            own.probability[side] = own.excess[side] = 0.0
+            if self.levels[side] < math.inf and arm != self.control:
+                estimate = self.surplus(arm, side) + (shrunk if side == ABOVE else -shrunk)
+                self.effects.update(arm, side, estimate / size, variance)
+                own.probability[side], mean, square = self.effects.moments(arm, side)
+                mean += tuning.optimism * square / (mean + 1e-300)
+                own.excess[side] = size * mean / (1 + tuning.optimism)
         origin = 0.0 if self.control < 0 else self.estimate(self.control)
         ledger.arms[arm].location = ledger.standardise(self.estimate(arm) - origin)
