@@ -1,4 +1,4 @@
-"""How far each arm's mean over the items may lie past its level. Only power depends on this file."""
+"""How far each arm's mean over the items may lie past its level. Only power depends on it."""
 
 import math
 from typing import NamedTuple

@@ -21,7 +21,7 @@ NAVIGATION = {
     "Concepts": "glossary guarantees",
     "Environments and agents": "environments policies training features streams collaboration",
     "Benchmarking": "suite scenarios benchmarks",
-    "Your measurements": "which-test screens your-data ab-tests checks tables",
+    "Your measurements": "discover which-test screens your-data ab-tests checks",
     "Reference": "",  # generated
     "Development": "architecture extending ../CHANGELOG",
 }

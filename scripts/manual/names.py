@@ -51,6 +51,7 @@ INTERNAL = {
     "Analysis": "options wording outcomes has_units plan source history scale pictures",
     "AskAndTell": "loop reserve",
     "Callback": "address",
+    "Discovery": "of question arms items journal lifts levels wording",
     "ScorerPolicy": "rescaled",
     "Seeded": "metadata sides",
     "Results": "saved cost power hits outcomes cells check_folder figure_later legend objection "
