@@ -96,8 +96,9 @@ def calls_to_target(cells, threshold, workers, seed):
             asked.append(view.pulls + view.pending.sum())
         return cells[arm, item]
 
-    on_table(measure, cells, threshold, workers=workers, seed=seed, policy=Watched)
-    return asked[0] if asked else cells.size
+    result = on_table(measure, cells, threshold, workers=workers, seed=seed, policy=Watched)
+    is_enough = true[result.discoveries].sum() >= 0.95 * true.sum()
+    return asked[0] if asked else result.spent if is_enough else cells.size
 
 
 def on_table(measure, cells, threshold, **options):

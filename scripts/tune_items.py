@@ -72,4 +72,4 @@ if __name__ == "__main__":
     parser.add_argument("steps", type=int, nargs="?", default=1500)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    search([Tuning, Items], draw, options.steps, options.seed, HELD, play_tuned, loss, rate=0.1)
+    search([Tuning, Items], draw, options.steps, options.seed, HELD, play_tuned, loss, rate=0.06)

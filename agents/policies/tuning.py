@@ -47,10 +47,10 @@ class Search:
 class Items:
     """For `SoonestFound`, whose docstring has the symbols. Its tuner is scripts/tune_items.py."""
 
-    dismissal = 0.511  # nats against an effect, at which the search for it is given up
-    mixing_nats = 0.811  # what the bets pay for not knowing the effect
-    pending = 0.926  # the weight of outstanding calls for an arm that may be null
-    booking = 2.48  # and of those beyond what a non-null arm should need
+    dismissal = 0.349  # nats against an effect, at which the search for it is given up
+    mixing_nats = 0.758  # what the bets pay for not knowing the effect
+    pending = 0.758  # the weight of outstanding calls for an arm that may be null
+    booking = 2.83  # and of those beyond what a non-null arm should need
 
 
 class Rounds:

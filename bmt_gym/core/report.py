@@ -74,7 +74,9 @@ class Report:
     thresholds: tuple[float, ...]
 
     def __repr__(self) -> str:
-        return "\n".join([self.headline, repr(self.table), *self._remarks()])
+        table = self.table.drop(columns="log_e_value")
+        text = table.to_string(max_rows=60, min_rows=30, max_colwidth=50, float_format="%.4g")
+        return "\n".join([self.headline, text, *self._remarks()])
 
     def _remarks(self) -> list[str]:
         return [self.interval_note, *getattr(self, "notes", ())]

@@ -9,8 +9,9 @@ from ..jit import Floats, apart, struct
 
 _RATIO = 1.6
 _STEPS = 0.08 * _RATIO ** np.arange(9)
-_SHIFTS = np.concatenate([_STEPS[::-1], [0], -_STEPS])  # in log odds, from the highest
+_SHIFTS = np.concatenate([_STEPS[::-1], [-0.02], -_STEPS])  # in log odds, from the highest
 _WIDTHS = -np.gradient(_SHIFTS)
+_SPREADS = np.minimum(_WIDTHS, np.abs(_SHIFTS)) / 2  # the middle one is for nulls on the level
 N_COMPONENTS = _SHIFTS.size
 
 
@@ -45,7 +46,7 @@ class Effects(NamedTuple):
         for place in range(N_COMPONENTS):
             mean = 1 / (1 + (1 - level) / level * math.exp(-_SHIFTS[place]))
             self.priors[side, 0, place] = mean - level
-            self.priors[side, 1, place] = (mean * (1 - mean) * _WIDTHS[place] / 2) ** 2
+            self.priors[side, 1, place] = (mean * (1 - mean) * _SPREADS[place]) ** 2
             self.priors[side, 2, place] = self.base[place]
         for arm in range(len(self.posteriors)):
             for place in range(N_COMPONENTS):

@@ -20,19 +20,19 @@ _PRIME = 2_654_435_761  # a stride that visits each of fewer results once, in a 
 class Tuning(NamedTuple):
     """The constants of the model and of the bets on it. Their tuner is scripts/tune_items.py."""
 
-    intercept_spread: float = 0.748  # of the arms' log odds
-    effect_spread: float = 1.23  # of their distances from the threshold's, before any is measured
-    effect_arms: float = 11.0  # the weight of that guess
-    optimism: float = 1.09  # the weight, in a stake, of the effect's size-biased mean
-    loading: float = 1.01  # the prior mean of the loadings on the first factor
-    loading_spread: float = 0.286  # between arms, as a share of that mean
-    other_spread: float = 0.687  # of the loadings on the other factors
+    intercept_spread: float = 0.43  # of the arms' log odds
+    effect_spread: float = 0.927  # of their distances from the threshold's, before any is measured
+    effect_arms: float = 4.21  # the weight of that guess
+    optimism: float = 1.53  # the weight, in a stake, of the effect's size-biased mean
+    loading: float = 1.05  # the prior mean of the loadings on the first factor
+    loading_spread: float = 0.278  # between arms, as a share of that mean
+    other_spread: float = 1.05  # of the loadings on the other factors
     hint_weight: float = 0.5  # the prior mean of a hint's coefficient, and its spread between arms
-    step: float = 0.691  # the share of a Newton step that a refit takes
-    least_variance: float = 0.00206  # of a score, however sure its prediction is
-    variance_calls: float = 14.2  # the weight of the model's variance, beside an arm's residuals
-    least_offset: float = 0.127  # as a share of the null's mean; it limits the stake
-    stake: float = 1.0  # as a share of Kelly's
+    step: float = 0.924  # the share of a Newton step that a refit takes
+    least_variance: float = 0.002  # of a score, however sure its prediction is
+    variance_calls: float = 19.7  # the weight of the model's variance, beside an arm's residuals
+    least_offset: float = 0.107  # as a share of the null's mean; it limits the stake
+    stake: float = 1.06  # as a share of Kelly's
 
 
 TUNING = Tuning()
