@@ -2,11 +2,17 @@
 
 It searches as tune_index.py does, on simulated tables alone, and prints `Tuning` for
 bmt_gym/evidence/item_response.py and `Items` for agents/policies/tuning.py. A quarter of the runs
-keep calls under way, as `discover` does with several workers. The form of the model was chosen with
-the four tables of prompts in view.
+keep calls under way, as `discover` does with several workers. Today's values came from 3,700 steps
+in four searches, and then 400 with --delayed. `hint_weight` is a guess. The loss is flat: two
+searches differ by up to a factor of 2 in a constant.
+
+The form of the model and of the index was chosen on simulated tables, with the four tables of
+prompts in view. With one normal prior for the effects in place of the mixture, a few large effects
+among many nulls take two to five times the calls.
 """
 
 import argparse
+import functools
 import math
 
 import numpy as np
@@ -49,10 +55,10 @@ def random_table(rng):
     )
 
 
-def draw(rng):
+def draw(delayed, rng):
     task = random_table(rng)
     calls = min(task.budget / 3, task.n_arms / task.effects.mean() ** 2)  # roughly
-    delay = int(min(400, calls / 15)) * (rng.random() < 0.25)
+    delay = int(min(400, calls / 15)) * (rng.random() < delayed)
     return task.replace(delay=delay), int(np.clip(12_000 // calls, 1, 20))
 
 
@@ -71,5 +77,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("steps", type=int, nargs="?", default=1500)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--delayed", action="store_true", help="tune for outstanding calls alone")
     options = parser.parse_args()
-    search([Tuning, Items], draw, options.steps, options.seed, HELD, play_tuned, loss, rate=0.06)
+    others = {*values_of(Tuning), *values_of(Items)} - {"pending", "booking"}
+    share, held = (1.0, others) if options.delayed else (0.25, HELD)
+    terms = functools.partial(draw, share), options.steps, options.seed, held
+    search([Tuning, Items], *terms, play_tuned, loss, rate=0.06)

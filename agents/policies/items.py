@@ -24,7 +24,8 @@ class SoonestFound(NamedTuple):
 
         score = log of the largest, over j, of P / (Σ pₖ·C(lacking, δₖ) + (1 − P)·C(dismissal, δⱼ)),
 
-    less the log of the arm's cost, and a penalty for outstanding calls that may prove needless.
+    less the log of the arm's cost. Outstanding calls add to those of a search that is given up, and
+    in the numerator they discount each effect that they may suffice to find.
     """
 
     outlook: Outlook
@@ -52,13 +53,13 @@ class SoonestFound(NamedTuple):
         if entry.pending >= left:
             return -math.inf
         lacking = max(ledger.next_critical() - entry.log_e, 0.0) + tuning.mixing_nats
-        found, spent, best = 0.0, 0.0, 1e-300
+        found, unbooked, spent, best = 0.0, 0.0, 0.0, 1e-300
         for place in range(posterior.shape[1]):
+            probability = posterior[0, place]
             growth = (posterior[1, place] * size / left / own.noise) ** 2 / 2
             calls = 1 / (growth / lacking + 1 / left)
-            wasted = 1 / (growth / tuning.dismissal + 1 / left)
-            found, spent = found + posterior[0, place], spent + posterior[0, place] * calls
-            needless = (1 - found) * tuning.pending * entry.pending / wasted
-            needless += (tuning.booking * entry.pending / calls) ** 2
-            best = max(best, found / (spent + (1 - found) * wasted + 1e-9) / (1 + needless))
+            wasted = 1 / (growth / tuning.dismissal + 1 / left) + tuning.pending * entry.pending
+            found, spent = found + probability, spent + probability * calls
+            unbooked += probability * math.exp(-tuning.booking * entry.pending / calls)
+            best = max(best, unbooked / (spent + (1 - found) * wasted + 1e-9))
         return math.log(best / ledger.cost(arm))

@@ -49,8 +49,8 @@ class Items:
 
     dismissal = 0.349  # nats against an effect, at which the search for it is given up
     mixing_nats = 0.758  # what the bets pay for not knowing the effect
-    pending = 0.758  # the weight of outstanding calls for an arm that may be null
-    booking = 2.83  # and of those beyond what a non-null arm should need
+    pending = 4.82  # the weight of an outstanding call, in a search that is given up
+    booking = 2.27  # the rate at which outstanding calls discount an effect that they may find
 
 
 class Rounds:

@@ -18,7 +18,7 @@ from .workers import Workers
 
 # Asks run so far ahead of the count for each further worker, so that a slow call seldom leaves the
 # others idle. scripts/discover_figures.py measures what that gains in time, and costs in calls.
-AHEAD = 14
+AHEAD = 12
 _LONGEST_STREAK, _SURPRISE = 20, math.log(1e9)
 _PATIENCE = 0.2  # seconds
 
