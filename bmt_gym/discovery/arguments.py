@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import inspect
 import itertools
 import json
 import re
@@ -58,6 +59,11 @@ class Named(NamedTuple):
                     "plain list or array in their order"
                 ) from None
             order = labels
+        if is_pandas and labels == list(range(len(self.names))) != order:
+            raise ValueError(
+                f"{what} could go by their labels or by position, since the {self.kind} are "
+                "whole numbers: give a dict, or a plain list or array in their order"
+            )
         if is_pandas:
             return values.iloc[order].reset_index(drop=True)
         return [values[labels[place]] for place in order]
@@ -77,7 +83,7 @@ class Named(NamedTuple):
 
 
 def _equal(one: Any, other: Any) -> bool:
-    return np.shape(same := one == other) == () and bool(same)
+    return np.array_equal(one, other) if hasattr(one, "shape") else bool(np.all(one == other))
 
 
 def _plain(thing: Any, opaque: list[Any]) -> Any:
@@ -90,12 +96,16 @@ def _plain(thing: Any, opaque: list[Any]) -> Any:
             return _plain(array.tolist(), opaque)
         return [array.shape, hashlib.sha256(array.tobytes()).hexdigest()]
     if dataclasses.is_dataclass(thing) and not isinstance(thing, type):
-        thing = {field.name: getattr(thing, field.name) for field in dataclasses.fields(thing)}
+        fields = {field.name: getattr(thing, field.name) for field in dataclasses.fields(thing)}
+        return [type(thing).__qualname__, _plain(fields, opaque)]
+    if inspect.ismethod(thing):
+        return [thing.__name__, _plain(thing.__self__, opaque)]
     if isinstance(thing, Mapping | set | frozenset):
         parts = thing.items() if isinstance(thing, Mapping) else thing
         return sorted((_plain(part, opaque) for part in parts), key=json.dumps)
     if isinstance(thing, list | tuple):
-        return [_plain(part, opaque) for part in thing]
+        kind = [type(thing).__qualname__] * hasattr(thing, "_fields")
+        return kind + [_plain(part, opaque) for part in thing]
     name = getattr(thing, "__qualname__", "<")  # "<lambda>" and "<locals>" tell nothing
     text, addresses = _ADDRESS.subn("", repr(thing) if "<" in name else name)
     opaque += [thing] * bool(addresses and not isinstance(thing, bytes))

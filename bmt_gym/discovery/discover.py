@@ -24,7 +24,6 @@ from .run import Run
 from .workers import Calling, Workers
 
 _MOST_WORKERS, _EXECUTOR_WORKERS = 4096, 32
-_GRACE_SECONDS = 5.0
 
 
 def discover(
@@ -76,8 +75,8 @@ def discover(
         executor: Any `concurrent.futures.Executor`, to make the calls in place of threads.
         retries: How many more attempts a call gets.
         retry_on: The errors that are retried. With items, that is all of them by default. Without,
-            it is `ConnectionError`: a retry then draws a new value, so list only errors that
-            cannot depend on what the value would have been.
+            it is `ConnectionRefusedError`: a retry then draws a new value, so list only errors
+            that cannot depend on what the value would have been.
         out: A folder for the journal and the report. The same call resumes it, or with a larger
             budget goes on from it.
         fdr: The level at which the false discovery rate is held.
@@ -93,7 +92,8 @@ def discover(
     usual = 1 if executor is None else _EXECUTOR_WORKERS
     workers = check_whole("workers", usual if workers is None else workers, 1, _MOST_WORKERS)
     retries, seed = check_whole("retries", retries, 0, 100), check_whole("seed", seed, 0, 2**128)
-    retry_on = (Exception if items else ConnectionError) if retry_on is None else retry_on
+    if retry_on is None:
+        retry_on = Exception if items else ConnectionRefusedError
     issubclass(Exception, retry_on)  # a TypeError now is better than at the first failure
     by_arm = {"costs": costs, "features": features, "groups": groups}
     options = {name: arms.in_order(name, values) for name, values in by_arm.items()}
@@ -169,6 +169,7 @@ def _play(run: Run, pool: Workers, arms: Named, progress: bool) -> bool:
         with _showing(run, arms) if progress else contextlib.nullcontext() as show:
             run.play(show)
     except KeyboardInterrupt:
+        pool.wind_down()
         if not any(map(has_ended, run.journal.calls)):
             raise
         return False
@@ -181,7 +182,7 @@ def _play(run: Run, pool: Workers, arms: Named, progress: bool) -> bool:
             "assumptions from what is known of the measurement. Do not drop or clip the values"
         ) from None
     finally:
-        pool.wind_down(_GRACE_SECONDS)
+        pool.wind_down()
     return True
 
 

@@ -45,18 +45,25 @@ class InOrder(Driver):
     def draw(self, arm: int) -> Call:
         return {"arm": arm}
 
-    def follow(self, chosen: int, call: Call) -> None:
-        """Ask for a journal's call, in place of the arm that was `chosen`."""
-        if chosen not in (NO_ARM, call["arm"]):
-            exchange(self.loop, chosen, call["arm"])
+    def exchange(self, chosen: int, arm: int) -> int:
+        """Ask for an arm, in place of the one that was `chosen`."""
+        if chosen not in (NO_ARM, arm):
+            exchange(self.loop, chosen, arm)
+        return arm
 
-    def is_decided(self) -> bool:
+    def follow(self, chosen: int, call: Call) -> None:
+        """Likewise, for a journal's call."""
+        self.exchange(chosen, call["arm"])
+
+    def can_be_called(self) -> Bools:
+        return np.ones(self.n_arms, np.bool_)
+
+    def is_decided(self, hopeless: Bools) -> bool:
         """Whether each open arm is plainly null. No guarantee rests on this."""
-        is_open = self._is_open()
-        return not is_open.any() or not (is_open & self._is_hopeful()).any()
+        return not (self._is_open() & ~hopeless & self._is_hopeful()).any()
 
     def _is_open(self) -> Bools:
-        return ~self.view.rejected
+        return ~self.view.rejected & self.can_be_called()
 
     def _is_hopeful(self) -> Bools:
         """By the law of the iterated logarithm, in the units of the noise."""
@@ -89,11 +96,15 @@ class InOrderOnItems(InOrder, ItemDriver):
             raise ValueError("the journal is damaged: it scores an arm twice on one item")
         self._bets[self._drawn[0] - 1] = tuple(call["bet"])
 
-    def _is_open(self) -> Bools:
-        return super()._is_open() & (self.loop.evidence.arms["unseen"] > 0)
+    def can_be_called(self) -> Bools:
+        return self.loop.evidence.arms["unseen"] > 0
 
     def _is_hopeful(self) -> Bools:
-        return self.loop.evidence.arms["probability"].max(axis=1) > _RARELY
+        """By the model or, since that may be misled, by three standard errors of the plain mean."""
+        bets, counts = self.loop.evidence, np.maximum(self.view.counts, 1)[:, None]
+        highest = bets.arms["totals"] / counts + 1.5 * np.sqrt(1 / counts - 1 / self.n_items)
+        levels = np.array([bets.level(side) for side in range(2)]) / self.n_items
+        return ((bets.arms["probability"] > _RARELY) | (highest > levels)).any(axis=1)
 
     _redirect = cached_property(lambda self: self._entry(_redirect))
     _draw = cached_property(lambda self: self._entry(_draw))

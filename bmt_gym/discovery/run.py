@@ -13,13 +13,13 @@ import numpy as np
 
 from ..evidence.items import MAX_DRAWS, NO_ARM
 from .drivers import InOrder
+from .failures import Failures
 from .journal import Call, Journal, has_ended
 from .workers import Workers
 
 # Asks run so far ahead of the count for each further worker, so that a slow call seldom leaves the
 # others idle. scripts/discover_figures.py measures what that gains in time, and costs in calls.
 AHEAD = 12
-_LONGEST_STREAK, _SURPRISE = 20, math.log(1e9)
 _PATIENCE = 0.2  # seconds
 
 
@@ -28,10 +28,12 @@ class Run:
 
     def __init__(self, driver: InOrder, journal: Journal, workers: Workers | None) -> None:
         self.driver, self.journal, self.workers = driver, journal, workers
-        self.asked = self.counted = self._next_check = self._found = 0
-        self.is_decided, self._left, self._streak = False, driver.view.budget or 0.0, _Streak()
+        self.asked = self.counted = self._next_check = 0
+        self.is_decided, self._left = False, driver.view.budget or 0.0
+        self._failures = Failures(driver.n_arms)
         self._costs = np.ones(driver.n_arms) if driver.view.costs is None else driver.view.costs
         self._dearest, self._n_found = self._costs.max(), driver.view.ledger.tally["n_rejected"]
+        self._n_tested = driver.n_arms - (driver.control is not None)
         # With items, the others' bets wait for the control's total.
         self._first = getattr(driver, "n_items", 0) * (driver.control is not None)
         if self._first and self._first * self._costs[driver.control] >= self._left:
@@ -53,15 +55,14 @@ class Run:
                 show()
             self._count(self.journal.calls[self.counted])
             show()
-        self.is_decided = self.driver.is_decided()
-        if self._streak.length == self.counted:
+        self.is_decided = self.driver.is_decided(self._failures.hopeless())
+        if self._failures.in_a_row == self.counted:
             self._give_up()
 
     def _ask(self) -> bool:
         calls, arm = self.journal.calls, NO_ARM
         if not self.is_decided and (self.workers or self.asked < len(calls)):
-            left = self._left + 1e-9 * self._dearest
-            arm = self.driver.choose(None if left >= self._dearest else self._costs <= left)
+            arm = self._choose()
         is_new = self.asked == len(calls)
         if arm == NO_ARM and (is_new or self.counted < self.asked):
             return False
@@ -74,21 +75,34 @@ class Run:
             self.workers.waiting.append(self.asked)
         return True
 
+    def _choose(self) -> int:
+        driver, left = self.driver, self._left + 1e-9 * self._dearest
+        arm = driver.choose(None if left >= self._dearest else self._costs <= left)
+        if arm == NO_ARM or not self._failures.are_suspicious:
+            return arm
+        possible = driver.can_be_called() & (self._costs <= left)
+        if self.asked < self._first:
+            possible = np.arange(possible.size) == arm
+        probe = self._failures.probe(self.asked, possible)
+        return arm if probe is None else driver.exchange(arm, probe)
+
     def _count(self, call: Call) -> None:
         value = call.get("value")
         self.driver.count(call["arm"], math.nan if value is None else float(value))
         self.counted += 1
-        if self._streak.add(call["arm"], value is None):
+        self._failures.add(call["arm"], value is None)
+        if self._failures.has_broken(self.counted):
             self._give_up()
-        if self.counted >= self._next_check or self._n_found[0] > self._found:
-            self._next_check = self.counted + self.counted // 100 + self._costs.size // 8 + 16
-            self.is_decided, self._found = self.driver.is_decided(), self._n_found[0]
+        if self.counted >= self._next_check or self._n_found[0] == self._n_tested:
+            self._next_check = self.counted + self.counted // 100 + self._costs.size // 4 + 16
+            self.is_decided = self.driver.is_decided(self._failures.hopeless())
 
     def _give_up(self) -> None:
         """Failures so unlikely are a fault of the function, so the journal does not keep them."""
         if not (self.workers and self.counted):
             return
-        calls, length = self.journal.calls, self._streak.length
+        self.workers.wind_down()
+        calls, length = self.journal.calls, self._failures.in_a_row
         error = self.workers.last_error or RuntimeError(calls[self.counted - 1]["error"])
         for number in range(self.counted - length, len(calls)):
             if calls[number].get("error") is not None:
@@ -96,25 +110,3 @@ class Run:
         advice = " Once it is mended, the same call goes on from there." * bool(self.journal.file)
         error.add_note(f"discover stopped, since {length} calls in a row failed.{advice}")
         raise error
-
-
-class _Streak:
-    """Tells a function that has broken from arms that often fail, by each arm's own record."""
-
-    def __init__(self) -> None:
-        self.length, self._surprise = 0, 0.0
-        self._successes: dict[int, int] = {}
-        self._failures: dict[int, int] = {}
-
-    def add(self, arm: int, has_failed: bool) -> bool:
-        successes = self._successes.get(arm, 0)
-        if not has_failed:
-            self._successes[arm], self.length, self._surprise = successes + 1, 0, 0.0
-            return False
-        self._failures[arm] = failures = self._failures.get(arm, 0) + 1
-        self.length, self._surprise = (
-            self.length + 1,
-            self._surprise + math.log1p(successes / failures),
-        )
-        is_odd = self._surprise >= _SURPRISE or not self._successes
-        return is_odd and self.length >= _LONGEST_STREAK

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from ..checks import check_number, printable
 from .journal import Call, Journal, has_ended
 
+_GRACE_SECONDS = 5.0
 _LOOP_LOCK = threading.Lock()
 
 
@@ -62,14 +63,15 @@ class Workers:
             except queue.Empty:
                 return False
 
-    def wind_down(self, seconds: float) -> None:
-        """Start nothing more, and keep the results that come in that time, or before Ctrl-C."""
+    def wind_down(self) -> None:
+        """Start nothing more, and keep the outcomes that come soon, or before Ctrl-C."""
         with contextlib.suppress(KeyboardInterrupt):
-            wait(self._under_way, seconds)
-        while self._under_way:
-            future, attempt = self._under_way.popitem()
-            if not future.cancel() and future.done() and future.exception() is None:
-                self._end(*attempt, value=future.result())
+            wait(self._under_way, _GRACE_SECONDS)
+        for future in list(self._under_way):
+            if not future.cancel() and future.done():
+                with contextlib.suppress(KeyboardInterrupt, BrokenExecutor):
+                    self._collect(future, is_last=True)
+        self._under_way.clear()
 
     def _start(self, number: int, attempts: int) -> None:
         calling, attempt = self.calling, (number, attempts, time.perf_counter())
@@ -86,12 +88,13 @@ class Workers:
         self._under_way[future] = attempt
         future.add_done_callback(self._ended.put)
 
-    def _collect(self, future: Future[float]) -> None:
+    def _collect(self, future: Future[float], is_last: bool = False) -> None:
         attempt, error = self._under_way.pop(future), future.exception()
         if error is None:
             self._end(*attempt, value=future.result())
         elif isinstance(error, Exception) and not isinstance(error, BrokenExecutor):
-            self._fail(error, *attempt)
+            if not (is_last and isinstance(error, self.calling.retry_on)):  # a later run retries it
+                self._fail(error, *attempt)
         else:
             raise error
 

@@ -20,7 +20,7 @@ _PRIME = 2_654_435_761  # a stride that visits each of fewer results once, in a 
 class Tuning(NamedTuple):
     """The constants of the model and of the bets on it. Their tuner is scripts/tune_items.py."""
 
-    intercept_spread: float = 0.43  # of the arms' log odds
+    intercept_spread: float = 0.43  # the least, of the arms' log odds
     effect_spread: float = 0.927  # of their distances from the threshold's, before any is measured
     effect_arms: float = 4.21  # the weight of that guess
     optimism: float = 1.53  # the weight, in a stake, of the effect's size-biased mean
@@ -210,15 +210,19 @@ class ItemResponse(NamedTuple):
     def pool(self, place: int) -> None:
         """Move one parameter's prior towards the arms, by empirical Bayes."""
         mean, spread = self.prior[0, place], self.prior[1, place]
-        total = known = 0.0
+        total = squares = known = 0.0
         for arm in range(len(self.parameters)):
-            total += self.parameters[arm, place] - mean
+            gap = self.parameters[arm, place] - mean
+            total, squares = total + gap, squares + gap * gap
             known += 1 - spread**-2 / self.precision(arm, place)
         shift = (total + (self.first[0, place] - mean) / 4) / (known + 1 / 4) / 2
         self.prior[0, place] = mean + shift
         for arm in range(len(self.parameters)):
             self.parameters[arm, place] += shift * spread**-2 / self.precision(arm, place)
-        if place == _LOADINGS:
+        if place == _INTERCEPT:
+            least = self.tuning.intercept_spread**2
+            self.prior[1, place] = math.sqrt(max((squares + least) / (known + 1), least))
+        elif place == _LOADINGS:
             largest = max(mean + shift, self.tuning.loading / 2)
             self.prior[1, place] = self.tuning.loading_spread * largest
 

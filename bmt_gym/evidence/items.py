@@ -174,7 +174,7 @@ class ItemBets(NamedTuple):
     def level(self, side: int) -> float:
         if self.control < 0:
             return self.levels[side]
-        return self.levels[side] + self.shuffled.size - self.arms[self.control].totals[1 - side]
+        return self.levels[side] + self.shuffled.size - self.arms[self.control]["totals"][1 - side]
 
     def item_at(self, arm: int, place: int) -> int:
         return self.shuffled[place + self.moved[arm, place]]
@@ -336,35 +336,36 @@ class ItemBets(NamedTuple):
     @apart
     def refit(self, ledger: Any) -> None:
         """It costs O(K + N + calls), and comes so seldom that each call pays O(1)."""
-        status, model = self.status[0], self.model
-        wait = max(_REFIT_GROWTH * status.counted, self.arms.size / 2, self.shuffled.size / 100, 8)
+        status = self.status[0]
+        counted = status.counted - (0 if self.control < 0 else self.arms[self.control].counted)
+        wait = max(_REFIT_GROWTH * counted, self.arms.size / 2, self.shuffled.size / 100, 8)
         status.next_refit, status.refits = status.counted + int(wait), status.refits + 1
         if self.control >= 0 and status.counted < self.shuffled.size:  # its total sets the level
-            status.next_refit = min(status.next_refit, self.shuffled.size)
-        model.refit(self.draws[: status.counted])
-        for arm, own in enumerate(self.arms):
-            size = min(own.unseen, max(_CANDIDATES, _SUMMARISED * own.counted))
-            mean = spread = slope = 0.0
-            for place in range(size):
-                g, _, left, whole = model.predict(arm, self.item_at(arm, place))
-                mean, slope = mean + g, slope + g * (1 - g) * whole / left
-                spread += math.sqrt(g * (1 - g) + model.tuning.least_variance)
-            if size:
-                own.mean, own.spread = mean / size, spread / size
-                slope, (precision, prior_precision, gap) = (
-                    max(slope / size, 0.02),
-                    model.shrinkage(arm),
-                )
-                own.precision, own.prior_precision = (
-                    precision / slope**2,
-                    prior_precision / slope**2,
-                )
-                own.prior_mean = own.mean - gap * slope
+            status.next_refit = min(2 * status.next_refit, self.shuffled.size)
+        self.model.refit(self.draws[: status.counted])
+        for arm in range(self.arms.size):
+            self.summarise(arm)
         for _ in range(_EM_STEPS):
             for side in range(2):
                 self.effects.refit(side, self.level(side) / self.shuffled.size)
             for arm in range(self.arms.size):
                 self.forecast(ledger, arm)
+
+    @apart
+    def summarise(self, arm: int) -> None:
+        """Take an arm's mean and its precision from the model, by the delta method."""
+        own, model = self.arms[arm], self.model
+        size = min(own.unseen, max(_CANDIDATES, _SUMMARISED * own.counted))
+        mean = spread = slope = 0.0
+        for place in range(size):
+            g, _, left, whole = model.predict(arm, self.item_at(arm, place))
+            mean, slope = mean + g, slope + g * (1 - g) * whole / left
+            spread += math.sqrt(g * (1 - g) + model.tuning.least_variance)
+        if size:
+            own.mean, own.spread, slope = mean / size, spread / size, max(slope / size, 0.02)
+            precision, prior_precision, gap = model.shrinkage(arm)
+            own.precision, own.prior_precision = precision / slope**2, prior_precision / slope**2
+            own.prior_mean = own.mean - gap * slope
 
     @apart
     def forecast(self, ledger: Any, arm: int) -> None:

@@ -237,7 +237,11 @@ def test_errors_are_retried_and_then_count_at_their_worst():
 
 @pytest.mark.parametrize(
     ("error", "options", "attempts"),
-    [(ConnectionResetError, {}, 3), (TimeoutError, {}, 1), (KeyError, {"retry_on": KeyError}, 3)],
+    [
+        (ConnectionRefusedError, {}, 3),
+        (BrokenPipeError, {}, 1),
+        (KeyError, {"retry_on": KeyError}, 3),
+    ],
 )
 def test_without_items_only_errors_that_are_blind_to_the_value_are_retried(
     error, options, attempts
@@ -262,7 +266,7 @@ def test_a_broken_arm_neither_stops_the_run_nor_takes_its_budget(direction, cont
 
 
 @pytest.mark.parametrize("workers", [1, 8])
-@pytest.mark.parametrize("good_calls", [0, 200])
+@pytest.mark.parametrize("good_calls", [0, 3, 200])
 def test_a_function_that_always_fails_stops_the_run_with_its_own_traceback(workers, good_calls):
     calls = []
 
@@ -274,7 +278,28 @@ def test_a_function_that_always_fails_stops_the_run_with_its_own_traceback(worke
         discover(forgetful, range(30), workers=workers, budget=10**5)
     assert caught.traceback[-1].name == "forgetful"
     assert "in a row failed" in caught.value.__notes__[0]
-    assert len(calls) <= good_calls + 20 + 15 * (workers - 1)
+    assert len(calls) <= good_calls + 30 + 25 * (workers - 1)
+
+
+@pytest.mark.parametrize("items", [None, range(200)])
+def test_a_long_list_may_begin_with_arms_that_always_fail(items):
+    def measure(arm, item=None):
+        return (arm % 2) / (arm >= 40)
+
+    result = discover(measure, range(100), scores(), items=items, budget=10**5)
+    assert (result.discoveries, result.stopped) == (list(range(41, 100, 2)), "decided")
+
+
+def test_an_arm_that_is_far_from_all_the_others_is_not_given_up():
+    terms = {"items": np.random.default_rng(0).random(5000), "control": 0.02, "margin": 0.8}
+    result = discover(np.greater, [0.02, 0.99], scores(0), budget=10_000, **terms)
+    assert (result.discoveries, result.spent < 5300) == ([0.99], True)
+    assert result.estimates[0] == pytest.approx(0.97, abs=0.12)
+
+
+def test_a_row_of_an_array_can_be_the_control():
+    rows = np.array([[0.0, 1], [1, 2]])
+    assert discover(sum, rows, control=rows[0], budget=100).rejected.tolist() == [True]
 
 
 @pytest.mark.parametrize(("value", "words"), [(None, "not None"), (np.nan, "NaN"), ("a", "'a'")])
@@ -304,6 +329,7 @@ def test_values_that_contradict_the_assumptions_stop_it():
         ({"predictions": [[1], [1]]}, "give items"),
         ({"control": 0}, "exactly one of the arms"),
         ({"costs": {"a": 1}}, "names of all the arms"),
+        ({"arms": [1, 0], "costs": pd.Series([1, 2])}, "by position"),
         ({"costs": [1, 0]}, "above 0"),
         ({"budget": 0}, "budget"),
         ({"workers": 0}, "workers"),

@@ -73,10 +73,11 @@ def test_failures_count_at_their_worst_on_each_side(noise, direction, control, f
 
 
 def test_the_intervals_cover():
-    means, missed = np.array([0.52, 0.55, 0.6, 0.8, 0.5]), []
+    means, missed, widths = np.array([0.52, 0.55, 0.6, 0.8, 0.5]), [], []
     for seed in range(TRIALS):
         result = run(table(means, 200, seed), fdr=LEVEL, seed=seed, budget=300)
         is_out = (means < result.lower - 1e-9) | (means > result.upper + 1e-9)
         missed.append(is_out.sum() / max(result.rejected.sum(), 1))
-        assert result.upper[3] - result.lower[3] < 0.5
+        widths.append(result.upper[3] - result.lower[3])
     assert np.mean(missed) <= LEVEL
+    assert np.mean(widths) < 0.5

@@ -4,6 +4,7 @@ import signal
 import threading
 import time
 from collections import Counter
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -144,6 +145,41 @@ def test_arms_are_recognised_by_their_contents_or_else_need_names(tmp_path):
         start([{"b": {1, "x"}, "a": long}, sorted, "met at 0x1f"], "plain")
     with pytest.raises(ValueError, match="as a dict"):
         start([lambda: 0, lambda: 1], "opaque")
+
+
+@dataclass
+class Adam:
+    rate: float
+
+    def step(self):
+        pass
+
+
+class Momentum(Adam):
+    pass
+
+
+@pytest.mark.parametrize("arms", [[Adam(1), Momentum(1)], [Adam(1).step, Adam(2).step]])
+def test_arms_that_look_alike_cannot_change_places(tmp_path, arms):
+    bmt_gym.discover(lambda arm: 0, arms, scores(), budget=5, out=tmp_path)
+    with pytest.raises(ValueError, match="other settings"):
+        bmt_gym.discover(pytest.fail, arms[::-1], scores(), budget=5, out=tmp_path)
+
+
+def test_a_failure_just_after_ctrl_c_is_not_drawn_again(tmp_path):
+    meeting, interrupts = threading.Barrier(2, timeout=60), [signal.SIGINT]
+
+    def measure(arm):
+        if meeting.wait() == 0:
+            time.sleep(0.1)
+            signal.pthread_kill(threading.main_thread().ident, interrupts.pop())
+        time.sleep(0.3)
+        return 1 / arm
+
+    options = {"budget": 2, "workers": 2, "out": tmp_path}
+    assert bmt_gym.discover(measure, [0, 1], scores(), **options).stopped == "interrupted"
+    calls = bmt_gym.discover(pytest.fail, [0, 1], scores(), **options).calls
+    assert calls["error"].notna().tolist() == [True, False]
 
 
 def test_an_upgrade_resumes(tmp_path):

@@ -61,8 +61,8 @@ def test_every_policy_finds_all_with_every_cell(policy):
 
 def test_the_other_arms_results_save_calls():
     def calls(**items):
-        trials = bmt_gym.compare(SMALL, "adaptive", trials=60, items={"size": 150} | items).trials
-        return trials["pulls"].mean()
+        changes = {"items": {"size": 300} | items, "n_arms": 30, "non_nulls": 10, "budget": 9000}
+        return bmt_gym.compare(SMALL, "adaptive", trials=30, **changes).trials["pulls"].mean()
 
     assert calls(difficulty=5) < 0.75 * calls(difficulty=0)
 
