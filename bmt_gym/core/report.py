@@ -75,7 +75,9 @@ class Report:
 
     def __repr__(self) -> str:
         table = self.table.drop(columns="log_e_value")
-        text = table.to_string(max_rows=60, min_rows=30, max_colwidth=50, float_format="%.4g")
+        text = table.to_string(
+            max_rows=60, min_rows=30, max_colwidth=50, float_format="{:.4g}".format
+        )
         return "\n".join([self.headline, text, *self._remarks()])
 
     def _remarks(self) -> list[str]:

@@ -43,6 +43,11 @@ def test_it_names_the_arms_themselves_or_their_names():
     assert result.table.loc[0, "lower"] < 2 < result.table.loc[0, "upper"]
 
 
+def test_it_prints_every_column():
+    words = str(discover(noisy(), [0, 1.5], budget=100)).split()
+    assert {"1.5", "count", "estimate", "e_value", "lower", "upper"} <= set(words)
+
+
 def test_it_asks_as_an_agent_does():
     means, draw = [0, 0.8, 0, 0, 0.4], noisy()
     result = discover(noisy(), means, budget=400)

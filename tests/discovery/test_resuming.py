@@ -198,7 +198,10 @@ def test_after_an_outage_its_failures_are_made_again(tmp_path):
             measure=lambda *cell: float(measure(*cell)) / (len(measure.cells) < 150),
             out=tmp_path,
         )
-    assert asked(run(CELLS, out=tmp_path)) == asked(run(CELLS))
+    resumed = run(CELLS, out=tmp_path)
+    assert resumed.calls["error"].isna().all()
+    assert list(resumed.calls[["arm", "item"]].itertuples(False))[:149] == measure.cells[:149]
+    assert resumed.discoveries == [2, 4]
 
 
 @pytest.mark.parametrize("workers", [1, 4])
