@@ -24,16 +24,23 @@ class Journal:
     """`calls` are in the order asked. Each line of any `file` gives some fields of one of them."""
 
     def __init__(self, calls: list[Call], file: BinaryIO | None = None) -> None:
-        self.calls, self.file, self._synced = calls, file, 0.0
+        self.calls, self.file, self._written, self._synced = calls, file, len(calls), 0.0
 
     def note(self, number: int, fields: Call) -> None:
+        """An outcome is written at once. An ask may wait for `write_up_to`."""
         if self.file is not None:
             self.file.write(json.dumps({"call": number, **fields}).encode() + b"\n")
-            self.file.flush()
-            if "arm" not in fields and time.monotonic() > self._synced + _SYNC_SECONDS:
-                os.fsync(self.file.fileno())
-                self._synced = time.monotonic()
+            if "arm" not in fields:
+                self.write_up_to(len(self.calls))
+                if time.monotonic() > self._synced + _SYNC_SECONDS:
+                    os.fsync(self.file.fileno())
+                    self._synced = time.monotonic()
         _merge(self.calls, number, fields)
+
+    def write_up_to(self, number: int) -> None:
+        if self.file is not None and number >= self._written:
+            self.file.flush()
+            self._written = len(self.calls)
 
 
 @contextlib.contextmanager
@@ -41,12 +48,10 @@ def open_journal(folder: Path, test: dict[str, Any]) -> Iterator[Journal]:
     """Hold the folder, which must be new or be that of the same `test`."""
     manifest = {"format": FORMAT, **test, "versions": versions()}
     path, calls = folder / "journal.jsonl", list[Call]()
-    with claim_folder(folder / "test.json", manifest, any_versions=True), path.open("a+b") as file:
-        file.seek(0)
-        for number, line in enumerate(file, 1):
-            if not line.endswith(b"\n"):  # it was being written, so it had not counted
-                file.truncate(file.tell() - len(line))
-                break
+    with claim_folder(folder / "test.json", manifest, any_versions=True), path.open("ab") as file:
+        text = path.read_bytes()
+        *lines, torn = text.split(b"\n")  # a line that was being written had not counted
+        for number, line in enumerate(lines, 1):
             try:
                 fields = json.loads(line)
                 _merge(calls, place := fields.pop("call"), fields)
@@ -56,6 +61,8 @@ def open_journal(folder: Path, test: dict[str, Any]) -> Iterator[Journal]:
                     f"line {number:,} of {path} is damaged. Delete it and all that follow, and "
                     "those calls are made again"
                 ) from None
+        file.truncate(len(text) - len(torn))
+        del text, lines
         yield Journal(calls, file)
         os.fsync(file.fileno())
 

@@ -54,8 +54,9 @@ class Workers:
         call = self.journal.calls[number]
         while True:
             while self.waiting and len(self._under_way) < self.calling.workers:
-                self.started = max(self.started, self.waiting[0] + 1)
-                self._start(self.waiting.popleft(), 1)
+                self.journal.write_up_to(first := self.waiting.popleft())
+                self.started = max(self.started, first + 1)
+                self._start(first, 1)
             if has_ended(call) and self._ended.empty():
                 return True
             try:

@@ -137,6 +137,12 @@ def test_items_go_with_every_kind_of_test(stated, options, found):
         assert set(result.calls["arm"][:300]) == {3}
 
 
+def test_an_estimate_is_not_drawn_towards_the_other_arms():
+    result = run(table([0.0, 0.0, *[0.92] * 10], 500), scores(0.8))
+    assert result.estimates[:2] == pytest.approx([0, 0], abs=0.1)
+    assert result.estimates[2:].mean() == pytest.approx(0.92, abs=0.03)
+
+
 def test_scores_may_have_any_range():
     stars = run(1 + 4 * CELLS, scores(3, bounds=(1, 5)))
     assert stars.calls["item"].equals(run(CELLS).calls["item"])
