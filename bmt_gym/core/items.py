@@ -15,7 +15,7 @@ from ..evidence.directions import BySide
 from ..evidence.item_response import as_hints
 from ..evidence.items import ItemBets, Outlook
 from ..fdr.intervals import Claims, intervals, log_critical_values
-from ..jit import Floats, Ints, Records
+from ..jit import Floats, Ints
 from .driver import Driver
 from .policy import Policy
 from .report import Report
@@ -84,15 +84,19 @@ class ItemDriver(Driver):
         signs = np.where(report.directions == "below", -1, 1)
         claims = Claims(margins, signs, report.log_e_values, frozen=found)
         ends = intervals(lower, found, critical, claims)
-        estimates = report.estimates + (high - low) * _shrinkage(bets.arms) / self.n_items
+        estimates = report.estimates + (high - low) * _shrinkage(bets) / self.n_items
         estimates = np.clip(estimates, *np.where(found, ends, [[-np.inf], [np.inf]]))
         return dataclasses.replace(report, estimates=estimates, lower=ends[0], upper=ends[1])
 
 
-def _shrinkage(arms: Records) -> Floats:
+def _shrinkage(bets: ItemBets) -> Floats:
     """What the model's prior takes from each arm's total. A reader expects the arm's own data."""
+    arms, draws = bets.arms, bets.draws[: bets.status["counted"][0]]
+    lowest, highest = np.ones(arms.size), np.zeros(arms.size)
+    np.minimum.at(lowest, draws["arm"], draws["score"])
+    np.maximum.at(highest, draws["arm"], draws["score"])
     ratios = arms["prior_precision"] / (arms["precision"] + TINY)
-    means = np.clip(arms["mean"] + (arms["mean"] - arms["prior_mean"]) * ratios, 0, 1)
+    means = np.clip(arms["mean"] + (arms["mean"] - arms["prior_mean"]) * ratios, lowest, highest)
     return (means - arms["mean"]) * arms["unseen"]
 
 

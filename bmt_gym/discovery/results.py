@@ -30,7 +30,8 @@ FILES = "analysis.csv", "calls.csv", "analysis.html"
 class Discovery(Report):
     """What `discover` returns: a `Report` on the arms other than any control, with every call.
 
-    With items, an estimate is of the mean over all of them. With a control, it is a difference.
+    With items, an estimate is the model's, of the mean over all of them, and is rough for an arm
+    that was soon left. With a control, it is a difference.
 
     Attributes:
         spent: The number of calls, or their cost.
@@ -116,9 +117,10 @@ class Discovery(Report):
                 "items drawn at random without replacement (Waudby-Smith and Ramdas 2024), with "
                 "the predictions of an item-response model as a control variate"
             )
+            wrong = f"at most a share {question.epsilon:g} of each arm's scores are wrong"
             clauses = [
                 "clean scores lie between {:g} and {:g}".format(*question.bounds),
-                f"at most a share {question.epsilon:g} of each arm's scores are wrong",
+                wrong if question.epsilon else "no score is wrong",
                 "a score does not depend on when it is measured",
             ]
         test = f"its {subject} is {question.lies()}"
@@ -155,11 +157,13 @@ class Discovery(Report):
         return page(shown, figures, saved, "Discoveries", clauses, methods)
 
     def _methods(self) -> Iterator[str]:
+        from ..analysis.wording import listed
+
         wording = self.wording
         yield f"For each of {len(self.names):,} arms, we tested whether {wording.test}."
         yield (
             f"Each of the {len(self.journal):,} calls was chosen from earlier results. They were "
             "counted in the order asked, and any that failed counted as the worst value."
         )
-        yield f"We assumed that {', that '.join(wording.assumptions)}."
+        yield f"We assumed {listed([f'that {clause}' for clause in wording.assumptions])}."
         yield f"The evidence was an e-process (Ramdas et al. 2023) that bets on {wording.evidence}."

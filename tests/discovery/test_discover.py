@@ -139,7 +139,7 @@ def test_items_go_with_every_kind_of_test(stated, options, found):
 
 def test_an_estimate_is_not_drawn_towards_the_other_arms():
     result = run(table([0.0, 0.0, *[0.92] * 10], 500), scores(0.8))
-    assert result.estimates[:2] == pytest.approx([0, 0], abs=0.1)
+    assert result.estimates[:2] == pytest.approx([0, 0], abs=1e-9)
     assert result.estimates[2:].mean() == pytest.approx(0.92, abs=0.03)
 
 
