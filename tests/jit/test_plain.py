@@ -21,9 +21,10 @@ from tests.plain import Greedy, OneBet
 
 ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-POLICIES = list(PROJECT["entry-points"]["bmt_gym.policies"])
+POLICIES = [f"{name}/auto" for name in PROJECT["entry-points"]["bmt_gym.policies"]]
 ASSUMED = {"threshold": 0.0, "sigma": 1.0, "epsilon": 0.05}
 SMALL = {"n_arms": 5, "non_nulls": 2, "effects": 2.5, "budget": 80}
+FEW_ITEMS = {"n_arms": 4, "non_nulls": 2, "items": {"size": 12}, "budget": 48, "delay": 2}
 STREAM = {"n_experiments": 2, "n_arms": 3, "budget": 150}
 
 
@@ -57,6 +58,13 @@ def analysis():
     return [*result.log_e_values, *result.estimates]
 
 
+def discovery():
+    stated = bmt_gym.Assumptions(threshold=0, bounds=(0, 1), epsilon=0, direction="both")
+    options = {"items": range(12), "control": 6, "budget": 40, "workers": 2, "progress": False}
+    result = bmt_gym.discover(np.greater, [1, 6, 7, 11], stated, **options)
+    return [*result.log_e_values, *result.estimates, *result.counts]
+
+
 def awkward(rows, zero: float):
     rows[0].mean += 2.0
     return rows[0].mean, 1.0 / zero, math.log(zero), math.exp(1e4 + zero), clamp(zero / zero, 1, 2)
@@ -70,6 +78,8 @@ CASES = {
     "agent": agent,
     "policies": lambda: comparison("paper", POLICIES, **SMALL),
     "callbacks": lambda: comparison("paper", {"policy": Greedy, "evidence": OneBet}, **SMALL),
+    "items": lambda: comparison("graded-items", ["adaptive", "altt"], **FEW_ITEMS),
+    "discover": discovery,
     "environments": environments,
     "bounded stream": lambda: comparison("stream-bernoulli", "lucb", **STREAM),
     "robust stream": lambda: comparison("stream-outliers", "lucb", **STREAM),

@@ -21,7 +21,7 @@ def reading_the_wild_flag(choice):
 
 @pytest.mark.parametrize("scenario", ["paper", "suppress", "heavy", "clean"])
 def test_the_shipped_allocator_beats_e_process_and_nears_adaptive(scenario):
-    summaries = compare(scenario, ["learned", "e-process", "adaptive"], trials=1000).summaries
+    summaries = compare(scenario, ["learned", "e-process", "adaptive"], trials=8000).summaries
     learned, e_process, adaptive = (summary.pulls_to_target for summary in summaries)
     assert learned < min(e_process, 1.05 * adaptive)
 
