@@ -44,6 +44,7 @@ def progress_line(label: str, total: float | None) -> Iterator[Any]:
     task = display.add_task(label, total=total)
     try:
         display.start()
+        display.refresh()
         yield lambda **changes: display.update(task, **changes)
     finally:
         display.remove_task(task)
