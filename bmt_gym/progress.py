@@ -32,7 +32,8 @@ def compiling() -> contextlib.AbstractContextManager[Any]:
 def progress_line(label: str, total: float | None) -> Iterator[Any]:
     """Gives a function that takes the changes of Rich's `Progress.update`."""
     global _display
-    if not (sys.stderr and sys.stderr.isatty()):
+    # Beside a bar, Rich stands in for the stream, and before version 15 it denies being a terminal.
+    if _display is None and not (sys.stderr and sys.stderr.isatty()):
         yield lambda **_: None
         return
     from rich.console import Console
@@ -44,7 +45,6 @@ def progress_line(label: str, total: float | None) -> Iterator[Any]:
     task = display.add_task(label, total=total)
     try:
         display.start()
-        display.refresh()
         yield lambda **changes: display.update(task, **changes)
     finally:
         display.remove_task(task)
