@@ -21,6 +21,11 @@ def with_progress(
             yield step
 
 
+def on_terminal() -> bool:
+    """Beside a bar, Rich stands in for the stream, and Rich 14 denies being a terminal."""
+    return _display is not None or bool(sys.stderr and sys.stderr.isatty())
+
+
 def compiling() -> contextlib.AbstractContextManager[Any]:
     """Says why nothing seems to be happening."""
     if is_command or _display is not None:
@@ -32,8 +37,7 @@ def compiling() -> contextlib.AbstractContextManager[Any]:
 def progress_line(label: str, total: float | None) -> Iterator[Any]:
     """Gives a function that takes the changes of Rich's `Progress.update`."""
     global _display
-    # Beside a bar, Rich stands in for the stream, and before version 15 it denies being a terminal.
-    if _display is None and not (sys.stderr and sys.stderr.isatty()):
+    if not on_terminal():
         yield lambda **_: None
         return
     from rich.console import Console

@@ -68,6 +68,20 @@ def keep_and_tell(state: tuple[Any, LossTest, Kept], arm: int, value: float) -> 
     return check_and_tell((loop, test), arm, value)
 
 
+def critical_values(report: Report, control: int | None, weights: Floats | None = None) -> Floats:
+    """The log e-value at which each arm's interval ends. A control takes none of the level."""
+    found = report.rejected
+    tested, critical = np.arange(found.size) != control, np.zeros(found.size)
+    critical[tested] = log_critical_values(found[tested], report.fdr, weights)
+    return critical
+
+
+def claims_of(report: Report, hypotheses: tuple[Hypothesis, ...], frozen: Bools) -> Claims:
+    margins = {side.sign: side.margin for side in hypotheses}
+    signs = np.where(report.directions == "below", -1, 1)
+    return Claims(margins, signs, report.log_e_values, frozen)
+
+
 class Intervals:
     """Inverts the bets of `auto` evidence on an agent's results, or the joint test.
 
@@ -106,11 +120,8 @@ class Intervals:
             why_none = f"an agent keeps {MOST_KEPT:,} results at most, so analyze your own records"
         if why_none or not found.any():
             return dataclasses.replace(report, why_no_intervals=why_none)
-        tested, critical = np.arange(found.size) != self.control, np.zeros(found.size)
-        critical[tested] = log_critical_values(found[tested], report.fdr, weights)
-        signs = np.where(report.directions == "below", -1, 1)
-        margins = {side.sign: side.margin for side in hypotheses}
-        claims = Claims(margins, signs, report.log_e_values, ledger.arms["rejected"])
+        critical = critical_values(report, self.control, weights)
+        claims = claims_of(report, hypotheses, ledger.arms["rejected"])
         bounds = self._alone(report, kept) if kept else self._jointly(report, loop.evidence)
         lower, upper = intervals(bounds, found, critical, claims if self.by_own_bets else None)
         return dataclasses.replace(report, lower=lower, upper=upper)

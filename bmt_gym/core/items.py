@@ -14,9 +14,10 @@ from ..evidence.bounds import LINEAR, Entries, search
 from ..evidence.directions import BySide
 from ..evidence.item_response import as_hints
 from ..evidence.items import ItemBets, Outlook
-from ..fdr.intervals import Claims, intervals, log_critical_values
+from ..fdr.intervals import intervals
 from ..jit import Floats, Ints
 from .driver import Driver
+from .intervals import claims_of, critical_values
 from .policy import Policy
 from .report import Report
 
@@ -67,10 +68,8 @@ class ItemDriver(Driver):
         With both directions the test's own has half of the weight at every θ, and so the others
         have half of theirs. `fdr.intervals` has the rest of the argument.
         """
-        bets, found, tested = self.loop.evidence, report.rejected, self._tested
+        bets, found = self.loop.evidence, report.rejected
         (low, high), has_control = bets.bounds, self.control is not None
-        critical = np.zeros(found.size)
-        critical[tested] = log_critical_values(found[tested], report.fdr)
 
         def lower(sign: int, arms: Ints, log_critical: Floats) -> Floats:
             side, origin = int(sign < 0), low if sign > 0 else -high
@@ -80,10 +79,8 @@ class ItemDriver(Driver):
             means = np.maximum(means - self._epsilon * (1 + has_control), -1.0 * has_control)
             return origin * (not has_control) + (high - low) * means
 
-        margins = {side.sign: side.margin for side in hypotheses}
-        signs = np.where(report.directions == "below", -1, 1)
-        claims = Claims(margins, signs, report.log_e_values, frozen=found)
-        ends = intervals(lower, found, critical, claims)
+        claims = claims_of(report, hypotheses, frozen=found)
+        ends = intervals(lower, found, critical_values(report, self.control), claims)
         estimates = report.estimates + (high - low) * _shrinkage(bets) / self.n_items
         estimates = np.clip(estimates, *np.where(found, ends, [[-np.inf], [np.inf]]))
         return dataclasses.replace(report, estimates=estimates, lower=ends[0], upper=ends[1])

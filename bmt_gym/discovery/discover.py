@@ -15,7 +15,7 @@ from ..assumptions import Assumptions, ImplausibleAssumptionsError
 from ..checks import check_budget, check_whole, printable
 from ..core.method import Method
 from ..io.files import own_files
-from ..progress import progress_line
+from ..progress import on_terminal, progress_line
 from .arguments import Named, label
 from .drivers import InOrder, InOrderOnItems
 from .journal import Call, Journal, has_ended, open_journal
@@ -190,7 +190,7 @@ def _play(run: Run, pool: Workers, arms: Named, progress: bool) -> bool:
 def _showing(run: Run, arms: Named) -> Iterator[Callable[[], None]]:
     """A bar in a terminal. A notebook or a log gets lines, which come ever more seldom."""
     view, start = run.driver.view, time.monotonic()
-    is_terminal, due = bool(sys.stderr and sys.stderr.isatty()), start + 0.2
+    is_terminal, due = on_terminal(), start + 0.2
 
     def show(update: Callable[..., None], is_last: bool = False) -> None:
         nonlocal due
