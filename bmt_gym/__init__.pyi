@@ -5,13 +5,13 @@ from .core.method import Method
 from .core.observation import Observation, observe, split_observation
 from .core.policy import Policy, View
 from .core.report import Report
-from .discovery.discover import discover
+from .discovery import discover
 from .discovery.results import Discovery
 from .envs import parallel_env
+from .evidence import e_values
 from .evidence.joint.power import plan_traffic
 from .evidence.merging import calibrate, merge_e_values
 from .evidence.planning import plan
-from .evidence.running import e_values
 from .fdr import ebh, online_rule
 from .fdr.closed import closed_ebh
 from .fdr.ebh import e_holm

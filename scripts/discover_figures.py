@@ -18,7 +18,7 @@ from tune_items import random_table
 
 import bmt_gym
 from bmt_agents import Adaptive
-from bmt_agents.policies.tuning import Search
+from bmt_gym.core.tuning import Search
 from bmt_gym.evidence import item_response
 from bmt_gym.simulate.metrics import tpr_curve
 

@@ -17,10 +17,9 @@ from matplotlib.figure import Figure
 import bmt_gym
 from bmt_gym import StudyResults
 from bmt_gym.cli.console import run
-from bmt_gym.plotting.curves import add_legend, draw_curves
+from bmt_gym.plotting.curves import add_legend, draw_curves, draw_level
 from bmt_gym.settings import unknown
 from bmt_gym.simulate.metrics import TARGET_TPR
-from bmt_gym.streams.figures import draw_level
 from bmt_gym.study.report import draw_sweep
 
 STUDIES = Path(__file__).parents[1] / "studies"

@@ -11,7 +11,7 @@ import numpy as np
 from tune_tasks import random_task
 
 import bmt_gym
-from bmt_agents.policies.tuning import Search
+from bmt_gym.core.tuning import Search
 
 THRIFTS = (0, 0.5, 1, 1.5, 2, 3, 4, 6)
 

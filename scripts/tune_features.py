@@ -25,8 +25,7 @@ from tune_index import lateness, play, search, shaded
 from tune_tasks import random_task
 
 import bmt_gym
-from bmt_agents.policies.tuning import Guidance
-from bmt_gym.core.features.candidates import Features
+from bmt_gym.core.tuning import Features, Guidance
 
 
 def random_structure(rng, n_arms, non_nulls):

@@ -2,7 +2,7 @@
 
 Each step draws a task from the random family of tune_tasks.py, on a tight budget or an ample one,
 and tries a random change to every constant, and its opposite, on the same trials (SPSA; Spall,
-1992). It starts from today's values, and prints `Noise` and `Search` for agents/policies/tuning.py.
+1992). It starts from today's values, and prints `Noise` and `Search` for bmt_gym/core/tuning.py.
 
 The constants with three significant figures came from 2,500 steps on tight budgets, and the rest
 are round values. Two later searches over both kinds of budget, of 2,400 and 2,000 steps, gained no
@@ -26,7 +26,7 @@ import numpy as np
 from tune_tasks import random_task
 
 import bmt_gym
-from bmt_agents.policies.tuning import Noise, Search, values_of
+from bmt_gym.core.tuning import Noise, Search, values_of
 
 SPREAD, RATE = 0.35, 0.04  # on a log scale; at a higher rate, noise moves the constants far
 MISSED = 1.5  # an effect that is never found counts as found after so many budgets

@@ -1,7 +1,7 @@
 """Tunes the test on a finite set of items: `python scripts/tune_items.py [STEPS]`
 
 It searches as tune_index.py does, on simulated tables alone, and prints `Tuning` for
-bmt_gym/evidence/item_response.py and `Items` for agents/policies/tuning.py. A quarter of the runs
+bmt_gym/evidence/item_response.py and `Items` for bmt_gym/core/tuning.py. A quarter of the runs
 keep calls under way, as `discover` does with several workers. Today's values came from 3,700 steps
 in four searches, and then 400 with --delayed. `hint_weight` is a guess. The loss is flat: two
 searches differ by up to a factor of 2 in a constant.
@@ -18,8 +18,8 @@ import math
 import numpy as np
 from tune_index import play, search
 
-from bmt_agents.policies.tuning import Items, values_of
 from bmt_gym import Scenario
+from bmt_gym.core.tuning import Items, values_of
 from bmt_gym.evidence import item_response
 
 Tuning = type("Tuning", (), item_response.TUNING._asdict())

@@ -34,7 +34,7 @@ import numpy as np
 from tune_tasks import random_task
 
 import bmt_gym
-from bmt_agents.policies.tuning import Rounds, values_of
+from bmt_gym.core.tuning import Rounds, values_of
 
 
 class Group(NamedTuple):
@@ -50,8 +50,8 @@ class Group(NamedTuple):
 _OPEN_ENDED = ["open_rounds", "open_discount"]
 _ROUNDS = [name for name in values_of(Rounds) if name not in _OPEN_ENDED]
 GROUPS = {
-    "rounds": Group("adaptive", {"tuning:Rounds": " ".join(_ROUNDS)}),
-    "open-ended": Group("adaptive", {"tuning:Rounds": " ".join(_OPEN_ENDED)}),
+    "rounds": Group("adaptive", {"bmt_gym.core.tuning:Rounds": " ".join(_ROUNDS)}),
+    "open-ended": Group("adaptive", {"bmt_gym.core.tuning:Rounds": " ".join(_OPEN_ENDED)}),
     "halving": Group(
         "halving",
         {"halving": "_STAGES _LAST_SHARE _BEND _FEWEST _EVIDENCE_WEIGHT _FIRST_PULLS"},
@@ -65,7 +65,7 @@ _NUDGE = 0.35  # of a constant's logarithm
 
 
 def module(home: str):
-    return pkgutil.resolve_name(f"bmt_agents.policies.{home}")
+    return pkgutil.resolve_name(home if ":" in home else f"bmt_agents.policies.{home}")
 
 
 def play(group_name: str, values: np.ndarray, seeds: range, trials: int) -> np.ndarray:

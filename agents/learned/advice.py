@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 from bmt_gym import View
 from bmt_gym.core.inputs import LIMIT, soften
 from bmt_gym.core.ledger import Ledger
+from bmt_gym.core.tuning import Noise, Search
 from bmt_gym.jit import struct
 from bmt_gym.jit.intrinsics import clamp
 
 from ..policies.adaptive import Adaptive, urgency
 from ..policies.rounds import Planned
-from ..policies.tuning import Noise, Search
 
 ADVICE_INPUTS = (
     "largest_effect",

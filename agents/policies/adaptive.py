@@ -7,6 +7,7 @@ import numpy as np
 
 from bmt_gym import View
 from bmt_gym.core.ledger import Ledger
+from bmt_gym.core.tuning import Guidance, Search, packed
 from bmt_gym.jit import Floats, Records, kernel, records, struct
 
 from ..index import IndexPolicy
@@ -15,7 +16,6 @@ from .noise import NoiseModel
 from .rounds import Planned
 from .rounds.learning import Learner
 from .side import JointFit, Refit, Refits
-from .tuning import Guidance, Search, packed
 
 _HIGHEST = 1e3  # of the ordinary scores
 _FIRST = 1e4  # of the urgent ones

@@ -7,10 +7,9 @@ import numpy as np
 
 from bmt_gym import View
 from bmt_gym.core.ledger import Ledger
+from bmt_gym.core.tuning import Items, packed
 from bmt_gym.evidence.items import Outlook
 from bmt_gym.jit import Ints, Records, struct
-
-from .tuning import Items, packed
 
 
 @struct

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bmt_gym import Assumptions, View
+from bmt_gym.core.tuning import Noise, packed
 from bmt_gym.evidence.design import leans_on_bounds
 from bmt_gym.jit import Floats, Ints, Records, records, struct
-
-from .tuning import Noise, packed
 
 _KEPT = 2**14  # of the latest values
 _SAMPLE = records(z=np.float32, arm=np.uint32)
@@ -164,7 +163,7 @@ class NoiseModel(NamedTuple):
         if outliers:  # any more than corruption explains are real
             expected = self.epsilon * (own.count + abs(outliers))
             real = max(abs(outliers) - 1 - expected - 2 * math.sqrt(expected), 0.0)
-            total += math.copysign(real * self.tuning[0].outlier_value, outliers)
+            total += math.copysign(real * self.tuning[0].clip, outliers)
             count += real
         return total, count
 

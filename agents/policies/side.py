@@ -8,15 +8,14 @@ import numpy as np
 
 from bmt_gym import View
 from bmt_gym.core.features import EffectSize, FeatureModel
-from bmt_gym.core.features.candidates import Features
 from bmt_gym.core.ledger import Ledger
+from bmt_gym.core.tuning import Features, Guidance
 from bmt_gym.jit import Callback, Floats, Records, bind, records, struct
 from bmt_gym.jit.state import Stateful
 
 from .noise import NoiseModel
 from .rounds.learning import effect_distributions
 from .rounds.model import Posterior, normalised
-from .tuning import Guidance
 
 _CLOCK = records(pulls=np.int64, found=np.int64)  # at the last refit
 _TURNS, _STEPS = 3, 4

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.report import Report
 from ..jit import Floats, Ints
-from ..pages.notebook import view
+from ..pages import view
 from . import folder as folders
 from .wording import arm_rows
 

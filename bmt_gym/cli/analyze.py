@@ -104,7 +104,7 @@ def analyze_command(
     """
     settings = given(**locals())  # named as `analyze` names them, but for the three below
     from ..analysis import analyze
-    from ..plotting.fonts import font_notes
+    from ..plotting import font_notes
     from .analysis_text import document, report
 
     for name in ("file", "out", "as_json"):

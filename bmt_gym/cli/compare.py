@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..plotting.fonts import font_notes
+from ..plotting import font_notes
 from . import options
 from .console import combine, given, parse_changes, parse_value, safe_text, show, table
 

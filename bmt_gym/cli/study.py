@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..plotting.fonts import font_notes
+from ..plotting import font_notes
 from . import options
 from .console import show, table
 

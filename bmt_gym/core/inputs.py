@@ -12,9 +12,9 @@ import numpy as np
 from ..jit import Callback, Records, kernel, records, struct
 from ..jit.intrinsics import clamp
 from .covariates import Covariates
+from .features import Priors
 from .ledger import Ledger
 from .policy import View
-from .priors import Priors
 
 ARM_INPUTS = (
     "log_pulls",

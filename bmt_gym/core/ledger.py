@@ -15,7 +15,7 @@ from ..fdr.ebh import log_critical_value
 from ..fdr.rules import Freezing
 from ..fdr.step_up import NOBODY, StepUp
 from ..jit import Floats, Records, records, struct
-from ..jit.memory import scattered_zeros
+from ..jit.intrinsics import scattered_zeros
 
 BYTES_PER_ARM = 420
 

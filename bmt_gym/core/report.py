@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from ..assumptions import Hypothesis
 from ..fdr.intervals import thresholds_of
 from ..jit import Bools, Floats, Ints
-from ..pages.notebook import view
+from ..pages import view
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,7 +8,7 @@ import numpy as np
 from ..checks import check_whole
 from ..jit import Bools, Ints, struct
 from ..jit.intrinsics import move
-from ..jit.top import EMPTY, Top
+from ..jit.tournament import EMPTY, Top
 from .inputs import PER_CONTEXT, PER_SLOT, GlobalInputs
 from .ledger import Ledger
 

@@ -26,8 +26,7 @@ from ..core.observation import (
 )
 from ..core.shortlist import Shortlist
 from ..jit import Bools, Floats, Ints, struct
-from ..jit.intrinsics import prefetch
-from ..jit.memory import scattered_zeros
+from ..jit.intrinsics import prefetch, scattered_zeros
 from ..scenarios import Scenario
 
 

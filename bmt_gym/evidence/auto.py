@@ -9,7 +9,7 @@ import numpy as np
 from ..assumptions import Assumptions
 from ..checks import check_arms, check_values
 from ..jit import Floats, Ints, bind, kernel, struct, vectorised
-from ..jit.memory import scattered_zeros
+from ..jit.intrinsics import scattered_zeros
 from .base import Evidence
 from .bets import LOWEST_RATE, bet_in, factor, moment_power
 from .design import design

@@ -9,7 +9,7 @@ from ..assumptions import Assumptions
 from ..checks import MAX_ARMS, check_level, check_whole
 from ..fdr.ebh import log_critical_value
 from ..jit import Floats
-from ..pages.notebook import view
+from ..pages import view
 from .bets import Model, bounds_leave_room, null_lift
 from .design import design, smallest_detectable
 from .worst_case import grid, maximise

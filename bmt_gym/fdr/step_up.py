@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..jit import Records, records, struct
-from ..jit.memory import scattered_zeros
+from ..jit.intrinsics import scattered_zeros
 from .ebh import log_critical_value, smallest_set_size
 
 NOBODY = -1

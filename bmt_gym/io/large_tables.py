@@ -63,7 +63,8 @@ def _write_csv(blocks: Iterable[pa.Table], schema: pa.Schema, path: Path) -> Non
 def read_table(path: Path) -> pd.DataFrame:
     if path.suffix == ".csv":
         texts = dict.fromkeys(_TEXT_COLUMNS, str)
-        return pd.read_csv(path, dtype=texts, keep_default_na=False, na_values=[""])
+        exact = {"float_precision": "round_trip"}  # or pandas 2 loses the last digit
+        return pd.read_csv(path, dtype=texts, keep_default_na=False, na_values=[""], **exact)
     return _frame(_read(path))
 
 

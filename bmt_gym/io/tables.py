@@ -190,10 +190,13 @@ def _are(cells: "Series", kinds: Any) -> Bools:
 
 
 def _as_text(cells: "Series") -> Any:
+    kind = getattr(cells.dtype, "pyarrow_dtype", None)
+    if kind is not None and pa.types.is_integer(kind):  # pandas 2 would go by way of floats
+        return pa.table([cells], ["cells"])[0].cast(pa.large_string())
     try:
         text = pa.array(cells.astype(str).where(cells.notna()), pa.large_string())
-    except UnicodeError:
-        text = pa.array(cells.astype(object).map(_escaped).where(cells.notna()), pa.large_string())
+    except (ValueError, TypeError):  # bytes that are not UTF-8 or, in pandas 2, nested cells
+        text = pa.array([*map(_escaped, cells)], pa.large_string(), np.asarray(cells.isna()))
     return text if isinstance(text, pa.ChunkedArray) else pa.chunked_array([text])
 
 

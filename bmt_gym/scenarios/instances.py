@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core.covariates import Covariates
 from ..jit import Bools, Floats, Ints, Records, records
-from ..jit.memory import scattered_zeros
+from ..jit.intrinsics import scattered_zeros
 from .attacks import MIMIC, History
 from .distributions import Distribution, Range
 from .own_bandit import OwnBandit

@@ -11,8 +11,7 @@ from ..scenarios import load_any
 from ..scenarios.world import World
 from .audit import audit_own_bandit
 from .outcome import Outcome
-from .problem import Problem, problem_of
-from .runner import Chunk, run_chunk
+from .problem import Chunk, Problem, problem_of, run_chunk
 from .workers import run_all
 
 MAX_TRIALS = 100_000_000

@@ -19,9 +19,8 @@ from .intervals import rate_limits
 from .metrics import TARGET_TPR, Gap, Summary, fdr_curve, summarise, target_gap, tpr_curve
 from .outcome import Outcome
 from .play import PULL, draws_items
-from .problem import problem_of
+from .problem import Chunk, problem_of, run_chunk
 from .results import CURVE_POINTS, Results, format_rate, frame, log_spaced
-from .runner import Chunk, run_chunk
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

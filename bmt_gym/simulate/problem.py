@@ -1,17 +1,21 @@
 """The interface behind which each kind of problem stands: one multiple test, or a stream."""
 
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from ..checks import check_memory
+from ..core.ledger import BYTES_PER_ARM
 from ..core.method import Method
 from ..jit import Records
 from ..scenarios.bandit import Bandit
 from ..scenarios.instances import Instances
 from ..scenarios.loading import kind_of
 from ..scenarios.world import World
+from .outcome import Outcome
 from .results import Results
 
 Play = Callable[[], tuple[Records, Records]]
@@ -80,3 +84,27 @@ class Problem:
 
 def problem_of(scenario: World) -> Problem:
     return kind_of(scenario)(scenario)
+
+
+class Chunk(NamedTuple):
+    """Some consecutive trials. What happens in them depends on nothing but these fields."""
+
+    scenario: Any
+    method: Method
+    seed: int
+    trials: range
+
+
+def run_chunk(chunk: Chunk, **options: Any) -> Outcome:
+    """Play the trials, timing all but the compiler. Options go to the problem's `prepare`."""
+    scenario, problem = chunk.scenario, problem_of(chunk.scenario)
+    check_memory(f"{scenario.n_arms:,} arms", scenario.n_arms * BYTES_PER_ARM)
+    seeds = np.random.SeedSequence(chunk.seed, spawn_key=(chunk.trials.start,)).spawn(3)
+    truth_rng, noise_rng = map(np.random.default_rng, seeds[:2])
+    started = time.perf_counter()
+    instances = problem.draw(truth_rng)
+    bandits = Bandit.of(scenario, instances, noise_rng)
+    seconds = time.perf_counter() - started
+    play = problem.prepare(chunk.method, seeds[2], bandits, chunk.trials, **options)
+    started = time.perf_counter()
+    return Outcome(*play(), seconds + time.perf_counter() - started)

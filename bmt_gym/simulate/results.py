@@ -10,7 +10,7 @@ import numpy as np
 from ..core.method import Method
 from ..io.files import MANIFEST, own_files, write_csv, write_png
 from ..jit import Floats, Ints
-from ..pages.notebook import view
+from ..pages import view
 from .audit import OwnAudit
 from .intervals import exceeds
 from .metrics import Gap, final_fdp

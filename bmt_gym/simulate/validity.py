@@ -19,7 +19,7 @@ from ..core.method import Method
 from ..evidence import Evidence, make_evidence
 from ..evidence.worst_case import WorstCase, clean_range, grid, worst_null
 from ..jit import Floats, bind
-from ..pages.notebook import view
+from ..pages import view
 from ..scenarios import Scenario
 from ..scenarios.attacks import ATTACKS
 from .compare import compare

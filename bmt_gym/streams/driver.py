@@ -16,7 +16,7 @@ from ..evidence.sequences import make_sequence
 from ..fdr import online_rule
 from ..jit import bind, struct
 from ..jit.state import Stateful, exclusive
-from ..pages.notebook import view
+from ..pages import view
 from .experiment import CONTROL
 from .race import AnyExperiment, experiment_kind
 

@@ -93,7 +93,7 @@ class StreamComparison(Results):
         return self._by_method(columns)
 
     def figure_later(self) -> Callable[[], "Figure"]:
-        from .figures import stream_figure  # on demand, since it loads Matplotlib
+        from ..plotting.curves import stream_figure  # on demand, since it loads Matplotlib
 
         return partial(stream_figure, self.curves, self.scenario.fdr)
 

@@ -17,7 +17,7 @@ from ..core.method import Method, installed_policies
 from ..fingerprint import users_sources
 from ..io.files import MANIFEST, file_digest, read_arrays
 from ..io.folder import read_manifest, versions
-from ..pages.notebook import view
+from ..pages import view
 from ..scenarios.loading import kind_of
 from ..settings import name_and_options
 from ..simulate.outcome import Outcome

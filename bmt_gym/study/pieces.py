@@ -10,8 +10,8 @@ from ..io.files import MANIFEST, own_files, write_arrays
 from ..io.folder import claim_folder, first_difference, versions
 from ..simulate.audit import audit_own_bandit
 from ..simulate.outcome import Outcome
+from ..simulate.problem import Chunk, run_chunk
 from ..simulate.results import Results
-from ..simulate.runner import Chunk, run_chunk
 from ..simulate.workers import run_all
 from .folder import describe_method, make_manifest, read_piece
 from .study_file import Cell

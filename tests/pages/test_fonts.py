@@ -4,8 +4,8 @@ import matplotlib
 import pytest
 
 from bmt_gym.io.files import write_png
+from bmt_gym.plotting import font_notes
 from bmt_gym.plotting.figure import Figure, figure_file
-from bmt_gym.plotting.fonts import font_notes
 
 
 @pytest.mark.parametrize(

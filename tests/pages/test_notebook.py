@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import bmt_gym
 from bmt_agents import RankAgent
-from bmt_gym.pages.notebook import cell_text, view
+from bmt_gym.pages import cell_text, view
 from bmt_gym.simulate.validity import Case, EvidenceCheck
 from tests.pages.reading import HOSTILE, parse, rows
 

@@ -9,8 +9,7 @@ from typer.testing import CliRunner
 from bmt_gym import Policy, StreamMethod, StreamScenario, compare, load_scenario, load_stream
 from bmt_gym.cli import app
 from bmt_gym.simulate.outcome import Outcome
-from bmt_gym.simulate.problem import problem_of
-from bmt_gym.simulate.runner import Chunk, run_chunk
+from bmt_gym.simulate.problem import Chunk, problem_of, run_chunk
 
 UNIT = {"bounds": (0, 1), "epsilon": 0}
 

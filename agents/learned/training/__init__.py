@@ -13,7 +13,7 @@ from bmt_gym.checks import check_memory, check_whole
 from bmt_gym.extras import needs_extra
 from bmt_gym.io.files import atomically, own_files
 from bmt_gym.io.folder import claim_folder, versions
-from bmt_gym.pages.notebook import view
+from bmt_gym.pages import view
 from bmt_gym.progress import with_progress
 from bmt_gym.study.folder import describe_setting
 

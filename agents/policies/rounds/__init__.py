@@ -14,11 +14,11 @@ import numpy as np
 
 from bmt_gym import View
 from bmt_gym.core.ledger import Ledger
+from bmt_gym.core.tuning import Rounds
 from bmt_gym.evidence.scaling import FAR
 from bmt_gym.jit import Callback, Floats, Ints, struct
 from bmt_gym.jit.state import Stateful
 
-from ..tuning import Rounds
 from .model import Posterior, Walks
 from .values import Lookahead, Schedule, allocate, rejection_probabilities, whole_samples
 

@@ -21,11 +21,11 @@ from collections.abc import Callable
 import numpy as np
 
 from bmt_gym import View
+from bmt_gym.core.tuning import Rounds
 from bmt_gym.jit import Floats, Ints, Records
 from bmt_gym.jit.state import Stateful
 
 from ..noise import NoiseModel
-from ..tuning import Rounds
 from .likelihoods import Density, Shifts, Tilts, family_of
 from .model import Model, Posterior, normalised
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bmt_gym import Assumptions
+from bmt_gym.core.tuning import Rounds
 from bmt_gym.jit import Floats, Ints, bind
 
 from ..noise import NoiseModel
-from ..tuning import Rounds
 from .model import normalised
 
 _MOST_LEVELS = 12  # with no more distinct values than this, bounded data are clicks or ratings

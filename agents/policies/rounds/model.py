@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bmt_gym import Assumptions
+from bmt_gym.core.tuning import Rounds
 from bmt_gym.evidence.design import design
 from bmt_gym.jit import Floats, Ints
 
 from ..noise import outlier_cutoff
-from ..tuning import Rounds
 
 _LEAST_NOISE = 0.01
 

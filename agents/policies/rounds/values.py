@@ -9,9 +9,9 @@ import numpy as np
 import scipy
 
 from bmt_gym import View
+from bmt_gym.core.tuning import Rounds
 from bmt_gym.jit import Floats, Ints, bind
 
-from ..tuning import Rounds
 from .model import Model, Posterior, Walks, Z, between, normalised
 
 _STAGES = 4  # rounds looked at, this one included; later ones are merged

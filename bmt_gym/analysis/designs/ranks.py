@@ -7,10 +7,10 @@ share no control, and each is a block to the evidence.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -34,12 +34,16 @@ from ..plans import Allocation
 from ..plans.plates import next_plates
 from ..rows import Rows
 from ..sample import Sample
+from ..wells import SHAPES, Wells
 from ..wording import quoted
 from . import AgainstControl, Wording
-from .pictures import pictures
 from .questions import RankQuestion
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 MOST_COUNTED = 10_000_000
+_PLATES_A_PAGE, _MOST_PAGES = 24, 20
 _FAR = 1e290  # stands for infinity, so that a unit's sum is a number
 
 
@@ -223,3 +227,42 @@ class Tally:
             sign: np.logaddexp.reduce([each.log_e for each, _ in side]) - math.log(len(side))
             for sign, side in self.sides.items()
         }
+
+
+def pictures(design: Any, wells: Wells | None) -> dict[str, Callable[[Any], "Figure"]]:
+    """For each file name, a function that draws the `Analysis` that this `Ranks` gave."""
+    drawn: dict[str, Callable[[Any], Figure]] = {"analysis.png": partial(_hits, design)}
+    if wells and wells.plate_size:
+        plates = np.unique(design.tested.blocks[wells.rows[design.tested.rows] >= 0])
+        for page, first in enumerate(range(0, plates.size, _PLATES_A_PAGE)[:_MOST_PAGES], 1):
+            shown = plates[first : first + _PLATES_A_PAGE]
+            drawn[f"plates-{page}.png"] = partial(_plates, design, wells, shown)
+    return drawn
+
+
+def _hits(design: Any, analysis: Any) -> "Figure":
+    from ...plotting.screens import ARMS_SHOWN, hits_figure
+
+    differences, sign = design.unit_differences, next(iter(design.question.margins))
+    leaders = [differences[design.unit_arms == arm] for arm in analysis.ranking[:ARMS_SHOWN]]
+    controls = differences[design.is_control & ~np.isnan(differences)]
+    return hits_figure(analysis.table, analysis.headline, sign, controls, leaders)
+
+
+def _plates(design: Any, wells: Wells, blocks: Ints, analysis: Any) -> "Figure":
+    from ...plotting.screens import Plate, plates_figure
+
+    sample, shape, plates = design.tested, SHAPES[wells.plate_size or 96], []
+    sizes = np.abs(design.differences[sample.is_control])
+    spread = 1.4826 * np.median(sizes[sizes > 0]) if (sizes > 0).any() else 1  # a robust σ
+    is_hit = np.append(analysis.rejected, False)[design.unit_arms[design.units]]
+    everywhere = np.arange(math.prod(shape)).reshape(shape)
+    for block in blocks:
+        entries = np.flatnonzero((sample.blocks == block) & (wells.rows[sample.rows] >= 0))
+        places = (wells.rows * shape[1] + wells.columns)[sample.rows[entries]]
+        scores = medians(places, design.differences[entries], everywhere.size) / spread
+        marks = (np.isin(everywhere, places[m[entries]]) for m in (sample.is_control, is_hit))
+        plates.append(
+            Plate(sample.block_names[block], np.clip(scores, -1e6, 1e6).reshape(shape), *marks)
+        )
+    return plates_figure(plates)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ... import __version__
 from ...checks import printable
-from ...pages.notebook import Grid
+from ...pages import Grid
 from ...pages.templates import render
 from ...plotting.figure import figure_file
 from ..checks.confounding import FAULT as DRIFT

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...jit import Floats, Ints, bind, kernel
 from ...jit.state import Stateful
+from ..tuning import Features
 
 _DAMPING = 0.8
 _REACH, _FINENESS = 7.0, 64  # Φ is read from a table, which is several times faster than erfc
@@ -20,32 +21,6 @@ _LEAF = 8  # arms, at most, unless they cannot be told apart
 _RATES = 8
 _BELOW = np.log([1 / 40, 1 / 10, 1 / 3, 1, 1, 1, 1, 1])
 _ABOVE = np.array([0, 0, 0, 0, 0.3, 0.58, 0.8, 1])
-
-
-class Features:
-    """The model's tuned constants. Its tuner is scripts/tune_features.py."""
-
-    # Effects, in widths of the noise
-    first_effect = 1.08  # before any is seen
-    effect_pulls = 9.45  # the weight of that guess
-    effect_spread = 0.238  # between arms, as a share of the usual effect
-    # The candidate models of where the effects lie
-    usual_log_odds = -3.0  # the prior mean of the log odds that an arm has an effect
-    usual_variance = 3.0  # and their prior variance
-    intercept = -1.6  # the same two for the probit's intercept, if its score has unit variance
-    intercept_variance = 0.6
-    first_slope = 0.727  # the variance of the linear score, against 1 for its noise
-    slope_weight = 3.24  # the weight of that guess, in columns
-    hot_regions = 9.82  # expected in each tree or grouping
-    cold_regions = 0.4  # expected for each hot one
-    region_weight = 1.16  # the weight of those guesses
-    hottest = 1.8  # the highest log odds of a region
-    region_size = 0.383  # a region's probability of standing apart grows as this power of its size
-    flat_odds = 1.19  # that the side information is useless, against any one candidate
-    temper = 0.312  # how much of a candidate's leave-one-out score counts as evidence
-    anywhere = 0.01  # the share of effects taken to lie anywhere, so that no arm is ruled out
-    sure = 16.0  # nats; a larger log likelihood ratio says no more
-    hit = 5.0  # nats of likelihood ratio, above which an arm is used to screen the columns
 
 
 class Candidate(Stateful):

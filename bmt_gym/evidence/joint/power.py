@@ -9,7 +9,7 @@ import numpy as np
 from ...assumptions import NoiseAssumptions
 from ...checks import MAX_ARMS, MAX_BUDGET, check_level, check_whole
 from ...io.measurements import Measurements
-from ...pages.notebook import view
+from ...pages import view
 from .mixing import PRIOR, Prior
 from .tables import loaded, log_e_values
 

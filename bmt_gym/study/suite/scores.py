@@ -11,7 +11,7 @@ import numpy as np
 
 from ...io.files import atomically, write_csv, write_png
 from ...io.folder import read_manifest
-from ...pages.notebook import view
+from ...pages import view
 from ...simulate.intervals import rate_limits
 from ...simulate.results import frame
 from ..folder import StudyResults

@@ -1,8 +1,8 @@
 """All of `adaptive`'s tuned constants. Each group names its tuner, which tells their history.
 
 They are read when a run is set up or a round is planned, so a tuner may assign to them and compile
-nothing. The constants in other files are numerical: grids, numbers of iterations and guards. The
-model of features, which environments use too, keeps its own in `bmt_gym.core.features`.
+nothing. The constants in other files are numerical: grids, numbers of iterations and guards. These
+are here, and not with the policy, because environments use the model of features too.
 """
 
 import functools
@@ -18,12 +18,11 @@ class Noise:
     nearest_cutoff = 6.0  # the range of the cut-off for outliers, in assumed sigmas
     furthest_cutoff = 12.0
     extreme = 4.0  # in widths; the moments are winsorised here, and an arm beyond it is urgent
-    clip = 2.0  # in widths, for each arm's sum
+    clip = 2.0  # in widths, for each arm's sum; and for outliers, once there are too many for ε
     null_z = 2.0  # an arm looks null while its z-score is at most this
     variance_pulls = 9.0  # the weight of the null arms' second moment in the variance
     skew_pulls = 50.0  # at so many samples, the skewness is shrunk by half
     centre_errors = 0.5  # standard errors taken off the nulls' mean
-    outlier_value = 2.0  # in widths: what an outlier counts as, once there are too many for ε
 
 
 class Search:
@@ -92,6 +91,32 @@ class Rounds:
     most_correlation = 0.04  # within arms, of the residuals' sizes; more means unequal noise
 
 
+class Features:
+    """For a `FeatureModel`. Its tuner is scripts/tune_features.py."""
+
+    # Effects, in widths of the noise
+    first_effect = 1.08  # before any is seen
+    effect_pulls = 9.45  # the weight of that guess
+    effect_spread = 0.238  # between arms, as a share of the usual effect
+    # The candidate models of where the effects lie
+    usual_log_odds = -3.0  # the prior mean of the log odds that an arm has an effect
+    usual_variance = 3.0  # and their prior variance
+    intercept = -1.6  # the same two for the probit's intercept, if its score has unit variance
+    intercept_variance = 0.6
+    first_slope = 0.727  # the variance of the linear score, against 1 for its noise
+    slope_weight = 3.24  # the weight of that guess, in columns
+    hot_regions = 9.82  # expected in each tree or grouping
+    cold_regions = 0.4  # expected for each hot one
+    region_weight = 1.16  # the weight of those guesses
+    hottest = 1.8  # the highest log odds of a region
+    region_size = 0.383  # a region's probability of standing apart grows as this power of its size
+    flat_odds = 1.19  # that the side information is useless, against any one candidate
+    temper = 0.312  # how much of a candidate's leave-one-out score counts as evidence
+    anywhere = 0.01  # the share of effects taken to lie anywhere, so that no arm is ruled out
+    sure = 16.0  # nats; a larger log likelihood ratio says no more
+    hit = 5.0  # nats of likelihood ratio, above which an arm is used to screen the columns
+
+
 class Guidance:
     """For using a `FeatureModel`'s forecasts. Its tuner is scripts/tune_features.py."""
 
@@ -113,7 +138,7 @@ def values_of(group: type) -> dict[str, float]:
 def packed(group: type, **others: float) -> Records:
     """The group's constants, with any `others`, as one record for compiled code."""
     values = values_of(group) | others
-    return np.array(list(values.values()), np.float64).view(_record(*values))
+    return np.array([tuple(values.values())], _record(*values))
 
 
 @functools.cache
