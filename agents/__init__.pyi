@@ -2,6 +2,7 @@ from .adapters.mabwiser import MABWiserPolicy
 from .adapters.smpybandits import AsSMPyBandits, SMPyBanditsPolicy
 from .ebh import EBHAgent
 from .learned import Learned, SB3Policy
+from .learned.models import EnvPolicy
 from .policies.adaptive import Adaptive
 from .policies.baselines import ALTT, UCB, EProcess, Thompson, Uniform
 from .policies.halving import Halving
@@ -19,6 +20,7 @@ __all__ = [
     "AsSMPyBandits",
     "EBHAgent",
     "EProcess",
+    "EnvPolicy",
     "EvenSplit",
     "Halving",
     "Informed",

@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 from bmt_gym import split_inputs
 from bmt_gym.checks import check_whole
-from bmt_gym.core.inputs import ARM_INPUTS, PER_CONTEXT
+from bmt_gym.core.inputs import has_histograms, is_rescaled
 from bmt_gym.envs.encoders import count_slots
 from bmt_gym.extras import needs_extra
 
@@ -22,12 +22,35 @@ with needs_extra("rl"):
     from torch import Tensor, nn
 
 from .learned.models import mean_actions
-from .learned.network import Scorer
 from .learned.settings import MAX_WIDTH
-from .learned.weights import Choice, Weights
+from .learned.weights import HISTOGRAMS, PLAIN, Choice, FileFormat, Layers, Weights
 
 _MASKED = -1e4
 _CRITIC_WIDTH = 64
+
+
+class _Scorer(nn.Module):
+    """`Layers` in torch. Each is kept in units of its `step_scales`."""
+
+    def __init__(self, layout: FileFormat, width: int) -> None:
+        super().__init__()
+        blank = Weights(layout.zeros(width), "argmax")
+        self.layers, self.scales = nn.ParameterDict(), nn.Module()
+        for name, scale in blank.with_vector(blank.step_scales()).layers._asdict().items():
+            spread = len(scale) ** -0.5 if scale.ndim == 2 else 0.01
+            self.layers[name] = nn.Parameter(spread * torch.randn(scale.shape))
+            self.scales.register_buffer(name, torch.tensor(scale).float(), persistent=False)
+
+    def scaled(self) -> Any:
+        return Layers(*(self.layers[name] * getattr(self.scales, name) for name in Layers._fields))
+
+    def forward(self, arms: Tensor, context: Tensor) -> Tensor:
+        """A score for each of a batch's arms."""
+        arms, layers = arms.contiguous(), self.scaled()
+        shared = context @ layers.context + layers.first_bias
+        first = (arms @ layers.arm + shared[:, None]).relu_()
+        second = (first @ layers.hidden + layers.second_bias).relu_()
+        return second @ layers.output + arms @ layers.direct
 
 
 class ScorerPolicy(MaskableActorCriticPolicy):
@@ -62,13 +85,14 @@ class ScorerPolicy(MaskableActorCriticPolicy):
         self.slots = slots = count_slots(observation_space, action_space)
         if not slots or use_sde:
             raise ValueError(
-                "ScorerPolicy needs bmt_gym/MultipleTesting-v0 with a shortlist, such as "
-                "shortlist=16, or bmt_gym/Rounds-v0; and it cannot use_sde"
+                "ScorerPolicy needs a task's environment, bmt_gym/Rounds-v0, or one with a "
+                "shortlist, such as shortlist=16; and it cannot use_sde"
             )
         self.width = check_whole("width", width, 1, MAX_WIDTH)
-        self.scorer, self.in_rounds = Scorer(width), in_rounds
+        layout = HISTOGRAMS if has_histograms(spaces.flatdim(observation_space)) else PLAIN
+        self.scorer, self.in_rounds = _Scorer(layout, width), in_rounds
         self.critic = nn.Sequential(
-            nn.Linear(3 * len(ARM_INPUTS) + PER_CONTEXT, _CRITIC_WIDTH),
+            nn.Linear(3 * len(layout.arm_features) + len(layout.context_features), _CRITIC_WIDTH),
             nn.Tanh(),
             nn.Linear(_CRITIC_WIDTH, _CRITIC_WIDTH),
             nn.Tanh(),
@@ -95,7 +119,8 @@ class ScorerPolicy(MaskableActorCriticPolicy):
                 "it: train with VecNormalize(norm_obs=False), or use SB3Policy(model)"
             )
         noise = tuple(self.log_std.exp().tolist()) if self.in_rounds else ()
-        weights = self.scorer.export(choice)._replace(slots=self.slots, noise=noise)
+        layers = Layers(*(layer.detach().cpu().numpy() for layer in self.scorer.scaled()))
+        weights = Weights(layers, choice, self.slots, noise).checked()
         if path is not None:
             weights.save(path)
         return weights
@@ -123,8 +148,7 @@ class ScorerPolicy(MaskableActorCriticPolicy):
         scores = self.scorer(arms, context) + _MASKED * ~filled
         favoured = (scores.detach().softmax(1)[:, None] @ arms)[:, 0]
         values = self.critic(torch.cat([arms.mean(1), arms[:, 0], favoured, context], 1))
-        flags = observations[:, len(ARM_INPUTS)]  # of the first slot: 0 or 1, unless rescaled
-        if values.requires_grad and ((flags != 0) & (flags != 1)).any():
+        if values.requires_grad and is_rescaled(observations):
             values.register_hook(self._note_rescaling)  # called only if it learns from these
         if not self.in_rounds:
             return MaskableCategoricalDistribution(self.slots).proba_distribution(scores), values

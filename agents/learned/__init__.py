@@ -1,4 +1,4 @@
-"""Learned allocators. Importing this package does not load torch; `training` does."""
+"""Learned allocators. Neither training them nor running them loads torch."""
 
 import lazy_loader
 

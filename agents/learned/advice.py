@@ -7,9 +7,9 @@ import math
 from typing import Any, NamedTuple
 
 from bmt_gym import View
-from bmt_gym.core.inputs import LIMIT, soften
+from bmt_gym.core.inputs import LIMIT, GlobalInputs, soften
 from bmt_gym.core.ledger import Ledger
-from bmt_gym.core.tuning import Noise, Search
+from bmt_gym.core.tuning import Search
 from bmt_gym.jit import struct
 from bmt_gym.jit.intrinsics import clamp
 
@@ -35,7 +35,7 @@ class NoAdvice(NamedTuple):
     """For a network that reads only what an environment shows."""
 
     shares_batches: bool
-    extreme: float = Noise.extreme
+    extreme: float  # infinite, if its inputs show what an extreme value is worth
     urgent_pulls: float = Search.urgent_pulls
 
     def join(self, other: "NoAdvice") -> None:
@@ -56,10 +56,14 @@ class NoAdvice(NamedTuple):
     def plans(self) -> bool:
         return False
 
+    def counts_pending(self) -> bool:
+        """Whether its inputs follow a round as it is filled."""
+        return False
+
     def urgency(self, ledger: Ledger, arm: int, noise: float) -> float:
         return urgency(ledger, arm, noise, self.extreme, self.urgent_pulls)
 
-    def describe(self, ledger: Ledger, arm: int, in_round: bool, inputs: Any) -> None:
+    def describe(self, ledger: Ledger, arm: int, overall: GlobalInputs, inputs: Any) -> None:
         pass
 
 
@@ -96,14 +100,17 @@ class Advice(NamedTuple):
     def plans(self) -> bool:
         return True
 
+    def counts_pending(self) -> bool:
+        return False
+
     def urgency(self, ledger: Ledger, arm: int, noise: float) -> float:
         return self.planned.index.urgency(ledger, arm)
 
-    def describe(self, ledger: Ledger, arm: int, in_round: bool, inputs: Any) -> None:
+    def describe(self, ledger: Ledger, arm: int, overall: GlobalInputs, inputs: Any) -> None:
         """Write one arm's `ADVICE_INPUTS`. A round hides the index, and shows the plan."""
         planned, pulls = self.planned, ledger.arms[arm].pulls
         inputs[0] = inputs[1] = inputs[2] = 0.0
-        if in_round:
+        if overall.state[0].batch > 1:
             inputs[2] = math.log1p(10 * max(planned.goals[arm] - pulls, 0)) / 2
         else:
             index, score = planned.index, planned.index.score(ledger, arm)

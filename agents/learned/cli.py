@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from bmt_gym.cli import options
+from bmt_gym.cli.compare import scenario_of
 from bmt_gym.cli.console import App, Version, given, parse_changes, run, show, table
 from bmt_gym.settings import read_toml
 
@@ -13,27 +15,23 @@ from .settings import Training
 app = App()
 
 
-def _setting(text: str, name: str, *flags: str) -> typer.models.OptionInfo:
-    return typer.Option(*flags, help=f"{text}; by default {Training.model_fields[name].default}.")
-
-
 @app.command()
 def train_command(
+    scenario: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="A preset, a TOML file, a table to replay, or your bandit's package.module:Class. "
+            "Repeatable. By default, random tasks."
+        ),
+    ] = None,
     out: Annotated[Path, typer.Option(help="The run's folder.")] = Path("results/allocator"),
-    seed: Annotated[int | None, _setting("Seeds the whole run", "seed")] = None,
+    seed: Annotated[int | None, typer.Option(help="Seeds the whole run; by default 0.")] = None,
     rounds: Annotated[
         int | None,
-        _setting("Rounds of reinforcement", "rounds", "--rounds", "--evolution-rounds"),
-    ] = None,
-    imitation_rounds: Annotated[
-        int | None, _setting("Rounds of imitating adaptive first", "imitation_rounds")
+        typer.Option("--rounds", "--evolution-rounds", help="Rounds of training; usually 100."),
     ] = None,
     start: Annotated[
         str | None, typer.Option(help="Weights to begin from: a file, a checkpoint or 'shipped'.")
-    ] = None,
-    scenario: Annotated[
-        list[str] | None,
-        typer.Option(help="A preset or TOML file to train on, in place of random tasks."),
     ] = None,
     settings: Annotated[Path | None, typer.Option(help="A TOML file of settings.")] = None,
     changes: Annotated[
@@ -42,30 +40,36 @@ def train_command(
             "--set", metavar="FIELD=VALUE", help=f"Any of: {', '.join(Training.model_fields)}."
         ),
     ] = None,
-    device: Annotated[str, typer.Option(help="Where torch runs, such as cpu or cuda.")] = "cpu",
-    threads: Annotated[int, typer.Option(help="How many threads torch may use.")] = 1,
-    tensorboard: Annotated[
-        bool, typer.Option("--tensorboard", help="Also log to OUT/tensorboard.")
-    ] = False,
+    budget: options.Budget = None,
+    batch_size: options.BatchSize = None,
+    arm: options.Arm = None,
+    value: options.Value = None,
+    count: options.Count = None,
+    successes: options.Successes = None,
+    out_of: options.OutOf = None,
+    item: options.Item = None,
+    threshold: options.Threshold = None,
+    epsilon: options.Epsilon = None,
+    sigma: options.Sigma = None,
+    bounds: options.Bounds = None,
     version: Version = False,
 ) -> None:
     """Train an allocator. After an interruption, the same command resumes it."""
-    chosen = (
-        Training()
-        .replace(**read_toml(settings.expanduser()) if settings else {})
-        .replace(
-            **parse_changes(changes or [])
-            | given(seed=seed, rounds=rounds, scenarios=scenario)
-            | given(imitation_rounds=imitation_rounds, start=start)
-        )
-    )
-    from .training import train  # torch is slow to load, and may be missing
+    from .training import train
     from .training.evaluation import mean_wait
 
+    columns = given(
+        arm=arm, value=value, count=count, successes=successes, trials=out_of, item=item
+    )
+    assumed = given(threshold=threshold, epsilon=epsilon, sigma=sigma, bounds=bounds)
+    terms = columns, assumed, given(budget=budget, batch_size=batch_size)
+    if any(terms) and not scenario:
+        raise ValueError("those options describe a scenario: name it, or a table, with --scenario")
+    tasks = [scenario_of(each, bool(columns), *terms) for each in scenario or ()]
+    chosen = Training().replace(**read_toml(settings.expanduser()) if settings else {})
+    named = given(seed=seed, rounds=rounds, scenarios=tasks or None, start=start)
     try:
-        trained = train(
-            chosen, out, device=device, threads=threads, tensorboard=tensorboard, progress=True
-        )
+        trained = train(chosen.replace(**parse_changes(changes or []) | named), out, progress=True)
     except KeyboardInterrupt:
         show("Interrupted. The same command resumes from the last checkpoint.", stderr=True)
         raise typer.Exit(130) from None
@@ -76,8 +80,9 @@ def train_command(
         wait = mean_wait(trained.comparison, summary.method)
         rows.add_row(summary.method, f"{wait:,.0f}", pulls, tpr, f"{summary.fdr:.4f}")
     show(
-        f"On {chosen.evaluated_on}, in {summary.trials:,} fresh trials:",
+        f"In {summary.trials:,} fresh trials:",
         rows,
+        str(trained.gain),
         f"The weights are in {trained.weights}, and the learning curve in curve.png beside them.",
     )
 

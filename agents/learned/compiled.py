@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bmt_gym import View
-from bmt_gym.core.inputs import ARM_INPUTS, PER_CONTEXT, PER_SLOT, GlobalInputs
+from bmt_gym.core.inputs import ARM_INPUTS, GlobalInputs
 from bmt_gym.core.ledger import Ledger
+from bmt_gym.core.tuning import Noise
 from bmt_gym.jit import Floats, kernel, struct, vectorised
 
 from .advice import Advice, NoAdvice
+from .mixture import Posteriors
 from .weights import Layers, Matrix, Weights
 
 _ADVICE_BEGINS = len(ARM_INPUTS)
@@ -23,8 +25,14 @@ class NetworkInputs(NamedTuple):
 
     @classmethod
     def of(cls, view: View, weights: Weights) -> "NetworkInputs":
-        advice = Advice.of(view) if weights.takes_advice else NoAdvice(weights.version > 1)
-        return cls(GlobalInputs.of(view), advice)
+        advice: Any = NoAdvice(
+            weights.version > 1, Noise.extreme if weights.version < 4 else math.inf
+        )
+        if weights.takes_advice:
+            advice = Advice.of(view)
+        elif weights.mixture is not None:
+            advice = Posteriors.of(view, weights.mixture)
+        return cls(GlobalInputs.of(view, weights.reads_histograms), advice)
 
     def global_inputs(self) -> GlobalInputs:
         return self.trials.row(0)
@@ -34,6 +42,7 @@ class NetworkInputs(NamedTuple):
         self.advice.clear(ledger)
 
     def learn(self, ledger: Ledger, arm: int, value: float) -> None:
+        self.global_inputs().learn(ledger, arm, value)
         if self.advice.learn(ledger, arm, value):
             self.global_inputs().expire()
 
@@ -51,7 +60,7 @@ class NetworkInputs(NamedTuple):
     def describe(self, ledger: Ledger, arm: int, inputs: Any) -> None:
         global_inputs = self.global_inputs()
         global_inputs.describe(ledger, arm, inputs)
-        self.advice.describe(ledger, arm, global_inputs.state[0].batch > 1, inputs[_ADVICE_BEGINS:])
+        self.advice.describe(ledger, arm, global_inputs, inputs[_ADVICE_BEGINS:])
 
 
 @struct
@@ -103,10 +112,11 @@ class CompiledScorer(NamedTuple):
 
     def score_slots(self, flat: Matrix, scores: Floats) -> None:
         """From the observation of a shortlist or of bins. An empty slot scores −∞."""
-        _affine(flat[-PER_CONTEXT:], self.layers.context, self.layers.first_bias, self.shared)
+        layers, width = self.layers, self.inputs.trials.per_slot
+        _affine(flat[width * scores.size :], layers.context, layers.first_bias, self.shared)
         for slot in range(scores.size):
-            inputs = flat[PER_SLOT * slot :]
-            scores[slot] = self.evaluate(inputs) if inputs[PER_SLOT - 1] else -math.inf
+            inputs = flat[width * slot :]
+            scores[slot] = self.evaluate(inputs) if inputs[width - 1] else -math.inf
 
 
 @kernel

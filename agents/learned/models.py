@@ -1,109 +1,24 @@
-"""Plays a model that was trained in an environment: shows it the observations that it knows, and
-reads its actions. A `ScorerPolicy`'s exported weights are played in the same way, without torch.
-"""
+"""Plays a model that was trained in an environment: one of Stable-Baselines3's, or its export."""
 
-from collections.abc import Callable
-from typing import Any
+import copy
+import inspect
+from typing import Any, Self
 
 import numpy as np
+from gymnasium import spaces
 
-from bmt_gym import Policy, View, observe
-from bmt_gym.core.bins import NATS_A_UNIT, Bins
-from bmt_gym.core.inputs import GlobalInputs, inputs_size
-from bmt_gym.core.shortlist import Shortlist
+from bmt_gym import View, observe, split_observation
+from bmt_gym.core.bins import NATS_A_UNIT
+from bmt_gym.core.env_policy import EnvPolicy
+from bmt_gym.core.inputs import has_histograms, is_rescaled
+from bmt_gym.core.policy import PolicyKernel
+from bmt_gym.envs.encoders import count_slots
 from bmt_gym.jit import bind
-from bmt_gym.jit.state import Stateful
 
 from .compiled import CompiledScorer
 from .weights import Weights
 
-Act = Callable[[Any, Any], Any]  # from an observation and any masks to an action
 _TOP_ACTION = 0.8  # the best bin's, which leaves room for noise
-
-
-class Reader(Stateful):
-    """For a model of every arm, which keeps no state."""
-
-    def __init__(self, view: View) -> None:
-        self.view = view
-
-    def expect(self, size: int) -> None:
-        pass
-
-    def choose(self, act: Act) -> int:
-        rejected = self.view.rejected
-        return int(act(observe(self.view), ~rejected | rejected.all()))
-
-    def observe(self, arm: int) -> None:
-        pass
-
-
-class Shortlisted(Reader):
-    def __init__(self, view: View, slots: int) -> None:
-        self.shortlists = Shortlist.allocate(slots, view.n_arms, GlobalInputs.of(view))
-        self.flat = np.zeros(inputs_size(slots), np.float32)
-        state = self.shortlists, view.ledger, self.flat
-        self.start, self.update = bind(_start, *state), bind(_update, *state)
-        self.arm = bind(_arm, self.shortlists)
-        self.changed: list[int] | None = None  # arms wait here, since rejections follow `observe`
-
-    def choose(self, act: Act) -> int:
-        if self.changed is None:
-            self.start()
-        for arm in dict.fromkeys(self.changed or ()):
-            self.update(arm)
-        slot = int(act(self.flat.copy(), self.shortlists.masks()[0]))
-        self.changed = [self.arm(slot)]
-        return self.changed[0]
-
-    def observe(self, arm: int) -> None:
-        if self.changed is not None:
-            self.changed.append(arm)
-
-
-class Binned(Reader):
-    def __init__(self, view: View, slots: int) -> None:
-        self.bins, self.size = Bins(view.ledger, GlobalInputs.of(view), slots), 1
-        self.planned: list[int] = []
-
-    def expect(self, size: int) -> None:
-        self.size, self.planned = size, []
-
-    def choose(self, act: Act) -> int:
-        if not self.planned:
-            action = act(self.bins.observe(self.size), None)
-            self.size, self.planned = 1, self.bins.share(action, self.size)[::-1].tolist()
-        return self.planned.pop()
-
-
-class ModelPolicy(Policy):
-    """Plays a model as its environment would. A subclass's `reset` sets the `_reader`."""
-
-    _reader: Reader
-
-    def expect(self, view: View, size: int, cap: int) -> None:
-        self._reader.expect(size)
-
-    def choose(self, view: View) -> int:
-        return self._reader.choose(self._act)
-
-    def observe(self, arm: int, value: float) -> None:
-        self._reader.observe(arm)
-
-    def _act(self, observation: Any, mask: Any) -> Any:
-        raise NotImplementedError
-
-
-def _arm(shortlists: Shortlist, slot: int) -> int:
-    return shortlists.row(0).arm(slot)
-
-
-def _start(shortlists: Shortlist, ledger: Any, flat: Any) -> None:
-    shortlists.row(0).start(ledger, flat)
-
-
-def _update(shortlists: Shortlist, ledger: Any, flat: Any, arm: int) -> None:
-    shortlists.row(0).update(ledger, flat, arm)
 
 
 def mean_actions(shortfalls: Any) -> Any:
@@ -111,20 +26,110 @@ def mean_actions(shortfalls: Any) -> Any:
     return shortfalls / NATS_A_UNIT + _TOP_ACTION
 
 
-class Exported(ModelPolicy):
+class Exported(EnvPolicy):
+    """A `ScorerPolicy`'s weights, without torch."""
+
     def __init__(self, weights: Weights) -> None:
+        slots: Any = {"bins" if weights.noise else "shortlist": weights.slots}
+        super().__init__(mean_actions, histograms=weights.reads_histograms, **slots)
         self.weights = weights
 
-    def reset(self, view: View, rng: np.random.Generator) -> None:
-        weights, self._rng = self.weights, rng
-        self._reader = (Binned if weights.noise else Shortlisted)(view, weights.slots)
-        self._score = bind(CompiledScorer.score_slots, CompiledScorer.of(view, weights))
+    def build(self, view: View, rng: np.random.Generator) -> PolicyKernel:
+        self._score = bind(CompiledScorer.score_slots, CompiledScorer.of(view, self.weights))
+        return super().build(view, rng)
 
-    def _act(self, observation: Any, mask: Any) -> Any:
-        _, choice, slots, noise = self.weights
-        self._score(observation, scores := np.empty(slots))
+    def _act(self, observation: Any, is_first: bool) -> Any:
+        samples, noise = self.weights.choice == "sample", self.weights.noise
+        self._score(observation, scores := np.empty(self.weights.slots))
         if noise:
             means = mean_actions(scores - scores.max())
-            return self._rng.normal(means, noise) if choice == "sample" else means
+            return self.rng.normal(means, noise) if samples else means
         # With Gumbel noise, the largest is a draw from the softmax.
-        return (scores + self._rng.gumbel(size=slots) if choice == "sample" else scores).argmax()
+        return int((scores + self.rng.gumbel(size=scores.size) if samples else scores).argmax())
+
+
+class SB3Policy(EnvPolicy):
+    """A model that was trained on one of our multiple tests' environments, as a policy.
+
+    One that saw a shortlist or bins serves any number of arms. One that saw every arm needs that
+    number of arms, and a budget. A maskable model gets its masks, a recurrent one its state, and
+    one that was trained under `VecNormalize` the same normalisation.
+
+    Args:
+        model: A PPO, A2C, DQN, MaskablePPO or other model.
+        deterministic: Take the likeliest action, in place of a draw. DQN always takes its best.
+        normaliser: The `VecNormalize` of training, for a model that was loaded without it.
+    """
+
+    def __init__(self, model: Any, deterministic: bool = False, normaliser: Any = None) -> None:
+        if not hasattr(model, "get_vec_normalize_env"):
+            raise ValueError(f"expected a Stable-Baselines3 model, not {model!r}")
+        if normaliser is not None and not hasattr(normaliser, "normalize_obs"):
+            raise ValueError(f"normaliser must be a VecNormalize, not {normaliser!r}")
+        self.normaliser = normaliser or model.get_vec_normalize_env()
+        if not _has_statistics(self.normaliser) and _was_normalised(model):
+            raise ValueError(
+                "the model was trained under VecNormalize, whose statistics are not saved with it: "
+                "give SB3Policy(model, normaliser=VecNormalize.load(path, envs))"
+            )
+        self.deterministic, self._spaces = (
+            deterministic,
+            (model.observation_space, model.action_space),
+        )
+        self._takes_masks = "action_masks" in inspect.signature(model.policy.predict).parameters
+        kind = "bins" if isinstance(model.action_space, spaces.Box) else "shortlist"
+        slots: Any = {kind: count_slots(*self._spaces) or None}
+        histograms = bool(slots[kind]) and has_histograms(model.observation_space.shape[0])
+        super().__init__(model.policy.predict, histograms=histograms, **slots)
+
+    def build(self, view: View, rng: np.random.Generator) -> PolicyKernel:
+        observations, actions = self._spaces
+        if not (self.shortlist or self.bins) and (
+            getattr(actions, "n", None) != view.n_arms or observations.shape != observe(view).shape
+        ):
+            raise ValueError(
+                f"the model has actions {actions} and observations of shape {observations.shape}, "
+                f"so it was not trained on MultipleTesting-v0 with {view.n_arms} arms, "
+                "nor on a shortlist or in rounds"
+            )
+        return super().build(view, rng)
+
+    def _act(self, observation: Any, is_first: bool) -> Any:
+        import torch
+
+        if is_first:
+            self._state = None
+        if self.normaliser is not None:
+            observation = self.normaliser.normalize_obs(observation)
+        masks = {"action_masks": self.reader.masks()} if self._takes_masks else {}
+        with torch.random.fork_rng(devices=[]):  # SB3 draws from torch's global generator
+            torch.default_generator.manual_seed(int(self.rng.integers(2**63)))
+            action, self._state = self._shared.act(
+                observation, self._state, deterministic=self.deterministic, **masks
+            )
+        return action
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        memo[id(self.normaliser)] = self.normaliser  # it is only read, and holds environments
+        twin = memo[id(self)] = copy.copy(self)
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
+
+
+def _has_statistics(normaliser: Any) -> bool:
+    """A new `VecNormalize` has none, and would only clip."""
+    return normaliser is not None and (not normaliser.norm_obs or normaliser.obs_rms.count >= 1)
+
+
+def _was_normalised(model: Any) -> bool:
+    """Judged by the last observation that the model saw, in which raw counts are whole numbers."""
+    if model._last_obs is None:  # `load` drops it when given an environment
+        on_policy = not hasattr(model, "replay_buffer")  # the others always keep an original
+        return on_policy and model._last_original_obs is not None
+    if count_slots(model.observation_space, model.action_space):
+        return is_rescaled(model._last_obs)
+    n_arms, shape = getattr(model.action_space, "n", 0), np.shape(model._last_obs)
+    if len(shape) != 2 or not 0 < 4 * n_arms <= shape[1] - 4:
+        return False  # not our observation, as `reset` will say
+    seen = split_observation(model._last_obs[:, np.r_[: 4 * n_arms, -4:0]])  # less any side
+    return bool((np.append(seen.counts, seen.remaining) % 1).any() or (seen.bar <= 0).any())

@@ -8,7 +8,7 @@ import numpy as np
 
 from bmt_gym import View
 from bmt_gym.core.ledger import Ledger
-from bmt_gym.core.policy import CompiledPolicy, PolicyKernel, as_compiled
+from bmt_gym.core.policy import CompiledPolicy, PolicyKernel
 from bmt_gym.jit import Floats, Ints, Records, apart, bind, records, struct
 from bmt_gym.jit.supply import Supply
 
@@ -24,10 +24,9 @@ _BATCH = records(size=np.int64, left=np.int64)
 class Learned(CompiledPolicy):
     """A small trained network, shared by all the arms, that scores each one.
 
-    A single pull goes to the best arm, and a round is shared in proportion to exp(score). The same
-    weights serve any number of arms. Like every policy, it cannot harm the FDR. Arms with outlying
-    readings come first. The shipped weights also read `Advice`: inputs from the hand-written
-    models that `adaptive` follows. A `ScorerPolicy`'s export instead plays just as its model did.
+    Each pull goes to the best arm. The same weights serve any number of arms. Like every policy, it
+    cannot harm the FDR. The shipped weights also read `Advice`: inputs from the hand-written models
+    that `adaptive` follows. A `ScorerPolicy`'s export plays just as its model did.
 
     Args:
         weights: An `.npz` file from `bmt-train` or `export`. By default, those that ship.
@@ -40,7 +39,7 @@ class Learned(CompiledPolicy):
 
     def build(self, view: View, rng: np.random.Generator) -> PolicyKernel:
         if self.weights.slots:
-            return as_compiled(Exported(self.weights)).build(view, rng)
+            return Exported(self.weights).build(view, rng)
         waits = Supply.of([np.random.Generator.standard_exponential], rng)
         samples, batch = self.weights.choice == "sample", np.zeros(1, _BATCH)
         memory = np.zeros(view.n_arms), np.zeros(view.n_arms, np.int64)
@@ -52,10 +51,10 @@ class Learned(CompiledPolicy):
     def scores(self, view: View) -> Floats:
         """The network's score for each arm's next pull, with the context as it is now.
 
-        Weights that take advice need every sample, which a view lacks, so they are refused.
+        Only weights that read neither advice nor histograms can do without the samples themselves.
         """
-        if self.weights.takes_advice:
-            raise ValueError("these weights take advice, which a view alone cannot give")
+        if self.weights.takes_advice or self.weights.version > 3:
+            raise ValueError("these weights take advice or histograms, which a view cannot give")
         scores = np.empty(view.n_arms)
         bind(CompiledScorer.score_all, CompiledScorer.of(view, self.weights), view.ledger)(scores)
         return scores
@@ -69,7 +68,8 @@ class _Index(NamedTuple):
     softmax. Such waits have no memory, so only the arm that rang needs a new one.
 
     In a round, it is the score less log(1 + 2 × the arm's outstanding pulls): Sainte-Laguë's rule,
-    which rounds the softmax's shares to whole numbers.
+    which rounds the softmax's shares to whole numbers. A network that reads a mixture weighs those
+    pulls itself.
     """
 
     network: CompiledScorer
@@ -94,7 +94,8 @@ class _Index(NamedTuple):
         first = self.network.inputs.urgency(ledger, arm)
         if first > 0:
             return first
-        entry, in_round = ledger.arms[arm], self.batch[0].size > 1
+        entry, advice = ledger.arms[arm], self.network.inputs.advice
+        in_round = self.batch[0].size > 1 and not advice.counts_pending()
         if not in_round or self.scored_at[arm] != entry.pulls:
             self.scores[arm], self.scored_at[arm] = self.network.score(ledger, arm), entry.pulls
         score = self.scores[arm]
@@ -161,9 +162,10 @@ class _Allocator(NamedTuple):
         self.inputs().advice.join(other.inputs().advice)
 
     def bid(self, ledger: Ledger) -> float:
-        """Only advice gives two directions' scores a common scale. Without it, they take turns."""
+        """Advice or a mixture gives two directions' scores one scale. Otherwise they take turns."""
         self.get_ready(ledger)
-        is_comparable = self.inputs().advice.plans() and not self.ranking.scorer.samples
+        advice, samples = self.inputs().advice, self.ranking.scorer.samples
+        is_comparable = (advice.plans() or advice.counts_pending()) and not samples
         return self.ranking.bid(ledger) if is_comparable else 0.0
 
     def concede(self, ledger: Ledger, arm: int) -> None:

@@ -1,24 +1,28 @@
 """The scorer's weights, and the `.npz` file that holds them."""
 
+import operator
 from pathlib import Path
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bmt_gym.checks import check_whole
-from bmt_gym.core.inputs import ARM_INPUTS, CONTEXT_INPUTS
+from bmt_gym.core.histograms import TAILS
+from bmt_gym.core.inputs import ALL_ARM_INPUTS, ALL_CONTEXT_INPUTS, ARM_INPUTS, CONTEXT_INPUTS
 from bmt_gym.core.shortlist import MAX_SLOTS
 from bmt_gym.io.files import read_arrays, write_arrays
 
+from ..policies.informed import SampledMixture
 from .advice import ADVICE_INPUTS
+from .mixture import MIXTURE_INPUTS
 from .settings import MAX_WIDTH
 
 Choice = Literal["argmax", "sample"]
 Matrix = NDArray[np.float32]
 
 SHIPPED = Path(__file__).with_name("shipped.npz")
-_MAX_BYTES = 4_000_000
+_MAX_BYTES = 7_000_000
 _MAX_WEIGHT = 1e6  # keeps every score finite in single precision
 
 
@@ -28,6 +32,9 @@ class FileFormat(NamedTuple):
     format_version: int
     arm_features: list[str]
     context_features: list[str]
+
+    def zeros(self, width: int) -> "Layers":
+        return Layers(*(np.zeros(shape, np.float32) for shape in self.shapes(width).values()))
 
     def shapes(self, width: int) -> dict[str, tuple[int, ...]]:
         arm, context, units = len(self.arm_features), len(self.context_features), (width,)
@@ -39,6 +46,9 @@ PLAIN = FileFormat(2, [*ARM_INPUTS], [*CONTEXT_INPUTS])
 ADVISED = PLAIN._replace(arm_features=[*ARM_INPUTS, *ADVICE_INPUTS])
 _FIRST = FileFormat(1, [*ARM_INPUTS[:8]], [*CONTEXT_INPUTS[:8]])
 _EXPORTED = PLAIN._replace(format_version=3)
+HISTOGRAMS = FileFormat(4, [*ALL_ARM_INPUTS], [*ALL_CONTEXT_INPUTS])
+MIXTURE = FileFormat(4, [*ARM_INPUTS, *MIXTURE_INPUTS], [*CONTEXT_INPUTS])
+_LAYOUTS = PLAIN, ADVISED, _FIRST, _EXPORTED, HISTOGRAMS, MIXTURE
 
 
 class Layers(NamedTuple):
@@ -64,18 +74,25 @@ class Weights(NamedTuple):
         slots: For a model's export, the size of its shortlist or its number of bins. With 0, every
             arm is scored.
         noise: For bins, the standard deviation of each one's action when sampling.
+        mixture: What was fitted to the training task's samples, for a network that reads it.
     """
 
     layers: Layers
     choice: Choice
     slots: int = 0
     noise: tuple[float, ...] = ()
+    mixture: SampledMixture | None = None
 
     @property
     def layout(self) -> FileFormat:
         rows = np.shape(self.layers.arm)[:1]
-        others = (own for own in (_FIRST, ADVISED) if rows == (len(own.arm_features),))
-        return _EXPORTED if self.slots else next(others, PLAIN)
+        kinds = (_EXPORTED, HISTOGRAMS) if self.slots else (PLAIN, _FIRST, ADVISED, HISTOGRAMS)
+        own = next((kind for kind in kinds if rows == (len(kind.arm_features),)), kinds[0])
+        return own if self.mixture is None or self.slots else MIXTURE
+
+    @property
+    def reads_histograms(self) -> bool:
+        return self.layout is HISTOGRAMS
 
     @property
     def takes_advice(self) -> bool:
@@ -92,8 +109,8 @@ class Weights(NamedTuple):
         if self.choice not in get_args(Choice):
             raise ValueError(f"the choice must be 'argmax' or 'sample', not {self.choice!r}")
         width = np.size(self.layers.output)
-        if not 1 <= width <= MAX_WIDTH:
-            raise ValueError(f"the width must be from 1 to {MAX_WIDTH}, not {width}")
+        if width > MAX_WIDTH:
+            raise ValueError(f"the width must be at most {MAX_WIDTH}, not {width}")
         shapes = self.layout.shapes(width)
         for (name, shape), layer in zip(shapes.items(), self.layers, strict=True):
             if layer.shape != shape or layer.dtype.kind != "f":
@@ -104,13 +121,45 @@ class Weights(NamedTuple):
         if noise.shape not in ((0,), (slots,)) or not all((noise >= 0) & (noise < np.inf)):
             raise ValueError(f"noise must be empty, or {slots} standard deviations")
         copies = (np.array(layer, np.float32, order="C") for layer in self.layers)
-        return Weights(Layers(*copies), self.choice, slots, tuple(noise.tolist()))
+        mixture = self.mixture.checked() if self.mixture and not slots else None
+        return Weights(Layers(*copies), self.choice, slots, tuple(noise.tolist()), mixture)
 
-    def save(self, path: str | Path) -> None:
-        """Write a file that `Learned` can read."""
+    def vector(self) -> Matrix:
+        return np.concatenate([layer.ravel() for layer in self.layers])
+
+    def with_vector(self, vector: Any) -> "Weights":
+        """Its layers are views of `vector`."""
+        parts = np.split(vector, np.cumsum([layer.size for layer in self.layers[:-1]]))
+        shaped = (part.reshape(old.shape) for part, old in zip(parts, self.layers, strict=True))
+        return self._replace(layers=Layers(*shaped))
+
+    def step_scales(self) -> Matrix:
+        """For each entry of the `vector`, how large a learner's steps should be.
+
+        A good policy is sharp, and small steps would take long to make it so. But a mixture's
+        inputs are sharp already, and a histogram's are large and move together.
+        """
+        scales = self.with_vector(np.ones_like(self.vector()))
+        arm, context, *_, output, direct = scales.layers
+        if self.mixture is None:
+            output[:] = direct[:] = 3.0
+        for layer in (arm, context, direct) if self.reads_histograms else ():
+            layer[-len(TAILS) :] /= 2
+        return scales.vector()
+
+    def trainable(self) -> "Weights":
+        """As a network of every arm. Inputs that version 1 never read start with no say."""
+        layers = (PLAIN if self.layout is _FIRST else self.layout).zeros(self.layers.output.size)
+        for new, old in zip(layers, self.layers, strict=True):
+            new[: len(old)] = old
+        return Weights(layers, "argmax", mixture=self.mixture)
+
+    def save(self, path: str | Path, **more: Any) -> None:
+        """Write a file that `Learned` can read, with any `more` arrays."""
         entries = self.checked()._asdict()
-        entries |= entries.pop("layers")._asdict()
-        write_arrays(Path(path).expanduser(), **self.layout._asdict(), **entries)
+        for parts in filter(None, [entries.pop("layers"), entries.pop("mixture")]):
+            entries |= parts._asdict()
+        write_arrays(Path(path).expanduser(), **self.layout._asdict(), **entries, **more)
 
     @classmethod
     def load(cls, path: str | Path) -> "Weights":
@@ -121,15 +170,19 @@ class Weights(NamedTuple):
         try:
             entries = read_arrays(path, FileFormat._fields, _MAX_BYTES)
             stored = FileFormat(*(entry.tolist() for entry in entries))
-            nearest = PLAIN if stored.arm_features == PLAIN.arm_features else ADVISED
-            nearest = next((own for own in (_FIRST, _EXPORTED) if own[0] == stored[0]), nearest)
+            nearest = max(_LAYOUTS, key=lambda own: sum(map(operator.eq, own, stored)))
             for name, theirs, ours in zip(FileFormat._fields, stored, nearest, strict=True):
                 if theirs != ours:
                     raise ValueError(
                         f"it has {name} {theirs}, and this version of bmt-gym needs {ours}"
                     )
-            rest = read_arrays(path, cls._fields[1:] if nearest is _EXPORTED else ["choice"])
-            layers = Layers(*read_arrays(path, Layers._fields))
-            return cls(layers, *(entry.tolist() for entry in rest)).checked()
+            names = cls._fields[1 : 4 if nearest.format_version > 2 else 2]
+            rest: Any = (entry.tolist() for entry in read_arrays(path, names))
+            weights = cls(Layers(*read_arrays(path, Layers._fields)), *rest)
+            if nearest is MIXTURE:
+                weights = weights._replace(
+                    mixture=SampledMixture(*read_arrays(path, SampledMixture._fields))
+                )
+            return weights.checked()
         except ValueError as error:
             raise ValueError(f"cannot use the weights in {path}: {error}") from None

@@ -1,11 +1,13 @@
 """An oracle baseline: how well a policy could do if it knew the scenario."""
 
+import itertools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from bmt_gym import Scenario, View
+from bmt_gym import Assumptions, Method, Scenario, View
 from bmt_gym.core.features import FeatureModel
 from bmt_gym.core.ledger import Ledger
 from bmt_gym.evidence.scaling import FAR, Scaling
@@ -14,6 +16,7 @@ from bmt_gym.jit.state import Stateful
 from bmt_gym.scenarios.bandit import Bandit
 from bmt_gym.scenarios.instances import draw_instances
 from bmt_gym.simulate.blocks import Bench
+from bmt_gym.simulate.multiple_test import MultipleTest
 
 from ..index import IndexPolicy
 from .noise import outlier_cutoff
@@ -23,9 +26,11 @@ from .side import Refits
 
 # Their tuner is scripts/tune_policies.py.
 _DISMISSAL = 2.0  # nats of bad news, after which an arm is set aside
-_MIXING = 1.5  # nats that evidence pays for not knowing the best bet
+MIXING_NATS = 1.5  # nats that evidence pays for not knowing the best bet
 _PENDING_WEIGHT = 0.3
 
+UNSEEN_MASS = 1e-6  # of a bin in which none of a component's samples fell
+_MOST_COMPONENTS = 256
 _STEPS = 12  # for a model of the features that is fitted from scratch
 _COMPONENT = records(
     log_prior=np.float64,
@@ -41,30 +46,56 @@ _NON_NULL_CUTS = (0.06, 0.14, 0.24, 0.36, 0.5, 0.64, 0.78, 0.9)
 _BIN_CUTS = 1 / (1 + np.exp(-2 * np.sinh(np.linspace(-1.9, 1.9, 36))))
 
 
-class TrueMixture(NamedTuple):
+class SampledMixture(NamedTuple):
     """Each component's share of the arms, and its distribution: a point and a mass in each bin."""
 
     prior: Floats
     non_null: Bools
-    edges: Floats  # a bin includes its upper edge
+    edges: Floats  # in `scale`s above the threshold; a bin includes its upper edge
     points: Floats
     masses: Floats
+
+    @classmethod
+    def sample(cls, scenarios: Sequence[Scenario], rng: np.random.Generator) -> "SampledMixture":
+        """Of the arms of these scenarios, as their usual evidence shows them to a policy."""
+        seed, usual = np.random.SeedSequence(0), Method(policy="uniform")
+        methods = (MultipleTest(each).complete(usual) for each in scenarios)
+        benches = map(Bench.of, scenarios, methods, [seed] * len(scenarios))
+        return sample_mixture([*zip(scenarios, benches, strict=True)], rng)
+
+    def model(self, assumed: Assumptions) -> Model:
+        model = Model.of(self.prior, self.points, self.masses, assumed)
+        return model._replace(growth=model.growth * self.non_null)
+
+    def checked(self) -> "SampledMixture":
+        """A copy that compiled code can safely read."""
+        prior, non_null, edges, points, masses = (np.array(part, float) for part in self)
+        shape = prior.size, edges.size + 1
+        fits = prior.shape == non_null.shape == shape[:1] and points.shape == masses.shape == shape
+        if not (fits and edges.ndim == 1 and 0 < prior.size <= _MOST_COMPONENTS):
+            raise ValueError("the mixture's arrays do not fit together")
+        shares = np.append(prior, masses)
+        if not (np.isfinite(np.append(edges, points)).all() and (abs(shares - 0.5) <= 0.5).all()):
+            raise ValueError("the mixture holds NaN, or a probability that is not from 0 to 1")
+        return SampledMixture(prior, non_null > 0, edges, points, masses)
 
 
 class Informed(IndexPolicy):
     """Knows the scenario's distributions, budget and batches, but not which arm is which.
 
-    It keeps each arm's exact posterior over the scenario's `TrueMixture`. It plans rounds and
+    It keeps each arm's exact posterior over the scenario's `SampledMixture`. It plans rounds and
     learns from any features as `adaptive` does. Single pulls go to the arm with the most expected
     discoveries for its cost. It is a strong policy and not a bound, and runs only in simulations.
     """
 
-    _mixtures: dict[int, TrueMixture] | None = None  # by the sign of each side
+    _mixtures: dict[int, SampledMixture] | None = None  # by the sign of each side
 
     def told(self, scenario: Scenario, bench: Bench | None) -> None:
         """The simulator calls this before any trial. `bench` shows what blocks do to samples."""
-        signs = scenario.assumptions.signs
-        self._mixtures = {sign: sample_mixture(scenario, bench, sign) for sign in signs}
+        self._mixtures = {
+            sign: sample_mixture([(scenario, bench)], np.random.default_rng(0), sign)
+            for sign in scenario.assumptions.signs
+        }
 
     def index(self, view: View) -> Planned:
         if self._mixtures is None:
@@ -73,10 +104,9 @@ class Informed(IndexPolicy):
                 "studies: on real measurements, use adaptive"
             )
         mixture = self._mixtures[-1 if view.mirrored else 1]
-        model = Model.of(mixture.prior, mixture.points, mixture.masses, view.assumptions)
-        model = model._replace(growth=model.growth * mixture.non_null)
+        model = mixture.model(view.assumptions)
         order = np.argsort(-model.growth, kind="stable")
-        log_masses = np.log(mixture.masses[order] + 1e-6)
+        log_masses = np.log(mixture.masses[order] + UNSEEN_MASS)
         logs, bins = np.zeros((view.n_arms, order.size)), (log_masses.T.copy(), mixture.edges)
         components = _components(mixture.prior[order], model.growth[order], log_masses)
         budget = float(view.budget or math.inf)
@@ -176,7 +206,7 @@ class _Yield(NamedTuple):
         for component in self.components:
             component.probability = math.exp(max(component.probability - top, -600.0))
             total += component.probability
-        gap = max(clock.critical - entry.log_e, 0.0) + _MIXING
+        gap = max(clock.critical - entry.log_e, 0.0) + MIXING_NATS
         best, held, found, cost = 1e-300, 0.0, 0.0, 0.0
         for component in self.components:
             if component.growth == 0:
@@ -191,31 +221,53 @@ class _Yield(NamedTuple):
         return math.log(best / ledger.cost(arm)) - 1e-9 * (entry.pulls + entry.pending)
 
 
-def sample_mixture(scenario: Scenario, bench: Bench | None = None, sign: int = 1) -> TrueMixture:
+def sample_mixture(
+    tasks: Sequence[tuple[Scenario, Bench | None]], rng: np.random.Generator, sign: int = 1
+) -> SampledMixture:
     """From trials of its own, so it learns nothing of those that are played."""
-    rng, assumed = np.random.default_rng(0), (bench or scenario).assumptions.facing(sign)
-    instances = draw_instances(scenario, rng, max(_ARMS // scenario.n_arms, 2))
-    arms = instances.arms.flatten()  # as the side of this `sign` sees them
-    arms["mean"] *= sign
-    arms["non_null"] &= arms["below"] == (sign < 0)
-    components = _sort_into_components(arms)
+    sources = [_Source(*task, _ARMS // len(tasks), sign, rng) for task in tasks]
+    arms = np.concatenate([source.arms for source in sources])
+    components, firsts = _sort_into_components(arms), np.cumsum([0, *map(len, sources)])
     z = np.zeros((components.max() + 1, _PULLS))
     for component, values in enumerate(z):
         members = np.sort(rng.choice(np.flatnonzero(components == component), _PULLS))
-        # Common random numbers, so that the components' sampling errors mostly cancel.
-        bandits = Bandit.of(scenario, instances, np.random.default_rng(1))
-        bind(_sample, bandits)(members, values)
-        if bench:
-            bench.preview(bandits, values)
-    z = np.sort(Scaling.of(assumed).standardise(sign * z, FAR), axis=1)
+        cuts = itertools.pairwise(members.searchsorted(firsts))
+        for source, first, (start, end) in zip(sources, firsts, cuts, strict=False):
+            values[start:end] = source.sample(members[start:end] - first)
+    z.sort(axis=1)
     edges = np.quantile(z[:, ::10], _BIN_CUTS, method="lower")
-    edges = np.unique(np.append(edges, outlier_cutoff(assumed) * np.array([-1, 1])))
+    edges = np.unique(np.append(edges, outlier_cutoff(sources[0].assumed) * np.array([-1, 1])))
     ends = np.array([[0, *row.searchsorted(edges, side="right"), _PULLS] for row in z])
     running = np.pad(z.cumsum(axis=1), ((0, 0), (1, 0)))
     counts, totals = np.diff(ends), np.diff(np.take_along_axis(running, ends, axis=1))
     non_null = np.bincount(components, arms["non_null"]) > 0
     prior = np.bincount(components) / components.size
-    return TrueMixture(prior, non_null, edges, totals / counts.clip(1), counts / _PULLS)
+    return SampledMixture(prior, non_null, edges, totals / counts.clip(1), counts / _PULLS)
+
+
+class _Source:
+    """About `size` arms of a scenario, as the side of this `sign` sees them."""
+
+    def __init__(
+        self, task: Scenario, bench: Bench | None, size: int, sign: int, rng: np.random.Generator
+    ) -> None:
+        self.task = task = task if task.control is None else task.as_differences()
+        self.bench, self.sign, self.assumed = bench, sign, (bench or task).assumptions.facing(sign)
+        self.instances = draw_instances(task, rng, max(size // task.n_arms, 2))
+        self.arms = arms = self.instances.arms.flatten()
+        arms["mean"] = sign * (arms["mean"] - task.null_level) / task.assumptions.scale
+        arms["non_null"] &= arms["below"] == (sign < 0)
+
+    def __len__(self) -> int:
+        return self.arms.size
+
+    def sample(self, members: Ints) -> Floats:
+        # Common random numbers, so that the components' sampling errors mostly cancel.
+        bandits = Bandit.of(self.task, self.instances, np.random.default_rng(1))
+        bind(_sample, bandits)(members, values := np.zeros(members.size))
+        if self.bench:
+            self.bench.preview(bandits, values)
+        return Scaling.of(self.assumed).standardise(self.sign * values, FAR)
 
 
 def _sort_into_components(arms: Records) -> Ints:

@@ -35,11 +35,8 @@ def compare_command(
     workers: Annotated[int, _option("The number of processes.")] = 1,
     out: Annotated[Path | None, _option("A folder for the figure and the CSV files.")] = None,
     as_json: options.Json = False,
-    budget: Annotated[
-        int | None,
-        _option("Pulls a trial, or an experiment of a stream; for a table, as many as it holds."),
-    ] = None,
-    batch_size: Annotated[int | None, _option("Pulls planned before any result is seen.")] = None,
+    budget: options.Budget = None,
+    batch_size: options.BatchSize = None,
     fdr: options.Fdr = None,
     contamination: Annotated[float | None, _option("The share of samples to corrupt.")] = None,
     outliers: Annotated[str | None, _option("Their value, or their distribution.")] = None,
@@ -63,10 +60,7 @@ def compare_command(
     count: options.Count = None,
     successes: options.Successes = None,
     out_of: options.OutOf = None,
-    item: Annotated[
-        str | None,
-        _option("The column of items that every arm was scored on, once each.", metavar="COLUMN"),
-    ] = None,
+    item: options.Item = None,
     feature: options.Feature = None,
     group: options.Group = None,
     decimal: options.Decimal = None,
@@ -82,7 +76,7 @@ def compare_command(
     quantile: options.Quantile = None,
 ) -> None:
     """Compare how many pulls each method needs to find the true effects."""
-    from ..scenarios.loading import kind_of, load_any
+    from ..scenarios.loading import kind_of
     from ..simulate.compare import compare
 
     columns = given(arm=arm, value=value, count=count, successes=successes, trials=out_of)
@@ -96,11 +90,7 @@ def compare_command(
     )
     changes = given(budget=budget, batch_size=batch_size, fdr=fdr, contamination=corruption or None)
     changes = combine(changes, given(margin=margin), parse_changes(assignments or []))
-    if columns or scenario.lower().endswith(_TABLE_SUFFIXES):
-        loaded = _table_scenario(Path(scenario), reading, assumed).replace(**changes)
-    else:
-        nested = given(assumptions=assumed or None, replay=reading or None)
-        loaded = load_any(scenario, **combine(nested, changes))
+    loaded = scenario_of(scenario, bool(columns), reading, assumed, changes)
     if out is not None:
         kind_of(loaded).results.check_folder(out, loaded)  # fail before the work
     # A user's policy may print, which must not spoil the JSON.
@@ -119,15 +109,23 @@ def compare_command(
         show(f"Saved in {out}: {names}", *notes, stderr=as_json)
 
 
-def _table_scenario(file: Path, reading: dict[str, Any], assumed: dict[str, Any]) -> "World":
-    from ..scenarios.loading import kind_of
+def scenario_of(
+    source: str, has_columns: bool, reading: Any, assumed: Any, changes: Any
+) -> "World":
+    """From a command's options: a preset, a TOML file, a bandit's class, or a table to replay."""
+    from ..scenarios.loading import kind_of, load_any
 
+    if not (has_columns or source.lower().endswith(_TABLE_SUFFIXES)):
+        nested = given(assumptions=assumed or None, replay=reading or None)
+        return load_any(source, **combine(nested, changes))
     options.require_columns(reading)
     if "successes" in reading:
         assumed = {"bounds": (0, 1)} | assumed
     if "control" in reading and "experiment" not in reading:
         raise ValueError("--control is for a stream: name its column with --experiment")
-    return kind_of({"replay": reading}).from_table(file, reading, assumed)
+    return (
+        kind_of({"replay": reading}).from_table(Path(source), reading, assumed).replace(**changes)
+    )
 
 
 def _show_table(name: str, results: "Results") -> None:

@@ -30,6 +30,7 @@ Value = Annotated[list[str] | None, _column("Measurements. Repeatable.")]
 Count = Annotated[str | None, _column("How many times each value was seen.")]
 Successes = Annotated[str | None, _column("Numbers of successes, in place of --value.")]
 OutOf = Annotated[str | None, _column("Numbers of trials behind the successes.", "--out-of")]
+Item = Annotated[str | None, _column("The items that every arm was scored on, once each.")]
 Decimal = Annotated[str | None, _reading("The decimal mark, '.' or ',', if it could be either.")]
 Thousands = Annotated[str | None, _reading("The mark that groups digits, ',' or '.', likewise.")]
 SkipRows = Annotated[int | None, _reading("The number of lines above the header.")]
@@ -131,6 +132,11 @@ Methods = Annotated[
     list[str] | None,
     typer.Option(help="POLICY[/EVIDENCE][/RULE], package.module:Class or a TOML file. Repeatable."),
 ]
+Budget = Annotated[
+    int | None,
+    typer.Option(help="Pulls a trial, or an experiment of a stream; for a table, all it holds."),
+]
+BatchSize = Annotated[int | None, typer.Option(help="Pulls planned before any result is seen.")]
 Fdr = Annotated[float | None, typer.Option(help="The FDR level; by default 0.05.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 

@@ -273,13 +273,17 @@ class ControlShare(NamedTuple):
         allocation.left = size
         announce(self.policy, ledger, size - allocation.quota, cap)
 
-    def choose(self, ledger: Ledger) -> int:
+    def is_due(self, ledger: Ledger) -> bool:
+        """Whether the next pull is the control's."""
         allocation, control = self.allocation[0], ledger.arms[self.control]
-        is_due = float(control.pulls + control.pending) ** 2 <= allocation.squares
+        is_behind = float(control.pulls + control.pending) ** 2 <= allocation.squares
+        return (allocation.quota > 0 if allocation.left else is_behind) and not allocation.is_absent
+
+    def choose(self, ledger: Ledger) -> int:
+        allocation, is_due = self.allocation[0], self.is_due(ledger)
         if allocation.left:
-            is_due = allocation.quota > 0
             allocation.quota, allocation.left = allocation.quota - 1, allocation.left - 1
-        return self.control if is_due and not allocation.is_absent else self.policy.choose(ledger)
+        return self.control if is_due else self.policy.choose(ledger)
 
     def observe(self, ledger: Ledger, arm: int, value: float) -> None:
         if arm != self.control:

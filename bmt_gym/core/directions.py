@@ -177,7 +177,7 @@ class _Facing(NamedTuple):
     def concede(self, arm: int) -> None:
         """Hear that the other side has asked for `arm`."""
         self.ledger.arms[arm].pending += 1
-        _concede(self.policy, self.ledger, arm)
+        concede(self.policy, self.ledger, arm)
 
     def observe(self, real: Ledger, arm: int, value: float) -> None:
         self.record(real, arm, value)
@@ -252,5 +252,5 @@ def _bid(policy: Any, ledger: Ledger) -> float:
 
 
 @optional("concede", lambda policy, ledger, arm: None)
-def _concede(policy: Any, ledger: Ledger, arm: int) -> None:
+def concede(policy: Any, ledger: Ledger, arm: int) -> None:
     policy.concede(ledger, arm)

@@ -137,7 +137,7 @@ class Driver(AskAndTell):
             self._log_weights[self._tested] = np.log(self._weights)
 
     def _wrap_policy(self, policy: CompiledPolicy, by_side: BySide) -> CompiledPolicy:
-        if self.view.assumptions.direction != "above":
+        if self.view.assumptions.direction != "above" and not policy.reads_both_sides:
             policy = Directed(policy, by_side, self.control)
         if self.control is not None and self._is_joint:
             policy = WithControl(policy, self.control)

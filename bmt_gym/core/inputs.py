@@ -13,6 +13,7 @@ from ..jit import Callback, Records, kernel, records, struct
 from ..jit.intrinsics import clamp
 from .covariates import Covariates
 from .features import Priors
+from .histograms import TAILS, Histograms
 from .ledger import Ledger
 from .policy import View
 
@@ -49,9 +50,10 @@ CONTEXT_INPUTS = (
     "last_round",
     "guidance",
 )
+# With histograms.
+ALL_ARM_INPUTS = (*ARM_INPUTS, "log_cost", "log_pending", *TAILS)
+ALL_CONTEXT_INPUTS = (*CONTEXT_INPUTS, "log_mean_cost", *TAILS)
 LIMIT = 12.0  # no input is further from 0
-PER_SLOT = len(ARM_INPUTS) + 1  # and 1 if the slot is filled, or else all zeros
-PER_CONTEXT = len(CONTEXT_INPUTS)
 
 _OUTLIER = 6.0  # in assumed sigmas; an estimate further out is probably an outlier
 _NORMAL_ROOT = 0.822  # E √|Z|
@@ -67,6 +69,8 @@ _STATE = records(
     fitted_at=np.int64,
     is_fitted=np.bool_,
     batch=np.int64,
+    is_last=np.bool_,  # whether the pulls that are chosen blind use up the budget
+    left=np.float64,  # the pulls that it still buys
     critical=np.float64,
     noise=np.float64,
     effect=np.float64,
@@ -77,9 +81,9 @@ class Inputs(NamedTuple):
     """The parts of an observation of slots, each of which holds a candidate or a bin of arms.
 
     Attributes:
-        arms: By slot and `ARM_INPUTS`.
+        arms: By slot and `ARM_INPUTS` or, with histograms, `ALL_ARM_INPUTS`.
         filled: Whether each slot holds anything.
-        context: By `CONTEXT_INPUTS`.
+        context: By `CONTEXT_INPUTS`, or `ALL_CONTEXT_INPUTS`.
     """
 
     arms: Any
@@ -89,15 +93,29 @@ class Inputs(NamedTuple):
 
 def split_inputs(observation: Any) -> Inputs:
     """One such observation or a batch of them, as an array or a tensor."""
-    slots, extra = divmod(observation.shape[-1] - PER_CONTEXT, PER_SLOT)
+    per_slot, per_context = widths(has_histograms(observation.shape[-1]))
+    slots, extra = divmod(observation.shape[-1] - per_context, per_slot)
     if slots < 1 or extra:
         raise ValueError(f"shape {observation.shape} is not that of a shortlist or of bins")
-    table = observation[..., :-PER_CONTEXT].reshape(*observation.shape[:-1], slots, PER_SLOT)
-    return Inputs(table[..., :-1], table[..., -1] > 0, observation[..., -PER_CONTEXT:])
+    table = observation[..., :-per_context].reshape(*observation.shape[:-1], slots, per_slot)
+    return Inputs(table[..., :-1], table[..., -1] > 0, observation[..., -per_context:])
 
 
-def inputs_size(slots: int) -> int:
-    return PER_SLOT * slots + PER_CONTEXT
+def has_histograms(size: int) -> bool:
+    """Of an observation of slots, which has an odd size if so, and otherwise an even one."""
+    return size % 2 == 1
+
+
+def is_rescaled(observations: Any) -> bool:
+    """Whether a wrapper has changed a batch of them, in which a slot ends with 0 or 1."""
+    return bool((observations[:, widths(has_histograms(observations.shape[1]))[0] - 1] % 1).any())
+
+
+def widths(histograms: bool) -> tuple[int, int]:
+    """Of a slot and of the context. A slot ends with 1 if it is filled, and else is all zeros."""
+    if histograms:
+        return len(ALL_ARM_INPUTS) + 1, len(ALL_CONTEXT_INPUTS)
+    return len(ARM_INPUTS) + 1, len(CONTEXT_INPUTS)
 
 
 @struct
@@ -117,30 +135,53 @@ class GlobalInputs(NamedTuple):
     state: Records
     priors: Any  # the table of `Priors`
     refit: Callback
+    histograms: Histograms
+    per_slot: int
     trial: int
     epsilon: float
     budget: float
 
     @classmethod
     def allocate(
-        cls, ledgers: Ledger, sides: Covariates, epsilon: float, budget: float | None
+        cls,
+        ledgers: Ledger,
+        sides: Covariates,
+        epsilon: float,
+        budget: float | None,
+        histograms: bool,
     ) -> "GlobalInputs":
-        rows = ledgers.tally.size
-        context, shares = (np.zeros((rows, size), np.float32) for size in (PER_CONTEXT, _MARKS))
+        rows, (per_slot, per_context) = ledgers.tally.size, widths(histograms)
+        context, shares = (np.zeros((rows, size), np.float32) for size in (per_context, _MARKS))
         state, priors = np.zeros((rows, 1), _STATE), Priors(ledgers, sides, _OUTLIER)
-        terms = epsilon, float(budget or math.inf)
-        return cls(context, shares, state, priors.table, Callback.to(priors), 0, *terms)
+        kept = Histograms.allocate(rows, ledgers.arms.shape[-1], bool(histograms))
+        terms = kept, per_slot, 0, epsilon, float(budget or math.inf)
+        return cls(context, shares, state, priors.table, Callback.to(priors), *terms)
 
     @classmethod
-    def of(cls, view: View) -> "GlobalInputs":
-        return cls.allocate(view.ledger, view._side, view.assumptions.epsilon, view.budget)
+    def of(cls, view: View, histograms: bool) -> "GlobalInputs":
+        epsilon = view.assumptions.epsilon
+        return cls.allocate(view.ledger, view._side, epsilon, view.budget, histograms)
 
     def row(self, row: int) -> "GlobalInputs":
-        own = self.context[row], self.shares[row], self.state[row], self.priors[row]
-        return GlobalInputs(*own, self.refit, row, self.epsilon, self.budget)
+        own = self.context[row], self.shares[row], self.state[row], self.priors[row], self.refit
+        terms = self.per_slot, row, self.epsilon, self.budget
+        return GlobalInputs(*own, self.histograms.row(row), *terms)
+
+    def size(self, slots: int) -> int:
+        """Of an observation."""
+        return self.per_slot * slots + self.context.shape[-1]
+
+    def write_context(self, flat: Any) -> None:
+        for place in range(self.context.size):
+            flat[place - self.context.size] = self.context[place]
 
     def restart(self) -> None:
         self.state[0].next_pull, self.state[0].is_fitted = 0, False
+        self.histograms.clear()
+
+    def learn(self, ledger: Ledger, arm: int, value: float) -> None:
+        if self.histograms.counts.size:
+            self.histograms.add(arm, ledger.standardise(value), ledger.arms[arm].below)
 
     def expire(self) -> None:
         self.state[0].next_pull = 0
@@ -152,7 +193,8 @@ class GlobalInputs(NamedTuple):
     def take(self, ledger: Ledger, batch: int) -> None:
         """`batch` is the number of pulls that will be chosen before any result is seen."""
         tally, state, n_arms = ledger.tally[0], self.state[0], ledger.arms.size
-        budget = self.budget if tally.pulls < self.budget else math.inf  # a user may carry on
+        budget = ledger.affordable(self.budget)
+        budget = budget if tally.pulls < budget else math.inf  # a user may carry on
         wait = min(max(tally.pulls, n_arms / 4), n_arms, max(budget / 16, n_arms / 8))
         if self.priors.size:
             wait = min(wait, max(tally.pulls / 8, n_arms / 16, 16.0))
@@ -167,7 +209,7 @@ class GlobalInputs(NamedTuple):
         for entry in ledger.arms:
             batch += entry.pending  # all that are chosen blind
         left, n_open = budget - tally.pulls, max(n_arms - tally.n_rejected, 1)
-        context = self.context
+        context, state.left, state.is_last = self.context, left, batch > 1 and batch >= left
         context[0] = 3 * math.sqrt(self.epsilon) - 0.5
         context[1] = min(state.critical, 11.0) / 3 - 2
         context[2] = 3 / (1 + budget / (20 * n_arms))
@@ -182,7 +224,13 @@ class GlobalInputs(NamedTuple):
         context[11] = min(math.log(batch), 5.0) / 3
         context[12] = min(math.log1p((batch - 1) / n_open), 6.0) / 1.5
         context[13] = 2 * math.sqrt(min((batch - 1) / left, 1.0))
-        context[14] = batch > 1 and batch >= left
+        context[14] = state.is_last
+        if self.histograms.counts.size:
+            costs = 0.0
+            for arm in range(len(ledger.costs) if ledger.costs.size else 0):
+                costs += ledger.cost(arm) / n_arms
+            context[16] = clamp(math.log(costs or 1.0), -LIMIT, LIMIT)
+            self.histograms.describe(-1, False, context[17:])
         if state.batch > 1:
             self.rank(ledger, batch)
 
@@ -222,7 +270,7 @@ class GlobalInputs(NamedTuple):
         )
 
     def describe(self, ledger: Ledger, arm: int, inputs: Any) -> None:
-        """Write one arm's `ARM_INPUTS`. Outstanding pulls count, unless a batch is being shared."""
+        """Write one arm's inputs. Outstanding pulls count, unless a batch is being shared."""
         entry, state = ledger.arms[arm], self.state[0]
         pending = entry.pending if state.batch == 1 else 0
         pulls, estimate = float(entry.pulls + pending), _unless_outlier(entry)
@@ -249,6 +297,15 @@ class GlobalInputs(NamedTuple):
             place = _place(self.standing(ledger, arm))
             below, above = self.shares[int(place)], self.shares[int(place) + 1]
             inputs[10] = below + (above - below) * (place - int(place))
+        if self.histograms.counts.size:
+            inputs[13] = log_cost(ledger, arm)
+            inputs[14] = min(math.log(1 + entry.pending), LIMIT) if entry.pending else 0.0
+            self.histograms.describe(arm, entry.below, inputs[15:])
+
+
+@kernel
+def log_cost(ledger: Ledger, arm: int) -> float:
+    return clamp(math.log(ledger.cost(arm)), -LIMIT, LIMIT) if ledger.costs.size else 0.0
 
 
 @kernel

@@ -153,6 +153,8 @@ def _expect(kernel: Any, ledger: Ledger, size: int, cap: int) -> None:
 class CompiledPolicy(Policy, Exclusive):
     """A policy that gives only `build`. Its Python methods call the kernel that this returns."""
 
+    reads_both_sides = False  # or else a copy of it runs on each side that is tested
+
     def build(self, view: View, rng: np.random.Generator) -> PolicyKernel:
         raise NotImplementedError
 

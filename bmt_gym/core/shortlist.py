@@ -9,7 +9,7 @@ from ..checks import check_whole
 from ..jit import Bools, Ints, struct
 from ..jit.intrinsics import move
 from ..jit.tournament import EMPTY, Top
-from .inputs import PER_CONTEXT, PER_SLOT, GlobalInputs
+from .inputs import GlobalInputs
 from .ledger import Ledger
 
 MAX_SLOTS = 1024
@@ -20,6 +20,10 @@ class Shortlist(NamedTuple):
     """Three quarters of the slots hold the open arms with most evidence, most first. The others
     hold the least measured of the rest. No arm is listed twice, and spare slots are empty. Any
     prior log odds from side information are added to the evidence.
+
+    A histogram can favour an arm that neither list would show. So with histograms, half of the
+    leaders' slots go to the latest arm to be pulled, and to a rota that moves on through all the
+    arms at every pull. These come last, and may repeat an arm.
 
     A pull costs O(slots + log K), and the global inputs add O(1) on average.
 
@@ -37,9 +41,10 @@ class Shortlist(NamedTuple):
         rows = len(overall.state)
         slots = check_whole("shortlist", slots, 2, MAX_SLOTS)
         explorers = max(slots // 4, 1)
+        leaders = math.ceil((slots - explorers) / (2 if overall.histograms.counts.size else 1))
         return cls(
             np.zeros((rows, slots), np.int64),
-            Top.allocate(rows, slots - explorers, n_arms),
+            Top.allocate(rows, leaders, n_arms),
             Top.allocate(rows, explorers, n_arms),
             overall,
             np.zeros((rows, 1), np.int64),
@@ -60,9 +65,10 @@ class Shortlist(NamedTuple):
         return int(arm if arm != EMPTY else max(self.candidates[0], 0))
 
     def start(self, ledger: Ledger, flat: Any) -> None:
-        self.overall.restart()
         self.overall.take(ledger, 1)
         self.fill(ledger)
+        for slot in range(self.candidates.size):
+            self.candidates[slot] = EMPTY
         self.write_all(ledger, flat)
 
     def fill(self, ledger: Ledger) -> None:
@@ -78,6 +84,7 @@ class Shortlist(NamedTuple):
 
     def update(self, ledger: Ledger, flat: Any, arm: Any) -> None:
         """Bring `flat` up to date, after `arm` was asked for or told."""
+        latest = arm
         while True:
             self.file(ledger, flat, arm)
             if self.dropped[0] == ledger.tally[0].n_rejected:
@@ -86,9 +93,12 @@ class Shortlist(NamedTuple):
             self.dropped[0] += 1
         if self.overall.is_stale(ledger):
             self.overall.take(ledger, 1)
-            if self.overall.priors.size:
+            if self.overall.priors.size or ledger.is_shared:  # any arm's merit may have changed
                 self.fill(ledger)
             self.write_all(ledger, flat)
+        for slot in range(self.leaders.arms.size + self.explorers.arms.size, self.candidates.size):
+            self.candidates[slot] = latest
+            self.write(ledger, flat, slot)
 
     def merit(self, ledger: Ledger, arm: int) -> float:
         entry = ledger.arms[arm]
@@ -115,25 +125,31 @@ class Shortlist(NamedTuple):
         low, rises, count = first + min(vacated, filled), filled < vacated, abs(filled - vacated)
         to, start = low + rises, low + 1 - rises
         move(self.candidates, to, self.candidates, start, count)
-        move(flat, PER_SLOT * to, flat, PER_SLOT * start, PER_SLOT * count)
+        width = self.overall.per_slot
+        move(flat, width * to, flat, width * start, width * count)
         self.write(ledger, flat, first + filled)
 
-    def listed(self, slot: int) -> int:
-        leaders = self.leaders.arms
-        return leaders[slot] if slot < leaders.size else self.explorers.arms[slot - leaders.size]
+    def listed(self, ledger: Ledger, slot: int) -> int:
+        leaders, explorers = self.leaders.arms, self.explorers.arms
+        ranked = leaders.size + explorers.size
+        if slot < ranked:
+            return leaders[slot] if slot < leaders.size else explorers[slot - leaders.size]
+        turn = ledger.tally[0].pulls * (self.candidates.size - ranked - 1) + slot - ranked
+        arm = self.candidates[slot] if slot == ranked else turn % ledger.arms.size
+        return EMPTY if arm == EMPTY or ledger.arms[arm].rejected else arm
 
     def write_all(self, ledger: Ledger, flat: Any) -> None:
         for slot in range(self.candidates.size):
             self.write(ledger, flat, slot)
-        for place in range(PER_CONTEXT):
-            flat[place - PER_CONTEXT] = self.overall.context[place]
+        self.overall.write_context(flat)
 
     def write(self, ledger: Ledger, flat: Any, slot: int) -> None:
-        self.candidates[slot] = arm = self.listed(slot)
-        inputs = flat[PER_SLOT * slot :]
+        self.candidates[slot] = arm = self.listed(ledger, slot)
+        width = self.overall.per_slot
+        inputs = flat[width * slot :]
         if arm == EMPTY:
-            for place in range(PER_SLOT):
+            for place in range(width):
                 inputs[place] = 0.0
         else:
             self.overall.describe(ledger, arm, inputs)
-            inputs[PER_SLOT - 1] = 1.0
+            inputs[width - 1] = 1.0

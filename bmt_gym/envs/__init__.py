@@ -3,14 +3,17 @@
 from typing import Any
 
 from .reward import Reward
-from .single import MultipleTestingEnv, RoundsEnv
+from .single import MultipleTestingEnv
+from .trial import RandomTaskEnv, RoundsEnv, ShortlistEnv
 from .vector import MultipleTestingVectorEnv
 
 __all__ = [
     "MultipleTestingEnv",
     "MultipleTestingVectorEnv",
+    "RandomTaskEnv",
     "Reward",
     "RoundsEnv",
+    "ShortlistEnv",
     "parallel_env",
 ]
 

@@ -1,6 +1,7 @@
 """Observation encoders, which also say what an action means: every arm, or a shortlist.
 
-An encoder has a row for each episode. Compiled code calls `start`, `update`, `arm` and `expect`.
+An encoder has a row for each episode. Compiled code calls `start`, `learn`, `update`, `arm`
+and `expect`.
 """
 
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ..core.covariates import Covariates
-from ..core.inputs import LIMIT, GlobalInputs, inputs_size
+from ..core.inputs import LIMIT, GlobalInputs, widths
 from ..core.ledger import Ledger
 from ..core.observation import (
     PER_ARM,
@@ -30,14 +31,15 @@ from ..jit.intrinsics import prefetch, scattered_zeros
 from ..scenarios import Scenario
 
 
-def inputs_space(slots: int) -> Any:
-    return spaces.Box(-LIMIT, LIMIT, (inputs_size(slots),), np.float32)
+def inputs_space(size: int) -> Any:
+    return spaces.Box(-LIMIT, LIMIT, (size,), np.float32)
 
 
 def count_slots(observations: Any, actions: Any) -> int:
     """The number of candidates or bins that these spaces are for, or 0 if they are for neither."""
     slots = int(np.prod(actions.shape or getattr(actions, "n", 0)))
-    return slots if observations == inputs_space(slots) else 0
+    sizes = (per_slot * slots + per_context for per_slot, per_context in map(widths, (False, True)))
+    return slots if observations in map(inputs_space, sizes) else 0
 
 
 @struct
@@ -80,6 +82,9 @@ class EveryArm(NamedTuple):
         for arm in range(ledger.arms.size):
             self.rejected[row, arm] = ledger.arms[arm].rejected
 
+    def learn(self, row: int, ledger: Ledger, arm: int, value: float) -> None:
+        pass
+
     def update(self, row: int, ledger: Ledger, arm: int, old_log_e: float, found: Any) -> None:
         entry, flat = ledger.arms[arm], self.observations[row]
         write_arm(ledger, flat, arm)
@@ -105,16 +110,19 @@ class Candidates(NamedTuple):
     shortlists: Shortlist
 
     @classmethod
-    def of(cls, ledgers: Ledger, sides: Covariates, scenario: Scenario, slots: int) -> "Candidates":
-        overall = GlobalInputs.allocate(
-            ledgers, sides, scenario.assumptions.epsilon, scenario.budget
-        )
+    def of(
+        cls, ledgers: Ledger, sides: Covariates, scenario: Scenario, slots: int, histograms: bool
+    ) -> "Candidates":
+        terms = scenario.assumptions.epsilon, scenario.budget, histograms
+        overall = GlobalInputs.allocate(ledgers, sides, *terms)
         shortlists = Shortlist.allocate(slots, scenario.n_arms, overall)
-        return cls(scattered_zeros((len(ledgers.arms), inputs_size(slots)), np.float32), shortlists)
+        return cls(
+            scattered_zeros((len(ledgers.arms), overall.size(slots)), np.float32), shortlists
+        )
 
     def spaces(self, n_arms: int) -> tuple[Any, Any]:
         slots = self.shortlists.candidates.shape[1]
-        return inputs_space(slots), spaces.Discrete(slots)
+        return inputs_space(self.observations.shape[1]), spaces.Discrete(slots)
 
     def info(self) -> tuple[str, Any]:
         return "candidates", self.shortlists.candidates
@@ -126,7 +134,11 @@ class Candidates(NamedTuple):
         pass
 
     def start(self, row: int, ledger: Ledger) -> None:
+        self.shortlists.overall.row(row).restart()
         self.shortlists.row(row).start(ledger, self.observations[row])
+
+    def learn(self, row: int, ledger: Ledger, arm: int, value: float) -> None:
+        self.shortlists.overall.row(row).learn(ledger, arm, value)
 
     def update(self, row: int, ledger: Ledger, arm: int, old_log_e: float, found: Any) -> None:
         self.shortlists.row(row).update(ledger, self.observations[row], arm)

@@ -52,29 +52,20 @@ class Dynamics(NamedTuple):
                 self.bandits.classes[row, side] = classes[first_spare + place, side]
             self.encoder.start(row, ledger)
 
-    def pull(
-        self, bandit: Bandit, ledger: Ledger, arm: int, looks: bool
-    ) -> tuple[float, float, Any]:
-        """Returns the sample, the reward, and the arms newly rejected: none unless it `looks`."""
-        old_tpr, old_fdp, old_log_e = bandit.tpr(), bandit.fdp(), ledger.arms[arm].log_e
-        value = bandit.pull(arm)
-        ledger.record(self.evidence, arm, value)
-        found = bandit.settle(ledger)[0] if looks else ledger.order[:0]
-        reward = self.weights.earned(
-            bandit.tpr() - old_tpr, bandit.fdp() - old_fdp, ledger.cost(arm)
-        )
-        if self.weights.guides:
-            reward += self.weights.guidance(bandit, ledger, arm, old_log_e, found)
-        return value, reward, found
-
     def step(self, row: int, action: int) -> tuple[float, float, float, float, bool]:
         """Pull an arm. Returns the sample, the reward, the TPR, the FDP and whether it is over."""
         bandit, ledger = self.bandits.row(row), self.ledgers.row(row)
         arm = max(self.encoder.arm(row, action), 0)  # spares each index its test for a negative
-        old_log_e = ledger.arms[arm].log_e
-        value, reward, found = self.pull(bandit, ledger, arm, True)
+        old_tpr, old_fdp, old_log_e = bandit.tpr(), bandit.fdp(), ledger.arms[arm].log_e
+        value = bandit.pull(arm)
+        self.encoder.learn(row, ledger, arm, ledger.record(self.evidence, arm, value))
+        found = bandit.settle(ledger)[0]
+        tpr, fdp = bandit.tpr(), bandit.fdp()
+        reward = self.weights.earned(tpr - old_tpr, fdp - old_fdp, ledger.cost(arm))
+        if self.weights.guides:
+            reward += self.weights.guidance(bandit, ledger, arm, old_log_e, found)
         self.encoder.update(row, ledger, arm, old_log_e, found)
-        return value, reward, bandit.tpr(), bandit.fdp(), bandit.finished(ledger.tally[0].spent)
+        return value, reward, tpr, fdp, bandit.finished(ledger.tally[0].spent)
 
     def expect(self, row: int, action: int) -> None:
         """Fetch what a step will touch: many episodes do not fit in the processor's cache."""
@@ -113,11 +104,18 @@ class Dynamics(NamedTuple):
         return ended
 
 
+def drawn_ahead(scenario: Scenario, last: int) -> int:
+    """How many episodes to draw: few at first, since a user may seed each and drop the rest."""
+    size = scenario.n_arms * (1 + sum(scenario.side_widths) // 8)
+    return 1 if scenario.bandit else max(min(2 * last, _ARMS_DRAWN_AHEAD // size), 1)
+
+
 class Dealer(Stateful):
     """Restarts and steps episodes, with all their randomness from one generator."""
 
     def __init__(self, env: "Episodes", rng: np.random.Generator, step: Any, *state: Any) -> None:
         self.scenario, self.instances, self.rng = env._scenario, env._instances, rng
+        env._rng = rng
         bandits = Bandit.of(self.scenario, self.instances, rng, at_once=True)
         self.dynamics = env._dynamics._replace(bandits=bandits)
         self.step = bind(step, self.dynamics, *state)
@@ -125,10 +123,7 @@ class Dealer(Stateful):
 
     def restart(self, rows: Ints) -> None:
         if self._dealt + rows.size > self._drawn:
-            # Few at first, since a user may seed every episode and so drop the rest.
-            size = self.scenario.n_arms * (1 + sum(self.instances.side.widths) // 8)
-            ahead = min(2 * self._drawn, _ARMS_DRAWN_AHEAD // size)
-            drawn = rows.size if self.scenario.bandit else max(rows.size, ahead)
+            drawn = max(rows.size, drawn_ahead(self.scenario, self._drawn))
             spare = draw_instances(self.scenario, self.rng, drawn)
             for row, own in zip(rows, spare.own, strict=False):  # never drawn ahead
                 self.instances.own[row] = own
@@ -148,10 +143,51 @@ class Dealer(Stateful):
             self._dealt += rows.size
 
 
-class Episodes(Seeded):
-    """The state of `rows` episodes, on which each environment is built."""
+class Simulated(Seeded):
+    """What every environment of a multiple test shows of its episodes."""
 
     metadata = new_metadata()
+    _ledgers: Ledger  # with a trial axis, unless there is only one episode
+    _rng: np.random.Generator | None = None  # from which they are drawn
+
+    @property
+    def sides(self) -> Covariates:
+        """The arms' features, groups and costs, a row for each episode. A reset rewrites it."""
+        return self._sides
+
+    @property
+    def below(self) -> Bools:
+        """By episode and arm, whether the evidence, and so any discovery, is for "below"."""
+        return np.atleast_2d(self._ledgers.arms["below"]).copy()
+
+    def render(self) -> Any:
+        """The e-values against the e-BH line, in the `render_mode`; None if there is none."""
+        return self._render(0)
+
+    def _hold(self, rows: int, scenario: Scenario, evidence: Any) -> None:
+        n_arms = scenario.n_arms
+        check_memory(f"{rows:,} × {n_arms:,} arms", 2 * rows * n_arms * BYTES_PER_ARM)
+        self.scenario = self._scenario = scenario
+        self.evidence, self._running = evidence, False
+        self._instances = Instances.blank(scenario, rows)
+        self._sides = self._instances.side
+
+    def _render(self, row: int) -> Any:
+        task, ledgers = self._scenario, self._ledgers
+        ledger = ledgers.row(row) if ledgers.arms.ndim > 1 else ledgers
+        mode, view = self.render_mode, View(ledger, task.assumptions, task.fdr, task.usable_budget)
+        return mode and render(mode, observe(view), ledger.step_up.log_critical)
+
+    def _seed(self, seed: int | None) -> None:
+        if seed is not None:
+            self._np_random, self._np_random_seed = seeding.np_random(seed)
+        if self._rng is not self.np_random:
+            self._follow_generator()
+
+
+class Episodes(Simulated):
+    """The state of `rows` episodes, in which every pull is seen at once."""
+
     _dealer: Dealer
 
     def __init__(
@@ -163,62 +199,44 @@ class Episodes(Seeded):
         render_mode: str | None,
         changes: Mapping[str, Any],
         shortlist: int | None = None,
+        histograms: bool = False,
     ) -> None:
         super().__init__(render_mode, Scenario, changes)
-        scenario = load_scenario(scenario, **changes).without_blocks("an environment")
-        self.scenario = self._scenario = scenario.without_control("an environment")
-        n_arms, assumptions = scenario.n_arms, scenario.assumptions
-        check_memory(f"{rows:,} × {n_arms:,} arms", 2 * rows * n_arms * BYTES_PER_ARM)
-        self.evidence, self._running = evidence, False
-        self._instances = Instances.blank(scenario, rows)
-        kind = make_evidence(evidence)
-        ledgers = Ledger.allocate(
+        self._hold(rows, scenario := load_scenario(scenario, **changes), evidence)
+        if scenario.blocks or scenario.n_items or scenario.control is not None:
+            raise ValueError(
+                "this environment cannot measure in blocks, draw items or pull a shared control: "
+                "use bmt_gym/Shortlist-v0 or bmt_gym/Rounds-v0"
+            )
+        if histograms and shortlist is None:
+            raise ValueError("only a shortlist shows histograms: give shortlist=16 too")
+        n_arms, assumptions, kind = scenario.n_arms, scenario.assumptions, make_evidence(evidence)
+        self._ledgers = ledgers = Ledger.allocate(
             rows, n_arms, assumptions, scenario.fdr, is_shared=kind.sees_all_arms()
         )._replace(costs=self.sides.costs)
         self._encoder: Any = (
             EveryArm.of(rows, scenario)
             if shortlist is None
-            else Candidates.of(ledgers, self.sides, scenario, shortlist)
+            else Candidates.of(ledgers, self.sides, scenario, shortlist, histograms)
         )
         self._observations = self._encoder.observations
         self._listing, self._listed = self._encoder.info()
         kernel = build_directed(kind, assumptions, scenario.fdr, BySide.of(ledgers))
-        if reward is None and shortlist is not None:
-            reward = DENSE
-        reward = reward if isinstance(reward, Reward) else Reward(**reward or {})
         self._dynamics = Dynamics(
             None,  # each dealer has its own
             ledgers,
             kernel,
             getattr(kernel, "state", np.zeros((rows * n_arms, 0))),
-            reward.weights(scenario.budget),
+            Reward.of(reward, None if shortlist is None else DENSE).weights(scenario.budget),
             self._encoder,
         )
-
-    @property
-    def sides(self) -> Covariates:
-        """The arms' features, groups and costs, a row for each episode. A reset rewrites it."""
-        return self._instances.side
-
-    @property
-    def below(self) -> Bools:
-        """By episode and arm, whether the evidence, and so any discovery, is for "below"."""
-        return self._dynamics.ledgers.arms["below"].copy()
-
-    def render(self) -> Any:
-        """The e-values against the e-BH line, in the `render_mode`; None if there is none."""
-        return self._render(0)
-
-    def _render(self, row: int) -> Any:
-        task, ledger = self._scenario, self._dynamics.ledgers.row(row)
-        mode, view = self.render_mode, View(ledger, task.assumptions, task.fdr, task.budget)
-        return mode and render(mode, observe(view), ledger.step_up.log_critical)
 
     def _warn_of_batches(self) -> None:
         if self._scenario.batch_size > 1 or self._scenario.delay:
             warnings.warn(
                 "the scenario has a batch_size or a delay, but a step here is one pull, seen at "
-                "once. Use bmt_gym/Rounds-v0 for whole batches, or give batch_size=1 and delay=0",
+                "once. Use bmt_gym/Rounds-v0 or bmt_gym/Shortlist-v0, or give batch_size=1 and "
+                "delay=0",
                 stacklevel=3,
             )
 
@@ -228,9 +246,3 @@ class Episodes(Seeded):
         self._running = False  # and it stays so, if drawing the arms raises an error
         self._dealer.restart(_ONLY_ROW)
         self._running = True
-
-    def _seed(self, seed: int | None) -> None:
-        if seed is not None:
-            self._np_random, self._np_random_seed = seeding.np_random(seed)
-        if not hasattr(self, "_dealer") or self._dealer.rng is not self.np_random:
-            self._follow_generator()

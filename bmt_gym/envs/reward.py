@@ -1,9 +1,10 @@
 """What a pull earns."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ..core.ledger import Ledger
-from ..jit import kernel, struct
+from ..jit import Ints, kernel, struct
 from ..scenarios.bandit import Bandit
 from ..settings import NonNegative, Settings
 
@@ -28,11 +29,17 @@ class Reward(Settings):
     pull: NonNegative | None = None
     undiscovered: NonNegative = 0.0
     shaping: NonNegative = 0.0
+    hit: NonNegative = 0.0
+
+    @classmethod
+    def of(cls, given: "Reward | Mapping[str, float] | None", usual: Any = None) -> "Reward":
+        chosen = usual if given is None else given
+        return chosen if isinstance(chosen, Reward) else cls(**chosen or {})
 
     def weights(self, budget: int) -> "Weights":
         pull = 1 / budget if self.pull is None else self.pull
-        guides = self.undiscovered > 0 or self.shaping > 0
-        return Weights(self.tpr, self.fdp, pull, self.undiscovered, self.shaping, guides)
+        guides = self.undiscovered > 0 or self.shaping > 0 or self.hit > 0
+        return Weights(self.tpr, self.fdp, pull, self.undiscovered, self.shaping, self.hit, guides)
 
 
 DENSE = Reward(undiscovered=0.002, shaping=0.2)  # the default with a shortlist
@@ -45,6 +52,7 @@ class Weights(NamedTuple):
     per_pull: float
     per_undiscovered: float
     per_nat: float
+    per_hit: float
     guides: bool  # whether `guidance` can be anything but 0
 
     def earned(self, tpr_gain: float, fdp_gain: float, cost: float) -> float:
@@ -54,11 +62,12 @@ class Weights(NamedTuple):
         self, bandit: Bandit, ledger: Ledger, arm: int, old_log_e: float, found: Any
     ) -> float:
         """The optional terms, after a pull of `arm` that led to rejecting those `found`."""
-        rise = 0.0
+        rise, was_open = 0.0, not ledger.arms[arm].rejected
         undiscovered = bandit.classes[1].size - bandit.classes[1].rejected
         if bandit.arms[arm].non_null:
             rise += _lacking(ledger, old_log_e) - _lacking(ledger, ledger.arms[arm].log_e)
         for new in found:
+            was_open |= new == arm
             if bandit.arms[new].non_null:
                 rise += _lacking(ledger, ledger.arms[new].log_e)
                 undiscovered += bandit.is_true(ledger, new)
@@ -66,7 +75,18 @@ class Weights(NamedTuple):
             for missed in range(ledger.arms.size):
                 if bandit.arms[missed].non_null and not ledger.arms[missed].rejected:
                     rise += _lacking(ledger, ledger.arms[missed].log_e)
-        return self.per_nat * rise - self.per_undiscovered * undiscovered
+        hit = self.per_hit * (bandit.arms[arm].non_null and was_open)
+        return self.per_nat * rise - self.per_undiscovered * undiscovered + hit
+
+    def all_guidance(self, ledger: Ledger, effects: Ints, waited: float, over: bool) -> float:
+        """The sum of those terms so far, up to a constant, given the non-null arms."""
+        total = -self.per_undiscovered * waited
+        for arm in effects:
+            entry = ledger.arms[arm]
+            total += self.per_hit * entry.pulls
+            if not (over or entry.rejected):
+                total -= self.per_nat * _lacking(ledger, entry.log_e)
+        return total
 
 
 @kernel

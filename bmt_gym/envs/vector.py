@@ -63,10 +63,12 @@ class MultipleTestingVectorEnv(Episodes, VectorEnv):
         max_episode_steps: int | None = None,
         shortlist: int | None = None,
         copy: bool = True,
+        histograms: bool = False,
         **changes: Any,
     ) -> None:
         self.num_envs = check_whole("num_envs", num_envs, 1)
-        super().__init__(self.num_envs, scenario, evidence, reward, render_mode, changes, shortlist)
+        terms = reward, render_mode, changes, shortlist, histograms
+        super().__init__(self.num_envs, scenario, evidence, *terms)
         self._warn_of_batches()
         self.autoreset_mode = self.metadata["autoreset_mode"] = AutoresetMode(autoreset_mode)
         self.max_episode_steps, self.copy = max_episode_steps, copy

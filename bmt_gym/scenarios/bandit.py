@@ -58,7 +58,7 @@ class Bandit(NamedTuple):
             0,
             _OWN if instances.own else kind,
             scenario.noise_centre,
-            scenario.budget,
+            scenario.usable_budget,
             scenario.stops_early,
         )
 

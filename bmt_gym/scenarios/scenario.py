@@ -208,15 +208,6 @@ class Scenario(World):
         if self.n_arms < 2 or self.non_null_count.support()[1] >= self.n_arms:
             raise ValueError("n_arms includes the control, so it must exceed both 1 and non_nulls")
 
-    def without_control(self, user: str) -> Self:
-        """Itself, for a `user` that tests against a known threshold."""
-        if self.control is not None:
-            raise ValueError(
-                f"{user} takes no scenario with a shared control: run it in compare or with "
-                "EBHAgent(control=...), or use bmt_gym/ExperimentStream-v0"
-            )
-        return self
-
     def as_differences(self) -> "Scenario":
         """Roughly what a policy sees of a scenario with a control: the variants, less its mean."""
         changes: dict[str, Any] = {"assumptions": for_differences(self.assumptions)}
@@ -289,22 +280,16 @@ class Scenario(World):
         """In each block."""
         return self.blocks.controls if self.blocks else 0
 
-    def without_blocks(self, user: str) -> Self:
-        """Itself, for a `user` that takes samples one by one, and would ignore blocks or items."""
-        if self.blocks is not None:
-            raise ValueError(
-                f"{user} cannot measure in blocks: use compare, a study or the suite, or set "
-                "blocks=None"
-            )
-        if self.n_items:
-            raise ValueError(f"{user} cannot draw items: use compare, a study or the suite")
-        return self
-
     def only_above(self, user: str) -> Self:
         """Itself, for a `user` that cannot look below the threshold."""
         if self.assumptions.direction != "above":
             raise ValueError(f"{user} takes only scenarios whose direction is 'above'")
         return self
+
+    @property
+    def usable_budget(self) -> int:
+        blocks = self.blocks and BlockSizes.of(self.blocks, self.batch_size, self.budget)
+        return (blocks or self).budget
 
     @property
     def stops_early(self) -> bool:

@@ -77,6 +77,11 @@ class World(Settings):
         raise NotImplementedError
 
     @property
+    def usable_budget(self) -> int:
+        """The part of the budget that a policy spends."""
+        return self.budget
+
+    @property
     def stops_early(self) -> bool:
         return False
 

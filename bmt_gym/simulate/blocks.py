@@ -1,5 +1,6 @@
 """Measures a simulated batch in blocks, and gives each block to the loop as one unit."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -33,6 +34,10 @@ class Bench:
         self.evidence = InBlocks(evidence=evidence, controls=blocks.controls)
         self.assumptions = SCORES if self.evidence.is_by_ranks else scenario.assumptions
 
+    @classmethod
+    def of(cls, scenario: Scenario, method: Method, seed: np.random.SeedSequence) -> "Bench | None":
+        return cls(scenario, scenario.blocks, method, seed) if scenario.blocks else None
+
     def sampler(self, bandits: Bandit, history: Records) -> "BlockSampler":
         layout = self.layout
         check_memory("a batch and its blocks", 24 * layout.batch)
@@ -41,7 +46,7 @@ class Bench:
             Plates.of(self.scenario, self.blocks, bandits, np.random.default_rng(self.seed)),
             layout,
             asked,
-            Callback.to(lambda size: asked[:size].sort()),
+            Callback.to(functools.partial(_sort_first, asked)),
             np.zeros(layout.controls + layout.block),
             history,
             np.zeros(1, np.int64),
@@ -53,6 +58,10 @@ class Bench:
         evidence = self.evidence.build(self.assumptions, self.scenario.fdr, 1)
         wells = np.zeros(self.layout.controls + _PREVIEWED)
         bind(_preview, plates, evidence)(np.zeros(_PREVIEWED, np.int64), wells, values)
+
+
+def _sort_first(arms: Ints, count: int) -> None:
+    arms[:count].sort()
 
 
 def _preview(plates: Plates, evidence: Any, arms: Ints, wells: Floats, values: Floats) -> None:

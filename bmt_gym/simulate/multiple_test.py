@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..assumptions import Assumptions, require_assumptions
-from ..checks import check_memory
 from ..core.control import check_evidence_for_control
+from ..core.env_policy import EnvPolicy
 from ..core.method import Method
 from ..core.policy import as_compiled
 from ..evidence import make_evidence
@@ -21,7 +21,7 @@ from ..scenarios.instances import Instances, draw_instances
 from ..scenarios.loading import TASK_PRESETS
 from .blocks import Bench
 from .comparison import Comparison
-from .play import REJECTION, STOP, TRIAL, make_driver, prepare, rescore
+from .play import REJECTION, STOP, TRIAL, Trial, make_driver, play_all, rescore
 from .problem import Play, Problem
 
 
@@ -74,11 +74,11 @@ class MultipleTest(Problem):
         evidence.build(scenario.assumptions, scenario.fdr, 1)
 
     def rehearse(self, method: Method) -> None:
-        """Begin a trial, where a plain-Python policy raises if it cannot take this scenario."""
+        """Begin a trial, so that a policy that calls Python can refuse this scenario."""
         scenario, policy, seed = self.scenario, method.make_policy(), np.random.SeedSequence(0)
-        if as_compiled(policy) is not policy:
+        if as_compiled(policy) is not policy or isinstance(policy, EnvPolicy):
             side = draw_instances(scenario, np.random.default_rng(seed), 1).side.take(0)
-            bench = Bench(scenario, scenario.blocks, method, seed) if scenario.blocks else None
+            bench = Bench.of(scenario, method, seed)
             loop = make_driver(scenario, method, seed, side, bench).loop
             bind(type(loop).restart, loop)()
 
@@ -104,29 +104,20 @@ class MultipleTest(Problem):
         trials: range,
         history: Records = None,
     ) -> Play:
-        """`history`, an array of `PULL` records, receives the last trial's pulls."""
         scenario, totals = self.scenario, np.zeros(len(trials), TRIAL)
-        size, bench = scenario.batch_size, None
-        if scenario.blocks is not None:
-            bench = Bench(scenario, scenario.blocks, method, seed)
-            size, bandits = bench.layout.batch, bandits._replace(budget=bench.layout.budget)
-        in_flight = min(scenario.delay, (bandits.budget - 1) // size) + 1
-        check_memory("the batches whose results are delayed", 8 * in_flight * size)
-        batches = np.zeros(in_flight * size, np.int64)
-        rejections = np.zeros(totals.size * self.scenario.n_arms, REJECTION)
+        trial = Trial.of(scenario, method, seed, bandits, self._sides, history)
+        rejections = np.zeros(totals.size * scenario.n_arms, REJECTION)
         rule = make_rule(method.rule)
-        stops = np.zeros((totals.size, 0 if rule.is_live else self.scenario.n_arms), STOP)
-        compiled = prepare(
-            scenario, method, seed, bandits, self._sides, totals, rejections, history, stops, bench
-        )
+        stops = np.zeros((totals.size, 0 if rule.is_live else scenario.n_arms), STOP)
+        compiled = bind(play_all, trial, bandits, totals, rejections, stops)
 
         def play() -> tuple[Records, Records]:
-            found = rejections[: compiled(batches, size)].copy()
+            found = rejections[: compiled()].copy()
             if stops.size:
                 found = rescore(rule, scenario, stops, bandits.arms, totals, found)
-            if bench:
-                totals["pulls"] = bench.layout.wells(totals["pulls"])
-                found["pull"] = bench.layout.wells(found["pull"])
+            if scenario.blocks:
+                totals["pulls"] = trial.sampler.layout.wells(totals["pulls"])
+                found["pull"] = trial.sampler.layout.wells(found["pull"])
             found["trial"] += trials.start
             return totals, found
 

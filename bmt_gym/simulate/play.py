@@ -3,11 +3,11 @@
 import functools
 import inspect
 import math
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..checks import check_memory
 from ..core.covariates import Covariates
 from ..core.driver import Driver
 from ..core.items import ItemDriver
@@ -17,7 +17,8 @@ from ..evidence import make_evidence
 from ..evidence.auto import Auto
 from ..evidence.base import renew
 from ..fdr.rules import Rule
-from ..jit import Bools, Callback, Ints, Records, bind, records
+from ..jit import Bools, Callback, Ints, Records, records, struct
+from ..jit.state import Stateful
 from ..scenarios import Scenario
 from ..scenarios.bandit import Bandit
 from .blocks import Bench
@@ -29,6 +30,7 @@ REJECTION = records(
 )
 STOP = records(log_e=np.float64, below=np.bool_)
 PULL = records(arm=np.int64, value=np.float64, log_e=np.float64)
+_CLOCK = records(asked=np.int64, start=np.int64, can_measure=np.bool_)
 
 
 def draws_items(scenario: Scenario, method: Method) -> bool:
@@ -36,15 +38,19 @@ def draws_items(scenario: Scenario, method: Method) -> bool:
     return bool(scenario.n_items) and isinstance(make_evidence(method.evidence, method.rule), Auto)
 
 
+def tell_scenario(policy: Any, scenario: Scenario, bench: Bench | None) -> None:
+    if told := getattr(policy, "told", None):  # it may know the scenario, but never a trial's arms
+        if "bench" in inspect.signature(told).parameters:  # `informed` needs what it will be shown
+            told(scenario, bench)
+        else:
+            told(scenario)
+
+
 def make_driver(
     scenario: Scenario, method: Method, seed: Any, side: Covariates, bench: Bench | None
 ) -> Driver:
     policy = method.make_policy()
-    if told := getattr(policy, "told", None):  # it may know the scenario, but never a trial's arms
-        if "bench" in inspect.signature(told).parameters:  # `informed` needs what it will be shown
-            told(scenario if scenario.control is None else scenario.as_differences(), bench)
-        else:
-            told(scenario)
+    tell_scenario(policy, scenario, bench)
     on_items = functools.partial(ItemDriver, n_items=scenario.n_items)
     return (on_items if draws_items(scenario, method) else Driver)(
         policy,
@@ -55,70 +61,106 @@ def make_driver(
         rule=method.rule,
         features=side,
         control=None if scenario.control is None else 0,
-        budget=(bench.layout if bench else scenario).budget,
+        budget=scenario.usable_budget,
         seed=seed,
         allow_invalid=True,
     )
 
 
-def prepare(
-    scenario: Scenario,
-    method: Method,
-    seed: np.random.SeedSequence,
-    bandits: Bandit,
-    sides: Covariates,
-    trials: Records,
-    rejections: Records,
-    history: Records,
-    stops: Records,
-    bench: Bench | None,
-) -> Callable[..., int]:
-    side = Covariates(*(part[0].copy() for part in sides))
-    sampler_seed = np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, 2**31))
-    driver = make_driver(scenario, method, seed, side, bench)
-    driver.reserve(bandits.budget)
-    history = np.zeros(0, PULL) if history is None else history
-    sampler: Any = bench.sampler(bandits, history) if bench else Sampler(history)
-    if scenario.n_items:
-        sampler = ItemSampler.of(scenario, bandits, sampler_seed, history)
-    show_side = Callback.to(lambda row: side.put(..., sides.take(row)))
-    outcome = trials, rejections, stops
-    return bind(_play, bandits, show_side, side.width > 0, driver.loop, sampler, *outcome)
+@struct
+class Trial(NamedTuple):
+    """The course of a simulated trial, which `compare`, environments and training all follow.
+
+    While it `goes_on`, the loop asks for the `next_batch`, and then the trial must `advance`.
+    """
+
+    loop: Loop
+    sampler: Any
+    show_side: Callback
+    has_side: bool
+    batches: Ints  # a ring, with room for each batch whose results are outstanding
+    size: int
+    clock: Records
+
+    @classmethod
+    def of(
+        cls,
+        scenario: Scenario,
+        method: Method,
+        seed: np.random.SeedSequence,
+        bandits: Bandit,
+        sides: Covariates,
+        history: Records = None,
+    ) -> "Trial":
+        """`history`, an array of `PULL` records, receives the last trial's pulls."""
+        bench = Bench.of(scenario, method, seed)
+        side = Covariates(*(part[0].copy() for part in sides))
+        driver = make_driver(scenario, method, seed, side, bench)
+        driver.reserve(bandits.budget)
+        history = np.zeros(0, PULL) if history is None else history
+        sampler: Any = bench.sampler(bandits, history) if bench else Sampler(history)
+        if scenario.n_items:
+            own_seed = np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, 2**31))
+            sampler = ItemSampler.of(scenario, bandits, own_seed, history)
+        size = bench.layout.batch if bench else scenario.batch_size
+        in_flight = min(scenario.delay, (bandits.budget - 1) // size) + 1
+        check_memory("the batches whose results are delayed", 8 * in_flight * size)
+        batches, show_side = np.zeros(in_flight * size, np.int64), _ShowSide(side, sides)
+        terms = batches, size, np.zeros(1, _CLOCK)
+        return cls(driver.loop, sampler, Callback.to(show_side), side.width > 0, *terms)
+
+    def restart(self, row: int) -> None:
+        if self.has_side:
+            self.show_side.call((row,))
+        self.loop.restart()
+        clock = self.clock[0]
+        clock.asked, clock.start, clock.can_measure = 0, 0, True
+
+    def goes_on(self, bandit: Bandit) -> bool:
+        return self.clock[0].can_measure and not bandit.finished(self.loop.ledger.tally[0].spent)
+
+    def next_batch(self, bandit: Bandit) -> slice:
+        """Its place in `batches`."""
+        clock = self.clock[0]
+        return slice(clock.start, clock.start + min(self.size, bandit.budget - clock.asked))
+
+    def advance(self, bandit: Bandit, asked: Ints, source: Any) -> tuple[Any, int]:
+        """Measure the batch that is due, by `source.pull`. Returns what `Bandit.settle` does."""
+        clock, loop, pulls = self.clock[0], self.loop, self.loop.ledger.tally[0].pulls
+        self.sampler.arrange(loop, asked)
+        clock.asked += asked.size
+        clock.start = start = (clock.start + self.size) * (
+            clock.start + self.size < self.batches.size
+        )
+        if start and not pulls:
+            return loop.ledger.order[:0], 0  # the ring is still filling
+        due = self.batches[start : start + min(self.size, bandit.budget - pulls)]
+        clock.can_measure = self.sampler.measure(source, loop, due)
+        renew(loop.evidence, loop.ledger, False)
+        return bandit.settle(loop.ledger)
 
 
-def _play(
-    bandits: Bandit,
-    show_side: Callback,
-    has_side: bool,
-    loop: Loop,
-    sampler: Any,
-    trials: Records,
-    rejections: Records,
-    stops: Records,
-    batches: Ints,
-    size: int,
+class _ShowSide(Stateful):
+    def __init__(self, shown: Covariates, sides: Covariates) -> None:
+        self.shown, self.sides = shown, sides
+
+    def __call__(self, row: int) -> None:
+        self.shown.put(..., self.sides.take(row))
+
+
+def play_all(
+    trial: Trial, bandits: Bandit, trials: Records, rejections: Records, stops: Records
 ) -> int:
-    """`batches` is a ring, with room for each batch of `size` whose results are outstanding."""
-    ledger, tally, found = loop.ledger, loop.ledger.tally[0], 0
+    """Returns the number of rejections."""
+    loop, found = trial.loop, 0
+    ledger, tally = loop.ledger, loop.ledger.tally[0]
     for row in range(trials.size):
         bandit = bandits.row(row)
-        if has_side:
-            show_side.call((row,))
-        loop.restart()
-        asked, start, goes_on = 0, 0, True
-        while goes_on and not bandit.finished(tally.spent):
-            planned = batches[start : start + min(size, bandit.budget - asked)]
-            loop.ask_batch(planned)
-            sampler.arrange(loop, planned)
-            asked += planned.size
-            start = start + size if start + size < batches.size else 0
-            if start and not tally.pulls:
-                continue  # the ring is still filling
-            due = batches[start : start + min(size, bandit.budget - tally.pulls)]
-            goes_on = sampler.measure(bandit, loop, due)
-            renew(loop.evidence, ledger, False)
-            new, _ = bandit.settle(ledger)
-            for arm in new:
+        trial.restart(row)
+        while trial.goes_on(bandit):
+            batch = trial.batches[trial.next_batch(bandit)]
+            loop.ask_batch(batch)
+            for arm in trial.advance(bandit, batch, bandit)[0]:
                 rejection = rejections[found]
                 rejection.trial, rejection.pull = row, min(math.ceil(tally.spent), bandit.budget)
                 rejection.arm, rejection.origin = arm, bandit.arms[arm].origin
@@ -130,10 +172,10 @@ def _play(
         for arm in range(stops.shape[1]):
             stop, entry = stops[row, arm], ledger.arms[arm]
             stop.log_e, stop.below = entry.log_e, entry.below
-        trial = trials[row]
-        trial.pulls = min(math.ceil(tally.spent), bandit.budget)
-        trial.non_nulls = bandit.classes[1].size
-        trial.true, trial.false = bandit.classes[1].rejected, bandit.classes[0].rejected
+        totals = trials[row]
+        totals.pulls = min(math.ceil(tally.spent), bandit.budget)
+        totals.non_nulls = bandit.classes[1].size
+        totals.true, totals.false = bandit.classes[1].rejected, bandit.classes[0].rejected
     return found
 
 

@@ -12,6 +12,7 @@ from ..evidence.base import optional
 from ..evidence.items import ANY_ITEM, NO_ARM
 from ..jit import Callback, Floats, Ints, Records, kernel, struct
 from ..jit.intrinsics import check_signals
+from ..jit.state import Stateful
 from ..jit.supply import Supply
 from ..scenarios import Scenario
 from ..scenarios.bandit import Bandit
@@ -57,17 +58,9 @@ class ItemSampler(NamedTuple):
         cls, scenario: Scenario, bandits: Bandit, seed: np.random.SeedSequence, history: Records
     ) -> "ItemSampler":
         tables, draws = map(np.random.default_rng, seed.spawn(2))
-        scores = np.zeros((scenario.n_arms, scenario.n_items))
-
-        def deal(trial: int) -> None:
-            arms = bandits.arms[trial]
-            if scenario.items is not None:
-                scores[:] = scenario.items.draw(tables, arms, scenario.assumptions.threshold)
-            elif scenario.replay is not None:
-                scores[:] = scenario.replay.scores[arms["origin"]]
-
+        deal = _Deal(scenario, bandits.arms, tables)
         uniforms = Supply.of([np.random.Generator.random], draws)
-        return cls(scores, Callback.to(deal), uniforms, history)
+        return cls(deal.scores, Callback.to(deal), uniforms, history)
 
     def arrange(self, loop: Loop, arms: Ints) -> None:
         for place, arm in enumerate(arms):
@@ -83,6 +76,22 @@ class ItemSampler(NamedTuple):
             item = _next_item(loop.evidence, int(self.uniforms.take(0) * self.scores.shape[1]))
             _receive(loop, self.history, arm, self.scores[arm, item])
         return True
+
+
+class _Deal(Stateful):
+    """Writes a trial's table of `scores`. One that is played twice running keeps its table."""
+
+    def __init__(self, scenario: Scenario, arms: Records, rng: np.random.Generator) -> None:
+        self.scenario, self.arms, self.rng = scenario, arms, rng
+        self.scores, self.dealt = np.zeros((scenario.n_arms, scenario.n_items)), -1
+
+    def __call__(self, trial: int) -> None:
+        scenario, arms = self.scenario, self.arms[trial]
+        if trial != self.dealt and scenario.items is not None:
+            self.scores[:] = scenario.items.draw(self.rng, arms, scenario.assumptions.threshold)
+        elif trial != self.dealt and scenario.replay is not None:
+            self.scores[:] = scenario.replay.scores[arms["origin"]]
+        self.dealt = trial
 
 
 @optional("draw", lambda evidence, ledger, arm: arm)

@@ -1,34 +1,34 @@
-"""Trains an allocator: by reinforcement, after imitation if that is asked for."""
+"""Trains an allocator by reinforcement, with NumPy alone."""
 
-import contextlib
+import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bmt_gym import Comparison, load_scenario
-from bmt_gym.checks import check_memory, check_whole
-from bmt_gym.extras import needs_extra
-from bmt_gym.io.files import atomically, own_files
+from bmt_gym import Comparison, Scenario, load_scenario
+from bmt_gym.checks import check_memory
+from bmt_gym.io.files import own_files, read_arrays
 from bmt_gym.io.folder import claim_folder, versions
 from bmt_gym.pages import view
-from bmt_gym.progress import with_progress
+from bmt_gym.progress import progress_line
+from bmt_gym.scenarios.family import random_tasks
+from bmt_gym.simulate.compare import listed
 from bmt_gym.study.folder import describe_setting
 
-with needs_extra("rl"):
-    import torch
-
-from ..network import Scorer
+from ...policies.informed import SampledMixture
+from ..advice import FIRST_WEIGHTS
+from ..mixture import MIXTURE_INPUTS
 from ..settings import Training
-from ..weights import PLAIN, SHIPPED, Weights
-from .arena import Arena
-from .evaluation import CurvePoint, Evaluation, save_curve
-from .stages import Evolution, Imitation
-from .tasks import draw_tasks
+from ..weights import ADVISED, HISTOGRAMS, MIXTURE, SHIPPED, Weights
+from .evaluation import CurvePoint, Evaluation, Gain, save_curve
+from .evolution import Arena, adam_step, estimate_slope, work_a_pull
 
-_CHECKPOINTED = ("scorer", "optimizer")
+# Work is counted in plain pulls, of which one core makes about three million a second.
+_WORK_A_ROUND, _MOST_WORK, _WORK_A_POINT = 600_000, 300_000_000, 400_000
+_USUAL_ROUNDS, _USUAL_TRIALS, _USUAL_WIDTH, _FEWEST_PAIRS = 100, 200, 16, 3
 _ROUNDS_A_DRAW = 5  # of new random tasks, so that the network cannot learn to recognise them
 
 
@@ -37,180 +37,150 @@ class Trained(NamedTuple):
 
     Attributes:
         weights: The file, for `Learned`.
-        curve: At each evaluation, the `round`, `stage`, `pulls` made in training, `mean_wait`,
+        curve: At each evaluation, the `round`, the `pulls` made in training, `mean_wait`,
             `pulls_to_target` and `tpr`.
         comparison: With `uniform` and `adaptive`, on fresh trials.
+        gain: Over `adaptive` in those trials, with its 95% interval. Printed, it is the verdict.
     """
 
     weights: Path
     curve: list[CurvePoint]
     comparison: Comparison
+    gain: Gain
 
     def _repr_html_(self) -> str:
-        curve = view(f"The learning curve of {self.weights}", self.curve, more="weights curve")
+        curve = view(f"{self.gain} The weights are in {self.weights}.", self.curve, more="weights")
         return curve + self.comparison._repr_html_()
 
 
 def train(
-    settings: Training,
+    settings: Any,
     out: str | Path,
     *,
-    device: str = "cpu",
-    threads: int = 1,
-    tensorboard: bool = False,
     progress: bool = False,
     on_checkpoint: Callable[[CurvePoint], Any] | None = None,
 ) -> Trained:
     """Train an allocator, or resume the interrupted run in `out`.
 
-    This seeds torch's global generator.
-
     Args:
-        settings: What to learn, and how.
+        settings: A `Training`, or just the scenario or scenarios to train on.
         out: The folder for the weights, the checkpoint and the learning curve.
-        device: Where torch runs, such as "cpu" or "cuda".
-        threads: How many threads torch may use.
-        tensorboard: Also log the learning curve to `out/tensorboard`.
         progress: Show a progress bar and each evaluation on standard error.
         on_checkpoint: Called with each evaluation, once its checkpoint is safe.
     """
+    settings = _completed(settings)
     folder, evaluation = Path(out).expanduser(), Evaluation(settings)
-    checkpoint, weights_file = folder / "checkpoint.pt", folder / "weights.npz"
+    checkpoint, weights_file = folder / "checkpoint.npz", folder / "weights.npz"
     if weights_file.exists():
         raise ValueError(f"{folder} already holds finished weights: choose another folder")
-    with contextlib.ExitStack() as stack:
-        stack.callback(torch.set_num_threads, torch.get_num_threads())
-        torch.set_num_threads(check_whole("threads", threads, 1, 1024))
-        learner = _Learner(settings, _checked_device(device))
-        advice = f"In a new one, --start {checkpoint} keeps what this run learned."
-        salvage = advice if checkpoint.exists() else ""
-        stack.enter_context(
-            claim_folder(folder / "settings.json", _manifest(settings), salvage=salvage)
-        )
+    learner, total = _Learner(settings), settings.rounds
+    salvage = f"In a new one, --start {checkpoint} keeps what this run learned."
+    manifest = describe_setting(settings.model_dump()) | {"versions": versions()}
+    with (
+        claim_folder(folder / "settings.json", manifest, salvage=salvage * checkpoint.exists()),
+        progress_line("Training", total) as update,
+    ):
         curve_files = own_files(folder, ["curve.csv", "curve.png"])
-        board = stack.enter_context(_board(folder)) if tensorboard else None
-        curve = learner.restore(checkpoint) if checkpoint.exists() else []
-        if not curve:
-            first = next(stage for stage, length in settings.stages.items() if length)
-            curve.append(evaluation.point(learner.scorer.export(), 0, first, 0))
-        elif progress:
-            print(f"Resuming after round {curve[-1].round}.", file=sys.stderr)
-        done, pulls, total = curve[-1].round, curve[-1].pulls, sum(settings.stages.values())
-        rounds = learner.rounds(done)
-        for number, stage, made, is_due in (
-            with_progress(rounds, "Training", total - done) if progress else rounds
-        ):
-            pulls += made
-            if is_due:
-                point = evaluation.point(learner.scorer.export(), number, stage, pulls)
-                curve.append(point)
-                learner.save(checkpoint, curve)
-                _report(point, total, progress, board)
-                if on_checkpoint is not None:
-                    on_checkpoint(point)
-        weights = learner.scorer.export()
-        comparison = evaluation.final(weights)
-        save_curve(curve_files, curve, comparison, settings.evaluated_on)
-        weights.save(weights_file)  # last, since it marks the run as finished
-    return Trained(weights_file, curve, comparison)
+        if checkpoint.exists():
+            curve = learner.restore(checkpoint)
+        else:
+            curve = [evaluation.point(learner.weights, 0, 0)]
+        for last in np.unique(np.ceil(np.linspace(0, total, settings.evaluations + 1))).astype(int):
+            if last <= curve[-1].round:
+                continue
+            pulls = learner.play(range(curve[-1].round, last), update if progress else None)
+            curve.append(evaluation.point(learner.weights, int(last), curve[-1].pulls + pulls))
+            learner.save(checkpoint, curve)
+            if progress:
+                print(curve[-1].describe(total), file=sys.stderr)
+            if on_checkpoint is not None:
+                on_checkpoint(curve[-1])
+        comparison = evaluation.final(learner.weights)
+        save_curve(curve_files, curve, comparison)
+        learner.weights.save(weights_file)  # last, since it marks the run as finished
+    return Trained(weights_file, curve, comparison, Gain.of(comparison))
 
 
-def _manifest(settings: Training) -> dict[str, Any]:
-    sources = (*settings.scenarios, settings.evaluated_on)
-    contents = {name: describe_setting(load_scenario(name).model_dump()) for name in sources}
-    chosen = settings.model_dump(mode="json") | {"evaluate_on": settings.evaluated_on}
-    return chosen | {"contents": contents, "versions": versions("torch")}
+def _completed(given: Any) -> Training:
+    """With its scenarios loaded, and the defaults that depend on how long their trials are."""
+    settings = given if isinstance(given, Training) else Training(scenarios=tuple(listed(given)))
+    tasks = [load_scenario(each).only_above("training") for each in settings.scenarios]
+    judged = load_scenario(settings.evaluate_on or (tasks[0] if tasks else "paper"))
+    least = 2 * _FEWEST_PAIRS * sum(map(_work_a_trial, tasks))
+    rounds = min(math.ceil(_MOST_WORK / max(least, 1)), _USUAL_ROUNDS)
+    trials = min(max(round(_WORK_A_POINT / _work_a_trial(judged)), 2), _USUAL_TRIALS)
+    chosen = {"rounds": settings.rounds or rounds, "trials": settings.trials or trials}
+    return settings.replace(scenarios=tuple(tasks), **chosen).model_copy(
+        update={"evaluate_on": judged}
+    )
 
 
-def _first_scorer(settings: Training) -> Scorer:
-    if not settings.start:
-        return Scorer(settings.width, settings.advice)
-    path = SHIPPED if settings.start == "shipped" else Path(settings.start).expanduser()
-    if path.suffix != ".pt" or not path.is_file():
-        return Scorer.of(Weights.load(path))
-    with _reading(path) as saved:
-        shape = saved["scorer"]["layers.arm"].shape
-        scorer = Scorer(shape[1], advice=shape[0] > len(PLAIN.arm_features))
-        scorer.load_state_dict(saved["scorer"])
-    return scorer
+def _work_a_trial(task: Scenario) -> float:
+    """An ample budget is seldom spent, and one of costs buys fewer pulls."""
+    is_spent = not task.stops_early and task.costs is None
+    return work_a_pull(task) * (task.budget if is_spent else min(task.budget, 40 * task.n_arms))
 
 
-@contextlib.contextmanager
-def _reading(checkpoint: Path) -> Iterator[Any]:
-    try:
-        yield torch.load(checkpoint, map_location="cpu", weights_only=True)
-    except Exception as error:  # torch has many kinds, and its advice is to unpickle
-        raise ValueError(
-            f"{checkpoint} is damaged ({type(error).__name__}): delete it to start again"
-        ) from None
+def _first_weights(settings: Training) -> Weights:
+    if settings.start:
+        return Weights.load(SHIPPED if settings.start == "shipped" else settings.start).trainable()
+    rng, mixture = np.random.default_rng([settings.seed, 0]), None
+    layout, first = (ADVISED, FIRST_WEIGHTS) if settings.advice else (HISTOGRAMS, {})
+    if settings.mixture and settings.scenarios and not settings.advice:
+        layout, first, mixture = (
+            MIXTURE,
+            MIXTURE_INPUTS,
+            SampledMixture.sample(settings.scenarios, rng),
+        )
+    width = _USUAL_WIDTH * (mixture is None) if settings.width is None else settings.width
+    for layer in (layers := layout.zeros(width)):
+        layer[:] = rng.normal(
+            0, max(len(layer), 1) ** -0.5 if layer.ndim > 1 else 0.01, layer.shape
+        )
+    for name, weight in first.items():
+        layers.direct[layout.arm_features.index(name)] = weight
+    return Weights(layers, "argmax", mixture=mixture).checked()
 
 
 class _Learner:
-    def __init__(self, settings: Training, device: torch.device) -> None:
-        self.settings = settings
-        torch.manual_seed(settings.seed)
-        self.scorer = _first_scorer(settings).to(device)
-        self.optimizer = torch.optim.Adam(self.scorer.parameters(), eps=1e-5, foreach=True)
-        size = sum(layer.numel() for layer in self.scorer.parameters())
-        check_memory("training with these settings", 12 * settings.envs * size)
+    def __init__(self, settings: Training) -> None:
+        self.settings, self.weights = settings, _first_weights(settings)
+        self.moments = np.zeros((2, self.weights.vector().size))
+        check_memory(
+            "training with these settings", 6 * (settings.envs or 5000) * self.moments.size
+        )
 
     def save(self, checkpoint: Path, curve: list[CurvePoint]) -> None:
-        states = {name: getattr(self, name).state_dict() for name in _CHECKPOINTED}
-        with atomically(checkpoint) as partial, partial.open("wb") as file:
-            torch.save({**states, "curve": [point._asdict() for point in curve]}, file)
+        self.weights.save(checkpoint, moments=self.moments, curve=np.array(curve, float))
 
     def restore(self, checkpoint: Path) -> list[CurvePoint]:
         """Load what `save` kept. Returns the learning curve so far."""
-        with _reading(checkpoint) as saved:
-            for name in _CHECKPOINTED:
-                getattr(self, name).load_state_dict(saved[name])
-            return [CurvePoint(**point) for point in saved["curve"]]
+        try:
+            self.weights = Weights.load(checkpoint)
+            self.moments, curve = read_arrays(checkpoint, ["moments", "curve"])
+        except ValueError:
+            raise ValueError(f"{checkpoint} is damaged: delete it to start again") from None
+        return [CurvePoint.of(*row) for row in curve]
 
-    def rounds(self, done: int) -> Iterator[tuple[int, str, int, bool]]:
-        """Play those after `done`. Yields each one's number, stage, pulls and if to evaluate."""
-        settings, before = self.settings, 0
-        for stage, length in settings.stages.items():
-            left = range(max(done - before, 0), length)
-            rate = settings.imitation_rate if stage == "imitation" else settings.learning_rate
-            for played in left:
-                if played == left.start:
-                    # Seeded by the round, so that a resumed run does not replay old trials.
-                    rng = np.random.default_rng([settings.seed, before + played, 1])
-                    kind = Imitation if stage == "imitation" else Evolution
-                    player = kind(self.scorer, self.optimizer, settings, rng)
-                if played == left.start or not (settings.scenarios or played % _ROUNDS_A_DRAW):
-                    like = self.scorer.export()
-                    arenas = [Arena(task, like, rng) for task in draw_tasks(settings, rng)]
-                if played == 0:
-                    self.optimizer.state.clear()  # each stage's gradients have their own scale
-                self.optimizer.param_groups[0]["lr"] = rate * (1 - played / length)
-                is_due = (played + 1) * settings.evaluations % length < settings.evaluations
-                yield before + played + 1, stage, player.play_round(arenas), is_due
-            before += length
-
-
-def _checked_device(name: str) -> torch.device:
-    try:
-        torch.zeros(1, device=name).cpu()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        reason = str(error).partition("\n")[0][:200]
-        raise ValueError(f"torch cannot use the device {name!r}: {reason}") from None
-    return torch.device(name)
-
-
-def _board(folder: Path) -> Any:
-    with needs_extra("rl"):
-        from torch.utils.tensorboard import SummaryWriter
-    return SummaryWriter(folder / "tensorboard")
-
-
-def _report(point: CurvePoint, total: int, progress: bool, board: Any) -> None:
-    if progress:
-        print(
-            f"Round {point.round} of {total} ({point.stage}): mean wait {point.mean_wait:,.0f}; "
-            f"pulls to target {point.pulls_to_target or 'never'}; TPR {point.tpr:.3f}",
-            file=sys.stderr,
-        )
-    for name in ("mean_wait", "pulls_to_target", "tpr") if board is not None else ():
-        if (figure := getattr(point, name)) is not None:
-            board.add_scalar(name, figure, point.pulls)
+    def play(self, rounds: range, update: Any) -> int:
+        """Returns the pulls made. The first round's number seeds them all, so resuming is exact."""
+        settings, pulls = self.settings, 0
+        rng = np.random.default_rng([settings.seed, rounds.start, 1])
+        centre, scales = self.weights.vector(), self.weights.step_scales()
+        for played in rounds:
+            if played == rounds.start or not (settings.scenarios or played % _ROUNDS_A_DRAW):
+                family = settings.tasks, settings.max_arms, settings.rounds_every
+                tasks = settings.scenarios or random_tasks(rng, *family)
+                arenas = [Arena(task, self.weights, rng) for task in tasks]
+            pairs = math.ceil(settings.envs / len(arenas)) if settings.envs else _FEWEST_PAIRS
+            work, slope = _WORK_A_ROUND / len(arenas) * (not settings.envs), np.zeros(centre.size)
+            for arena in arenas:
+                terms = settings.nudge * scales, pairs, work / work_a_pull(arena.task)
+                own, made = estimate_slope(arena, centre, *terms)
+                slope, pulls = slope + own, pulls + made
+            rate = settings.learning_rate * (1 - played / (settings.rounds or 1))
+            centre += rate * scales * adam_step(self.moments, slope, played + 1)
+            if update:
+                update(completed=played + 1)
+        self.weights = self.weights.with_vector(centre)
+        return pulls

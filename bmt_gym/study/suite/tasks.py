@@ -8,9 +8,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
+from gymnasium.vector import SyncVectorEnv
+from gymnasium.wrappers import TimeLimit
 from pydantic import Field
 
 from ...core.method import Method, load_method
+from ...envs import MultipleTestingEnv, MultipleTestingVectorEnv, RoundsEnv, ShortlistEnv
 from ...evidence import make_evidence
 from ...evidence.baselines import TTest
 from ...evidence.by_ranks import ByRanks
@@ -23,6 +26,7 @@ from ..study_file import Trials
 REFERENCES = Path(__file__).with_name("references.json")
 RULE = "closed-e-bh"  # every task has a fixed budget, and so one final report
 _BASELINES = ("informed", "halving", "uniform", "e-process", "mean-based", "ucb", "thompson")
+_SLOTS = 16  # or bins, in each task's environment
 _MOST_THOMPSON_ARMS = 500  # it draws for every arm at every pull
 
 LeftOut = dict[str, dict[str, str]]  # the reason, by method and task
@@ -75,6 +79,47 @@ class Task(Settings):
 def our_tasks() -> dict[str, Task]:
     files = [*sorted(TASK_FOLDER.glob("*.toml")), *sorted(TASK_FOLDER.glob("real/*.toml"))]
     return {file.stem: Task.read(file) for file in files}
+
+
+def make_env(task: str, data: str | Path | None = None, **options: Any) -> Any:
+    """The environment of one of our tasks. Options change its arguments, or its scenario."""
+    kind, scenario = _environment(task, data, options)
+    slots = {"bins" if kind is RoundsEnv else "shortlist": _SLOTS, "histograms": True}
+    return kind(scenario, **slots | options)
+
+
+def make_vector_env(
+    task: str, num_envs: int, data: str | Path | None = None, **options: Any
+) -> Any:
+    """Where every pull is seen at once, the copies step in one compiled call."""
+    vector: Any = {
+        name: options.pop(name) for name in ("autoreset_mode", "copy") if name in options
+    }
+    kind, scenario = _environment(task, data, options)
+    if kind is MultipleTestingEnv:
+        options = {"shortlist": _SLOTS, "histograms": True, **vector, **options}
+        return MultipleTestingVectorEnv(num_envs, scenario, **options)
+    limit = options.pop("max_episode_steps", None)
+
+    def make() -> Any:
+        env = make_env(task, data, **options)
+        return env if limit is None else TimeLimit(env, limit)
+
+    return SyncVectorEnv([make] * num_envs, **vector)
+
+
+def _environment(name: str, data: Any, options: dict[str, Any]) -> tuple[Any, Scenario]:
+    task = Task.read(next(TASK_FOLDER.rglob(f"{name}.toml")))
+    if task.table and not (
+        data and (data := Path(data).expanduser()).joinpath(task.table).exists()
+    ):
+        raise ValueError(f"{name} replays {task.table}: give its folder as data=")
+    scenario = task.scenario(data)
+    if scenario.batch_size > 1:
+        return RoundsEnv, scenario
+    is_plain = not (scenario.delay or scenario.n_items or scenario.control is not None)
+    needs_trial = options.keys() & {"expert", "delay", "batch_size", "control", "blocks", "items"}
+    return MultipleTestingEnv if is_plain and not needs_trial else ShortlistEnv, scenario
 
 
 class Entry(NamedTuple):

@@ -1,15 +1,15 @@
-"""The scenarios that one network is rotated through. No random task is one of the suite's."""
+"""A family of random scenarios, on which a general policy is trained. None is in the suite."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from bmt_gym import Assumptions, Scenario, load_scenario
-from bmt_gym.evidence.planning import smallest_effect
-from bmt_gym.scenarios.attacks import ATTACKS
-
-from ..settings import Training
+from ..assumptions import Assumptions
+from ..checks import check_whole
+from ..evidence.planning import smallest_effect
+from .attacks import ATTACKS
+from .scenario import Scenario
 
 # Dealt in turn, so that even a few tasks cover them. 0 is an ample budget, until all are found.
 _ROUNDS = (2, 3, 2, 4)
@@ -21,13 +21,20 @@ _AMPLE = 8.0, 80.0  # times the pulls that a good policy needs
 _MOST_NEEDED = 20  # pulls, times `max_arms`: a longer task would teach no more, and take the time
 
 
-def draw_tasks(settings: Training, rng: np.random.Generator) -> list[Scenario]:
-    if settings.scenarios:
-        loaded = (load_scenario(each).only_above("training") for each in settings.scenarios)
-        return [each.without_blocks("training").without_control("training") for each in loaded]
-    others = _SINGLE_PULLS[: settings.rounds_every - 2]
-    rounds = np.resize([count for few in _ROUNDS for count in (0, few, *others)], settings.tasks)
-    return [_random_task(count, settings.max_arms, rng) for count in rounds]
+def random_tasks(
+    rng: np.random.Generator, count: int, max_arms: int, rounds_every: int = 9
+) -> list[Scenario]:
+    """One of them in `rounds_every`, which is from 2 to 9, comes in a few rounds."""
+    rounds = np.resize(_kinds(rounds_every), count)
+    return [_random_task(each, max_arms, rng) for each in rounds]
+
+
+def random_task(rng: np.random.Generator, max_arms: int) -> Scenario:
+    return _random_task(rng.choice(_kinds(9)), check_whole("max_arms", max_arms, 4, 10_000), rng)
+
+
+def _kinds(rounds_every: int) -> list[float]:
+    return [count for few in _ROUNDS for count in (0, few, *_SINGLE_PULLS[: rounds_every - 2])]
 
 
 def _between(rng: np.random.Generator, low: float, high: float) -> float:
