@@ -1,22 +1,19 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-pytest.importorskip("stable_baselines3")
-
-import torch
-
 from bmt_agents import Learned
 from bmt_agents.learned import Training
 from bmt_agents.learned.cli import app
-from bmt_agents.learned.network import Scorer
 from bmt_agents.learned.training import train
 from bmt_agents.learned.training.evaluation import mean_wait
-from bmt_agents.learned.training.tasks import draw_tasks
 from bmt_gym import __version__, compare
+from bmt_gym.scenarios.family import random_tasks
 
 RELEASED = Path(__file__).parents[2] / "released" / "shipped.npz"
 
@@ -32,28 +29,50 @@ def interrupt(point):
     raise KeyboardInterrupt
 
 
-@pytest.mark.parametrize("stage", [{"rounds": 40}, {"rounds": 0, "imitation_rounds": 4}])
-def test_training_improves_a_random_network(tiny, tmp_path, stage):
-    trained = train(tiny.replace(**stage), tmp_path / "run")
-    torch.manual_seed(tiny.seed)
-    untrained = Learned(Scorer(tiny.width).export("sample"))
-    before, after, uniform = (
+def test_training_improves_a_random_network(tiny, tmp_path):
+    trained = train(tiny.replace(rounds=40, mixture=False), tmp_path / "run")
+    after, uniform = (
         compare(tiny.evaluate_on, policy, trials=300).summaries[0].pulls_to_target
-        for policy in (untrained, Learned(trained.weights), "uniform")
+        for policy in (Learned(trained.weights), "uniform")
     )
-    assert after < 0.5 * min(before, uniform)
+    assert after < 0.5 * uniform
+    assert trained.curve[-1].mean_wait < 0.5 * trained.curve[0].mean_wait
     assert list(trained.comparison.methods) == ["uniform", "adaptive", "learned"]
 
 
-@pytest.mark.parametrize("stage", [{"rounds": 40}, {"rounds": 0, "imitation_rounds": 3}])
-def test_it_learns_to_share_out_rounds(tmp_path, stage):
+@pytest.mark.parametrize("mixture", [True, False])
+def test_it_learns_to_share_out_rounds(tmp_path, mixture):
     task = tmp_path / "task.toml"
     task.write_text(
         'base = "two-rounds"\nn_arms = 30\nnon_nulls = 2\nbudget = 260\nbatch_size = 130'
     )
-    settings = Training(scenarios=[str(task)], envs=32, evaluations=1, trials=40, **stage)
-    uniform, adaptive, learned = train(settings, tmp_path / "run").comparison.summaries
+    settings = Training(scenarios=[str(task)], envs=32, evaluations=1, trials=40, rounds=40)
+    trained = train(settings.replace(mixture=mixture), tmp_path / "run")
+    uniform, adaptive, learned = trained.comparison.summaries
     assert learned.tpr > uniform.tpr + 0.7 * (adaptive.tpr - uniform.tpr) > uniform.tpr + 0.2
+
+
+def test_it_learns_what_skewed_noise_gives_away_and_says_so(tmp_path):
+    trained = train(Training(scenarios=["left-skew"], rounds=3, evaluations=1), tmp_path / "run")
+    _, adaptive, learned = trained.comparison.summaries
+    assert 0.15 < trained.gain.low < learned.tpr - adaptive.tpr < trained.gain.high
+    assert str(trained.gain).startswith("It beats adaptive")
+
+
+def test_the_command_trains_on_a_table_without_torch(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = (f"{arm},{rng.normal(arm < 2)}" for arm in range(12) for _ in range(200))
+    (tmp_path / "pilot.csv").write_text("\n".join(["drug,effect", *rows]))
+    options = "--arm drug --value effect --threshold 0.4 --sigma 1 --epsilon 0 --budget 200"
+    arguments = f"--scenario pilot.csv {options} --rounds 2 --set trials=10 --out run".split()
+    program = (
+        "import sys; sys.modules['torch'] = None; from bmt_agents.learned import cli; cli.main()"
+    )
+    result = subprocess.run(
+        [sys.executable, "-c", program, *arguments], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert "with a 95% interval" in result.stdout, result.stderr
+    assert Learned(tmp_path / "run" / "weights.npz").weights.mixture.non_null.any()
 
 
 def test_it_can_begin_from_weights_of_either_version(tiny, tmp_path):
@@ -63,8 +82,8 @@ def test_it_can_begin_from_weights_of_either_version(tiny, tmp_path):
         assert Learned(trained.weights).weights.version == 2
 
 
-def test_a_network_with_advice_begins_well_and_can_imitate(tiny, tmp_path):
-    settings = tiny.replace(advice=True, imitation_rounds=1, rounds=1, envs=16)
+def test_a_network_with_advice_begins_well(tiny, tmp_path):
+    settings = tiny.replace(advice=True, rounds=1, envs=16)
     trained = train(settings, tmp_path / "run")
     uniform = mean_wait(trained.comparison, "uniform")
     assert max(point.mean_wait for point in trained.curve) < 0.5 * uniform
@@ -72,8 +91,7 @@ def test_a_network_with_advice_begins_well_and_can_imitate(tiny, tmp_path):
 
 
 def test_an_interrupted_run_resumes_from_its_checkpoint(tiny, tmp_path):
-    """Episodes start afresh with each stage, so a stop between two changes nothing at all."""
-    settings, out = tiny.replace(imitation_rounds=3, rounds=2), tmp_path / "run"
+    settings, out = tiny.replace(rounds=5, evaluations=2), tmp_path / "run"
     with pytest.raises(KeyboardInterrupt):
         train(settings, out, on_checkpoint=interrupt)
     with pytest.raises(ValueError, match="seed: was 0, is now 1"):
@@ -81,36 +99,34 @@ def test_an_interrupted_run_resumes_from_its_checkpoint(tiny, tmp_path):
     new_points = []
     resumed = train(settings, out, on_checkpoint=new_points.append)
     whole = train(settings, tmp_path / "whole")
-    assert [(point.round, point.stage) for point in new_points] == [(5, "reinforcement")]
+    assert [point.round for point in new_points] == [5]
     assert resumed.curve == whole.curve
     ours, theirs = (Learned(run.weights).weights.layers for run in (resumed, whole))
     assert all(map(np.array_equal, ours, theirs))
 
 
-def test_a_stop_within_a_stage_loses_only_the_rounds_since_the_checkpoint(tiny, tmp_path):
+def test_a_stop_loses_only_the_rounds_since_the_checkpoint(tiny, tmp_path):
     settings, out = tiny.replace(rounds=5, evaluations=2), tmp_path / "run"
     with pytest.raises(KeyboardInterrupt):
         train(settings, out, on_checkpoint=interrupt)
-    whole = (out / "checkpoint.pt").read_bytes()
-    (out / "checkpoint.pt").write_bytes(whole[:1000])
-    with pytest.raises(ValueError, match=r"checkpoint\.pt is damaged"):
+    whole = (out / "checkpoint.npz").read_bytes()
+    (out / "checkpoint.npz").write_bytes(whole[:1000])
+    with pytest.raises(ValueError, match=r"checkpoint\.npz is damaged"):
         train(settings, out)
-    (out / "checkpoint.pt").write_bytes(whole)
+    (out / "checkpoint.npz").write_bytes(whole)
     curve = train(settings, out).curve
     assert [point.round for point in curve] == [0, 3, 5]
     assert 0 == curve[0].pulls < curve[1].pulls < curve[2].pulls
 
 
 def test_the_command_writes_a_run_and_never_overwrites_it(tiny, tmp_path):
-    pytest.importorskip("tensorboard")
     out, file = tmp_path / "run", tmp_path / "settings.toml"
     file.write_text(f"evaluate_on = '{tiny.evaluate_on}'\ntrials = 10\nrounds = 7")
     arguments = ["--out", out, "--settings", file, "--rounds", 1, "--scenario", tiny.evaluate_on]
-    arguments = [*map(str, arguments), "--set", "nudge=0.5", "--tensorboard"]
+    arguments = [*map(str, arguments), "--set", "nudge=0.5"]
     result = CliRunner().invoke(app, arguments, catch_exceptions=False)
-    assert "in 50 fresh trials" in result.stdout
+    assert "In 50 fresh trials" in result.stdout
     assert {"weights.npz", "curve.png", "curve.csv"} < {path.name for path in out.iterdir()}
-    assert b"mean_wait" in next((out / "tensorboard").iterdir()).read_bytes()
     saved = json.loads((out / "settings.json").read_text())
     assert saved["rounds"] == 1
     assert saved["nudge"] == 0.5
@@ -125,11 +141,10 @@ def test_the_command_writes_a_run_and_never_overwrites_it(tiny, tmp_path):
     [
         ("--set round=3", "did you mean 'rounds'"),
         ("--set learning_rate=nan", "learning_rate"),
-        ("--rounds 0", "nothing would be learned"),
+        ("--rounds 0", "rounds"),
         ("--scenario papr", "did you mean 'paper'"),
         ("--set evaluate_on=papr", "did you mean 'paper'"),
-        ("--device abacus", "cannot use the device 'abacus'"),
-        ("--device cuda:99", "cannot use the device 'cuda:99'"),
+        ("--budget 50", "name it, or a table, with --scenario"),
         ("--set envs=1000000 --set width=512", "GB of memory"),
         ("--start none.npz", "there is no weights file"),
     ],
@@ -143,7 +158,7 @@ def test_bad_settings_are_named_before_anything_is_written(tmp_path, arguments, 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_tasks_vary_in_size_and_corruption(seed):
-    tasks = draw_tasks(Training(tasks=60, max_arms=70), np.random.default_rng(seed))
+    tasks = random_tasks(np.random.default_rng(seed), 60, 70)
     assert min(task.n_arms for task in tasks) < 25 < 50 < max(task.n_arms for task in tasks) <= 70
     assert {0.0, 0.05, 0.1} < {task.assumptions.epsilon for task in tasks}
     assert {2, 3, 4} < {-(-task.budget // task.batch_size) for task in tasks}
@@ -188,7 +203,7 @@ def test_help():
     ("change", "cause"),
     [
         ({"bmt-gym source": "0" * 16}, "bmt-gym source: it has been edited"),
-        ({"torch": "1.0"}, "torch: was 1.0"),
+        ({"numpy": "1.0"}, "numpy: was 1.0"),
         (None, "bmt-gym: was an earlier version"),
     ],
 )
@@ -202,7 +217,7 @@ def test_other_software_starts_from_a_checkpoint_but_never_resumes(tiny, tmp_pat
     assert versions["bmt-gym"] == __version__
     stored |= {"versions": versions | change} if change else {}
     (out / "settings.json").write_text(json.dumps(stored))
-    with pytest.raises(ValueError, match=rf"{cause}.*--start .*checkpoint\.pt"):
+    with pytest.raises(ValueError, match=rf"{cause}.*--start .*checkpoint\.npz"):
         train(settings, out)
-    again = train(tiny.replace(rounds=1, start=str(out / "checkpoint.pt")), tmp_path / "new")
+    again = train(tiny.replace(rounds=1, start=str(out / "checkpoint.npz")), tmp_path / "new")
     assert again.curve[0].mean_wait == points[0].mean_wait
