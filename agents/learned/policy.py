@@ -9,7 +9,7 @@ import numpy as np
 from bmt_gym import View
 from bmt_gym.core.ledger import Ledger
 from bmt_gym.core.policy import CompiledPolicy, PolicyKernel
-from bmt_gym.jit import Floats, Ints, Records, apart, bind, records, struct
+from bmt_gym.jit import Floats, Ints, Records, bind, records, struct
 from bmt_gym.jit.supply import Supply
 
 from ..index import Ranking
@@ -89,7 +89,6 @@ class _Index(NamedTuple):
     def learn(self, ledger: Ledger, arm: int, value: float) -> bool:
         return False
 
-    @apart
     def score(self, ledger: Ledger, arm: int) -> float:
         first = self.network.inputs.urgency(ledger, arm)
         if first > 0:

@@ -23,7 +23,7 @@ from ..scenarios.instances import Instances, draw_instances
 from ..scenarios.loading import Source
 from .encoders import Candidates, EveryArm
 from .render import new_metadata, render
-from .reward import DENSE, Reward, Weights
+from .reward import Reward, Weights, shortlist_reward
 from .seeded import Seeded
 
 _ARMS_DRAWN_AHEAD = 16_384
@@ -227,7 +227,7 @@ class Episodes(Simulated):
             ledgers,
             kernel,
             getattr(kernel, "state", np.zeros((rows * n_arms, 0))),
-            Reward.of(reward, None if shortlist is None else DENSE).weights(scenario.budget),
+            Reward.of(reward, shortlist and shortlist_reward(histograms)).weights(scenario.budget),
             self._encoder,
         )
 

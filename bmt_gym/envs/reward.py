@@ -13,7 +13,7 @@ class Reward(Settings):
     """The reward is `tpr` × the gain in TPR, less `fdp` × the gain in FDP, less `pull` × the cost.
 
     By default `pull` is 1 / budget, so that spending everything cancels finding everything.
-    Two more terms, both off by default, give a learner a signal at every pull.
+    Three more terms, which a shortlist turns on, give a learner a signal at every pull.
 
     Attributes:
         tpr, fdp, pull: The weights of the plain reward.
@@ -22,6 +22,8 @@ class Reward(Settings):
             evidence that the unrejected non-null arms lack, and 0 once the episode is over. Its
             rises sum to the same whatever is pulled, so the best policy stays the best
             (Ng, Harada and Russell, 1999).
+        hit: The reward for pulling a non-null arm that is not yet rejected. It is far less noisy
+            than `shaping`, so an ordinary network learns from it. It may change the best policy.
     """
 
     tpr: NonNegative = 1.0
@@ -42,7 +44,9 @@ class Reward(Settings):
         return Weights(self.tpr, self.fdp, pull, self.undiscovered, self.shaping, self.hit, guides)
 
 
-DENSE = Reward(undiscovered=0.002, shaping=0.2)  # the default with a shortlist
+def shortlist_reward(histograms: bool) -> Reward:
+    """The default. An id never changes its reward, so only the newer inputs come with `hit`."""
+    return Reward(undiscovered=0.002, shaping=0.2, hit=float(histograms))
 
 
 @struct

@@ -27,7 +27,7 @@ from ..simulate.multiple_test import MultipleTest
 from ..simulate.play import Trial, tell_scenario
 from .encoders import inputs_space
 from .episodes import Simulated, drawn_ahead
-from .reward import DENSE, Reward, Weights
+from .reward import Reward, Weights, shortlist_reward
 from .seeded import Step, reset_needed
 
 _STATUS = records(
@@ -160,7 +160,8 @@ class ShortlistEnv(TrialEnv):
         **changes: Any,
     ) -> None:
         reader, terms = functools.partial(Shortlisted, shortlist), (histograms, expert, changes)
-        super().__init__(reader, scenario, evidence, Reward.of(reward, DENSE), render_mode, *terms)
+        reward = Reward.of(reward, shortlist_reward(histograms))
+        super().__init__(reader, scenario, evidence, reward, render_mode, *terms)
         self.action_space = gymnasium.spaces.Discrete(shortlist)
 
     def action_masks(self) -> Bools:
@@ -235,7 +236,7 @@ class RoundsEnv(TrialEnv):
         ledger, before = self._ledgers, self._counts
         self._counts, rejected = ledger.arms["pulls"].copy(), np.zeros(before.size, np.bool_)
         rejected[ledger.order[: ledger.tally["n_rejected"][0]]] = True
-        return {"counts": (self._counts - before).clip(0), "rejected": rejected}
+        return {"counts": np.maximum(self._counts - before, 0), "rejected": rejected}
 
     def _advice(self, expert: Loop) -> Flat:
         reader = self._seat.reader

@@ -78,7 +78,7 @@ def test_an_agent_is_shown_just_what_the_environment_shows(task):
     env, shown = make(task), []
     scenario, (seen, info) = env.unwrapped.scenario, env.reset(seed=0)
     policy = EnvPolicy(lambda seen: best_slot(shown.append(seen) or seen), shortlist=16)
-    costs = {"costs": env.unwrapped.sides.costs[0]} if task == "costs" else {}
+    costs = {"costs": env.unwrapped.sides.costs[0].ravel()} if task == "costs" else {}
     agent = EBHAgent(policy, scenario.n_arms, scenario.assumptions, budget=scenario.budget, **costs)
     for _ in range(250):
         arm = agent.ask()
@@ -104,9 +104,9 @@ def test_a_histogram_counts_the_samples_beyond_each_edge():
 
 def test_any_function_serves_discover():
     rng, policy = np.random.default_rng(0), EnvPolicy(best_slot, shortlist=16)
-    assumed = Assumptions(threshold=0, sigma=1, epsilon=0).model_dump(exclude_unset=True)
+    assumed = Assumptions(threshold=0, sigma=1, epsilon=0)
     found = discover(
-        lambda arm: rng.normal(2 * (arm == 7)), range(30), budget=200, policy=policy, **assumed
+        lambda arm: rng.normal(2 * (arm == 7)), range(30), assumed, budget=200, policy=policy
     )
     assert list(found.discoveries) == [7]
 
