@@ -29,3 +29,10 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("the public data sets are not in ../shared/data")
     return folder
+
+
+@pytest.fixture
+def rng():
+    import numpy as np  # after the limits on threads
+
+    return np.random.default_rng(0)

@@ -56,6 +56,8 @@ def analyze(
     allow_ties: bool = False,
     fdr: float = 0.05,
     rule: Any = None,
+    final: bool = False,
+    folder: "str | os.PathLike[str] | None" = None,
     weights: str | None = None,
     next: int = 0,
     repeats: int | None = None,
@@ -114,6 +116,9 @@ def analyze(
         fdr: The level at which the false discovery rate is held.
         rule: Names the discoveries. Anything that `Method` takes as a rule; by default closed
             e-BH. With `experiment`, also "bonferroni" or "lond", the default for A/B/n tests.
+        final: Take one last look, with the power of an exact test. Every arm's size must have been
+            fixed before any value was seen. With `next`, it is the plan that is declared final.
+        folder: Where the study is saved. It is needed once a plan there has been declared final.
         weights: A column with each arm's prior weight, fixed before any data, on any scale.
         next: How many measurements to plan, controls included.
         repeats: The most that one arm may get. By default 1, or no limit for a table of counts.

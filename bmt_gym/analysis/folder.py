@@ -1,5 +1,6 @@
 """A study's folder, which remembers enough to refuse a run that would void the guarantee."""
 
+import contextlib
 import itertools
 import json
 import os
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from .. import __version__
+from ..core.method import name_of
 from ..io.files import all_or_nothing, own_files, read_arrays, write_arrays, write_csv, write_png
 from ..io.grids import column_key
 from ..io.grouping import count_distinct, crossed, dense
@@ -49,8 +51,8 @@ class History(NamedTuple):
 
     Attributes:
         about: Its `format`; the `versions` that have written to the folder; the `options` that
-            define the test; the arms' `names`, `weights` and `levels`; and whether it planned a
-            `new period` that the table has no column for.
+            define the test; the arms' `names`, `weights` and `levels`; whether it planned a
+            `new period` that the table has no column for; and its `Ending`'s record, as `final`.
         arms, values, counts: An entry for each measurement, as in `Sample`.
         tags: Under the names in `_TAGS`, a number for each entry.
     """
@@ -69,12 +71,16 @@ class History(NamedTuple):
             return np.bincount(groups, sample.counts).astype(np.int64)[groups]
 
         options, tags = analysis.options, {}
-        stated = analysis.question.model_dump() | {"fdr": analysis.fdr, "rule": analysis.rule}
+        stated = analysis.question.model_dump() | {
+            "fdr": analysis.fdr,
+            "rule": name_of(options.rule),
+        }
         stated |= {name: getattr(options, name) for name in (*_COLUMNS, *_DECLARATIONS)}
         stated["independent"] = options.independent and not options.columns.has_counts
         about = {"format": FORMAT, "versions": [__version__], "options": stated}
         about |= {"names": sample.names, "new period": analysis.plan.adds_periods}
         about |= {name: getattr(analysis, name) for name in _BY_ARM}
+        about["final"] = analysis.ending.record
         if sample.high is not sample.low:
             tags["censoring"] = np.isinf(sample.low) + 2 * np.isinf(sample.high)
         if options.blocks:
@@ -110,6 +116,7 @@ class History(NamedTuple):
         """That knew the columns but no other option, and of experiments only their values."""
         (_, *columns), names, _, blocks = stored
         about: dict[str, Any] = now.about | {"versions": ["0.2.0"], "new period": False}
+        about["final"] = None
         options = about["options"] = dict(about["options"])
         used = _comparable("value", [*options["value"], *map(options.get, _COLUMNS[1:4])])
         if not _comparable("value", columns) <= used:
@@ -135,6 +142,14 @@ class History(NamedTuple):
 
     def check_follows(self, last: Self) -> None:
         """Any change but added rows is an error."""
+        now, then = self.about["final"], last.about.get("final")
+        has_grown = self.counts.sum() > last.counts.sum()
+        if then and then["is_over"] and has_grown:
+            raise ValueError(
+                "this study has had its last look, so it takes no more measurements. Its table as "
+                "it was can be analysed again. To go on, begin a new study in a new folder, with "
+                "only new measurements. These results may choose its arms and their --weights"
+            )
         problems = [*self._changed_options(last), *self._changed_arms(last)]
         if problems := problems or [*self._changed_rows(last)]:
             raise ValueError(
@@ -142,6 +157,13 @@ class History(NamedTuple):
                 "test that is changed in the light of its results has no guarantee.\n"
                 + "".join(f"    {problem}.\n" for problem in problems)
                 + "For another study, or if the last run was on a faulty file, use a new folder"
+            )
+        if then and (has_grown or then["is_over"]) and now != then | {"is_over": True}:
+            raise ValueError("this study has a last look: in Python, give analyze its folder=")
+        if now and now["is_over"] and not then:
+            raise ValueError(
+                "this study has been looked at, so it is too late for --final alone. Leave that "
+                "out, or declare a last round before it is measured, with --next N --final"
             )
 
     def _changed_options(self, last: Self) -> Iterator[str]:
@@ -249,21 +271,39 @@ class Source(NamedTuple):
         return cls(file, is_workbook, table.grid.header.separator, table.grid.encoding)
 
 
+def final_round_in(folder: Any) -> dict[str, Any] | None:
+    """The record of a folder's `Ending`, if it has one."""
+    with contextlib.suppress(OSError, ValueError):  # `save` says what is wrong with it
+        if folder and (path := Path(folder).expanduser() / LAST_RUN).exists():
+            about = json.loads(read_arrays(path, ["about"])[0].tobytes())
+            return about.get("final") if isinstance(about, dict) else None
+    return None
+
+
+def check_follows(analysis: Any, folder: Path) -> tuple[History, History | None]:
+    """Returns its history, and the folder's if that holds any measurement."""
+    now = analysis.history(analysis)
+    if not (folder / LAST_RUN).exists():
+        return now, None
+    if (last := History.load(folder / LAST_RUN, now)).arms.size:
+        now.check_follows(last)  # until something is measured, anything may change
+    if now.counts.sum() == last.counts.sum() and not analysis.planned:  # a final plan stands
+        now.about["final"] = now.about["final"] or last.about.get("final")
+    return now, last if last.arms.size else None
+
+
 def save(analysis: Any, folder: Path) -> list[Path]:
     """`analysis` is an `Analysis`, whose `save` says what is written."""
     from .page import analysis_page  # on demand, since Jinja is slow to load
 
     (file, is_workbook, separator, encoding), figures = analysis.source, analysis.figures()
     names = ["analysis.csv", *figures, "analysis.html"]
-    now, earlier = analysis.history(analysis), None
     for path in (folder / name for name in names):
         if file and file.exists() and path.exists() and path.samefile(file):
             raise ValueError(f"saving would overwrite the data, {path}: choose another folder")
     with all_or_nothing(folder) as staging:
-        if (folder / LAST_RUN).exists() and (
-            last := History.load(folder / LAST_RUN, now)
-        ).arms.size:
-            now.check_follows(last)  # until something is measured, anything may change
+        (now, last), earlier = check_follows(analysis, folder), None
+        if last:
             now.about["new period"] |= last.about["new period"] and not analysis.options.block
             earlier = last.about["versions"]
             now.about["versions"] = list(dict.fromkeys(earlier + now.about["versions"]))

@@ -36,6 +36,7 @@ class Options(SimpleNamespace):
     columns: Columns
     next: int
     repeats: int
+    remaining: int | None
     rule: Any
 
     @classmethod
@@ -46,6 +47,7 @@ class Options(SimpleNamespace):
             raise unknown("option", name, known)
         given = {name: _plain(name, value) for name, value in fields.items()}
         given = {name: value for name, value in given.items() if value != defaults[name]} | reading
+        given.pop("folder", None)  # a report shows these, and should not show a path
         fields |= {name: _listed(fields[name]) for name in _LISTS}
         for name in ("arm", "count", "successes", "trials", *_SINGLE):
             if len(names := _listed(fields[name])) > 1:
@@ -113,6 +115,14 @@ class Options(SimpleNamespace):
         for name, least in ("repeats", 1), ("remaining", max(self.next, 1)), ("control_wells", 1):
             if getattr(self, name) is not None:
                 setattr(self, name, check_whole(name, getattr(self, name), least))
+        if self.final and self.next:
+            if self.remaining not in (None, self.next):
+                raise ValueError(
+                    "a final plan uses up all that remains: give --next as --remaining"
+                )
+            self.remaining = self.next
+        if self.final:
+            self.refuse(["replay"], "{} replays many looks, so it does not go with --final")
         if self.experiment:
             self.refuse(["next"], "{} is for one experiment: give that one a table of its own")
         if self.running:

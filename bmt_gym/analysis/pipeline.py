@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import numpy as np
 
@@ -19,8 +20,9 @@ from .designs.ranks import Ranks
 from .designs.replay import replay
 from .designs.threshold import Threshold
 from .designs.two_samples import TwoSamples
-from .folder import History, Source
+from .folder import History, Source, check_follows, final_round_in
 from .in_order import judge_in_order, whole_units
+from .last_round import RULE, Ending
 from .options import Options, as_typed
 from .plans import Allocation, NextRound
 from .results import Analysis
@@ -40,8 +42,12 @@ def run(open_table: Callable[[list[str]], Table], options: Options) -> Analysis:
     design = kind(question, options, _counted(every, options))
     audit, judge = check(rows, design, _prepare), Judge(rule, options.fdr, rows.weights)
     roster, levels = rows.roster, None
-    owners = roster.experiments[: roster.n_tested]
-    if options.is_online:
+    owners, p_values = roster.experiments[: roster.n_tested], None
+    ending = Ending.of(design, declared := final_round_in(options.folder))
+    if ending.is_exact:
+        verdict, p_values = ending.judge(design, rows.weights)
+        log_critical = log_critical_values(verdict.rejected, options.fdr, rows.weights)
+    elif options.is_online:
         verdict, levels = judge_in_order(design, options.rule, options.fdr)
         log_critical = np.log(np.bincount(owners)[owners] / levels)
     else:
@@ -50,18 +56,25 @@ def run(open_table: Callable[[list[str]], Table], options: Options) -> Analysis:
     _, signs, log_e, rejected, _ = verdict
     estimates, ends = design.estimates(signs), np.full((2, rejected.size), math.nan)
     if bounds := design.bounds(estimates):
-        ends = intervals(bounds, rejected, log_critical, Claims(question.margins, signs, log_e))
+        claims = None if ending.is_exact else Claims(question.margins, signs, log_e)
+        ends = intervals(bounds, rejected, log_critical, claims)
         if design.bounds_every_arm:
             ends = np.fmax(
                 ends, intervals(bounds, ~rejected & np.isfinite(estimates), log_critical)
             )
-    allocation = design.allocate(rows, verdict, ends) if options.next else Allocation([], None, [])
+    allocation = (
+        design.allocate(rows, verdict, ends)
+        if options.next and not ending.is_over
+        else Allocation([], None, [])
+    )
     plan, unpaired = NextRound.of(allocation, rows, options), design.unpaired()
-    notes = [*audit.notes, *design.notes(verdict), *_notes(rows, every, design, unpaired)]
+    ending = ending.declaring(design, [planned.arm for planned in plan.planned])
+    notes = [*audit.notes, *ending.notes(options.next > 0), *design.notes(verdict, ending.is_exact)]
+    notes += _notes(rows, every, design, unpaired)
     # A block that failed may be excluded after it was saved, and so stays in the record.
     recorded = every.select(~every.in_blocks(options.exclude_block) | every.in_failed_blocks())
     unit_names = rows.table.labels(options.unit[0]) if options.unit else None
-    return Analysis(
+    analysis = Analysis(
         fdr=options.fdr,
         names=roster.tested,
         counts=design.counts(),
@@ -74,7 +87,9 @@ def run(open_table: Callable[[list[str]], Table], options: Options) -> Analysis:
         why_no_intervals="" if bounds else NONE_BY_RANKS,
         thresholds=thresholds_of(question.margins),
         question=question,
-        rule=name_of(options.rule),
+        p_values=p_values,
+        ending=ending,
+        rule=RULE if ending.is_exact else name_of(options.rule),
         signs=signs,
         skipped=rows.skipped,
         unpaired=unpaired,
@@ -92,6 +107,9 @@ def run(open_table: Callable[[list[str]], Table], options: Options) -> Analysis:
         history=functools.partial(History.of, sample=recorded, unit_names=unit_names),
         **design.details(rows, verdict),
     )
+    if declared:  # the last round was found by comparing the table with the folder's
+        check_follows(analysis, Path(options.folder).expanduser())
+    return analysis
 
 
 def _design_of(options: Options) -> type[Design]:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .designs import Wording
     from .designs.replay import Round
     from .folder import History
+    from .last_round import Ending
     from .options import Options
     from .plans import NextRound, Planned
 
@@ -34,7 +35,8 @@ class Analysis(Report):
 
     Attributes:
         question: The hypotheses and the assumptions, under the names of `analyze`'s arguments.
-        rule: The name of the rejection rule.
+        rule: The name of the rejection rule. At a last look it is "ep-bh", and the e-values are
+            those from before the last round.
         signs: 1 if an arm's stronger evidence is that it lies above, and −1 if below.
         skipped: The number of rows with no measurement.
         unpaired: The number of measurements left out because their pair or block has no control.
@@ -48,6 +50,7 @@ class Analysis(Report):
     """
 
     question: Any
+    ending: "Ending"
     rule: str
     signs: Ints
     skipped: int
@@ -83,10 +86,11 @@ class Analysis(Report):
 
     @property
     def headline(self) -> str:
+        rule = self.rule if self.p_values is None else "Benjamini-Hochberg on exact p-values"
         in_place = ", each in its own well" * self.options.fixed_layout
         return (
             f"{self.rejected.sum():,} of {len(self.names):,} arms found {self.wording.claim}"
-            f"{in_place}, by {self.rule} at level {self.fdr:g}"
+            f"{in_place}, by {rule} at level {self.fdr:g}"
         )
 
     @property
@@ -105,7 +109,7 @@ class Analysis(Report):
         if self.levels is not None:
             return np.arange(len(self.names))
         if self.options.ranks:  # arms that beat every control tie, and go by their estimates
-            return np.lexsort((-self.signs * self.estimates, -np.round(self.log_e_values, 9)))
+            return np.lexsort((-self.signs * self.estimates, np.round(self.weakness, 9)))
         return super().ranking
 
     @property
@@ -144,8 +148,9 @@ class Analysis(Report):
             return {name: functools.partial(draw, self) for name, draw in self.pictures.items()}
         terms = self.headline, self.fdr, self.thresholds, self.scale
         with_line = {"analysis.png": lambda: analysis_figure(self.table, *terms)}
-        # That picture shows e-BH's line, which an online rule does not use.
-        return (with_line if self.levels is None else {}) | {"forest.png": self.forest}
+        # That picture shows e-BH's line, which an online rule and a last look do not use.
+        has_line = self.levels is None and self.p_values is None
+        return (with_line if has_line else {}) | {"forest.png": self.forest}
 
     def to_html(self) -> str:
         """The report: one self-contained page. See docs/which-test.md."""

@@ -53,10 +53,12 @@ def arm_rows(analysis: Analysis) -> list[tuple[str, ...]]:
         "interval": [low and f"{low} to {high}" for low, high in zip(lower, upper, strict=True)],
         "lift": _column(ab.lifts[order], "+.1%") if ab else [],
         "e-value": list(map(_e_value, analysis.log_e_values[order].tolist())),
+        "p-value": [] if analysis.p_values is None else _column(analysis.p_values[order], ".2g"),
         "level": [] if analysis.levels is None else _column(analysis.levels[order], ".2g"),
         "decision": _decisions(analysis)[order].tolist(),
     }
     optional = ("mean", "interval", "lift", "level")
+    del columns["e-value" if columns["p-value"] else "p-value"]
     columns = {name: cells for name, cells in columns.items() if name not in optional or any(cells)}
     rows = [tuple(columns), *zip(*columns.values(), strict=True)]
     if ab and ab.experiments is None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..analysis import Analysis
+from ..analysis.page.methods import last_look
 from ..analysis.wording import arm_rows, plan_rows, replay_rows, replay_summary
 
 
@@ -40,6 +41,8 @@ def report(analysis: Analysis) -> Iterator[str]:
     yield f"\n{analysis.headline}."
     summary = analysis.wording.summary
     yield f"This rests on {summary}, and on the file holding every measurement made."
+    if analysis.p_values is not None:
+        yield f"A last look also assumes that {', and that '.join(last_look(analysis))}."
     if analysis.options.fixed_layout:
         yield "The layout was fixed, so a hit may be its well's. Confirm it on shuffled plates."
     yield analysis.interval_note

@@ -40,6 +40,14 @@ def analyze_command(
             "With --experiment, also bonferroni, or lond, which is the default for A/B/n tests."
         ),
     ] = None,
+    final: Annotated[
+        bool,
+        typer.Option(
+            "--final",
+            help="The experiment is finished, and its sizes were fixed before any value was seen: "
+            "use an exact test. With --next and --out, declare that plan to be the last round.",
+        ),
+    ] = False,
     next: Annotated[int, typer.Option(help="Plan so many more measurements.", metavar="N")] = 0,
     repeats: Annotated[
         int | None,
@@ -110,8 +118,10 @@ def analyze_command(
     for name in ("file", "out", "as_json"):
         settings.pop(name, None)
     options.require_columns(settings)
+    if final and next and out is None:
+        raise ValueError("a final plan must be recorded before it is measured: give --out FOLDER")
     with contextlib.redirect_stdout(sys.stderr):  # a user's policy may print
-        analysis = analyze(file, **settings)
+        analysis = analyze(file, folder=out, **settings)
     notes = list(analysis.notes)
     if out is not None:
         notes.append(f"Saved in {out}: {', '.join(path.name for path in analysis.save(out))}")

@@ -88,11 +88,16 @@ def _show_traffic(
     if as_json:
         print(json.dumps(traffic._asdict(), indent=2))
         return
-    (users, median, fixed), sides = traffic, "two" if direction == "both" else "one"
+    (users, median, fixed, final), sides = traffic, "two" if direction == "both" else "one"
     lines = [
         f"To find a rate of {base_rate * (1 + change):.4g} against {base_rate:g} with a "
         f"probability of {terms.get('power', 0.8):g}, the users in each arm:",
         f"Fixed horizon, a {sides}-sided z-test with one look and no corruption: {fixed:,}.",
+        *(
+            [f"One look at a size fixed in advance, with analyze --final: {final:,}."]
+            if final
+            else []
+        ),
     ]
     if users is None or median is None:
         show(*lines, "Stopping at any time: no number is enough. Corruption can hide this lift.")

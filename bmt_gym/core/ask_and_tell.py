@@ -68,6 +68,7 @@ class AskAndTell(Exclusive):
 
     def __init__(self) -> None:
         self._halt = ""  # why it cannot ask or tell just now
+        self._ending = ""  # the same from a final round on, when only its results can be told
         self._unfinished: _Batch | None = None
         self._implausible: Ints | None = None  # the arms of a call that contradicted sigma
         self._room = self._capacity = 0  # the pulls that there is room for: still, and in all
@@ -86,17 +87,25 @@ class AskAndTell(Exclusive):
     @overload
     def ask(self, *, among: ArrayLike | None = None) -> int: ...
     @overload
-    def ask(self, n: int, *, among: ArrayLike | None = None) -> Ints: ...
-    def ask(self, n: int | None = None, *, among: ArrayLike | None = None) -> int | Ints:
+    def ask(self, n: int, *, among: ArrayLike | None = None, final: bool = False) -> Ints: ...
+    def ask(
+        self, n: int | None = None, *, among: ArrayLike | None = None, final: bool = False
+    ) -> int | Ints:
         """The next arm to measure, or an array of the next `n`, in which arms may repeat.
 
         Later plans allow for each, until it is told, cancelled, or overtaken by later results.
         `among` lists the arms that are available for this ask, if only some are.
+
+        `final` declares these to be the last measurements, which gains the power of an exact test.
+        It is for quantiles, and for values that are always at one of the bounds. Tell or cancel
+        each of them, and then read the report. The arms must be independent in that round.
         """
         if self._busy or self._halt:
             self._refuse()
         self._busy = True
         try:
+            if final:
+                return self._ask_final(check_whole("a final round's size", n, 1), among)
             if among is not None:
                 arms = self._ask_among(1 if n is None else n, among)
                 return int(arms[0]) if n is None else arms
@@ -165,7 +174,7 @@ class AskAndTell(Exclusive):
         The reason must not depend on what the value would have been. If it might, as when bad
         runs are the ones that time out, `tell` the least favourable value instead.
         """
-        if self._halt:
+        if self._halt != self._ending:
             raise self._halted()
         arms = check_arms(arms if _is_array(arms) else [arms], self._n_arms)
         self._withdraw(*np.unique(arms, return_counts=True))
@@ -200,6 +209,12 @@ class AskAndTell(Exclusive):
     def _ask_among(self, n: int, among: ArrayLike) -> Ints:
         raise ValueError(f"a {type(self).__name__} needs all its arms, so it takes no among=")
 
+    def _ask_final(self, n: int, among: ArrayLike | None) -> Ints:
+        raise ValueError(f"a {type(self).__name__} takes no final round")
+
+    def _check_final(self, arms: Ints, values: Floats, unit: bool) -> None:
+        """Refuse results that a final round does not expect."""
+
     def _drop_stale(self) -> None:
         arms = np.flatnonzero(stale := self._stale.arms["stale"])
         self._withdraw(arms, stale[arms])
@@ -211,7 +226,7 @@ class AskAndTell(Exclusive):
 
     @exclusive
     def _tell_arrays(self, arm: Any, value: Any, unit: bool) -> None:
-        if self._halt and self._unfinished is None and self._implausible is None:
+        if self._halt != self._ending and self._unfinished is None and self._implausible is None:
             raise self._halted()
         check_aligned(arm, value)
         if not _is_array(arm):
@@ -227,6 +242,8 @@ class AskAndTell(Exclusive):
             if not self._unfinished.repeats(_Batch(arms, values, unit, 0)):
                 raise ValueError(self._halt)
             return self._count(self._unfinished)
+        if self._ending:
+            self._check_final(arms, values, unit)
         if self._implausible is not None and not np.isin(self._implausible, arms).all():
             raise self._halted()
         if self._room < arms.size:
@@ -234,7 +251,7 @@ class AskAndTell(Exclusive):
         digests = self._copies and self._copies.check(arms, values)
         if not self._plausibility.admit(arms, values, unit):
             self._object(arms, values)
-        self._implausible, self._halt = None, ""
+        self._implausible, self._halt = None, self._ending
         if self._shuffler is not None:
             order = self._shuffler.permutation(arms.size)
             arms, values = arms[order], values[order]
@@ -265,7 +282,7 @@ class AskAndTell(Exclusive):
                 self._kept.put(batch.start, batch.arms, batch.values, batch.unit)
             tell(batch.arms, batch.values, self.view.pulls - batch.start if done is None else done)
             self._room = self._capacity - batch.start - batch.arms.size
-            self._unfinished, self._halt = None, ""
+            self._unfinished, self._halt = None, self._ending
         except BaseException:
             if self.view.pulls > batch.start:
                 self._hold(batch)

@@ -1,5 +1,6 @@
 """One multiple test: a policy, evidence and a rule run together, whatever supplies the samples."""
 
+import dataclasses
 import math
 from collections.abc import Set
 from typing import Any
@@ -12,6 +13,7 @@ from ..checks import check_arms, check_budget, check_whole
 from ..evidence import Evidence, EvidenceKernel, valid_evidence
 from ..evidence.directions import BySide, build_directed
 from ..evidence.merging import Resumption
+from ..evidence.p_values import lie_between
 from ..fdr.ebh import as_weights
 from ..fdr.intervals import signed_threshold
 from ..fdr.rules import E_BH, make_rule
@@ -22,6 +24,7 @@ from .control import AgainstControl, WithControl, check_evidence_for_control, fo
 from .covariates import Covariates
 from .directions import Directed, exchange, only
 from .intervals import Intervals, Kept
+from .last_round import LastRound, takes_final_round
 from .ledger import Ledger
 from .loop import Loop
 from .method import name_of
@@ -30,6 +33,10 @@ from .policy import CompiledPolicy, Policy, View, as_compiled
 from .report import Report, directions_of, report_without_intervals
 from .stale import StaleAsks
 
+_ENDING = (
+    "this agent's last round was declared final, so it takes that round's results and no others. "
+    "Its report is the answer. To measure more, make a new agent and tell it only new results"
+)
 _WORST_READINGS = {"above": -math.inf, "below": math.inf, "both": math.nan}
 
 
@@ -117,6 +124,8 @@ class Driver(AskAndTell):
         if not allow_invalid:
             self._guard(evidence, assumptions, rng)
         self._started, self._evidence = False, evidence
+        self._by_side, self._assumptions = by_side, assumptions
+        self._last: LastRound | None = None
         self._intervals = Intervals(assumptions, evidence, self.rule, self.control, allow_invalid)
         self._kept = Kept.empty() if self._intervals.need_results else None
 
@@ -175,13 +184,18 @@ class Driver(AskAndTell):
         """The rejected arms, sorted. Their FDR is controlled whenever one stops."""
         if self._implausible is not None:
             raise self._halted()
+        if self._last:
+            return np.flatnonzero(self._final_verdict(self._last)[0]).tolist()
         ledger = self.loop.ledger
         return sorted(ledger.order[: ledger.tally["n_rejected"][0]].tolist())
 
     @property
     def directions(self) -> NDArray[np.str_]:
         """For each arm, "above" or "below" if it is among the `discoveries`, and otherwise ""."""
-        return directions_of(1 - 2 * self.loop.ledger.arms["below"], self._is_found())
+        signs = 1 - 2 * self.loop.ledger.arms["below"]
+        if self._last:
+            signs = self._final_verdict(self._last)[2]
+        return directions_of(signs, self._is_found())
 
     def _is_found(self) -> Bools:
         """The ledger's own flags also mark a control, and any arm that is hopeless."""
@@ -205,8 +219,13 @@ class Driver(AskAndTell):
         report, so take the last report alone as the answer, and never pool several. Its intervals
         use all of an arm's results, so measuring a discovery again narrows them.
         """
-        if self._halt:
+        if self._halt != self._ending:
             raise self._halted()
+        if self._last and (rule is not None or self.view.pending.any()):
+            raise ValueError(
+                "a final round has one report, by Benjamini-Hochberg: give no rule, and first "
+                f"tell or cancel all its asks, of which {self.view.pending.sum():,} are outstanding"
+            )
         usual = make_rule("closed-e-bh") if self.rule == E_BH else self.rule
         judge, view = usual if rule is None else make_rule(rule), self.view
         if (self.rule.freezes == "bh" or not self._evidence.is_e_process) and judge != self.rule:
@@ -214,14 +233,68 @@ class Driver(AskAndTell):
         (log_e, signs), tested = self._stronger_sides(), self._tested
         hypotheses, counts = view.assumptions.hypotheses(self.control is not None), view.counts
         rejected = self._is_found()
-        if judge != self.rule or not judge.is_live:
+        if self._last:
+            _, scores, signs = self._final_verdict(self._last)
+        elif judge != self.rule or not judge.is_live:
             rejected[tested] = judge.apply(log_e[tested], view.fdr, self._weights, len(hypotheses))
         estimates = np.where(counts > 0, view.estimates, np.nan)
         if self._is_joint:
             estimates = self.loop.evidence.differences(counts)
         terms = counts.copy(), estimates, log_e, signs, rejected
         report = report_without_intervals(view.fdr, hypotheses, *terms)
+        if self._last:
+            p_values = np.exp(self._log_weights - scores) * len(hypotheses)
+            report = dataclasses.replace(report, p_values=np.where(tested, p_values.clip(0, 1), 1))
         return self._with_intervals(report, hypotheses)
+
+    def last_round(self, last_pull: int) -> LastRound:
+        """Let the policy know that the round which ends at that pull is final."""
+        last = LastRound(self.loop.ledger, self._by_side, self._assumptions, self.control)
+        self.loop.ledger.tally["last_pull"] = last_pull
+        return last
+
+    def _ask_final(self, n: int, among: ArrayLike | None) -> Ints:
+        view, tally = self.view, self.view.ledger.tally
+        if not takes_final_round(self._evidence, self.rule):
+            raise ValueError("a final round needs e-values, and the rule e-bh or closed-e-bh")
+        if view.pending.any():
+            raise ValueError("tell or cancel all the outstanding asks before a final round")
+        if not self._started:
+            self._start()
+        last = self.last_round(view.pulls + tally["lost"][0] + n)
+        try:
+            arms = self._ask_array(n) if among is None else self._ask_among(n, among)
+        finally:
+            tally["last_pull"] = 0
+        last.begin()
+        self._last, self._intervals.by_own_bets = last, False
+        self._halt = self._ending = _ENDING
+        return arms
+
+    def _check_final(self, arms: Ints, values: Floats, unit: bool) -> None:
+        if (np.bincount(arms, minlength=self.n_arms) > self.view.pending).any():
+            raise ValueError(_ENDING)
+        if unit:
+            raise ValueError("a final round takes no unit: its results must be independent")
+        if (bounds := self._assumptions.bounds) and lie_between(values, bounds):
+            raise ValueError(
+                "a final round takes only values at one of the bounds, so nothing was counted. For "
+                "a faulty reading, tell the least favourable bound. If such values are usual, tell "
+                "every result to a new agent, with no final round"
+            )
+
+    def _count(self, batch: Any, done: int | None = None) -> None:
+        super()._count(batch, done)
+        if self._last:
+            self._last.add(batch.arms, batch.values)
+
+    def _final_verdict(self, last: LastRound) -> tuple[Bools, Floats, Ints]:
+        """The discoveries, and `LastRound.scores`. Until it is whole, the round adds nothing."""
+        is_whole = not self.view.pending.any()
+        scores, signs = last.scores(is_whole)
+        found, tested = np.zeros(self.n_arms, np.bool_), self._tested
+        found[tested] = E_BH.apply(scores[tested], self.view.fdr, sides=len(last.facing))
+        return found, scores, signs
 
     def _with_intervals(self, report: Report, hypotheses: tuple[Hypothesis, ...]) -> Report:
         return self._intervals.add_to(report, hypotheses, self.loop, self._kept, self._weights)

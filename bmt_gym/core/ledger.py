@@ -33,6 +33,7 @@ _TALLY = records(
     spent=np.float64,  # the sum of their costs
     lost=np.int64,  # asks that were cancelled or went stale, which plans count as spent
     n_rejected=np.int64,
+    last_pull=np.int64,  # that of a round which is declared to be final, or 0
     seed=np.int64,  # for evidence that is random
     unsettled=np.bool_,
 )

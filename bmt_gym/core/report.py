@@ -1,6 +1,6 @@
 """The answer at a stop: each arm's evidence and estimate, the discoveries, and their intervals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -59,6 +59,8 @@ class Report:
             Both are NaN where there is no interval.
         why_no_intervals: The reason, if this kind of evidence has none; otherwise "".
         thresholds: What a discovery lies beyond, in the estimates' units: one value, or two.
+        p_values: After a final round, what Benjamini-Hochberg was given: that round's exact p-value
+            over the e-value before it, doubled if there are two sides. Otherwise None.
     """
 
     fdr: float
@@ -72,6 +74,7 @@ class Report:
     upper: Floats
     why_no_intervals: str
     thresholds: tuple[float, ...]
+    p_values: Floats | None = field(default=None, kw_only=True)
 
     def __repr__(self) -> str:
         table = self.table.drop(columns="log_e_value")
@@ -119,7 +122,12 @@ class Report:
     @property
     def ranking(self) -> Ints:
         """Positions in `names`, strongest evidence first."""
-        return np.argsort(-self.log_e_values, kind="stable")
+        return np.argsort(self.weakness, kind="stable")
+
+    @property
+    def weakness(self) -> Floats:
+        """For each arm, a number that is lower the stronger its evidence is."""
+        return -self.log_e_values if self.p_values is None else np.log(self.p_values.clip(1e-300))
 
     @property
     def discoveries(self) -> list[Any]:
@@ -142,6 +150,7 @@ class Report:
             "lower": self.lower,
             "upper": self.upper,
         }
+        columns |= {} if self.p_values is None else {"p_value": self.p_values}
         return pd.DataFrame(columns).take(self.ranking).reset_index(drop=True)
 
     def forest(self) -> "Figure":

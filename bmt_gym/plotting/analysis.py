@@ -77,6 +77,8 @@ def forest_figure(
     """
     rows = table[table["discovery"] | table["lower"].notna()]
     named = rows.sort_values(["discovery", "log_e_value"], ascending=False)[:_MOST_NAMED]
+    if "p_value" in rows:  # the table is in their order
+        named = rows.sort_values("discovery", ascending=False, kind="stable")[:_MOST_NAMED]
     is_crowded = len(rows) > len(named)
     size = 11 if is_crowded else 8, 2.2 + 0.17 * max(len(named), 4)
     (figure, axes), width = panels(size, 1 + is_crowded), 11 * size[0]

@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from ..assumptions import Assumptions
 from ..checks import MAX_ARMS
 from ..core.control import for_differences
+from ..evidence.p_values import lie_between, why_no_exact_test
 from ..settings import Level
 from .attacks import Contamination
 from .blocks import Blocks, BlockSizes
@@ -76,6 +77,8 @@ class Scenario(World):
         budget: The most pulls in an episode or, with `costs`, the total at which it ends.
         batch_size: How many pulls `compare` plans before it sees their results.
         delay: How many further batches it plans before they arrive.
+        final: Whether the last batch is declared final, and so judged by exact p-values. It needs
+            successes or a quantile.
         fdr: The level of e-BH.
         stop: "budget", or "all-found" to end as soon as every non-null arm is rejected.
     """
@@ -89,6 +92,7 @@ class Scenario(World):
         "share_below",
         "items",
         "costs",
+        "final",
     )
 
     assumptions: Assumptions
@@ -107,6 +111,7 @@ class Scenario(World):
     costs: DistributionOrList | None = None
     batch_size: Annotated[int, Field(ge=1, le=10_000_000)] = 1
     delay: Annotated[int, Field(ge=0)] = 0
+    final: bool = False
     fdr: Level = 0.05
     stop: Literal["budget", "all-found"] = "budget"
 
@@ -172,6 +177,23 @@ class Scenario(World):
             raise ValueError("simulated items need noise = 'bernoulli', and the direction 'above'")
         return self
 
+    @model_validator(mode="after")
+    def _check_final(self) -> Self:
+        if not self.final:
+            return self
+        assumed, replay = self.assumptions, self.replay
+        if self.batch_size == 1 or self.delay or self.blocks or self.n_items or self.costs:
+            raise ValueError("final needs a batch_size, and no delay, blocks, items or costs")
+        margin = None if self.control is None else assumed.threshold
+        if why_not := why_no_exact_test(assumed, margin):
+            raise ValueError(f"there can be no final round: {why_not}")
+        is_binary = self.noise == "bernoulli" or self.bandit
+        if assumed.bounds and (
+            lie_between(replay.measurements.values, assumed.bounds) if replay else not is_binary
+        ):
+            raise ValueError("final needs a quantile, or values that are all at one of the bounds")
+        return self
+
     @property
     def n_items(self) -> int:
         """The size of a finite set of items, or 0 if there is none."""
@@ -216,7 +238,7 @@ class Scenario(World):
             changes |= {"noise": "norm", "scales": spread}
         if self.assumptions.direction == "both":  # with no control, no margin has room for any
             changes["null_effects"] = 0
-        return self.replace(control=None, **changes)
+        return self.replace(control=None, final=False, **changes)
 
     def _check_means(self) -> None:
         self.placement.check()

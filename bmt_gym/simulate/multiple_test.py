@@ -21,7 +21,7 @@ from ..scenarios.instances import Instances, draw_instances
 from ..scenarios.loading import TASK_PRESETS
 from .blocks import Bench
 from .comparison import Comparison
-from .play import REJECTION, STOP, TRIAL, Trial, make_driver, play_all, rescore
+from .play import REJECTION, STOP, TRIAL, Trial, ends_exactly, make_driver, play_all, rescore
 from .problem import Play, Problem
 
 
@@ -107,7 +107,7 @@ class MultipleTest(Problem):
         scenario, totals = self.scenario, np.zeros(len(trials), TRIAL)
         trial = Trial.of(scenario, method, seed, bandits, self._sides, history)
         rejections = np.zeros(totals.size * scenario.n_arms, REJECTION)
-        rule = make_rule(method.rule)
+        rule = make_rule("e-bh" if ends_exactly(scenario, method) else method.rule)
         stops = np.zeros((totals.size, 0 if rule.is_live else scenario.n_arms), STOP)
         compiled = bind(play_all, trial, bandits, totals, rejections, stops)
 

@@ -11,18 +11,19 @@ from ..checks import check_memory
 from ..core.covariates import Covariates
 from ..core.driver import Driver
 from ..core.items import ItemDriver
+from ..core.last_round import takes_final_round
 from ..core.loop import Loop
 from ..core.method import Method
 from ..evidence import make_evidence
 from ..evidence.auto import Auto
 from ..evidence.base import renew
-from ..fdr.rules import Rule
+from ..fdr.rules import Rule, make_rule
 from ..jit import Bools, Callback, Ints, Records, records, struct
 from ..jit.state import Stateful
 from ..scenarios import Scenario
 from ..scenarios.bandit import Bandit
 from .blocks import Bench
-from .samplers import ItemSampler, Sampler
+from .samplers import FinalSampler, ItemSampler, Sampler
 
 TRIAL = records(pulls=np.int64, non_nulls=np.int64, true=np.int64, false=np.int64)
 REJECTION = records(
@@ -36,6 +37,12 @@ _CLOCK = records(asked=np.int64, start=np.int64, can_measure=np.bool_)
 def draws_items(scenario: Scenario, method: Method) -> bool:
     """Whether it measures each cell of a table of items at most once."""
     return bool(scenario.n_items) and isinstance(make_evidence(method.evidence, method.rule), Auto)
+
+
+def ends_exactly(scenario: Scenario, method: Method) -> bool:
+    """Whether its last batch is final. Other methods play such a scenario as they would any."""
+    rule = make_rule(method.rule)
+    return scenario.final and takes_final_round(make_evidence(method.evidence, method.rule), rule)
 
 
 def tell_scenario(policy: Any, scenario: Scenario, bench: Bench | None) -> None:
@@ -102,6 +109,10 @@ class Trial(NamedTuple):
         if scenario.n_items:
             own_seed = np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, 2**31))
             sampler = ItemSampler.of(scenario, bandits, own_seed, history)
+        if ends_exactly(scenario, method):
+            sampler = FinalSampler.of(
+                driver.last_round(scenario.budget), scenario.batch_size, history
+            )
         size = bench.layout.batch if bench else scenario.batch_size
         in_flight = min(scenario.delay, (bandits.budget - 1) // size) + 1
         check_memory("the batches whose results are delayed", 8 * in_flight * size)

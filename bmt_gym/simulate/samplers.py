@@ -7,15 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.last_round import LastRound
 from ..core.loop import Loop
-from ..evidence.base import optional
+from ..evidence.base import optional, renew
 from ..evidence.items import ANY_ITEM, NO_ARM
-from ..jit import Callback, Floats, Ints, Records, kernel, struct
+from ..jit import Callback, Floats, Ints, Records, kernel, records, struct
 from ..jit.intrinsics import check_signals
 from ..jit.state import Stateful
 from ..jit.supply import Supply
 from ..scenarios import Scenario
 from ..scenarios.bandit import Bandit
+
+_RESULT = records(arm=np.int64, value=np.float64)
 
 
 @struct
@@ -36,12 +39,62 @@ class Sampler(NamedTuple):
 @kernel
 def _receive(loop: Loop, history: Records, arm: int, value: float) -> None:
     loop.receive(arm, value)
+    _note(loop, history, arm, value)
+
+
+@kernel
+def _note(loop: Loop, history: Records, arm: int, value: float) -> None:
     pulls = loop.ledger.tally[0].pulls
     if pulls % 256 == 0:  # or Ctrl-C would wait for thousands of pulls
         check_signals()
     if pulls <= history.size:
         pull = history[pulls - 1]
         pull.arm, pull.value, pull.log_e = arm, value, loop.ledger.arms[arm].log_e
+
+
+@struct
+class FinalSampler(NamedTuple):
+    """The last batch gets no bets. Its exact p-values revise the ledger, for e-BH to act on."""
+
+    plain: Sampler
+    results: Records
+    scores: Floats  # by arm: its log W/q, and the sign of its side
+    judge: Callback
+
+    @classmethod
+    def of(cls, last: LastRound, size: int, history: Records) -> "FinalSampler":
+        results, scores = np.zeros(size, _RESULT), np.zeros((2, last.ledger.arms.size))
+        return cls(Sampler(history), results, scores, Callback.to(_Judge(last, results, scores)))
+
+    def arrange(self, loop: Loop, arms: Ints) -> None:
+        pass
+
+    def measure(self, bandit: Bandit, loop: Loop, batch: Ints) -> bool:
+        ledger = loop.ledger
+        if ledger.tally[0].pulls + batch.size < bandit.budget:
+            return self.plain.measure(bandit, loop, batch)
+        renew(loop.evidence, ledger, True)
+        self.judge.call((0,))
+        for place, arm in enumerate(batch):
+            self.results[place].arm, self.results[place].value = arm, bandit.pull(arm)
+            ledger.count_sample(loop.evidence, arm, self.results[place].value)
+            _note(loop, self.plain.history, arm, self.results[place].value)
+        self.judge.call((batch.size,))
+        for arm, entry in enumerate(ledger.arms):
+            entry.below = entry.below if entry.rejected else self.scores[1, arm] < 0
+            ledger.revise(arm, self.scores[0, arm])
+        return True
+
+
+class _Judge(Stateful):
+    def __init__(self, last: LastRound, results: Records, scores: Floats) -> None:
+        self.last, self.results, self.scores = last, results, scores
+
+    def __call__(self, size: int) -> None:
+        if not size:
+            return self.last.begin()
+        self.last.add(self.results["arm"][:size], self.results["value"][:size])
+        self.scores[:] = self.last.scores()
 
 
 @struct

@@ -13,11 +13,6 @@ PROMISED = {"threshold": 0, "sigma": 1, "epsilon": 0.02}
 MEANS = Assumptions(**PROMISED)
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def told(values, assumptions=MEANS, **options):
     agent = EBHAgent(Uniform(), len(values), assumptions, **options)
     agent.tell(np.repeat(np.arange(len(values)), values.shape[1]), values.ravel())

@@ -9,11 +9,6 @@ from tests.analysis.coverage import ASSUMED, as_table
 BOTH = {"value": "value", "direction": "both", "epsilon": 0}
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 @pytest.mark.parametrize("promise", [*ASSUMED.values(), {"quantile": 0.3}], ids=str)
 def test_it_is_e_bh_on_the_2k_one_sided_e_values(rng, promise):
     values = rng.beta(*rng.uniform(0.1, 1, (2, 60, 1)), (60, 300)).astype(object)

@@ -25,11 +25,6 @@ MEANS = {"value": "value", **PROMISED}
 ONE_FORM = {name: promise for name, promise in ASSUMED.items() if name != "sigma and bounds"}
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 @pytest.mark.parametrize("promise", ONE_FORM.values(), ids=ONE_FORM)
 @pytest.mark.parametrize("more", [{}, {"unit": "day", "epsilon": 0.02, "peeking": False}])
 def test_each_end_is_where_the_test_reaches_twice_the_adjusted_bar(rng, promise, more):

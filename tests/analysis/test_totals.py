@@ -16,11 +16,6 @@ USERS = {"control": "old", "value": "y", "bounds": (0, 1), "epsilon": 0}
 RAMP = np.linspace(0.05, 0.95, 14)
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def refusal(table, **options):
     with pytest.raises(ImplausibleAssumptionsError) as error:
         analyze(table, **options)

@@ -32,7 +32,7 @@ def work_a_pull(task: Scenario) -> float:
 
 def final_rule(task: Scenario) -> str:
     """A fixed budget ends with one report, which an agent makes by closed e-BH."""
-    return "e-bh" if task.stops_early else "closed-e-bh"
+    return "e-bh" if task.stops_early or task.final else "closed-e-bh"
 
 
 def _has_own_attack(task: Scenario) -> bool:

@@ -20,7 +20,14 @@ from bmt_gym.jit import Callback, Floats, Ints, struct
 from bmt_gym.jit.state import Stateful
 
 from .model import Posterior, Walks
-from .values import Lookahead, Schedule, allocate, rejection_probabilities, whole_samples
+from .values import (
+    Lookahead,
+    Schedule,
+    allocate,
+    exact_test_power,
+    rejection_probabilities,
+    whole_samples,
+)
 
 _MOST_ARMS = 10**6  # a plan takes about 1.5 kB an arm
 _PLANNED = 1e9  # above any score of an index
@@ -72,7 +79,7 @@ class Planned(NamedTuple):
 
     def expect(self, ledger: Ledger, size: int, cap: int) -> bool:
         tally, (smallest_batch, large_batch, most_rounds) = ledger.tally[0], self.limits
-        left = self.budget - tally.pulls - tally.lost
+        left = (tally.last_pull or self.budget) - tally.pulls - tally.lost
         few_rounds = 0 < left <= most_rounds * size
         large = size >= large_batch * (ledger.arms.size - tally.n_rejected)
         is_round = size >= smallest_batch and (few_rounds or large)
@@ -147,9 +154,11 @@ def _plan_share(
     walks = Walks.of(model, counts.min(), counts.max() + pending.max() + 2 * most)
     state, ones = (posterior, walks, counts, log_e), np.ones(arms.size)
     if is_last:
+        power = functools.partial(rejection_probabilities, *state)
+        if view.ledger.tally["last_pull"][0]:
+            power = functools.partial(exact_test_power, posterior, log_e)
         for _ in range(_CRITICAL_PASSES):
-            to_come = pending[:, None] + sizes
-            values = rejection_probabilities(*state, to_come, critical_for(expected))
+            values = power(pending[:, None] + sizes, critical_for(expected))
             allocation = allocate(values, ones, sizes, size)
             expected = allocation.worth(values)
     else:
@@ -167,7 +176,8 @@ def _critical_value(view: View, share: float, own: float) -> float:
     rivals: float = view.n_arms
     if view.rule == "e-holm":
         return math.log((rivals - total + 1) / view.fdr)
-    if view.rule == "closed-e-bh":  # only the arms left out weigh on the weakest
+    # Under closed e-BH, only the arms left out weigh on the weakest.
+    if view.rule == "closed-e-bh" and not view.ledger.tally["last_pull"][0]:
         rivals = min(rivals, rivals - total + 1 + Rounds.closed_slack * total)
     return math.log(rivals / (view.fdr * total))
 

@@ -35,8 +35,9 @@ class Schedule(NamedTuple):
     @classmethod
     def of(cls, view: View, size: int) -> "Schedule":
         """Pending results come with this round's, and later ones are taken to lag alike."""
-        now = size + int(view.pending.sum())
-        left = max((view.remaining or 0) - view.ledger.tally["lost"][0], 0)
+        now, tally = size + int(view.pending.sum()), view.ledger.tally[0]
+        remaining = tally["last_pull"] - view.pulls if tally["last_pull"] else view.remaining
+        left = max((remaining or 0) - tally["lost"], 0)
         rounds, discount = (left or math.inf) / now - 1, Rounds.discount
         if rounds > Rounds.most_rounds:
             rounds, discount = Rounds.open_rounds - 1, Rounds.open_discount
@@ -275,6 +276,20 @@ def rejection_probabilities(
     state = np.ascontiguousarray(posterior.probabilities[:, components]), gaps, more, errors
     bind(_add_up, *state, probabilities)(model.drifts[components], 1 + model.jitter[components])
     return probabilities
+
+
+def exact_test_power(posterior: Posterior, log_e: Floats, more: Floats, critical: float) -> Floats:
+    """The same for a final round, whose own p-value must be below the e-value over `critical`.
+
+    That is a z-test, whose drift is √(2g) if the best bet gains g nats a sample.
+    """
+    growth = posterior.model.growth
+    needed = -scipy.special.ndtri(np.exp((log_e - critical).clip(-600, -0.01)))
+    components = np.ascontiguousarray(posterior.probabilities[:, growth > 0])
+    gaps, powers = needed[:, None] * np.sqrt(more) + (more == 0), np.zeros_like(more)
+    drifts = np.sqrt(2 * growth[growth > 0])
+    bind(_add_up, components, gaps, more, 0 * more, powers)(drifts, np.ones(drifts.size))
+    return powers
 
 
 def _add_up(

@@ -7,9 +7,11 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from ...evidence.p_values import why_no_exact_test
 from ...fdr.intervals import LowerBounds
 from ...fdr.rules import Sides, Verdict
-from ...jit import Floats, Ints
+from ...io.grouping import distinct
+from ...jit import Bools, Floats, Ints
 from ..options import Options
 from ..plans import Allocation
 from ..rows import Rows
@@ -26,6 +28,7 @@ class Wording(NamedTuple):
         test: What was tested, as in "we tested whether ...".
         evidence: What the bets are on.
         estimate: What an estimate is.
+        exact: The exact test of a last look.
         units: How a unit's rows were counted once.
     """
 
@@ -35,7 +38,24 @@ class Wording(NamedTuple):
     test: str
     evidence: str
     estimate: str
+    exact: str = ""
     units: str = "counted once, by the mean of their evidence"
+
+
+class Earlier(NamedTuple):
+    """A study as it stood when its final round was planned.
+
+    Attributes:
+        log_e: By side and tested arm.
+        counts, planned: Each tested arm's measurements until then, and those in that plan.
+        tallies, blocks: From the design's `tallies` and `counted_blocks`.
+    """
+
+    log_e: Floats
+    counts: Ints
+    planned: Ints
+    tallies: Floats
+    blocks: list[str]
 
 
 class Design(ABC):
@@ -84,6 +104,34 @@ class Design(ABC):
     @abstractmethod
     def allocate(self, rows: Rows, verdict: Verdict, intervals: Floats) -> Allocation: ...
 
+    def why_no_exact_test(self, earlier: Earlier | None) -> str:
+        """Or "", if `p_values` has one for the rows that came after `earlier`."""
+        if self.sample.labels is not None:
+            return "the rows of a unit may share an error, and only a test by ranks allows for that"
+        if self.question.bounds and not self.options.successes:
+            return (
+                "a bounded mean has no exact test, though successes have. If a value can only be 0 "
+                "or 1, give the totals, with --successes and --out-of"
+            )
+        margin = self.question.threshold if self.options.is_ab_test else None
+        return why_no_exact_test(self.question, margin)
+
+    @abstractmethod
+    def p_values(self, earlier: Earlier | None) -> tuple[Sides, Bools | bool]:
+        """Of those rows; and the arms on whose p-value the others are known to be PRDS."""
+
+    def tallies(self) -> Floats:
+        """Sums from which `p_values` can subtract the earlier rows: a column for every arm."""
+        return np.zeros((0, len(self.sample.names)))
+
+    def counted_blocks(self) -> list[str]:
+        return [self.sample.block_names[block] for block in distinct(self.sample.blocks)[0]]
+
+    def sharing(self) -> Ints:
+        """For each tested arm, how many share its control, itself included."""
+        owners = self.sample.roster.experiments[: self.n_arms]
+        return np.bincount(owners)[owners] if self.options.control else np.ones(self.n_arms, int)
+
     def counts(self) -> Ints:
         totals = np.bincount(self.tested.arms, self.tested.counts, self.n_arms)
         return totals[: self.n_arms].astype(np.int64)
@@ -96,7 +144,7 @@ class Design(ABC):
         """The fields of `Analysis` that only this design fills."""
         return {}
 
-    def notes(self, verdict: Verdict) -> Iterator[str]:
+    def notes(self, verdict: Verdict, is_exact: bool) -> Iterator[str]:
         yield from ()
 
 

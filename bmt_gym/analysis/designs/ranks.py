@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...assumptions import NoiseAssumptions
+from ...evidence.p_values import rank_sum_tail
 from ...evidence.ranks import RankEvidence
 from ...fdr.rules import Sides, Verdict
 from ...io.grouping import (
@@ -28,7 +29,7 @@ from ...io.grouping import (
     mid_ranks,
     sorting_order,
 )
-from ...jit import Floats, Ints
+from ...jit import Bools, Floats, Ints
 from ..options import Options
 from ..plans import Allocation
 from ..plans.plates import next_plates
@@ -36,7 +37,7 @@ from ..rows import Rows
 from ..sample import Sample
 from ..wells import SHAPES, Wells
 from ..wording import quoted
-from . import AgainstControl, Wording
+from . import AgainstControl, Earlier, Wording
 from .questions import RankQuestion
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
 
 MOST_COUNTED = 10_000_000
 _PLATES_A_PAGE, _MOST_PAGES = 24, 20
+_MANY_TIES = 0.5
 _FAR = 1e290  # stands for infinity, so that a unit's sum is a number
 
 
@@ -122,6 +124,7 @@ class Ranks(AgainstControl):
             test=f"it ranks {side} the controls ({quoted(control)})",
             evidence="the ranks, each divided by its exact mean under exchangeability",
             estimate="An estimate is the arm's median difference from the controls of its blocks.",
+            exact="the exact tail of its rank sum, with ties counted against it",
             units="were ranked as one, by their mean and their median, and the e-values averaged",
         )
 
@@ -171,6 +174,38 @@ class Ranks(AgainstControl):
     def log_e(self) -> Sides:
         return Tally(self).add(slice(None))
 
+    def why_no_exact_test(self, earlier: Earlier | None) -> str:
+        return ""
+
+    def p_values(self, earlier: Earlier | None) -> tuple[Sides, Bools]:
+        """Each unit is ranked by its mean, and each stratum is a block to `rank_sum_tail`."""
+        is_old = self.tested.in_blocks(earlier.blocks if earlier else [])
+        units = np.flatnonzero(self.is_compared & (np.bincount(self.units, is_old) == 0))
+        arms, strata = self.unit_arms[units], self.strata[units]
+        cells = crossed(arms, strata)
+        owners, n = by_group(cells, arms), np.bincount(cells)
+        m = np.bincount(self.strata, self.is_control).astype(int)[by_group(cells, strata)]
+        # Arms whose blocks have the same sizes share a distribution, known by a sum of random bits.
+        sizes, marks = crossed(n, m), np.zeros(self.n_arms, np.int64)
+        np.add.at(marks, owners, np.random.default_rng(0).integers(2**63, size=n.size)[sizes])
+        starts, tails = np.searchsorted(owners, np.arange(self.n_arms + 1)), {}
+        order = np.argsort(marks, kind="stable")
+        for sign in self.question.margins:
+            keys = combined(self.strata, ranks := dense(self.unit_values(sign)[0]))
+            controls, ends = (
+                np.sort(keys[self.is_control]),
+                (strata + 1) * (ranks.max(initial=0) + 1),
+            )
+            lost = controls.searchsorted(ends) - controls.searchsorted(keys[units])
+            losses, tails[sign] = (
+                np.bincount(arms, lost, self.n_arms).astype(int),
+                np.ones(marks.size),
+            )
+            for alike in np.split(order, np.flatnonzero(np.diff(marks[order])) + 1):
+                if n[own := slice(starts[alike[0]], starts[alike[0] + 1])].size:
+                    tails[sign][alike] = rank_sum_tail(losses[alike], n[own], m[own])
+        return tails, np.bincount(owners, n > 1, self.n_arms) == 0
+
     def estimates(self, signs: Ints) -> Floats:
         chosen = self.is_compared
         return medians(self.unit_arms[chosen], self.unit_differences[chosen], self.n_arms)
@@ -181,8 +216,17 @@ class Ranks(AgainstControl):
     def details(self, rows: Rows, verdict: Verdict) -> dict[str, Any]:
         return {"pictures": pictures(self, rows.wells)}
 
-    def notes(self, verdict: Verdict) -> Iterator[str]:
-        if self.is_compared.any() and not verdict.rejected.any():
+    def notes(self, verdict: Verdict, is_exact: bool) -> Iterator[str]:
+        if is_exact:
+            values = crossed(self.strata, dense(self.unit_values(1)[0]))
+            if (ties := np.isin(values, values[self.is_control])[self.is_compared]).sum() > (
+                _MANY_TIES * ties.size
+            ):
+                yield (
+                    f"{ties.mean():.0%} of the arms' values tie with a control, and a tie counts "
+                    "against its arm. Values this coarse have more power as --successes."
+                )
+        elif self.is_compared.any() and not verdict.rejected.any():
             best = RankEvidence(self.n_arms)
             best.add(self.strata, self.unit_arms, np.where(self.is_control, 0.0, 1.0))
             needed = len(self.question.margins) * self.n_arms / self.options.fdr

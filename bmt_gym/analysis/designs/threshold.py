@@ -11,6 +11,7 @@ import numpy as np
 from ...core.covariates import Covariates
 from ...evidence import auto
 from ...evidence.bounds import lower_bounds
+from ...evidence.p_values import are_successes, of_successes
 from ...fdr.intervals import LowerBounds, thresholds_of
 from ...fdr.rules import Sides, Verdict
 from ...io.grouping import by_group, combined
@@ -25,7 +26,7 @@ from ..plans.plates import deal, pair_up
 from ..rows import Rows
 from ..sample import UNKNOWN, Sample, centres
 from ..wording import quoted
-from . import Design, Wording
+from . import Design, Earlier, Wording
 from .questions import ThresholdQuestion
 
 
@@ -92,6 +93,7 @@ class Threshold(Design):
             test=f"the {centre} of its {values} is {question.lies()}",
             evidence="the values" if quantile is None else "each value's side of the threshold",
             estimate=f"An estimate is the {centre} of the arm's {values}. {robust}".strip(),
+            exact="the binomial tail of its successes" if quantile is None else "a sign test",
         )
 
     def log_e(self) -> Sides:
@@ -101,6 +103,26 @@ class Threshold(Design):
             )
             for sign in self.question.margins
         }
+
+    def why_no_exact_test(self, earlier: Earlier | None) -> str:
+        if self.options.block:
+            return "arms that were measured in one block may share an error"
+        return super().why_no_exact_test(earlier)
+
+    def tallies(self) -> Floats:
+        """The trials, and then each side's successes."""
+        tested, rows = self.tested, [self.tested.counts]
+        for sign in self.question.margins:
+            values = tested.low if sign == self.sign else -tested.high
+            rows += [tested.counts * are_successes(values, self.question.assumptions(sign))]
+        return np.array([np.bincount(tested.arms, row, len(tested.names)) for row in rows])
+
+    def p_values(self, earlier: Earlier | None) -> tuple[Sides, bool]:
+        trials, *sides = (self.tallies() - (earlier.tallies if earlier else 0))[:, : self.n_arms]
+        return {
+            sign: of_successes(trials, successes, self.question.assumptions(sign), None)
+            for sign, successes in zip(self.question.margins, sides, strict=True)
+        }, False
 
     def estimates(self, signs: Ints) -> Floats:
         facing = self._facing(signs)

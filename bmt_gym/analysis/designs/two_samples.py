@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...evidence.joint.tables import loaded, loaded_by_periods, log_e_values, lower_bounds
+from ...evidence.p_values import of_successes
 from ...fdr.intervals import LowerBounds
 from ...fdr.rules import Sides, Verdict
 from ...io.grouping import by_group, crossed
@@ -19,7 +20,7 @@ from ..plans import Allocation
 from ..rows import Rows
 from ..sample import Sample, centres
 from ..wording import quoted
-from . import AgainstControl, Wording
+from . import AgainstControl, Earlier, Wording
 from .questions import Question
 
 _REACH = 6  # in a plain difference, values count as at most so many sigmas from their estimate
@@ -67,7 +68,7 @@ class TwoSamples(AgainstControl):
         summary = f"{question.summary()}, the assumption that {drift}"
         assumptions = [*question.clauses(), drift]
         evidence += " of each period" * bool(periods)
-        return Wording(claim, summary, assumptions, test, evidence, estimate)
+        return Wording(claim, summary, assumptions, test, evidence, estimate, "Fisher's exact test")
 
     @cached_property
     def by_cell(self) -> Sample:
@@ -119,6 +120,26 @@ class TwoSamples(AgainstControl):
                 ceilings = np.where(z < _CLEAR, z.clip(0, _CLEAR) ** 2 / 2, np.inf)
                 sides[sign] = np.minimum(sides[sign], ceilings)
         return sides
+
+    def why_no_exact_test(self, earlier: Earlier | None) -> str:
+        periods = np.bincount(self.periods.arms, minlength=1).max()
+        if earlier:
+            periods = len(self.counted_blocks()) - len(earlier.blocks)
+        if periods > 1 and (earlier or not self.options.next):  # a plan is one period
+            return "Fisher's exact test is for a single period"
+        return super().why_no_exact_test(earlier)
+
+    def tallies(self) -> Floats:
+        """The trials, and then for each side the successes or the failures."""
+        sample, rows = self.sample, [self.sample.counts]
+        rows += [sample.counts * ((sample.low > 0) == (sign > 0)) for sign in self.question.margins]
+        return np.array([np.bincount(sample.arms, row, len(sample.names)) for row in rows])
+
+    def p_values(self, earlier: Earlier | None) -> tuple[Sides, bool]:
+        trials, *sides = self.tallies() - (earlier.tallies if earlier else 0)
+        terms = self.assumptions, self.sample.roster.controls
+        tails = (of_successes(trials, successes, *terms) for successes in sides)
+        return dict(zip(self.question.margins, tails, strict=True)), True
 
     def bounds(self, estimates: Floats) -> LowerBounds:
         sizes = np.bincount(self.sample.arms, self.sample.weights(), len(self.sample.names))
@@ -188,7 +209,7 @@ class TwoSamples(AgainstControl):
             "control_estimates": controls,
         }
 
-    def notes(self, verdict: Verdict) -> Iterator[str]:
+    def notes(self, verdict: Verdict, is_exact: bool) -> Iterator[str]:
         sample, controls = self.sample, self.sample.roster.controls
         empty = np.unique(
             controls[np.bincount(sample.arms, None, len(sample.names))[controls] == 0]

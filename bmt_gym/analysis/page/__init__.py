@@ -51,7 +51,7 @@ def analysis_page(
         assumptions(analysis),
         methods(analysis, list(dict.fromkeys([*(earlier or ()), __version__]))),
         checks=_checks(analysis, earlier is not None),
-        can_plan=not (options.experiment or options.running),
+        can_plan=not (options.experiment or options.running or analysis.ending.is_over),
         asked=options.next,
         planned=len(analysis.planned),
         plan=_grid(plan_rows(analysis), _MOST_PLANNED) if analysis.planned else None,
@@ -73,6 +73,8 @@ def page(
 ) -> str:
     """For `discover`'s result too, which has none of the `sections` that are about a table."""
     evidence = "An e-value is the evidence against having no such effect: more is stronger."
+    if result.p_values is not None:
+        evidence = "A p-value is exact, and includes any earlier rounds: less is stronger."
     return render(
         "analysis/page/analysis.html",
         title=title,
@@ -113,9 +115,9 @@ def _checks(analysis: Any, follows: bool) -> list[tuple[str, str, str]]:
 def _arms(analysis: Any) -> dict[str, Any]:
     header, *rows = arm_rows(analysis)
     order = analysis.ranking
-    found, strength = analysis.rejected[order], analysis.log_e_values[order]
+    found, weakness = analysis.rejected[order], analysis.weakness[order]
     others = np.flatnonzero(~found)
-    others = others[np.argsort(-np.round(strength[others], 9), kind="stable")[:_RUNNERS_UP]]
+    others = others[np.argsort(np.round(weakness[others], 9), kind="stable")[:_RUNNERS_UP]]
     hits = [header, *(rows[place] for place in np.flatnonzero(found))]
     rest = [header, *(rows[place] for place in others), *rows[found.size :]]
     if analysis.question.direction != "both":

@@ -7,10 +7,15 @@ from ..wording import counted, figure, listed, quoted
 
 # Each work, under the words that cite it.
 WORKS = {
+    "Benjamini and Hochberg 1995": "Benjamini, Y. and Hochberg, Y. (1995). Controlling the false "
+    "discovery rate: a practical and powerful approach to multiple testing. Journal of the Royal "
+    "Statistical Society, Series B, 57(1), 289–300.",
     "Hartog and Lei 2025": "Hartog, W. and Lei, L. (2025). Family-wise error rate control with "
     "e-values. arXiv:2501.09015.",
     "Huber 1964": "Huber, P. J. (1964). Robust estimation of a location parameter. The Annals of "
     "Mathematical Statistics, 35(1), 73–101.",
+    "Ignatiadis, Wang and Ramdas 2024": "Ignatiadis, N., Wang, R. and Ramdas, A. (2024). E-values "
+    "as unnormalized weights in multiple testing. Biometrika, 111(2), 417–439.",
     "Ramdas et al. 2023": "Ramdas, A., Grünwald, P., Vovk, V. and Shafer, G. (2023). "
     "Game-theoretic statistics and safe anytime-valid inference. Statistical Science, 38(4), "
     "576–601.",
@@ -72,9 +77,19 @@ def assumptions(analysis: Any) -> Iterator[str]:
 
 def _of_the_test(analysis: Any) -> Iterator[str]:
     yield from analysis.wording.assumptions
+    if analysis.p_values is not None:
+        yield from last_look(analysis)
     if analysis.levels is not None:
         yield "the order of the rows does not depend on their values"
         yield "each experiment's arms were listed before any could be found"
+
+
+def last_look(analysis: Any) -> Iterator[str]:
+    """What an exact test adds to the assumptions."""
+    rows = "the last round" if analysis.ending.earlier else "the experiment"
+    yield f"the sizes in {rows} were fixed, and it was declared final, before any value was seen"
+    beyond = ", but for their controls" * bool(analysis.options.control)
+    yield f"different arms' measurements in it are independent{beyond}"
 
 
 def _unit(options: Any) -> str:
@@ -102,12 +117,19 @@ def _test(analysis: Any) -> Iterator[str]:
             "rate below is for arms in their wells, and does not hold for the arms alone."
         )
     yield f"We assumed {listed([f'that {clause}' for clause in _of_the_test(analysis)])}."
-    yield (
-        "The evidence was an e-process (Ramdas et al. 2023): a fixed mixture of bets on "
-        f"{wording.evidence}."
-    )
+    bets = f"an e-process (Ramdas et al. 2023): a fixed mixture of bets on {wording.evidence}."
+    if analysis.p_values is None:
+        yield f"The evidence was {bets}"
+    else:
+        yield f"Each arm's p-value came from {wording.exact}."
+        if analysis.ending.earlier:
+            yield (
+                "It used the last round alone, and was divided by the earlier rounds' e-value "
+                f"(Ignatiadis, Wang and Ramdas 2024), from {bets}"
+            )
     if analysis.has_units:
-        yield f"An arm's measurements within {_unit(options)} {wording.units}."
+        counted_as = wording.units if analysis.p_values is None else "were ranked by their mean"
+        yield f"An arm's measurements within {_unit(options)} {counted_as}."
     elif len(options.value) > 1:
         yield f"A row's values ({quoted(options.value)}) counted as independent measurements."
     if options.weights:
@@ -123,6 +145,13 @@ def _decisions(analysis: Any) -> Iterator[str]:
     level = figure(analysis.fdr)
     if analysis.question.direction == "both":
         yield "Each side had its own evidence, and a discovery on the wrong side counts as false."
+    if analysis.p_values is not None:
+        yield (
+            "Discoveries were named at one last look, by the BH procedure (Benjamini and Hochberg "
+            "1995), with a correction wherever a shared control could break it. Under the "
+            f"assumptions, this holds {_FDR.format(level=level)}."
+        )
+        return
     if analysis.rule not in _RULES:
         yield (
             f"Discoveries were named by our own rule, {quoted(analysis.rule)}, at level {level}. "
@@ -142,8 +171,9 @@ def _intervals(analysis: Any) -> Iterator[str]:
     if analysis.levels is not None:
         yield "Intervals invert the same bets, at each arm's share of its experiment's level."
         return
+    bets = "the same bets" if analysis.p_values is None else "e-processes on all the measurements"
     yield (
-        "The discoveries' intervals invert the same bets, and allow for selection by the e-BY "
+        f"The discoveries' intervals invert {bets}, and allow for selection by the e-BY "
         "procedure (Xu, Wang and Ramdas 2024), with a false coverage rate of at most "
         f"{figure(analysis.fdr)}."
     )

@@ -49,6 +49,8 @@ def most_urgent(
     entries = np.repeat(np.arange(told.arms.size), told.counts.astype(np.int64))
     np.random.default_rng(0).shuffle(entries)
     driver.tell(told.arms[entries], told.values[entries])
+    if options.final:
+        driver.view.ledger.tally["last_pull"] = driver.view.budget
     # Policies pass over rejected arms, so an arm that has had its share is shown as one.
     masks = [ledger.arms["rejected"] for ledger in ledgers_of(driver.loop)]
     closed, pending = found | driver.view.rejected, driver.view.pending

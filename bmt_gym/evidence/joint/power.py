@@ -1,6 +1,7 @@
 """Before any data: how many users does an A/B test of two rates need?"""
 
 import math
+from collections.abc import Callable
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -9,7 +10,9 @@ import numpy as np
 from ...assumptions import NoiseAssumptions
 from ...checks import MAX_ARMS, MAX_BUDGET, check_level, check_whole
 from ...io.measurements import Measurements
+from ...jit import Bools, Floats
 from ...pages import view
+from ..p_values import fisher_tail
 from .mixing import PRIOR, Prior
 from .tables import loaded, log_e_values
 
@@ -25,16 +28,20 @@ class Traffic(NamedTuple):
         median_users: The same for a power of ½: half of such tests are over by then.
         fixed_horizon_users: For a one-sided z-test at the same level, which allows one look and no
             corruption.
+        final_users: For Fisher's exact test, which `analyze` runs on a finished experiment.
     """
 
     users: int | None
     median_users: int | None
     fixed_horizon_users: int
+    final_users: int | None
 
     def _repr_html_(self) -> str:
         tests = "Stopping at any time", "The same, for a power of ½", "A z-test with one look"
         users = [number or "never" for number in self]
-        return view("The users that each arm needs", {"test": tests, "users": users})
+        return view(
+            "The users that each arm needs", {"test": (*tests, "One final look"), "users": users}
+        )
 
 
 def plan_traffic(
@@ -66,7 +73,9 @@ def plan_traffic(
     rates = (rate, base_rate) if lift > 0 else (1 - rate, 1 - base_rate)
     clicks = NoiseAssumptions(bounds=(0, 1), epsilon=epsilon)
     users = (users_needed(clicks, rates, level, target) for target in (power, 0.5))
-    return Traffic(next(users), next(users), _fixed_horizon(rates, level, power))
+    fixed = _fixed_horizon(rates, level, power)
+    final = None if epsilon else _fewest(lambda n: _final_power(rates, n, level) >= power, fixed)
+    return Traffic(next(users), next(users), fixed, final)
 
 
 def users_needed(
@@ -78,15 +87,22 @@ def users_needed(
     prior: Prior = PRIOR,
 ) -> int | None:
     """The variant's users, to within 0.5%, if the control has `ratio` times as many."""
-    low, high = 0, _fixed_horizon(rates, level, power)
-    while power_at(assumptions, rates, (high, round(ratio * high)), level, prior) < power:
+
+    def is_enough(users: int) -> bool:
+        return power_at(assumptions, rates, (users, round(ratio * users)), level, prior) >= power
+
+    return _fewest(is_enough, _fixed_horizon(rates, level, power))
+
+
+def _fewest(is_enough: Callable[[int], bool], guess: int) -> int | None:
+    low, high = 0, guess
+    while not is_enough(high):
         low, high = high, 2 * high
         if high > MAX_BUDGET:
             return None
     while high - low > max(1, high // 200):
         middle = (low + high) // 2
-        reached = power_at(assumptions, rates, (middle, round(ratio * middle)), level, prior)
-        low, high = (middle, high) if reached < power else (low, middle)
+        low, high = (low, middle) if is_enough(middle) else (middle, high)
     return high
 
 
@@ -98,17 +114,32 @@ def power_at(
     prior: Prior = PRIOR,
 ) -> float:
     """P(E ≥ 1 / `level`) at these sizes. Rates and sizes are the variant's first."""
+    slots, trials = np.arange(2 * _CONTROLS), np.repeat(sizes, _CONTROLS)
+
+    def finds(own: Floats, controls: Floats) -> Bools:
+        hits = np.append(own, controls)
+        entries = np.tile(slots, 2), np.repeat([1.0, 0], slots.size), np.append(hits, trials - hits)
+        test = loaded(Measurements.of([""] * slots.size, *entries), assumptions, prior)
+        return log_e_values(test, slots[:_CONTROLS], slots[_CONTROLS:], 0.0) >= -math.log(level)
+
+    return _power(finds, rates, sizes)
+
+
+def _final_power(rates: tuple[float, float], users: int, level: float) -> float:
+    n = np.full(_CONTROLS, float(users))
+    return _power(lambda x, y: fisher_tail(x, n, y, n) <= level, rates, (users, users))
+
+
+def _power(
+    finds: Callable[[Floats, Floats], Bools], rates: tuple[float, float], sizes: tuple[int, int]
+) -> float:
+    """Of a test that takes the variant's successes and the control's, by bisection on the first."""
     from scipy.stats import binom
 
     controls = binom.ppf((np.arange(_CONTROLS) + 0.5) / _CONTROLS, sizes[1], rates[1])
     too_few, enough = np.full(_CONTROLS, -1.0), np.full(_CONTROLS, sizes[0] + 1.0)
-    slots, trials = np.arange(2 * _CONTROLS), np.repeat(sizes, _CONTROLS)
     while (unsure := enough - too_few > 1).any():
-        tried = np.clip((too_few + enough) // 2, 0, sizes[0])
-        hits = np.append(tried, controls)
-        entries = np.tile(slots, 2), np.repeat([1.0, 0], slots.size), np.append(hits, trials - hits)
-        test = loaded(Measurements.of([""] * slots.size, *entries), assumptions, prior)
-        found = log_e_values(test, slots[:_CONTROLS], slots[_CONTROLS:], 0.0) >= -math.log(level)
+        found = finds(tried := np.clip((too_few + enough) // 2, 0, sizes[0]), controls)
         too_few = np.where(unsure & ~found, tried, too_few)
         enough = np.where(unsure & found, tried, enough)
     return float(binom.sf(too_few, sizes[0], rates[0]).mean())

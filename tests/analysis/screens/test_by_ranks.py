@@ -13,11 +13,6 @@ HITS = [str(arm) for arm in range(6)]
 WIDE = RANKS | {"value": ["r1", "r2", "r3"], "block": ()}
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 @pytest.mark.parametrize("case", CASES)
 def test_it_finds_the_hits_and_holds_the_fdr(rng, case):
     fdr, tpr = np.mean([rates(analyze(screen(rng, case), **RANKS), 6) for _ in range(15)], axis=0)

@@ -7,11 +7,6 @@ from tests.analysis.screens import labs
 from tests.analysis.screens.labs import RANKS, guides, lengthened, screen
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def refusal(table, **options):
     with pytest.raises(ImplausibleAssumptionsError) as error:
         analyze(table, **RANKS | options)

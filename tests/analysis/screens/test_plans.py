@@ -13,11 +13,6 @@ from tests.analysis.screens import labs
 from tests.analysis.screens.labs import RANKS, screen
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def listing(n_arms):
     arms = [*map(str, range(n_arms)), "DMSO"]
     return pd.DataFrame({"arm": arms, "value": np.nan, "plate": None, "well": None})

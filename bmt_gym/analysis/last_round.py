@@ -1,0 +1,136 @@
+"""A table's last look: of all its rows, or of those that came after a plan was declared final.
+
+`evidence.p_values` has the argument.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ..evidence.p_values import for_any_dependence
+from ..fdr.rules import E_BH, Verdict, leading
+from ..jit import Floats
+from .designs import Design, Earlier
+
+RULE = "ep-bh"
+
+
+class Ending(NamedTuple):
+    """How a run stands to a last look.
+
+    Attributes:
+        record: What its folder keeps: whether the study `is_over` and, if a plan was declared
+            final, the state of the study at that time. It is None for a run that is neither.
+        earlier: That state, if this run reads the last round.
+        why_not: The reason, if there is no exact test for it.
+    """
+
+    record: dict[str, Any] | None
+    earlier: Earlier | None = None
+    why_not: str = ""
+
+    @classmethod
+    def of(cls, design: Design, declared: dict[str, Any] | None) -> Self:
+        """`declared` is the folder's record."""
+        options, earlier = design.options, None
+        if declared and "names" in declared and not (earlier := _earlier(design, declared)):
+            declared = None  # the test or the arms have changed, as the folder will object
+        is_claimed = options.final and not options.next
+        if earlier and declared and not declared["is_over"]:
+            made = design.counts() - earlier.counts
+            if not (made.any() or is_claimed):
+                declared = earlier = None
+            elif not made.any() or not (is_claimed or np.array_equal(made, earlier.planned)):
+                raise ValueError(
+                    f"the final round is not as planned: it has {made.sum():,} of the tested arms' "
+                    f"{earlier.planned.sum():,} measurements. It can be read only once, so finish "
+                    "it. If it is over, and its sizes did not depend on its values, give --final "
+                    "and no --next"
+                )
+        if not (declared or options.final):
+            return cls(None)
+        why_not = design.why_no_exact_test(earlier)
+        if options.given.get("rule") not in (None, "e-bh", "closed-e-bh"):
+            why_not = "an exact test goes with Benjamini-Hochberg, and you chose another rule"
+        if declared or (is_claimed and not why_not):
+            return cls((declared or {}) | {"is_over": True}, earlier, why_not)
+        return cls(None, None, why_not)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether this run is judged by exact p-values."""
+        return self.is_over and not self.why_not
+
+    @property
+    def is_over(self) -> bool:
+        return bool(self.record and self.record["is_over"])
+
+    def declaring(self, design: Design, planned: list[str]) -> Self:
+        """With the plan as the last round, if that was asked for."""
+        if not (design.options.final and planned) or self.why_not:
+            return self
+        roster, (names, counts) = design.sample.roster, np.unique(planned, return_counts=True)
+        sizes = dict(zip(names.tolist(), counts.tolist(), strict=True))
+        state = {
+            "names": roster.names,
+            "log_e": [side.tolist() for side in design.log_e().values()],
+            "counts": design.counts().tolist(),
+            "planned": [sizes.get(name, 0) for name in roster.tested],
+            "tallies": design.tallies().tolist(),
+            "blocks": design.counted_blocks(),
+        }
+        return self._replace(record=state | {"is_over": False})
+
+    def judge(self, design: Design, weights: Floats | None) -> tuple[Verdict, Floats]:
+        """The verdict, with the e-values before the last round; and each arm's q/W.
+
+        Arms that share a control have each direction judged alone, at half the level. The false
+        discovery proportion of the two lists together is at most the sum of theirs.
+        """
+        (tails, is_positive), fdr = design.p_values(self.earlier), design.options.fdr
+        sharing, size = design.sharing(), (len(tails), design.n_arms)
+        before, scores = self.earlier.log_e if self.earlier else np.zeros(size), {}
+        for log_e, (sign, own) in zip(before, tails.items(), strict=True):
+            own = np.where(is_positive, own, for_any_dependence(own, sharing))
+            scores[sign] = log_e - np.log(own)
+        stronger, signs, halved = leading(scores)
+        if sharing.max() > 1:
+            found = [E_BH.apply(side, fdr / len(scores), weights) for side in scores.values()]
+            signs = np.where(np.any(found, 0), np.array([*scores])[np.argmax(found, 0)], signs)
+            rejected = np.any(found, 0)
+        else:
+            rejected = E_BH.apply(stronger, fdr, weights, len(scores))
+        log_e = np.where(signs == next(iter(scores)), before[0], before[-1])
+        verdict = Verdict(log_e, signs, log_e - math.log(len(scores)), rejected, rejected)
+        return verdict, np.exp(-halved.clip(0))
+
+    def notes(self, asks_for_plan: bool) -> Iterator[str]:
+        if self.why_not:
+            yield f"No last look was taken, so this is the usual answer: {self.why_not}."
+        if self.is_over and asks_for_plan:
+            yield "This study has had its final round, so nothing is planned."
+        if self.record and not self.is_over:
+            yield (
+                "This plan is the final round. It counts as one only if it is saved in the study's "
+                "folder before it is measured. Then add all its results, and run again there."
+            )
+
+
+def _earlier(design: Design, declared: dict[str, Any]) -> Earlier | None:
+    """In today's order of the arms."""
+    names, places = design.sample.names, {n: at for at, n in enumerate(declared["names"])}
+    if set(names) != set(places) or len(declared["log_e"]) != len(design.question.margins):
+        return None
+    if lost := sorted({*declared["blocks"]} - {"", *design.counted_blocks()}):
+        raise ValueError(
+            f"block {lost[0]!r} came before the final round, so it must stay as it was"
+        )
+    order = np.array([places[name] for name in names])
+    log_e, counts, planned = (
+        np.array(declared[part])[..., order[: design.n_arms]]
+        for part in ("log_e", "counts", "planned")
+    )
+    tallies = np.reshape(declared["tallies"], (-1, order.size))[:, order]
+    return Earlier(log_e, counts, planned, tallies, declared["blocks"])

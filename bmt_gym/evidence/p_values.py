@@ -1,0 +1,134 @@
+"""Exact p-values for a last round, whose sizes were fixed before any of its values was seen.
+
+Let Wᵢ be an arm's e-value before that round, times any prior weight, and qᵢ its p-value from that
+round alone. The discoveries are those of Benjamini-Hochberg on qᵢ/Wᵢ, which is e-BH on Wᵢ/qᵢ
+(ep-BH: Ignatiadis, Wang and Ramdas 2024). It names all that e-BH names on W, since q ≤ 1.
+
+Validity: given the earlier rounds, W is a constant. Let Rᵢ be the number of discoveries if qᵢ were
+0, which it equals whenever arm i is one. A null arm adds E[1{qᵢ ≤ c·Rᵢ}/Rᵢ] to the FDR, where
+c = α·Wᵢ/K. If that is at most c, the FDR is at most α, because E[Wᵢ] ≤ 1. It is so in three cases.
+
+1. The arms are independent in that round. Then Rᵢ is a constant to qᵢ. That also covers both
+   directions as 2K hypotheses, since Rᵢ depends on neither of the arm's own sides.
+2. Rᵢ tends to rise as qᵢ falls (PRDS: Benjamini and Yekutieli 2001). The tests below show this for
+   a shared control and one direction.
+3. qᵢ is multiplied by 1 + ½ + … + 1/K, which allows any dependence (from the same paper); or by k,
+   if it depends on only k − 1 other arms. Given all the rest, Rᵢ then has at most k values.
+"""
+
+import math
+
+import numpy as np
+import scipy
+
+from ..assumptions import Assumptions, NoiseAssumptions
+from ..jit import Bools, Floats, Ints
+from .bets import null_lift
+
+_SMALLEST = 1e-300
+_MANY_FACTORS = 30  # of like size, whose product then has one narrow peak on a circle
+_PERIOD, _NODES = 20, 33  # in standard deviations; and enough to span that peak
+_ROUNDING = 1e-9
+
+
+def why_no_exact_test(assumed: NoiseAssumptions, margin: float | None) -> str:
+    """For successes and quantiles; "" if there is one. `margin` is that over any control."""
+    if assumed.bounds is None and assumed.quantile is None:
+        return "a mean has no exact test without a model of its noise, though a quantile has"
+    if margin is not None and (margin or assumed.epsilon):
+        return "Fisher's exact test allows neither a margin nor corruption"
+    return ""
+
+
+def lie_between(values: Floats, bounds: tuple[float, float]) -> bool:
+    """Whether any is neither a success nor a failure."""
+    return bool(((values > bounds[0]) & (values < bounds[1])).any())
+
+
+def are_successes(values: Floats, facing: Assumptions, is_control: Bools | bool = False) -> Bools:
+    """For a test of "above". A value between the bounds, or NaN, counts against a discovery."""
+    if facing.bounds is None:
+        return values > facing.threshold
+    return np.where(is_control, ~(values <= facing.bounds[0]), values >= facing.bounds[1])
+
+
+def of_successes(
+    trials: Floats, successes: Floats, facing: Assumptions, controls: Ints | None
+) -> Floats:
+    """Against the threshold, the binomial tail. Against `controls`, it is Fisher's exact test.
+
+    Validity: a null arm's trial succeeds with probability at most t, the threshold's share of the
+    range plus what corruption can add, whatever came before. So its count is stochastically at
+    most a Binomial(n, t).
+
+    With a control, take the sum of the two counts as given. A null arm's count is then at most
+    hypergeometric. As it rises the control's falls, which lowers every other variant's p-value.
+    """
+    if controls is None:
+        means = facing.for_means
+        assert means.bounds is not None
+        low, high = means.bounds
+        rate = min((means.threshold + null_lift(means) - low) / (high - low), 1)
+        tails = scipy.special.betainc(successes.clip(1), trials - successes + 1, rate)
+        return np.where(successes > 0, tails.clip(_SMALLEST), 1.0)
+    n, x = trials[: controls.size], successes[: controls.size]
+    return fisher_tail(x, n, successes[controls], trials[controls])
+
+
+def fisher_tail(x: Floats, n: Floats, y: Floats, m: Floats) -> Floats:
+    """For x successes of n, against y of m."""
+    return scipy.stats.hypergeom.sf(x - 1, np.maximum(n + m, 1), x + y, n).clip(_SMALLEST)
+
+
+def rank_sum_tail(losses: Ints, n: Ints, m: Ints) -> Floats:
+    """P(L ≤ each of `losses`), where L counts the pairs in which a control is not below the arm.
+
+    Block b has n[b] values of the arm and m[b] of the controls. L is then a sum of independent
+    Mann-Whitney statistics, each with the generating function ∏ᵢ (1 − zᵐ⁺ⁱ)/(1 − zⁱ), i = 1…n.
+
+    Validity: breaking ties at random, and raising a null arm's values until they are exchangeable
+    with the controls', can only lower L and changes no other arm's. L then has that distribution.
+
+    With one value of the arm in each block, take each block's set of values as given. The arm's
+    ranks are then independent and uniform, so they rise stochastically with their sum (Efron 1965).
+    As one rises the controls' values fall, which lowers every other arm's p-value.
+    """
+    fewer = np.minimum(n, m)
+    bottoms = np.arange(1, fewer.sum() + 1) - np.repeat(np.cumsum(fewer) - fewer, fewer)
+    tops = bottoms + np.repeat(np.maximum(n, m), fewer)
+    if ((tops / tops.max()) ** 2).sum() >= _MANY_FACTORS:
+        return _by_contour(losses, tops, bottoms).clip(_SMALLEST, 1)
+    tail = np.ones(size := losses.max() + 1)
+    for top, bottom in zip(tops.tolist(), bottoms.tolist(), strict=True):
+        tail = np.resize(tail, (size // bottom + 1, bottom)).cumsum(0).ravel()[:size] * bottom / top
+        tail[top:] -= tail[:-top].copy()
+    return tail[losses].clip(_SMALLEST, 1)
+
+
+def _by_contour(losses: Ints, tops: Ints, bottoms: Ints) -> Floats:
+    """Cauchy's integral for that coefficient of G(z)/(1 − z), where multiplying out is unstable.
+
+    With z = eˢ, it is the mean over a circle of E[exp(s·(L − losses))]/(1 − z). The circle passes
+    near the saddle point. Taking only so many points of it adds terms that are positive,
+    and an allowance is added for those beyond the peak.
+    """
+    powers = np.bincount(np.append(tops, bottoms), np.repeat([1, -1], tops.size))
+    powers = powers[degrees := np.flatnonzero(powers)]
+    gaps, spread = degrees @ powers / 2 - losses, math.sqrt(degrees**2.0 @ powers / 12)
+    period, tilts = math.ceil(_PERIOD * spread) | 1, np.round(gaps / spread).clip(2, 7)
+    angles = 2 * np.pi * np.arange(min(_NODES, period // 2 + 1)) / period
+    tails = np.ones(losses.size)
+    for tilt in np.unique(tilts):
+        s, own = 1j * angles - tilt / spread, (tilts == tilt) & (gaps > -5 * spread)
+        logs = [
+            np.log(np.sinh(half) / half) @ powers for half in (each / 2 * degrees for each in s)
+        ]
+        terms = np.exp(logs + np.outer(gaps[own], s)) / -np.expm1(s) / period
+        error = _ROUNDING * abs(terms[:, 0]) + _NODES * abs(terms[:, -1]) * (angles.size == _NODES)
+        tails[own] = 2 * terms.real.sum(1) - terms[:, 0].real + error
+    return tails
+
+
+def for_any_dependence(p_values: Floats, k: Ints | int) -> Floats:
+    """The third case above, for one direction."""
+    return (p_values * np.minimum(k, (1 / np.arange(1, p_values.size + 1)).sum())).clip(max=1)

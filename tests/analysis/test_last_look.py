@@ -1,0 +1,164 @@
+"""`analyze(final=True)`, and a last round that a folder records."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from bmt_gym import analyze
+
+CLICKS = {"successes": "clicks", "trials": "users", "epsilon": 0}
+RATES = {"threshold": 0.3, "independent": True, **CLICKS}
+RANKS = {"value": "value", "control": "control", "block": "plate", "ranks": True}
+
+
+def clicks(rng, rates, users):
+    names = [f"arm-{arm:03}" for arm in range(len(rates))]
+    return pd.DataFrame({"arm": names, "users": users, "clicks": rng.binomial(users, rates)})
+
+
+def plates(rng, effects, count, controls, digits=9):
+    names = [f"arm-{arm:03}" for arm in range(len(effects))] + ["control"] * controls
+    values = rng.normal(np.append(effects, np.zeros(controls)), size=(count, len(names)))
+    columns = {"arm": names * count, "plate": np.repeat(range(1, count + 1), len(names))}
+    return pd.DataFrame(columns | {"value": values.round(digits).ravel()})
+
+
+def assert_holds(proportions, level):
+    assert np.mean(proportions) <= level + 3 * stats.sem(proportions)
+
+
+def false_share(result, is_null):
+    return (result.rejected & is_null).sum() / max(result.rejected.sum(), 1)
+
+
+@pytest.mark.parametrize("nulls", [12, 6])
+@pytest.mark.parametrize("design", ["rates", "tiny control", "three controls", "heavy ties"])
+def test_the_fdr_holds_where_it_is_tight(rng, design, nulls):
+    """Benjamini-Hochberg's bound is the level times the share of nulls."""
+    is_null, shares = np.arange(12) < nulls, []
+    for _ in range(200):
+        if design == "rates":
+            table, terms = clicks(rng, np.where(is_null, 0.3, 0.4), 2000), RATES
+        elif design == "tiny control":
+            table = clicks(rng, [*np.where(is_null, 0.3, 0.9), 0.3], [3000] * 12 + [15])
+            terms = CLICKS | {"control": "arm-012"}
+        else:
+            table = plates(rng, 3.0 * ~is_null, 8, 3, 0 if design == "heavy ties" else 9)
+            terms = RANKS | {"allow_ties": True}
+        result = analyze(table, final=True, fdr=0.3, **terms)
+        assert result.rule == "ep-bh"
+        shares.append(false_share(result, is_null))
+    assert_holds(shares, 0.3 * nulls / 12)
+
+
+def test_it_keeps_more_than_half_of_what_a_level_allows(rng):
+    tables = (clicks(rng, np.full(12, 0.3), 2000) for _ in range(150))
+    results = (analyze(table, final=True, fdr=0.3, **RATES) for table in tables)
+    assert np.mean([result.rejected.any() for result in results]) > 0.15
+
+
+def measured(rng, plan, rates):
+    sizes = pd.Series(plan.next).value_counts().reindex(sorted(plan.names), fill_value=0)
+    return clicks(rng, rates, sizes.to_numpy()).query("users > 0")
+
+
+@pytest.fixture
+def study(rng, tmp_path):
+    """A first round, and the results of the final one that was planned after it."""
+    rates = np.where(np.arange(40) < 5, 0.45, 0.3)
+    first = clicks(rng, rates, 40)
+    plan = analyze(first, next=1600, final=True, **RATES)
+    plan.save(tmp_path)
+    return first, measured(rng, plan, rates), plan
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_only_the_declared_rows_are_the_last_round(study, tmp_path, in_place):
+    first, last, plan = study
+    table = pd.concat([last, first]).sample(frac=1, random_state=0)
+    table = table.groupby("arm", as_index=False).sum() if in_place else table
+    result = analyze(table, folder=tmp_path, **RATES)
+    tails = pd.Series(stats.binom.sf(last.clicks - 1, last.users, 0.3), last.arm)
+    earlier = pd.Series(np.exp(plan.log_e_values), plan.names)
+    expected = (tails.reindex(earlier.index, fill_value=1) / earlier).clip(upper=1)
+    assert result.p_values == pytest.approx(expected[result.names])
+    assert (result.rejected == (stats.false_discovery_control(result.p_values) <= 0.05)).all()
+
+
+def test_after_its_last_round_a_folder_repeats_its_answer_and_takes_no_more(study, tmp_path):
+    table = pd.concat(study[:2])
+    with pytest.raises(ValueError, match="give analyze its folder="):
+        analyze(table, **RATES).save(tmp_path)
+    (result := analyze(table, folder=tmp_path, **RATES)).save(tmp_path)
+    again = analyze(table, folder=tmp_path, next=1600, final=True, **RATES)
+    again.save(tmp_path)
+    assert (again.discoveries, again.next) == (result.discoveries, [])
+    assert "declared final" in (tmp_path / "analysis.html").read_text()
+    with pytest.raises(ValueError, match=r"takes no more measurements.*new study"):
+        analyze(pd.concat([table, table[:1].assign(users=7, clicks=1)]), folder=tmp_path, **RATES)
+
+
+def test_part_of_a_last_round_is_not_read_by_accident(study, tmp_path):
+    first, last, _ = study
+    assert analyze(first, folder=tmp_path, **RATES).p_values is None
+    analyze(first, **RATES).save(tmp_path)  # the plan still stands
+    table = pd.concat([first, last[1:]])
+    with pytest.raises(ValueError, match="not as planned"):
+        analyze(table, folder=tmp_path, **RATES)
+    assert analyze(table, folder=tmp_path, final=True, **RATES).rule == "ep-bh"
+
+
+def test_a_last_look_cannot_be_declared_after_a_look(rng, tmp_path):
+    analyze(table := clicks(rng, np.full(5, 0.3), 90), **RATES).save(tmp_path)
+    with pytest.raises(ValueError, match="too late"):
+        analyze(table, final=True, **RATES).save(tmp_path)
+
+
+def test_an_ab_test_ends_with_fishers_test_of_its_new_period(rng, tmp_path):
+    terms, rates = CLICKS | {"control": "arm-000"}, [0.1, 0.1, 0.12]
+    plan = analyze(first := clicks(rng, rates, 2000), next=9000, final=True, **terms)
+    plan.save(tmp_path)
+    sizes = pd.Series(plan.next).value_counts().sort_index().to_numpy()
+    last = clicks(rng, rates, sizes)
+    table = pd.concat([first.assign(period=1), last.assign(period=2)])
+    result = analyze(table, block="period", folder=tmp_path, **terms)
+    alone = analyze(last, final=True, **terms).p_values
+    assert result.p_values == pytest.approx((alone / np.exp(plan.log_e_values)).clip(max=1))
+
+
+def test_a_screen_ends_with_the_ranks_of_its_new_plates(rng, tmp_path):
+    first = plates(rng, np.linspace(0, 2, 30), 2, 12)
+    plan = analyze(first, next=192, final=True, **RANKS)
+    plan.save(tmp_path)
+    last = pd.DataFrame(plan.planned).rename(columns={"block": "plate"})
+    last["value"] = rng.normal(last.arm != "control")
+    result = analyze(pd.concat([first, last]), folder=tmp_path, **RANKS)
+    listed = pd.concat([last, pd.DataFrame({"arm": plan.names})])
+    alone = analyze(listed, final=True, **RANKS).table.set_index("arm").p_value[plan.names]
+    assert result.p_values == pytest.approx((alone / np.exp(plan.log_e_values)).clip(upper=1))
+
+
+@pytest.mark.parametrize(
+    ("terms", "reason"),
+    [
+        ({"threshold": 0, "sigma": 1}, "a mean has no exact test"),
+        ({"threshold": 0, "bounds": (-9, 9)}, "--successes"),
+        ({"threshold": 0, "quantile": 0.5, "unit": "plate"}, "unit may share an error"),
+        ({"threshold": 0, "quantile": 0.5, "rule": "e-holm"}, "another rule"),
+    ],
+)
+def test_with_no_proof_it_gives_the_usual_answer_and_says_why(rng, terms, reason):
+    table, terms = plates(rng, [0, 1, 2], 40, 0), terms | {"value": "value", "epsilon": 0}
+    result = analyze(table, final=True, **terms)
+    pd.testing.assert_frame_equal(result.table, analyze(table, **terms).table)
+    assert reason in " ".join(result.notes)
+
+
+def test_the_real_tables(real_data):
+    screen = {"value": "cells", "control": "DMSO", "block": "plate", "fixed_layout": True}
+    result = analyze(real_data / "lincs.csv", ranks=True, final=True, direction="below", **screen)
+    assert len(result.discoveries) >= 880
+    timings = {"arm": "build", "value": "ns_per_op", "control": "base", "experiment": "benchmark"}
+    file = real_data / "timings-2020.csv.gz"
+    assert len(analyze(file, ranks=True, final=True, direction="both", **timings).discoveries) >= 56
