@@ -17,12 +17,13 @@ c = α·Wᵢ/K. If that is at most c, the FDR is at most α, because E[Wᵢ] ≤
 """
 
 import math
+from typing import Any
 
 import numpy as np
 import scipy
 
 from ..assumptions import Assumptions, NoiseAssumptions
-from ..jit import Bools, Floats, Ints
+from ..jit import Bools, Floats, Ints, bind, kernel
 from .bets import null_lift
 
 _SMALLEST = 1e-300
@@ -76,8 +77,29 @@ def of_successes(
 
 
 def fisher_tail(x: Floats, n: Floats, y: Floats, m: Floats) -> Floats:
-    """For x successes of n, against y of m."""
-    return scipy.stats.hypergeom.sf(x - 1, np.maximum(n + m, 1), x + y, n).clip(_SMALLEST)
+    """For x successes of n, against y of m. SciPy's would take as long as a whole analysis."""
+    bind(_sum_tails, np.array([x, n - x, y, m - y], float))(tails := np.zeros(x.size))
+    return tails.clip(_SMALLEST, 1)
+
+
+def _sum_tails(tables: Floats, tails: Floats) -> None:
+    """From each 2 × 2 table outwards, by the ratios of its hypergeometric probabilities."""
+    for place in range(tails.size):
+        a, b, c, d = tables[0, place], tables[1, place], tables[2, place], tables[3, place]
+        is_low = a * d < b * c
+        if is_low:  # take the other tail, which is the shorter
+            a, b, c, d = b, a, d, c
+        log = _log_ways(a, b) + _log_ways(c, d) - _log_ways(a + c, b + d)
+        term, total = 1.0, 1.0 - is_low
+        while term > 1e-17 * total:
+            term *= b * c / ((a + 1) * (d + 1))
+            total, a, b, c, d = total + term, a + 1, b - 1, c - 1, d + 1
+        tails[place] = 1 - total * math.exp(log) if is_low else total * math.exp(log)
+
+
+@kernel
+def _log_ways(some: float, others: float) -> float:
+    return math.lgamma(some + others + 1) - math.lgamma(some + 1) - math.lgamma(others + 1)
 
 
 def rank_sum_tail(losses: Ints, n: Ints, m: Ints) -> Floats:
@@ -120,13 +142,22 @@ def _by_contour(losses: Ints, tops: Ints, bottoms: Ints) -> Floats:
     tails = np.ones(losses.size)
     for tilt in np.unique(tilts):
         s, own = 1j * angles - tilt / spread, (tilts == tilt) & (gaps > -5 * spread)
-        logs = [
-            np.log(np.sinh(half) / half) @ powers for half in (each / 2 * degrees for each in s)
-        ]
-        terms = np.exp(logs + np.outer(gaps[own], s)) / -np.expm1(s) / period
+        terms = np.exp(_log_sinh_ratios(s / 2, degrees, powers) + np.outer(gaps[own], s))
+        terms /= -np.expm1(s) * period
         error = _ROUNDING * abs(terms[:, 0]) + _NODES * abs(terms[:, -1]) * (angles.size == _NODES)
         tails[own] = 2 * terms.real.sum(1) - terms[:, 0].real + error
     return tails
+
+
+def _log_sinh_ratios(halves: Any, degrees: Ints, powers: Floats) -> Any:
+    """For each h, Σ power · log(sinh x / x) at x = h · degree. A series is faster for small x."""
+    if np.abs(largest := halves * degrees.max()).max() > 0.5:
+        return [np.log(np.sinh(half * degrees) / (half * degrees)) @ powers for half in halves]
+    orders, squares = np.arange(1, 13), -((degrees / degrees.max()) ** 2)
+    sums = [(powers := powers * squares).sum() for _ in orders]
+    return -((largest[:, None] / np.pi) ** (2 * orders)) @ (
+        sums * scipy.special.zeta(2 * orders) / orders
+    )
 
 
 def for_any_dependence(p_values: Floats, k: Ints | int) -> Floats:

@@ -94,7 +94,15 @@ def test_repeats_against_a_shared_control_pay_for_any_dependence(rng):
 
 @pytest.mark.parametrize(
     "blocks",
-    [[(45, 50)], [(60, 70)], [(31, 900)], [(1, 1)] * 30, [(1, 12)] * 200, [(1, 900), (2, 3)] * 20],
+    [
+        [(45, 50)],
+        [(60, 70)],
+        [(31, 900)],
+        [(1, 1)] * 30,
+        [(1, 12)] * 200,
+        [(1, 1)] * 3000,
+        [(1, 900), (2, 3)] * 20,
+    ],
 )
 def test_large_rank_sums_agree_with_counting_in_whole_numbers(blocks):
     n, m = np.transpose(blocks)
