@@ -37,11 +37,11 @@ def main() -> None:
     table = with_controls(pd.read_csv(sys.argv[1]))
     by_z_tests = z_test_discoveries(table)
     print(f"z-tests with BH: {len(by_z_tests):,}")
-    for rule in ("closed-e-bh", "e-bh", "lond"):
-        result = bmt_gym.analyze(table, experiment="test_id", rule=rule, **TERMS)
+    for option in ({"final": True}, *({"rule": rule} for rule in ("closed-e-bh", "e-bh", "lond"))):
+        result = bmt_gym.analyze(table, experiment="test_id", **option, **TERMS)
         found = set(result.discoveries)
         print(
-            f"{rule}: {len(found):,} of {len(result.names):,}, {len(found & by_z_tests):,} shared"
+            f"{option}: {len(found):,} of {len(result.names):,}, {len(found & by_z_tests):,} shared"
         )
 
 

@@ -141,13 +141,12 @@ class Binned(Reader):
         super().__init__(view, *terms)
         self.bins = bins = Bins.of(count, self.queue.arms, self.queue.overall)
         self.size = self.queue.overall.size(count)
-        self._survey = bind(Bins.survey, bins, self.queue.overall, view.ledger)
+        self._survey = bind(_survey, (self.queue, bins, view.ledger))
         self._describe = bind(Bins.describe, bins, self.queue.overall, view.ledger)
         self._share = bind(_share, (self.queue, bins))
 
     def observe(self) -> Flat:
-        self.queue.status["is_new"] = False
-        n_open = self._survey(self.queue.status["size"].item())
+        n_open = self._survey()
         self.bins.ranked[:] = self.bins.keys.argsort(kind="stable")
         flat = np.zeros(self.size, np.float32)
         self._describe(n_open, flat)
@@ -158,9 +157,8 @@ class Binned(Reader):
 
     def take(self, action: Any) -> None:
         favour, count = np.asarray(action), len(self.bins.sums)
-        if favour.shape != (count,) or favour.dtype.kind not in "fiu" or np.isnan(favour).any():
+        if favour.shape != (count,) or favour.dtype.kind not in "fiu" or not self._share(favour.astype(np.float64)):
             raise ValueError(f"the action must be {count} numbers, not {action!r:.200}")
-        self._share(favour.astype(np.float64))
 
     def nearest_action(self, pulls: Ints) -> Flat:
         """The one that gives each bin about as many of these pulls as its arms have."""
@@ -171,10 +169,21 @@ class Binned(Reader):
         return (1 + np.log((means / means.max()).clip(least)) / NATS_A_UNIT).astype(np.float32)
 
 
-def _share(state: tuple[Queue, Bins], favour: Floats) -> None:
+def _survey(state: tuple[Queue, Bins, Ledger]) -> int:
+    queue, bins, ledger = state
+    queue.status[0].is_new = False
+    return bins.survey(queue.overall, ledger, queue.status[0].size)
+
+
+def _share(state: tuple[Queue, Bins], favour: Floats) -> bool:
+    """Returns False, and does nothing, if any is NaN."""
     queue, bins = state
+    for each in favour:
+        if math.isnan(each):
+            return False
     bins.share(queue.ends, favour, queue.status[0].size)
     queue.fill(queue.status[0].size)
+    return True
 
 
 class EnvPolicy(CompiledPolicy):

@@ -230,17 +230,28 @@ class RoundsEnv(TrialEnv):
                 "or use bmt_gym/MultipleTesting-v0"
             )
         self.action_space = gymnasium.spaces.Box(-1, 1, (bins,), np.float32)
-        self._counts = np.zeros(self._scenario.n_arms, np.int64)
+
+    def _bind(self, episode: "_Episode") -> None:
+        super()._bind(episode)
+        ledger = episode.trial.loop.ledger
+        self._list = bind(_list_results, (ledger, ledger.arms["pulls"].copy()))
 
     def _listing(self) -> dict[str, Any]:
-        ledger, before = self._ledgers, self._counts
-        self._counts, rejected = ledger.arms["pulls"].copy(), np.zeros(before.size, np.bool_)
-        rejected[ledger.order[: ledger.tally["n_rejected"][0]]] = True
-        return {"counts": np.maximum(self._counts - before, 0), "rejected": rejected}
+        n_arms = self._scenario.n_arms
+        self._list(counts := np.empty(n_arms, np.int64), rejected := np.zeros(n_arms, np.bool_))
+        return {"counts": counts, "rejected": rejected}
 
     def _advice(self, expert: Loop) -> Flat:
         reader = self._seat.reader
         return reader.nearest_action(_asked(expert, reader.queue.status["size"].item()))
+
+
+def _list_results(state: tuple[Ledger, Ints], counts: Ints, rejected: Bools) -> None:
+    ledger, before = state
+    for arm, entry in enumerate(ledger.arms):
+        counts[arm], before[arm] = max(entry.pulls - before[arm], 0), entry.pulls
+    for arm in ledger.order[: ledger.tally[0].n_rejected]:
+        rejected[arm] = True
 
 
 def _asked(expert: Loop, count: int) -> Ints:

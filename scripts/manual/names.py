@@ -33,6 +33,7 @@ PAGES = {
     "Learning": [
         "bmt_agents.learned",
         "bmt_agents.learned.training",
+        "bmt_agents.learned.training.evaluation:Gain",
         "bmt_agents.sb3",
         "bmt_agents.learned.weights:Weights",
     ],
@@ -48,8 +49,10 @@ PAGES = {
 }
 # By class, the members that only the library itself uses.
 INTERNAL = {
-    "Analysis": "options wording outcomes has_units plan source history scale pictures",
+    "Analysis": "options wording outcomes has_units plan source history scale pictures ending",
     "AskAndTell": "loop reserve",
+    "Driver": "last_round",
+    "Report": "weakness",
     "Callback": "address",
     "Discovery": "of question arms items journal lifts levels wording",
     "ScorerPolicy": "rescaled",
