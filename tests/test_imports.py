@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from bmt_gym.study.suite.tasks import our_tasks
+
 
 def printed(script):
     return subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()[-1]
@@ -34,7 +36,7 @@ def test_the_public_names_load_no_extra():
 @pytest.mark.parametrize("imports", ["import gymnasium, bmt_gym", "import bmt_agents, gymnasium"])
 def test_the_environments_are_registered_in_any_order(imports):
     ours = "[name for name in gymnasium.registry if name.startswith('bmt_gym/')]"
-    assert printed(f"{imports}; print(len({ours}))") == "3"
+    assert printed(f"{imports}; print(len({ours}))") == str(5 + len(our_tasks()))
 
 
 def test_importing_changes_how_no_other_module_is_found():

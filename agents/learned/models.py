@@ -111,8 +111,8 @@ class SB3Policy(EnvPolicy):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         memo[id(self.normaliser)] = self.normaliser  # it is only read, and holds environments
-        twin = memo[id(self)] = copy.copy(self)
-        vars(twin).update(copy.deepcopy(vars(self), memo))
+        twin = memo[id(self)] = object.__new__(type(self))
+        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
         return twin
 
 

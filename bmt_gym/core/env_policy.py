@@ -18,7 +18,7 @@ from .policy import CompiledPolicy, PolicyKernel, View
 from .shortlist import Shortlist
 
 _STATUS = records(
-    size=np.int64,  # of the batch that the next action is for
+    batch=np.int64,  # the size of the one that the next action is for
     given=np.int64,  # the last action's pulls: those made so far,
     total=np.int64,  # and all of them
     place=np.int64,
@@ -42,17 +42,17 @@ class Queue(NamedTuple):
     def start(self, ledger: Ledger) -> None:
         self.overall.row(0).restart()
         status = self.status[0]
-        status.size, status.given, status.total, status.is_new = 1, 0, 0, True
+        status.batch, status.given, status.total, status.is_new = 1, 0, 0, True
 
     def expect(self, ledger: Ledger, size: int, cap: int) -> None:
-        self.status[0].size, self.status[0].total = size, 0
+        self.status[0].batch, self.status[0].total = size, 0
 
     def is_empty(self) -> bool:
         return self.status[0].given >= self.status[0].total
 
     def fill(self, total: int) -> None:
         status = self.status[0]
-        status.size, status.given, status.total, status.place = 1, 0, total, 0
+        status.batch, status.given, status.total, status.place = 1, 0, total, 0
 
     def put(self, arm: int) -> None:
         self.arms[0], self.ends[0] = arm, 1
@@ -95,7 +95,9 @@ class Reader(Stateful):
         return ~self.view.rejected | self.view.rejected.all()
 
     def take(self, action: Any) -> None:
-        self.queue.put(check_whole("the action", action, 0, self.view.n_arms - 1))
+        self._put(check_whole("the action", action, 0, self.view.n_arms - 1))
+
+    _put = functools.cached_property(lambda self: bind(Queue.put, self.queue))
 
 
 class Shortlisted(Reader):
@@ -157,7 +159,11 @@ class Binned(Reader):
 
     def take(self, action: Any) -> None:
         favour, count = np.asarray(action), len(self.bins.sums)
-        if favour.shape != (count,) or favour.dtype.kind not in "fiu" or not self._share(favour.astype(np.float64)):
+        if (
+            favour.shape != (count,)
+            or favour.dtype.kind not in "fiu"
+            or not self._share(favour.astype(np.float64))
+        ):
             raise ValueError(f"the action must be {count} numbers, not {action!r:.200}")
 
     def nearest_action(self, pulls: Ints) -> Flat:
@@ -172,7 +178,7 @@ class Binned(Reader):
 def _survey(state: tuple[Queue, Bins, Ledger]) -> int:
     queue, bins, ledger = state
     queue.status[0].is_new = False
-    return bins.survey(queue.overall, ledger, queue.status[0].size)
+    return bins.survey(queue.overall, ledger, queue.status[0].batch)
 
 
 def _share(state: tuple[Queue, Bins], favour: Floats) -> bool:
@@ -181,8 +187,8 @@ def _share(state: tuple[Queue, Bins], favour: Floats) -> bool:
     for each in favour:
         if math.isnan(each):
             return False
-    bins.share(queue.ends, favour, queue.status[0].size)
-    queue.fill(queue.status[0].size)
+    bins.share(queue.ends, favour, queue.status[0].batch)
+    queue.fill(queue.status[0].batch)
     return True
 
 

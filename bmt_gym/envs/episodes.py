@@ -115,7 +115,6 @@ class Dealer(Stateful):
 
     def __init__(self, env: "Episodes", rng: np.random.Generator, step: Any, *state: Any) -> None:
         self.scenario, self.instances, self.rng = env._scenario, env._instances, rng
-        env._rng = rng
         bandits = Bandit.of(self.scenario, self.instances, rng, at_once=True)
         self.dynamics = env._dynamics._replace(bandits=bandits)
         self.step = bind(step, self.dynamics, *state)
@@ -183,6 +182,7 @@ class Simulated(Seeded):
             self._np_random, self._np_random_seed = seeding.np_random(seed)
         if self._rng is not self.np_random:
             self._follow_generator()
+            self._rng = self.np_random
 
 
 class Episodes(Simulated):

@@ -98,7 +98,7 @@ class TrialEnv(Simulated, gymnasium.Env[Flat, Any]):
         self._draw(self.np_random, drawn_ahead(self._scenario, self._drawn))
 
     def _draw(self, rng: np.random.Generator, count: int) -> None:
-        task, self._rng = self._scenario, rng
+        task = self._scenario
         self._instances = instances = draw_instances(task, rng, count)
         bandits, seed = Bandit.of(task, instances, rng), rng.spawn(1)[0].bit_generator.seed_seq
         assert isinstance(seed, np.random.SeedSequence)
@@ -113,7 +113,7 @@ class TrialEnv(Simulated, gymnasium.Env[Flat, Any]):
         self._restart, self._step = bind(_Episode.restart, episode), bind(_Episode.step, episode)
 
     def _follow_generator(self) -> None:
-        self._rng, self._drawn = self.np_random, 0
+        self._drawn = 0
         if self._running:
             bandits = Bandit.of(self._scenario, self._instances, self.np_random)
             self._bind(self._episode._replace(bandits=bandits))
@@ -243,7 +243,7 @@ class RoundsEnv(TrialEnv):
 
     def _advice(self, expert: Loop) -> Flat:
         reader = self._seat.reader
-        return reader.nearest_action(_asked(expert, reader.queue.status["size"].item()))
+        return reader.nearest_action(_asked(expert, reader.queue.status["batch"].item()))
 
 
 def _list_results(state: tuple[Ledger, Ints], counts: Ints, rejected: Bools) -> None:

@@ -118,7 +118,9 @@ def test_an_expert_finds_nearly_what_it_does_in_compare(task):
     assert played.mean() > 0.8 * trial_tprs(env.unwrapped.scenario, "adaptive", 100).mean()
 
 
-@pytest.mark.parametrize("task", ["delayed-pulls", "delayed-rounds", "items", "plates"])
+@pytest.mark.parametrize(
+    "task", ["delayed-pulls", "delayed-rounds", "items", "plates", "final-round"]
+)
 def test_a_pickled_episode_goes_on_as_the_original_does(task):
     env = make(task)
     env.reset(seed=0)

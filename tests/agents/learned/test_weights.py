@@ -18,12 +18,12 @@ def test_a_saved_file_loads_the_same(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 4}, "format_version 4, and this version of bmt-gym needs 2"),
+        ({"format_version": 5}, "format_version 5, and this version of bmt-gym needs 2"),
         ({"arm_features": ["mean"]}, r"arm_features \['mean'\]"),
         ({"context_features": None}, "context_features is not a file in the archive"),
         ({"choice": "best"}, "'argmax' or 'sample', not 'best'"),
         ({"hidden": np.zeros((3, 3))}, "hidden must be"),
-        ({"output": np.zeros(0)}, "width must be from 1"),
+        ({"output": np.zeros(513)}, "width must be from 0 to 512"),
         ({"direct": np.full(19, np.nan)}, "direct holds NaN"),
         ({"direct": np.full(19, "a")}, "direct must be"),
         ({"direct": np.array([print], object)}, "not an .npz of our arrays"),
