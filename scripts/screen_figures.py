@@ -35,6 +35,7 @@ def real() -> None:
     wells = pd.read_csv(DATA / "lincs.csv")
     result = analyze(wells, replay=True, **LINCS)
     print(f"lincs: {result.headline}; {result.counts.sum()} wells; {result.replay[-1]}")
+    print(f"lincs: {analyze(wells, final=True, **LINCS).headline}")
     centres = wells.query("arm == 'DMSO'").groupby("plate")["cells"].median()
     arms = wells.assign(lead=wells["cells"] - wells["plate"].map(centres)).query("arm != 'DMSO'")
     leads = arms.groupby("arm")["lead"].agg(["mean", "sem", "size"])
@@ -48,7 +49,8 @@ def real() -> None:
 def timings() -> None:
     options = {"arm": "build", "value": "ns_per_op", "control": "base", "direction": "both"}
     file = DATA / "timings-2020.csv.gz"
-    print(analyze(file, ranks=True, experiment="benchmark", **options).headline)
+    for final in (False, True):
+        print(analyze(file, ranks=True, experiment="benchmark", final=final, **options).headline)
     runs = pd.read_csv(file).pivot(index=["build", "run"], columns="benchmark", values="ns_per_op")
     p_values = stats.mannwhitneyu(runs.loc["base"], runs.loc["tip"]).pvalue
     print(f"rank-sum tests and BH: {(stats.false_discovery_control(p_values) <= 0.05).sum()}")

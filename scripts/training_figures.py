@@ -131,7 +131,7 @@ LEARNERS = {
 
 
 def curves() -> None:
-    """Each line is the mean of five seeds, and its band their range."""
+    """Each line is the mean of five seeds, and its band their range. The last has one seed."""
     figure, finals = Figure(figsize=(11, 5.5), layout="constrained"), {}
     for task, axes in zip(TASKS, figure.subplots(2, 4, sharex=True).flat, strict=True):
         row = {name: compared(task, name, 2 * FINAL_TRIALS) for name in ("informed", "adaptive")}
@@ -139,7 +139,7 @@ def curves() -> None:
         for (name, tpr), dash in zip(row.items(), ("-", "--", ":"), strict=True):
             axes.axhline(tpr, color="grey", ls=dash, lw=1, label=name)
         for (name, learn), style in zip(LEARNERS.items(), line_styles(), strict=False):
-            runs = [learn(task, seed) for seed in range(5)]
+            runs = [learn(task, seed) for seed in range(1 if "mixture" in name else 5)]
             pulls, tprs = np.transpose([run["curve"] for run in runs])
             pulls = pulls.mean(1).clip(50_000)  # the untrained network, on a log scale
             axes.plot(pulls, tprs.mean(1), color=style["color"], label=name)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..evidence.p_values import for_any_dependence
+from ..evidence.p_values import dependence_factor
 from ..fdr.rules import E_BH, Verdict, leading
 from ..jit import Floats
 from .designs import Design, Earlier
@@ -92,9 +92,9 @@ class Ending(NamedTuple):
         (tails, is_positive), fdr = design.p_values(self.earlier), design.options.fdr
         sharing, size = design.sharing(), (len(tails), design.n_arms)
         before, scores = self.earlier.log_e if self.earlier else np.zeros(size), {}
+        factors = np.where(is_positive, 1, dependence_factor(design.n_arms, sharing))
         for log_e, (sign, own) in zip(before, tails.items(), strict=True):
-            own = np.where(is_positive, own, for_any_dependence(own, sharing))
-            scores[sign] = log_e - np.log(own)
+            scores[sign] = log_e - np.log(factors * own).clip(max=0)
         stronger, signs, halved = leading(scores)
         if sharing.max() > 1:
             found = [E_BH.apply(side, fdr / len(scores), weights) for side in scores.values()]

@@ -52,7 +52,6 @@ class LastRound(Stateful):
         for side, (sign, facing) in enumerate(self.facing.items()):
             tails = p_values.of_successes(self.trials, self.successes[side], facing, controls)
             if controls is not None and len(self.facing) > 1:
-                tested = np.arange(size) != controls
-                tails[tested] = p_values.for_any_dependence(tails[tested], size - 1)
+                tails = (tails * p_values.dependence_factor(size - 1, size - 1)).clip(max=1)
             sides[sign] = self.earlier[side] - np.log(tails) * is_whole
         return leading(sides)[:2]

@@ -160,6 +160,6 @@ def _log_sinh_ratios(halves: Any, degrees: Ints, powers: Floats) -> Any:
     )
 
 
-def for_any_dependence(p_values: Floats, k: Ints | int) -> Floats:
-    """The third case above, for one direction."""
-    return (p_values * np.minimum(k, (1 / np.arange(1, p_values.size + 1)).sum())).clip(max=1)
+def dependence_factor(n_arms: int, k: Ints | int) -> Any:
+    """By which a p-value is multiplied in the third case above."""
+    return np.minimum(k, (1 / np.arange(1, n_arms + 1)).sum())

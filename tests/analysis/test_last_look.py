@@ -155,6 +155,14 @@ def test_with_no_proof_it_gives_the_usual_answer_and_says_why(rng, terms, reason
     assert reason in " ".join(result.notes)
 
 
+def test_many_arms_with_repeats_against_one_control_get_the_usual_answer(rng):
+    table = plates(rng, np.linspace(0, 3, 40), 4, 30).drop(columns="plate")
+    terms = {"value": "value", "control": "control", "ranks": True}
+    result = analyze(table, final=True, **terms)
+    assert result.discoveries == analyze(table, **terms).discoveries != []
+    assert "several values in one block" in " ".join(result.notes)
+
+
 def test_the_real_tables(real_data):
     screen = {"value": "cells", "control": "DMSO", "block": "plate", "fixed_layout": True}
     result = analyze(real_data / "lincs.csv", ranks=True, final=True, direction="below", **screen)

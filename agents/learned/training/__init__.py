@@ -29,6 +29,7 @@ from .evolution import Arena, adam_step, estimate_slope, work_a_pull
 # Work is counted in plain pulls, of which one core makes about three million a second.
 _WORK_A_ROUND, _MOST_WORK, _WORK_A_POINT = 600_000, 300_000_000, 400_000
 _USUAL_ROUNDS, _USUAL_TRIALS, _USUAL_WIDTH, _FEWEST_PAIRS = 100, 200, 16, 3
+_USUAL_STEPS, _GENTLE_STEPS = (0.15, 0.05), (0.04, 0.004)  # the nudge, and the learning rate
 _ROUNDS_A_DRAW = 5  # of new random tasks, so that the network cannot learn to recognise them
 
 
@@ -109,7 +110,11 @@ def _completed(given: Any) -> Training:
     least = 2 * _FEWEST_PAIRS * sum(map(_work_a_trial, tasks))
     rounds = min(math.ceil(_MOST_WORK / max(least, 1)), _USUAL_ROUNDS)
     trials = min(max(round(_WORK_A_POINT / _work_a_trial(judged)), 2), _USUAL_TRIALS)
-    chosen = {"rounds": settings.rounds or rounds, "trials": settings.trials or trials}
+    advice = any(task.control is not None for task in tasks)
+    advice = advice if settings.advice is None else settings.advice
+    nudge, rate = _GENTLE_STEPS if advice or settings.start else _USUAL_STEPS
+    usual = {"rounds": rounds, "trials": trials, "nudge": nudge, "learning_rate": rate}
+    chosen = {name: getattr(settings, name) or usual[name] for name in usual} | {"advice": advice}
     return settings.replace(scenarios=tuple(tasks), **chosen).model_copy(
         update={"evaluate_on": judged}
     )
@@ -164,7 +169,8 @@ class _Learner:
 
     def play(self, rounds: range, update: Any) -> int:
         """Returns the pulls made. The first round's number seeds them all, so resuming is exact."""
-        settings, pulls = self.settings, 0
+        settings: Any = self.settings  # completed, so nothing is None
+        pulls = 0
         rng = np.random.default_rng([settings.seed, rounds.start, 1])
         centre, scales = self.weights.vector(), self.weights.step_scales()
         for played in rounds:
@@ -178,7 +184,7 @@ class _Learner:
                 terms = settings.nudge * scales, pairs, work / work_a_pull(arena.task)
                 own, made = estimate_slope(arena, centre, *terms)
                 slope, pulls = slope + own, pulls + made
-            rate = settings.learning_rate * (1 - played / (settings.rounds or 1))
+            rate = settings.learning_rate * (1 - played / settings.rounds)
             centre += rate * scales * adam_step(self.moments, slope, played + 1)
             if update:
                 update(completed=played + 1)

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...assumptions import NoiseAssumptions
-from ...evidence.p_values import rank_sum_tail
+from ...evidence.p_values import dependence_factor, rank_sum_tail
 from ...evidence.ranks import RankEvidence
 from ...fdr.rules import Sides, Verdict
 from ...io.grouping import (
@@ -46,6 +46,7 @@ if TYPE_CHECKING:
 MOST_COUNTED = 10_000_000
 _PLATES_A_PAGE, _MOST_PAGES = 24, 20
 _MANY_TIES = 0.5
+_LARGEST_FACTOR = 4  # on a p-value; it is reached at about 30 arms
 _FAR = 1e290  # stands for infinity, so that a unit's sum is a number
 
 
@@ -175,15 +176,28 @@ class Ranks(AgainstControl):
         return Tally(self).add(slice(None))
 
     def why_no_exact_test(self, earlier: Earlier | None) -> str:
+        """It goes by the sizes alone. A plan spreads each arm over its plates."""
+        _, owners, cells = self._after(earlier)
+        repeats = np.bincount(owners, np.bincount(cells) > 1, self.n_arms) > 0
+        costly = repeats & (dependence_factor(self.n_arms, self.sharing()) > _LARGEST_FACTOR)
+        if 2 * costly.sum() > count_distinct(owners) and (earlier or not self.options.next):
+            return (
+                "most arms have several values in one block, against controls that many arms "
+                "share. To allow for that dependence would cost more than an exact test gains"
+            )
         return ""
+
+    def _after(self, earlier: Earlier | None) -> tuple[Ints, Ints, Ints]:
+        """The new units that are ranked; each cell's arm; and their cells, by arm and stratum."""
+        is_old = self.tested.in_blocks(earlier.blocks if earlier else [])
+        units = np.flatnonzero(self.is_compared & (np.bincount(self.units, is_old) == 0))
+        cells = crossed(self.unit_arms[units], self.strata[units])
+        return units, by_group(cells, self.unit_arms[units]), cells
 
     def p_values(self, earlier: Earlier | None) -> tuple[Sides, Bools]:
         """Each unit is ranked by its mean, and each stratum is a block to `rank_sum_tail`."""
-        is_old = self.tested.in_blocks(earlier.blocks if earlier else [])
-        units = np.flatnonzero(self.is_compared & (np.bincount(self.units, is_old) == 0))
-        arms, strata = self.unit_arms[units], self.strata[units]
-        cells = crossed(arms, strata)
-        owners, n = by_group(cells, arms), np.bincount(cells)
+        units, owners, cells = self._after(earlier)
+        arms, strata, n = self.unit_arms[units], self.strata[units], np.bincount(cells)
         m = np.bincount(self.strata, self.is_control).astype(int)[by_group(cells, strata)]
         # Arms whose blocks have the same sizes share a distribution, known by a sum of random bits.
         sizes, marks = crossed(n, m), np.zeros(self.n_arms, np.int64)

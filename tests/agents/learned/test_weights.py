@@ -23,7 +23,7 @@ def test_a_saved_file_loads_the_same(tmp_path):
         ({"context_features": None}, "context_features is not a file in the archive"),
         ({"choice": "best"}, "'argmax' or 'sample', not 'best'"),
         ({"hidden": np.zeros((3, 3))}, "hidden must be"),
-        ({"output": np.zeros(513)}, "width must be from 0 to 512"),
+        ({"output": np.zeros(513)}, "width must be at most 512"),
         ({"direct": np.full(19, np.nan)}, "direct holds NaN"),
         ({"direct": np.full(19, "a")}, "direct must be"),
         ({"direct": np.array([print], object)}, "not an .npz of our arrays"),
