@@ -28,7 +28,9 @@ def train_command(
     seed: Annotated[int | None, typer.Option(help="Seeds the whole run; by default 0.")] = None,
     rounds: Annotated[
         int | None,
-        typer.Option("--rounds", "--evolution-rounds", help="Rounds of training; usually 100."),
+        typer.Option(
+            "--rounds", "--evolution-rounds", help="Rounds of training; by default up to 100."
+        ),
     ] = None,
     start: Annotated[
         str | None, typer.Option(help="Weights to begin from: a file, a checkpoint or 'shipped'.")

@@ -17,7 +17,8 @@ class Training(Settings):
     Attributes:
         scenarios: What to train on: presets, TOML files or `Scenario`s. By default, random tasks.
         seed: Seeds the tasks, the first weights, the episodes and the evaluation.
-        rounds: Rounds of evolution strategies. By default 100, or fewer if trials are very long.
+        rounds: Rounds of evolution strategies. By default 100, or 30 for single pulls with a
+            mixture, and fewer if trials are very long.
         envs: Trials in a round, shared among the tasks, each of which is played twice. By default,
             as many as take a fixed amount of work.
         start: A weights file or a checkpoint to begin from, or "shipped". It then decides the next
@@ -26,7 +27,7 @@ class Training(Settings):
             the `scenarios`. Otherwise, and on random tasks, it reads an environment's histograms.
         advice: Whether it reads `adaptive`'s models instead, and begins by following them. Rounds
             then take several times as long to play. By default it does so only with a shared
-            control, which a mixture of independent arms describes badly.
+            control or a final round, which the mixture's inputs describe badly.
         width: Units in each of two hidden layers. By default there are none with a mixture, which
             makes the score a weighted sum, and otherwise 16.
         tasks: How many random tasks. They are drawn anew every few rounds.

@@ -146,7 +146,7 @@ class History(NamedTuple):
         has_grown = self.counts.sum() > last.counts.sum()
         if then and then["is_over"] and has_grown:
             raise ValueError(
-                "this study has had its last look, so it takes no more measurements. Its table as "
+                "this study was declared finished, so it takes no more measurements. Its table as "
                 "it was can be analysed again. To go on, begin a new study in a new folder, with "
                 "only new measurements. These results may choose its arms and their --weights"
             )
@@ -157,6 +157,7 @@ class History(NamedTuple):
                 "test that is changed in the light of its results has no guarantee.\n"
                 + "".join(f"    {problem}.\n" for problem in problems)
                 + "For another study, or if the last run was on a faulty file, use a new folder"
+                + ", and no --final, since these rounds were adaptive" * ("names" in (then or ()))
             )
         if then and (has_grown or then["is_over"]) and now != then | {"is_over": True}:
             raise ValueError("this study has a last look: in Python, give analyze its folder=")

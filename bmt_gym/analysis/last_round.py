@@ -11,8 +11,9 @@ import numpy as np
 
 from ..evidence.p_values import dependence_factor
 from ..fdr.rules import E_BH, Verdict, leading
-from ..jit import Floats
+from ..jit import Floats, Ints
 from .designs import Design, Earlier
+from .options import Options
 
 RULE = "ep-bh"
 
@@ -39,16 +40,10 @@ class Ending(NamedTuple):
             declared = None  # the test or the arms have changed, as the folder will object
         is_claimed = options.final and not options.next
         if earlier and declared and not declared["is_over"]:
-            made = design.counts() - earlier.counts
-            if not (made.any() or is_claimed):
+            if is_claimed or (_sizes(design) != earlier.counts).any():
+                _check_round(design, earlier, is_claimed)
+            else:
                 declared = earlier = None
-            elif not made.any() or not (is_claimed or np.array_equal(made, earlier.planned)):
-                raise ValueError(
-                    f"the final round is not as planned: it has {made.sum():,} of the tested arms' "
-                    f"{earlier.planned.sum():,} measurements. It can be read only once, so finish "
-                    "it. If it is over, and its sizes did not depend on its values, give --final "
-                    "and no --next"
-                )
         if not (declared or options.final):
             return cls(None)
         why_not = design.why_no_exact_test(earlier)
@@ -71,13 +66,20 @@ class Ending(NamedTuple):
         """With the plan as the last round, if that was asked for."""
         if not (design.options.final and planned) or self.why_not:
             return self
-        roster, (names, counts) = design.sample.roster, np.unique(planned, return_counts=True)
-        sizes = dict(zip(names.tolist(), counts.tolist(), strict=True))
+        options, roster = design.options, design.sample.roster
+        if 2 * len(planned) < options.next:
+            raise ValueError(
+                f"this plan would spend the last look on only {len(planned):,} of the "
+                f"{options.next:,} measurements, since an arm gets at most {options.repeats:,}. "
+                "Give a larger --repeats, or a smaller --next"
+            )
+        places = {name: place for place, name in enumerate(roster.tested)}
+        arms = [places.get(name, roster.n_tested) for name in planned]  # the controls come last
         state = {
             "names": roster.names,
             "log_e": [side.tolist() for side in design.log_e().values()],
-            "counts": design.counts().tolist(),
-            "planned": [sizes.get(name, 0) for name in roster.tested],
+            "counts": _sizes(design).tolist(),
+            "planned": np.bincount(arms, minlength=len(roster.names)).tolist(),
             "tallies": design.tallies().tolist(),
             "blocks": design.counted_blocks(),
         }
@@ -106,31 +108,61 @@ class Ending(NamedTuple):
         verdict = Verdict(log_e, signs, log_e - math.log(len(scores)), rejected, rejected)
         return verdict, np.exp(-halved.clip(0))
 
-    def notes(self, asks_for_plan: bool) -> Iterator[str]:
+    def notes(self, options: Options) -> Iterator[str]:
         if self.why_not:
             yield f"No last look was taken, so this is the usual answer: {self.why_not}."
-        if self.is_over and asks_for_plan:
+        if self.is_over and options.next:
             yield "This study has had its final round, so nothing is planned."
         if self.record and not self.is_over:
             yield (
                 "This plan is the final round. It counts as one only if it is saved in the study's "
                 "folder before it is measured. Then add all its results, and run again there."
             )
+            if not (options.ranks or options.is_ab_test):
+                yield "Its rows must be independent. If they need --unit or --block, omit --final."
+
+
+def _sizes(design: Design) -> Ints:
+    """Every arm's, the controls' too."""
+    return np.bincount(design.sample.arms, design.sample.counts, len(design.sample.names)).astype(
+        int
+    )
+
+
+def _check_round(design: Design, earlier: Earlier, is_claimed: bool) -> None:
+    made = _sizes(design) - earlier.counts
+    if design.options.running:
+        raise ValueError(
+            "running totals may restate the earlier rounds, so they cannot hold a final one: put "
+            "the earlier rows back, and give that round rows of its own"
+        )
+    if not made.any():
+        raise ValueError("the final round has no results yet: add them to the table")
+    if not is_claimed and (odd := np.flatnonzero(made != earlier.planned)).size:
+        raise ValueError(
+            f"the final round is not as planned: {design.sample.names[odd[0]]!r} has "
+            f"{made[odd[0]]:,} measurements, not {earlier.planned[odd[0]]:,}. It can be read only "
+            "once, so add any that are missing. If it is over, and its sizes did not depend on "
+            "its values, give --final and no --next"
+        )
 
 
 def _earlier(design: Design, declared: dict[str, Any]) -> Earlier | None:
     """In today's order of the arms."""
     names, places = design.sample.names, {n: at for at, n in enumerate(declared["names"])}
-    if set(names) != set(places) or len(declared["log_e"]) != len(design.question.margins):
+    is_alike = np.shape(declared["log_e"]) == (len(design.question.margins), design.n_arms)
+    if not (
+        is_alike
+        and {*names[: design.n_arms]} == {*declared["names"][: design.n_arms]}
+        and {*names} == {*places}
+    ):
         return None
     if lost := sorted({*declared["blocks"]} - {"", *design.counted_blocks()}):
         raise ValueError(
             f"block {lost[0]!r} came before the final round, so it must stay as it was"
         )
     order = np.array([places[name] for name in names])
-    log_e, counts, planned = (
-        np.array(declared[part])[..., order[: design.n_arms]]
-        for part in ("log_e", "counts", "planned")
-    )
+    log_e = np.array(declared["log_e"])[:, order[: design.n_arms]]
+    counts, planned = (np.array(declared[part])[order] for part in ("counts", "planned"))
     tallies = np.reshape(declared["tallies"], (-1, order.size))[:, order]
     return Earlier(log_e, counts, planned, tallies, declared["blocks"])

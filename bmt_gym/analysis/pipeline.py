@@ -69,7 +69,7 @@ def run(open_table: Callable[[list[str]], Table], options: Options) -> Analysis:
     )
     plan, unpaired = NextRound.of(allocation, rows, options), design.unpaired()
     ending = ending.declaring(design, [planned.arm for planned in plan.planned])
-    notes = [*audit.notes, *ending.notes(options.next > 0), *design.notes(verdict, ending.is_exact)]
+    notes = [*audit.notes, *ending.notes(options), *design.notes(verdict, ending.is_exact)]
     notes += _notes(rows, every, design, unpaired)
     # A block that failed may be excluded after it was saved, and so stays in the record.
     recorded = every.select(~every.in_blocks(options.exclude_block) | every.in_failed_blocks())

@@ -97,8 +97,9 @@ class AskAndTell(Exclusive):
         `among` lists the arms that are available for this ask, if only some are.
 
         `final` declares these to be the last measurements, which gains the power of an exact test.
-        It is for quantiles, and for values that are always at one of the bounds. Tell or cancel
-        each of them, and then read the report. The arms must be independent in that round.
+        It is for quantiles, and for values that are always at one of the bounds. Tell them all,
+        and then read the report. One that is cancelled counts as the least favourable value. The
+        arms must be independent in that round.
         """
         if self._busy or self._halt:
             self._refuse()

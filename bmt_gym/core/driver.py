@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from ..assumptions import Assumptions, Hypothesis
 from ..checks import check_arms, check_budget, check_whole
 from ..evidence import Evidence, EvidenceKernel, valid_evidence
+from ..evidence.base import renew
 from ..evidence.directions import BySide, build_directed
 from ..evidence.merging import Resumption
 from ..evidence.p_values import lie_between
@@ -38,6 +39,11 @@ _ENDING = (
     "Its report is the answer. To measure more, make a new agent and tell it only new results"
 )
 _WORST_READINGS = {"above": -math.inf, "below": math.inf, "both": math.nan}
+
+
+def _look_at_all(loop: Loop) -> None:
+    renew(loop.evidence, loop.ledger, True)
+    loop.ledger.settle()
 
 
 class Driver(AskAndTell):
@@ -261,6 +267,7 @@ class Driver(AskAndTell):
             raise ValueError("tell or cancel all the outstanding asks before a final round")
         if not self._started:
             self._start()
+        self._binder(_look_at_all)()  # against a control, an e-value that lags is not one
         last = self.last_round(view.pulls + tally["lost"][0] + n)
         try:
             arms = self._ask_array(n) if among is None else self._ask_among(n, among)
@@ -345,6 +352,9 @@ class Driver(AskAndTell):
         return chosen
 
     def _withdraw(self, arms: Ints, counts: Ints) -> None:
+        if self._last:  # as failed readings, or one could stop as soon as the round looked good
+            lost = np.repeat(arms, np.minimum(counts, self.view.pending[arms]))
+            self._last.add(lost, np.full(lost.size, math.nan))
         self.view.ledger.tally["lost"] += np.minimum(counts, self.view.pending[arms]).sum()
         super()._withdraw(arms, counts)
 

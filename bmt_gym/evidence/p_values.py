@@ -149,7 +149,7 @@ def _by_contour(losses: Ints, tops: Ints, bottoms: Ints) -> Floats:
     return tails
 
 
-def _log_sinh_ratios(halves: Any, degrees: Ints, powers: Floats) -> Any:
+def _log_sinh_ratios(halves: Any, degrees: Ints, powers: Any) -> Any:
     """For each h, Σ power · log(sinh x / x) at x = h · degree. A series is faster for small x."""
     if np.abs(largest := halves * degrees.max()).max() > 0.5:
         return [np.log(np.sinh(half * degrees) / (half * degrees)) @ powers for half in halves]

@@ -57,13 +57,22 @@ def test_it_keeps_the_earlier_discoveries_and_then_takes_no_more(rng):
     agent = pickle.loads(pickle.dumps(agent))
     agent.cancel(arms[0])
     agent.tell(int(arms[1]), values[1])
-    n, k = (np.bincount(arms[1:], part, 30) for part in (None, values[1:]))
+    n, k = np.bincount(arms, None, 30), np.bincount(arms[1:], values[1:], 30)  # one counts as 0
     expected = (stats.binom.sf(k - 1, n, 0.3) / np.exp(earlier)).clip(max=1)
     assert agent.report().p_values == pytest.approx(expected)
     assert set(before) < set(agent.discoveries)
     for more in (agent.ask, lambda: agent.tell(0, 1.0)):
         with pytest.raises(ValueError, match="make a new agent"):
             more()
+
+
+def test_against_a_control_it_begins_from_the_e_values_as_they_are_now():
+    agent, users = EBHAgent(Uniform(), 3, RATES.replace(threshold=0), control=0), np.arange(1000)
+    agent.tell(np.repeat([0, 1, 2], 1000), np.r_[users < 100, users < 150, users < 100] * 1.0)
+    agent.tell(0, (users[:120] < 40) * 1.0)
+    earlier = np.exp(agent.log_e_values[1])
+    agent.cancel(agent.ask(30, final=True))
+    assert agent.report().p_values[1] == pytest.approx(min(1 / earlier, 1))
 
 
 def test_a_test_with_no_exact_p_value_is_refused_before_it_is_planned():

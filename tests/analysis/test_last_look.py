@@ -109,6 +109,19 @@ def test_part_of_a_last_round_is_not_read_by_accident(study, tmp_path):
     assert analyze(table, folder=tmp_path, final=True, **RATES).rule == "ep-bh"
 
 
+def test_running_totals_cannot_hold_a_last_round(study, tmp_path):
+    table = pd.concat([study[0].assign(day=1), study[1].assign(day=2)], ignore_index=True)
+    table[["users", "clicks"]] = table.groupby("arm")[["users", "clicks"]].cumsum()
+    with pytest.raises(ValueError, match="may restate the earlier rounds"):
+        analyze(table, running="day", folder=tmp_path, **RATES)
+
+
+def test_the_last_look_is_not_spent_on_a_plan_that_is_far_too_short(rng):
+    terms = {"value": "value", "threshold": 0, "quantile": 0.5, "epsilon": 0}
+    with pytest.raises(ValueError, match="larger --repeats"):
+        analyze(plates(rng, np.zeros(12), 3, 0), next=96, final=True, **terms)
+
+
 def test_a_last_look_cannot_be_declared_after_a_look(rng, tmp_path):
     analyze(table := clicks(rng, np.full(5, 0.3), 90), **RATES).save(tmp_path)
     with pytest.raises(ValueError, match="too late"):
@@ -122,6 +135,10 @@ def test_an_ab_test_ends_with_fishers_test_of_its_new_period(rng, tmp_path):
     sizes = pd.Series(plan.next).value_counts().sort_index().to_numpy()
     last = clicks(rng, rates, sizes)
     table = pd.concat([first.assign(period=1), last.assign(period=2)])
+    with pytest.raises(ValueError, match="'arm-000' has 0 measurements"):
+        analyze(table.iloc[[0, 1, 2, 4, 5]], block="period", folder=tmp_path, **terms)
+    with pytest.raises(ValueError, match="--control was arm-000"):
+        analyze(table, block="period", folder=tmp_path, **terms | {"control": "arm-001"})
     result = analyze(table, block="period", folder=tmp_path, **terms)
     alone = analyze(last, final=True, **terms).p_values
     assert result.p_values == pytest.approx((alone / np.exp(plan.log_e_values)).clip(max=1))
@@ -129,7 +146,7 @@ def test_an_ab_test_ends_with_fishers_test_of_its_new_period(rng, tmp_path):
 
 def test_a_screen_ends_with_the_ranks_of_its_new_plates(rng, tmp_path):
     first = plates(rng, np.linspace(0, 2, 30), 2, 12)
-    plan = analyze(first, next=192, final=True, **RANKS)
+    plan = analyze(first, next=192, repeats=3, final=True, **RANKS)
     plan.save(tmp_path)
     last = pd.DataFrame(plan.planned).rename(columns={"block": "plate"})
     last["value"] = rng.normal(last.arm != "control")

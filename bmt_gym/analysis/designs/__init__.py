@@ -47,7 +47,7 @@ class Earlier(NamedTuple):
 
     Attributes:
         log_e: By side and tested arm.
-        counts, planned: Each tested arm's measurements until then, and those in that plan.
+        counts, planned: Every arm's measurements until then, and those in that plan.
         tallies, blocks: From the design's `tallies` and `counted_blocks`.
     """
 
@@ -108,10 +108,10 @@ class Design(ABC):
         """Or "", if `p_values` has one for the rows that came after `earlier`."""
         if self.sample.labels is not None:
             return "the rows of a unit may share an error, and only a test by ranks allows for that"
-        if self.question.bounds and not self.options.successes:
+        if self.question.bounds and not (self.options.successes and self.question.bounds == (0, 1)):
             return (
                 "a bounded mean has no exact test, though successes have. If a value can only be 0 "
-                "or 1, give the totals, with --successes and --out-of"
+                "or 1, give the totals, with --successes and --out-of and no --bounds"
             )
         margin = self.question.threshold if self.options.is_ab_test else None
         return why_no_exact_test(self.question, margin)

@@ -176,11 +176,11 @@ class Ranks(AgainstControl):
         return Tally(self).add(slice(None))
 
     def why_no_exact_test(self, earlier: Earlier | None) -> str:
-        """It goes by the sizes alone. A plan spreads each arm over its plates."""
+        """It goes by the sizes alone. A round that was declared final stays so."""
         _, owners, cells = self._after(earlier)
         repeats = np.bincount(owners, np.bincount(cells) > 1, self.n_arms) > 0
         costly = repeats & (dependence_factor(self.n_arms, self.sharing()) > _LARGEST_FACTOR)
-        if 2 * costly.sum() > count_distinct(owners) and (earlier or not self.options.next):
+        if 2 * costly.sum() > count_distinct(owners) and not (earlier or self.options.next):
             return (
                 "most arms have several values in one block, against controls that many arms "
                 "share. To allow for that dependence would cost more than an exact test gains"
