@@ -21,12 +21,8 @@ def markdown(table):
 
 
 def main(out, data=None):
-    rows = []
-    for method in [*METHODS, "t-test"]:  # one at a time, since a t-test cannot take every task
-        results = bmt_gym.run_suite(method, data=data, seed=SEED, out=Path(out) / method)
-        rows += results.tasks.to_dict("records")
-        print(results, flush=True)
-    results = bmt_gym.SuiteResults(rows, SEED, quick=False)
+    results = bmt_gym.run_suite([*METHODS, "t-test"], data=data, seed=SEED, out=out)
+    print(results, results.differences, sep="\n")
     write_png(results.figure(), Path(out) / "suite.png")
     tasks = results.tasks.assign(tpr=results.tasks["tpr"].mask(results.tasks["fdr_exceeded"]))
     tprs = tasks.pivot(index="task", columns="method", values="tpr")[[*METHODS, "t-test"]]

@@ -103,5 +103,10 @@ def _show_tables(results: "SuiteResults") -> None:
     scores = table("method", "score", "tasks", "worst task", "its score")
     for row in results.scores.itertuples():
         worst = row.worst_task, f"{row.worst_score:.2f}"
-        scores.add_row(row.method, f"{row.score:.3f}", str(row.tasks_scored), *worst)
-    show(by_task, scores)
+        scores.add_row(
+            row.method, f"{row.score:.3f} ± {row.score_error:.3f}", str(row.tasks_scored), *worst
+        )
+    leads = table("method", "less", "paired difference")
+    for row in results.differences.itertuples():
+        leads.add_row(row.method, row.other, f"{row.difference:+.3f} ± {row.error:.3f}")
+    show(by_task, scores, *[leads] * (len(order) > 1))

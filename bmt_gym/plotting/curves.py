@@ -140,7 +140,7 @@ def radar_figure(by_tag: DataFrame, scores: list[float]) -> Figure:
     for text, side in zip(axes.get_xticklabels(), np.sin(angles).round(6), strict=True):
         text.set_horizontalalignment("left" if side > 0 else "right" if side < 0 else "center")
     axes.set_yticks([0.25, 0.5, 0.75, 1], ["0.25", "0.5", "0.75", "1"], color="grey", size=8)
-    axes.set(ylim=(0, 1.03), rlabel_position=180 / angles.size)
+    axes.set(ylim=(0, 1.03 * max(by_tag.max(axis=None), 1)), rlabel_position=180 / angles.size)
     axes.tick_params(axis="x", pad=0)
     axes.grid(color="#ddd")
     axes.spines["polar"].set_visible(False)
@@ -158,7 +158,7 @@ def _bars(by_tag: DataFrame, scores: list[float]) -> Figure:
         for level in heights[np.isnan(values)]:
             axes.text(0, level, " left out", color=style["color"], va="center")
     axes.set_yticks(rows + 0.4, [plain_text(str(tag)) for tag in by_tag.index])
-    axes.set(xlim=(0, 1), ylim=(len(by_tag) - 0.1, -0.1), xlabel="score")
+    axes.set(xlim=(0, max(by_tag.max(axis=None), 1)), ylim=(len(by_tag) - 0.1, -0.1), xlabel="score")
     figure.legend(loc="outside right center", frameon=False, title="score", alignment="left")
     return figure
 

@@ -205,3 +205,23 @@ def test_the_picture_shows_a_method_that_left_tasks_out(tags):
     pixels = np.asarray(canvas.buffer_rgba())[..., :3] / 255
     for colour in COLOURS[:2]:
         assert (np.abs(pixels - to_rgb(colour)).max(axis=2) < 0.2).sum() > 150
+
+
+def test_the_errors_of_scores_and_of_differences_match_their_spread_over_seeds():
+    terms = {"tasks": ["five-arms", "outliers"], "quick": True, "workers": 1}
+    runs = [bmt_gym.run_suite(["e-process", "ucb"], seed=seed, **terms) for seed in range(40)]
+    own = pd.concat([run.scores for run in runs]).query("method == 'ucb'")
+    assert own["score"].std() == pytest.approx(own["score_error"].mean(), rel=0.35)
+    pairs = pd.concat([run.differences for run in runs])
+    leads = pairs["difference"].where(pairs["method"] == "ucb", -pairs["difference"])
+    assert leads.std() == pytest.approx(pairs["error"].mean(), rel=0.35)
+
+
+def test_a_method_can_pass_the_reference_and_its_label_stays_text_in_latex(tmp_path):
+    mine = bmt_gym.Method(policy="adaptive", label=r"50%_\input")
+    result = bmt_gym.run_suite(mine, tasks="graded-items", quick=True, out=tmp_path, workers=1)
+    (row,) = result.tasks.itertuples()
+    assert row.score == row.tpr / row.reference > 1
+    assert r"50\%\_\textbackslash input" in (tmp_path / "scores.tex").read_text()
+    assert (tmp_path / "radar.pdf").read_bytes().startswith(b"%PDF")
+    assert bmt_gym.open_study(tmp_path).scores.equals(result.scores)

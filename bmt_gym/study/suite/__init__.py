@@ -12,7 +12,7 @@ from ...simulate.problem import problem_of
 from ...simulate.workers import count_workers
 from ..pieces import simulated
 from ..study_file import Cell
-from .scores import FILES, SuiteResults, task_rows, write_report
+from .scores import FILES, SuiteResults, deviations, standard_errors, task_rows, write_report
 from .tasks import Entry, baselines, select, sort_out, suite_method
 
 __all__ = ["SuiteResults", "run_suite"]
@@ -53,12 +53,14 @@ def run_suite(
         folder = Path(out or stack.enter_context(tempfile.TemporaryDirectory())).expanduser()
         run = simulated(cells, seed, folder, FILES, workers, scheduler, progress)
         comparisons, versions = stack.enter_context(run)
-        rows = [
-            row
-            for (entry, takers), comparison in zip(taken, comparisons, strict=True)
-            for row in task_rows(entry, comparison, [method.label for method in takers])
-        ]
-        results = SuiteResults(rows, seed, quick, left_out)
+        rows, parts = [], {method.label: dict[str, Any]() for method in chosen}
+        for (entry, takers), comparison in zip(taken, comparisons, strict=True):
+            for row in task_rows(entry, comparison, [method.label for method in takers]):
+                trials = comparison.outcomes[row["method"]].trials
+                parts[row["method"]][entry.name] = deviations(row, trials)
+                rows.append(row)
+        errors = standard_errors({label: own for label, own in parts.items() if own})
+        results = SuiteResults(rows, seed, quick, left_out, errors)
         if out is not None:
             write_report(results, folder, versions)
     return results

@@ -1,7 +1,9 @@
 """From each task's trials to one score, and the table, the chart and the page that are saved."""
 
 import base64
+import itertools
 import json
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +13,7 @@ import numpy as np
 
 from ...io.files import atomically, write_csv, write_png
 from ...io.folder import read_manifest
+from ...jit import Floats, Records
 from ...pages import view
 from ...simulate.intervals import rate_limits
 from ...simulate.results import frame
@@ -21,13 +24,40 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-FILES = ("tasks.csv", "suite.json", "radar.png", "report.html")
+FILES = ("tasks.csv", "suite.json", "radar.png", "report.html", "radar.pdf", "scores.tex")
 _RATES = ("score", "reference", "tpr", "tpr_low", "tpr_high", "fdr")
+
+# By two methods, the standard error of their difference; and by one method twice, of its score.
+Errors = dict[str, dict[str, float]]
 
 
 def task_score(tpr: float, reference: float, fdr_exceeded: bool) -> float:
-    """The TPR over the reference's, at most 1; and 0 for a method that lost the FDR."""
-    return 0.0 if fdr_exceeded or not tpr else 1.0 if tpr >= reference else tpr / reference
+    """The TPR over the reference's, which it may pass; and 0 for a method that lost the FDR."""
+    return 0.0 if fdr_exceeded or not tpr else tpr / (reference or tpr)
+
+
+def deviations(row: dict[str, Any], trials: Records) -> Floats:
+    """Each trial's part in the error of a task's score. Their squares add up to its variance."""
+    counts, has_effects = trials["non_nulls"], trials["non_nulls"] > 0
+    gaps = (trials["true"] / counts.clip(1) - row["tpr"]) * has_effects
+    size = max(int(has_effects.sum()), 2)
+    return gaps * row["score"] / (row["tpr"] or 1) / math.sqrt(size * (size - 1))
+
+
+def standard_errors(by_method: dict[str, dict[str, Floats]]) -> Errors:
+    """From `deviations`, by method and task. All share a seed, so trial i is taken as a cluster."""
+
+    def of_mean(parts: list[Floats]) -> float:
+        sums = np.zeros(max(map(len, parts)))
+        for part in parts:
+            sums[: part.size] += part / len(parts)
+        return math.sqrt(sums @ sums)
+
+    errors = {method: {method: of_mean([*own.values()])} for method, own in by_method.items()}
+    for (method, own), (other, theirs) in itertools.permutations(by_method.items(), 2):
+        if gaps := [own[task] - theirs[task] for task in own if task in theirs]:
+            errors[method][other] = of_mean(gaps)
+    return errors
 
 
 def task_rows(entry: Entry, results: Any, labels: list[str]) -> Iterator[dict[str, Any]]:
@@ -71,29 +101,57 @@ class SuiteResults:
     """
 
     def __init__(
-        self, rows: list[dict[str, Any]], seed: int, quick: bool, left_out: LeftOut | None = None
+        self,
+        rows: list[dict[str, Any]],
+        seed: int,
+        quick: bool,
+        left_out: LeftOut | None = None,
+        errors: Errors | None = None,
     ) -> None:
-        self.seed, self.quick, self._rows = seed, quick, rows
+        self.seed, self.quick, self._rows, self._errors = seed, quick, rows, errors or {}
         self.tasks, self.left_out = frame(rows), left_out or {}
 
     def __repr__(self) -> str:
         return "\n".join([self.scores.to_string(index=False), *self.notes])
 
     def _repr_html_(self) -> str:
-        return view("The suite's scores", self.scores, self.notes, more="by_tag tasks figure()")
+        return view(
+            "The suite's scores", self.scores, self.notes, more="differences by_tag tasks figure()"
+        )
 
     @cached_property
     def scores(self) -> "DataFrame":
         """A row for each method: its mean score over its tasks, and its worst task.
 
-        The best comes first, but leaving tasks out never puts a method ahead.
+        The best comes first, but leaving tasks out never puts a method ahead. `score_error` is the
+        standard error over the trials, with the tasks and their references taken as fixed.
         """
         groups = self.tasks.groupby("method", sort=False)
         worst = self.tasks.loc[groups["score"].idxmin()].set_index("method")
         table = groups.agg(score=("score", "mean"), fdr_lost_in=("fdr_exceeded", "sum"))
         table = table.assign(worst_task=worst["task"], worst_score=worst["score"])
         table["tasks_scored"] = groups.size()
+        table["score_error"] = [self._error(method, method) for method in table.index]
         return table.sort_values(["tasks_scored", "score"], ascending=False).reset_index()
+
+    @cached_property
+    def differences(self) -> "DataFrame":
+        """For each pair of methods: the first's lead on the tasks of both, and its paired error."""
+        scores, rows = self.tasks.pivot(index="task", columns="method", values="score"), []
+        for method, other in itertools.combinations(self.scores["method"], 2):
+            if (gaps := (scores[method] - scores[other]).dropna()).size:
+                rows.append((method, other, gaps.mean(), self._error(method, other), gaps.size))
+        names = ["method", "other", "difference", "error", "tasks"]
+        return type(scores)(rows, columns=names)
+
+    def _error(self, method: str, other: str) -> float:
+        return self._errors.get(method, {}).get(other, math.nan)
+
+    def to_latex(self) -> str:
+        """`scores` as a table, for the booktabs package."""
+        table = self.scores[["method", "score", "score_error", "tasks_scored", "worst_task"]]
+        table = table.set_axis(["Method", "Score", "Standard error", "Tasks", "Worst task"], axis=1)
+        return table.to_latex(index=False, escape=True, float_format="%.3f", na_rep="--")
 
     @cached_property
     def by_tag(self) -> "DataFrame":
@@ -115,7 +173,7 @@ class SuiteResults:
             coverage += f"; and your own {', '.join(own)}"
         notes = [f"{coverage}.", *describe_left_out(self.left_out)]
         if self.quick:
-            notes.append("A quick run is noisier, and so scores a little lower.")
+            notes.append("A quick run has an eighth of the trials, and so is noisier.")
         objections = self.tasks.groupby(["method", "objection"], sort=False).size()
         for (method, objection), count in objections.items():
             where = "" if count == len(covered) else f" in {count} task(s)"
@@ -134,6 +192,7 @@ class SuiteResults:
         for record in records:
             own = [row.copy() for row in self._rows if row["method"] == record["method"]]
             record["tags"] = self.by_tag[record["method"]].dropna().to_dict()
+            record["score_error"] = self._errors.get(record["method"], {}).get(record["method"])
             record["left_out"] = self.left_out.get(record["method"], {})
             record["tasks"] = {row.pop("task"): row for row in own if row.pop("method") is not None}
         return records
@@ -165,10 +224,16 @@ class SavedSuite(SuiteResults, StudyResults):
 
 def write_report(results: SuiteResults, folder: Path, versions: dict[str, str]) -> None:
     from ...pages.templates import write_page  # on demand, since Jinja is slow to load
+    from ...plotting.figure import figure_file
 
-    table, terms, chart, page = (folder / name for name in FILES)
+    table, terms, chart, page, pdf, latex = (folder / name for name in FILES)
     with atomically(terms) as path:
-        path.write_text(json.dumps({"quick": results.quick, "left_out": results.left_out}))
+        kept = {"quick": results.quick, "left_out": results.left_out, "errors": results._errors}
+        path.write_text(json.dumps(kept))
+    with atomically(latex) as path:
+        path.write_text(results.to_latex(), encoding="utf-8")
+    with atomically(pdf) as path:
+        path.write_bytes(figure_file(results.figure(), "pdf"))
     write_csv(results.tasks.assign(tags=results.tasks["tags"].map("; ".join)), table)
     write_png(results.figure(), chart)
     tasks = []
@@ -180,6 +245,7 @@ def write_report(results: SuiteResults, folder: Path, versions: dict[str, str]) 
         "study/suite/page.html",
         title="The bmt-gym suite",
         scores=results.scores.to_dict("records"),
+        differences=results.differences.to_dict("records"),
         notes=results.notes,
         radar=base64.b64encode(chart.read_bytes()).decode(),
         tasks=tasks,
