@@ -158,7 +158,9 @@ def _bars(by_tag: DataFrame, scores: list[float]) -> Figure:
         for level in heights[np.isnan(values)]:
             axes.text(0, level, " left out", color=style["color"], va="center")
     axes.set_yticks(rows + 0.4, [plain_text(str(tag)) for tag in by_tag.index])
-    axes.set(xlim=(0, max(by_tag.max(axis=None), 1)), ylim=(len(by_tag) - 0.1, -0.1), xlabel="score")
+    axes.set(
+        xlim=(0, max(by_tag.max(axis=None), 1)), ylim=(len(by_tag) - 0.1, -0.1), xlabel="score"
+    )
     figure.legend(loc="outside right center", frameon=False, title="score", alignment="left")
     return figure
 

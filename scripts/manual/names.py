@@ -51,6 +51,8 @@ PAGES = {
 INTERNAL = {
     "Analysis": "options wording outcomes has_units plan source history scale pictures ending",
     "AskAndTell": "loop reserve",
+    "EnvPolicy": "build",
+    "Gain": "of",
     "Driver": "last_round",
     "Report": "weakness",
     "Callback": "address",
@@ -60,7 +62,7 @@ INTERNAL = {
     "Results": "saved cost power hits outcomes cells check_folder figure_later legend objection "
     "pull_gaps ranking_keys",
     "StreamView": "ledger",
-    "Weights": "layers checked layout",
+    "Weights": "layers checked layout reads_histograms vector",
 }
 _OF_SETTINGS = {"replace", "at", "scale"}  # beside their fields
 _SECTION = re.compile(r"^(Args|Attributes|Raises|Returns):\n((?:(?: {4}.*)?\n)+)", re.MULTILINE)

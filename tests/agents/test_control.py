@@ -138,7 +138,10 @@ def test_a_task(policy):
         (lambda: EBHAgent(Uniform(), 2, CLICKS, control=0, margin=np.nan), "finite"),
         (lambda: load_scenario("control-clicks", non_nulls=13), "includes the control"),
         (lambda: compare("control-bots", "t-test"), "needs auto"),
-        (lambda: gym.make("bmt_gym/MultipleTesting-v0", scenario="control-clicks"), "no scenario"),
+        (
+            lambda: gym.make("bmt_gym/MultipleTesting-v0", scenario="control-clicks"),
+            "use bmt_gym/Shortlist-v0",
+        ),
     ],
 )
 def test_mistakes_are_named(mistake, message):

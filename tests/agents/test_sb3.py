@@ -28,7 +28,7 @@ def test_the_scorer_learns_by_name_and_its_export_needs_no_model(algorithm, tmp_
     envs = MultipleTestingVecEnv(64, SMALL, shortlist=8)
     model = algorithm("ScorerPolicy", envs, 0.005, n_steps=32, batch_size=512, n_epochs=2, seed=0)
     before = Learned(model.policy.export(choice="sample"))
-    model.learn(30_000).save(tmp_path / "model")
+    model.learn(80_000).save(tmp_path / "model")
     algorithm.load(tmp_path / "model").policy.export(tmp_path / "mine.npz")
     untrained, trained = (
         compare(SMALL, policy, trials=200, budget=3000).summaries[0].pulls_to_target

@@ -45,7 +45,10 @@ class CurvePoint(NamedTuple):
 class Gain(NamedTuple):
     """How far `learned` is ahead of `adaptive`, trial by trial, with a 95% interval.
 
-    It is in TPR or, where trials stop once all is found, in pulls of the mean wait.
+    Attributes:
+        mean, low, high: The gain, and the ends of its interval.
+        in_pulls: Whether it is in pulls of the mean wait, as where trials stop once all is found.
+            Otherwise it is in TPR.
     """
 
     mean: float
