@@ -54,7 +54,7 @@ class Posteriors(NamedTuple):
 
     @classmethod
     def of(cls, view: View, mixture: SampledMixture) -> "Posteriors":
-        growth, rows = mixture.model(view.assumptions).growth, view.n_arms + 1
+        growth, rows = _worthwhile_growth(view, mixture), view.n_arms + 1
         own = np.tile(mixture.prior, (rows, 1)), np.zeros(rows, _ARM)
         effects = max(view.n_arms * mixture.prior[growth > 0].sum(), 1.0)
         masses = np.ascontiguousarray(mixture.masses.T) + UNSEEN_MASS
@@ -122,6 +122,19 @@ class Posteriors(NamedTuple):
             inputs[7], inputs[8] = entry.pending / needed, max(entry.pending / needed - 1, 0.0)
         elif entry.pending:
             inputs[5], inputs[6] = math.log(1 + entry.pending * growth), entry.pending / needed
+
+
+def _worthwhile_growth(view: View, mixture: SampledMixture) -> Floats:
+    """Each component's, or 0 if it is under half that of the slowest which the budget reaches.
+
+    Otherwise an arm would win pulls for surely holding an effect that is too small to find.
+    """
+    growth = mixture.model(view.assumptions).growth
+    order = np.argsort(-growth)[: np.count_nonzero(growth)]
+    shares, cost = mixture.prior[order], 1 if view.costs is None else view.costs.mean()
+    pulls = np.cumsum(view.n_arms * shares * (MIXING_NATS - math.log(view.fdr)) / growth[order])
+    beyond = order[pulls * cost > (view.budget or math.inf)]
+    return growth * (growth >= growth[beyond[0]] / 2) if beyond.size else growth
 
 
 @kernel

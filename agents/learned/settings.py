@@ -27,14 +27,14 @@ class Training(Settings):
             the `scenarios`. Otherwise, and on random tasks, it reads an environment's histograms.
         advice: Whether it reads `adaptive`'s models instead, and begins by following them. Rounds
             then take several times as long to play. By default it does so only with a shared
-            control or a final round, which the mixture's inputs describe badly.
+            control, items or a final round, which a mixture describes badly.
         width: Units in each of two hidden layers. By default there are none with a mixture, which
             makes the score a weighted sum, and otherwise 16.
         tasks: How many random tasks. They are drawn anew every few rounds.
         max_arms: Their largest K.
         rounds_every: One of them in so many comes in rounds.
         nudge: The standard deviation of the change that is tried on each weight: by default 0.15,
-            or 0.04 with advice or a `start`, where the first weights are good already.
+            or 0.04 with advice, with a `start`, or if trials are so long that rounds are few.
         learning_rate: Adam's: by default 0.05, or in those cases 0.004. It falls linearly to 0.
         evaluate_on: The scenario of the learning curve: the first of any `scenarios`, or `paper`.
         evaluations: Points on that curve. Each is also a checkpoint.

@@ -31,6 +31,7 @@ _WORK_A_ROUND, _MOST_WORK, _WORK_A_POINT = 600_000, 300_000_000, 400_000
 _USUAL_ROUNDS, _USUAL_TRIALS, _USUAL_WIDTH, _FEWEST_PAIRS = 100, 200, 16, 3
 _USUAL_STEPS, _GENTLE_STEPS = (0.15, 0.05), (0.04, 0.004)  # the nudge, and the learning rate
 _PLAIN_SHARE = 0.3  # of the work, on single pulls, where a mixture leaves little to learn
+_FEW_ROUNDS = 10  # too few to recover from a bad step
 _ROUNDS_A_DRAW = 5  # of new random tasks, so that the network cannot learn to recognise them
 
 
@@ -113,9 +114,11 @@ def _completed(given: Any) -> Training:
     share = _PLAIN_SHARE if tasks and is_plain and settings.mixture else 1
     rounds = math.ceil(share * min(_MOST_WORK / max(least, 1), _USUAL_ROUNDS))
     trials = min(max(round(_WORK_A_POINT / _work_a_trial(judged)), 2), _USUAL_TRIALS)
-    advice = any(task.control is not None or task.final for task in tasks)
+    advice = any(task.control is not None or task.final or task.n_items for task in tasks)
     advice = advice if settings.advice is None else settings.advice
-    nudge, rate = _GENTLE_STEPS if advice or settings.start else _USUAL_STEPS
+    nudge, rate = (
+        _GENTLE_STEPS if advice or settings.start or rounds < _FEW_ROUNDS else _USUAL_STEPS
+    )
     usual = {"rounds": rounds, "trials": trials, "nudge": nudge, "learning_rate": rate}
     chosen = {name: getattr(settings, name) or usual[name] for name in usual} | {"advice": advice}
     return settings.replace(scenarios=tuple(tasks), **chosen).model_copy(
