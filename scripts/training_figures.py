@@ -153,7 +153,7 @@ def curves() -> None:
         axes.set_xlabel("pulls in training")
     add_legend(figure, figure.axes[0])
     write_png(figure, OUT / "learning-curves.png")
-    print(pd.DataFrame(finals).T.to_string(float_format="%.3f"))
+    print(pd.DataFrame(finals).T.to_string(float_format="{:.3f}".format))
 
 
 def suite() -> None:

@@ -136,7 +136,7 @@ def _is_internal(cls: type, member: Entry) -> bool:
     bases, name = {base.__name__ for base in cls.__mro__}, member.name
     if "Settings" in bases and member.kind != "attribute":
         return name not in _OF_SETTINGS
-    if "CompiledPolicy" in bases:
+    if "Policy" in bases and (cls.__module__.startswith("bmt_agents.") or "EnvPolicy" in bases):
         own = {"IndexPolicy": "index", "Informed": "told", "Learned": "scores"}
         return name != own.get(cls.__name__)  # the rest is `Policy`'s interface, or serves it
     return name.startswith("_") or any(name in INTERNAL.get(base, "").split() for base in bases)
