@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bmt_gym import View
+from bmt_gym.checks import check_whole
 from bmt_gym.core.ledger import Ledger
+from bmt_gym.evidence.scaling import FINITE
 from bmt_gym.jit import Callback, Ints, Records, records, struct
 from bmt_gym.jit.state import Stateful
 
@@ -30,11 +32,24 @@ class Halving(IndexPolicy):
 
     A stage is a whole number of batches. Arms are ranked afresh for each stage, by a robust z-score
     and their evidence. If all of a stage's arms are rejected, the next best take their place.
+
+    Args:
+        stages: The most stages. With 2, it screens all the arms and then confirms the best.
+        last_share: The share of the arms that the last stage keeps.
+        outlier: Arms whose estimates are over so many σ above the threshold rank last.
     """
+
+    def __init__(
+        self, stages: int | None = None, last_share: float | None = None, outlier: float = math.inf
+    ) -> None:
+        self.stages = round(_STAGES) if stages is None else check_whole("stages", stages, 1)
+        self.last_share, self.outlier = _LAST_SHARE if last_share is None else last_share, outlier
+        if not (0 < self.last_share <= 1 and outlier > 0):
+            raise ValueError("last_share must be above 0 and at most 1, and outlier above 0")
 
     def index(self, view: View) -> "_Stage":
         arms, clock = np.zeros(view.n_arms, _ARM), np.zeros(1, _CLOCK)
-        return _Stage(arms, clock, Callback.to(_Cutter(view, arms, clock)))
+        return _Stage(arms, clock, Callback.to(_Cutter(self, view, arms, clock)))
 
 
 @struct
@@ -71,8 +86,8 @@ class _Stage(NamedTuple):
 class _Cutter(Stateful):
     """Begins a stage."""
 
-    def __init__(self, view: View, arms: Records, clock: Records) -> None:
-        self.view, self.arms, self.clock = view, arms, clock
+    def __init__(self, plan: Halving, view: View, arms: Records, clock: Records) -> None:
+        self.plan, self.view, self.arms, self.clock = plan, view, arms, clock
 
     def __call__(self) -> None:
         view, batch = self.view, int(self.clock["batch"][0])
@@ -83,20 +98,21 @@ class _Cutter(Stateful):
             end = math.ceil(view.budget / (1 if view.costs is None else view.costs.mean()))
         while done >= end:
             start, end = end, 2 * end
-        stages = min(round(_STAGES), math.ceil((end - start) / batch))
+        stages = min(self.plan.stages, math.ceil((end - start) / batch))
         length = (end - start) / stages
         stage = min(int((done - start + batch / 2) / length), stages - 1)
         entrants = min(view.n_arms, max(length / _FIRST_PULLS, 1))
-        share = _LAST_SHARE ** ((stage / max(stages - 1, 1)) ** _BEND)
+        share = self.plan.last_share ** ((stage / max(stages - 1, 1)) ** _BEND)
         kept = round(max(share * entrants, _FEWEST))
-        ranks = _ranks(view)
+        ranks = _ranks(view, self.plan.outlier)
         self.arms["rank"] = ranks
         self.arms["before"] = asked - ranks // kept * (end - start)  # each set waits for the last
         self.clock["asked"], self.clock["stage_end"] = done, math.ceil(start + (stage + 1) * length)
 
 
-def _ranks(view: View) -> Ints:
+def _ranks(view: View, outlier: float) -> Ints:
     """From 0 for the best open arm."""
-    effects = view.ledger.arms["location"].clip(-3, 3)
-    merit = effects * np.sqrt(view.counts) + _EVIDENCE_WEIGHT * view.log_e_values
+    effects = view.ledger.arms["location"]
+    merit = effects.clip(-3, 3) * np.sqrt(view.counts) + _EVIDENCE_WEIGHT * view.log_e_values
+    merit[effects > outlier] = -FINITE
     return np.where(view.rejected, np.inf, -merit).argsort(kind="stable").argsort()

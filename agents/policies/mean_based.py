@@ -34,20 +34,24 @@ class MeanBased(IndexPolicy):
             paper's ε/2, which lets one-sided outliers through.
         schedule: "single" pulls one at a time, with a bonus of 2σ/√n. "printed" pulls an arm up to
             ⌈4s log(Kπ²s²/3δ) / ε²⌉ times in its stage s, with a bonus of σε / ((1 − ε)√(2s)).
+        bonus: In place of the 2 in 2σ/√n.
     """
 
     def __init__(
         self,
         trim: float | Literal["printed"] | None = None,
         schedule: Literal["single", "printed"] = "single",
+        bonus: float = 2.0,
     ) -> None:
+        if not 0 <= bonus < math.inf:
+            raise ValueError(f"bonus must be finite and at least 0, not {bonus!r}")
         if trim not in (None, "printed") and not (
             isinstance(trim, int | float) and 0 <= trim <= 0.5
         ):
             raise ValueError(f'trim must be from 0 to 0.5, or "printed", not {trim!r}')
         if schedule not in ("single", "printed"):
             raise unknown("schedule", schedule, ("single", "printed"))
-        self.trim, self.schedule = trim, schedule
+        self.trim, self.schedule, self.bonus = trim, schedule, float(bonus)
 
     def index(self, view: View) -> "_TrimmedIndex":
         epsilon, staged = view.assumptions.epsilon, self.schedule == "printed"
@@ -56,7 +60,8 @@ class MeanBased(IndexPolicy):
         named: dict[Any, float] = {None: 2 * epsilon, "printed": epsilon / 2}
         means = TrimmedMeans.of(view.n_arms, float(named.get(self.trim, self.trim)))  # type: ignore[arg-type]
         stages = np.zeros(view.n_arms if staged else 0, np.int64)
-        return _TrimmedIndex(means, stages, epsilon, view.n_arms * math.pi**2 / (3 * view.fdr))
+        union = view.n_arms * math.pi**2 / (3 * view.fdr)
+        return _TrimmedIndex(means, stages, epsilon, union, self.bonus)
 
     def reserve(self, kernel: Any, samples: int) -> PolicyKernel:
         means = TrimmedMeans.with_room(kernel.scorer.means, samples)
@@ -155,6 +160,7 @@ class _TrimmedIndex(NamedTuple):
     stages: Ints  # empty unless the schedule is the printed one
     epsilon: float
     union: float
+    bonus: float
 
     def clear(self, ledger: Ledger) -> None:
         self.means.clear()
@@ -173,11 +179,11 @@ class _TrimmedIndex(NamedTuple):
         planned = entry.pulls + entry.pending
         if entry.pulls == 0 or (self.stages.size and planned < self.stage_end(self.stages[arm])):
             waiting = entry.pulls == 0 and entry.pending > 0 and not self.stages.size
-            return 2 / math.sqrt(planned) if waiting else URGENT - planned
+            return self.bonus / math.sqrt(planned) if waiting else URGENT - planned
         if self.stages.size:
             bonus = self.epsilon / ((1 - self.epsilon) * math.sqrt(2 * self.stages[arm]))
         else:
-            bonus = 2 / math.sqrt(planned)
+            bonus = self.bonus / math.sqrt(planned)
         # Outstanding pulls count as if they read the threshold, which spreads a batch out.
         return self.means.mean(arm, entry.pulls) * entry.pulls / planned + bonus
 

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,6 +32,7 @@ _USUAL_ROUNDS, _USUAL_TRIALS, _USUAL_WIDTH, _FEWEST_PAIRS = 100, 200, 16, 3
 _USUAL_STEPS, _GENTLE_STEPS = (0.15, 0.05), (0.04, 0.004)  # the nudge, and the learning rate
 _PLAIN_SHARE = 0.3  # of the work, on single pulls, where a mixture leaves little to learn
 _FEW_ROUNDS = 10  # too few to recover from a bad step
+_GROWTH_WEIGHTS = (1.0, 1.4, 2.0)  # more, where effects differ so much that the mixture is coarse
 _ROUNDS_A_DRAW = 5  # of new random tasks, so that the network cannot learn to recognise them
 
 
@@ -109,10 +110,7 @@ def _completed(given: Any) -> Training:
     settings = given if isinstance(given, Training) else Training(scenarios=tuple(listed(given)))
     tasks = [load_scenario(each).only_above("training") for each in settings.scenarios]
     judged = load_scenario(settings.evaluate_on or (tasks[0] if tasks else "paper"))
-    least = 2 * _FEWEST_PAIRS * sum(map(_work_a_trial, tasks))
-    is_plain = not any(task.batch_size > 1 or any(task.side_widths) for task in tasks)
-    share = _PLAIN_SHARE if tasks and is_plain and settings.mixture else 1
-    rounds = math.ceil(share * min(_MOST_WORK / max(least, 1), _USUAL_ROUNDS))
+    rounds = _affordable_rounds(tasks, settings.mixture)
     trials = min(max(round(_WORK_A_POINT / _work_a_trial(judged)), 2), _USUAL_TRIALS)
     advice = any(task.control is not None or task.final or task.n_items for task in tasks)
     advice = advice if settings.advice is None else settings.advice
@@ -124,6 +122,13 @@ def _completed(given: Any) -> Training:
     return settings.replace(scenarios=tuple(tasks), **chosen).model_copy(
         update={"evaluate_on": judged}
     )
+
+
+def _affordable_rounds(tasks: Sequence[Scenario], has_mixture: bool) -> int:
+    least = 2 * _FEWEST_PAIRS * sum(map(_work_a_trial, tasks))
+    is_plain = not any(task.batch_size > 1 or any(task.side_widths) for task in tasks)
+    share = _PLAIN_SHARE if tasks and is_plain and has_mixture else 1
+    return math.ceil(share * min(_MOST_WORK / max(least, 1), _USUAL_ROUNDS))
 
 
 def _work_a_trial(task: Scenario) -> float:
@@ -150,7 +155,22 @@ def _first_weights(settings: Training) -> Weights:
         )
     for name, weight in first.items():
         layers.direct[layout.arm_features.index(name)] = weight
-    return Weights(layers, "argmax", mixture=mixture).checked()
+    weights = Weights(layers, "argmax", mixture=mixture).checked()
+    if mixture is not None and _affordable_rounds(settings.scenarios, True) < _FEW_ROUNDS:
+        return _with_best_growth(weights, settings.scenarios, rng)
+    return weights
+
+
+def _with_best_growth(weights: Weights, tasks: Sequence[Scenario], rng: Any) -> Weights:
+    """A few rounds cannot move every weight, so search along the one that matters most."""
+    candidates, costs = [], np.zeros(len(_GROWTH_WEIGHTS))
+    for weight in _GROWTH_WEIGHTS:
+        weights.layers.direct[MIXTURE.arm_features.index("log_growth")] = weight
+        candidates.append(weights.vector())
+    for arena in [Arena(task, weights, rng) for task in tasks] * _FEWEST_PAIRS:
+        arena.deal()
+        costs += [arena.play(candidate)[0] for candidate in candidates]
+    return weights.with_vector(candidates[costs.argmin()])
 
 
 class _Learner:
