@@ -31,35 +31,37 @@ FINALISTS = 3
 
 
 class Logistic:
-    """The largest log e-value, plus a logistic model's log odds and a bonus for their error.
+    """The best posterior odds of an effect of σ, with a prior from a logistic model and a bonus.
 
-    As in GLM-UCB (Filippi and others 2010), the model predicts from the features and groups. Its
-    label is whether an arm's estimate is over half a σ, and it is refitted every 25 pulls.
+    The model predicts from the features and groups, and its bonus is for its own error, as in
+    GLM-UCB (Filippi and others 2010). Every 25 pulls it takes one step of EM on the posteriors.
     """
 
-    def __init__(self, weight, bonus):
-        self.weight, self.bonus = weight, bonus
+    def __init__(self, weight, bonus, evidence):
+        self.weight, self.bonus, self.evidence = weight, bonus, evidence
 
     def reset(self, view, rng):
         features, groups = view.side.features, view.side.groups
         columns = [np.ones((view.n_arms, 1)), (features - features.mean(0)) / features.std(0)]
         self.x = np.hstack(columns + [np.eye(kind.max() + 1)[kind] for kind in groups.T])
-        self.slopes, self.next_fit = np.zeros(self.x.shape[1]), 0
+        self.first = -3.0 * np.eye(self.x.shape[1])[0]  # few arms have effects
+        self.slopes, self.next_fit = self.first.copy(), 0
 
-    def fit(self, view):
-        x, assumed = self.x[seen := view.counts > 0], view.assumptions
-        labels = view.estimates[seen] > assumed.threshold + assumed.scale / 2
-        weights, p = np.sqrt(view.counts[seen]), expit(x @ self.slopes)
-        covariance = np.linalg.inv((x.T * (weights * p * (1 - p))) @ x + np.eye(x.shape[1]))
-        self.slopes += covariance @ ((weights * (labels - p)) @ x - self.slopes)  # Newton's step
+    def fit(self, log_ratios, seen):
+        x, odds = self.x[seen], self.x[seen] @ self.slopes
+        labels, p = expit(odds + log_ratios[seen]), expit(odds)
+        covariance = np.linalg.inv((x.T * (p * (1 - p))) @ x + np.eye(x.shape[1]))
+        self.slopes += covariance @ ((labels - p) @ x - self.slopes + self.first)  # Newton's step
         errors = np.sqrt(((self.x @ covariance) * self.x).sum(axis=1))
         self.prior = self.weight * (self.x @ self.slopes + self.bonus * errors)
-        self.next_fit = view.pulls + 25
 
     def choose(self, view):
+        z = (view.estimates - view.assumptions.threshold) / view.assumptions.scale
+        log_ratios = view.counts * (z.clip(-3, 3) - 0.5)
         if view.pulls >= self.next_fit:
-            self.fit(view)
-        scores = view.log_e_values + self.prior - 0.5 * view.pending
+            self.fit(log_ratios, view.counts > 0)
+            self.next_fit = view.pulls + 25
+        scores = log_ratios + self.prior + self.evidence * view.log_e_values - 0.5 * view.pending
         scores[view.rejected] = -np.inf
         return scores.argmax()
 
@@ -82,7 +84,7 @@ BASELINES = {
     "halving": ("halving", None, grid(stages=(23, 4, 8), last_share=SHARES, outlier=(math.inf, 6))),
     "two stages": ("halving", None, grid(stages=[2], last_share=(0.1, *SHARES, 0.2), outlier=[6])),
     "halving/t-test": ("halving", "t-test", grid(stages=(23, 2, 6), last_share=SHARES)),
-    "logistic": (Logistic, None, grid(weight=(1, 2, 4), bonus=(1, 0, 2))),
+    "logistic": (Logistic, None, grid(weight=(1, 0.5, 2), bonus=(1, 0, 2), evidence=(0, 1))),
 }
 NEED_A_BUDGET = {"halving", "two stages", "halving/t-test"}
 ONLY_PRESETS = {"mean-based/catoni", "ucb/hoeffding"}
@@ -111,7 +113,9 @@ def play(entry, name, setting, seed):
     if name == "ucb/hoeffding" and scenario.assumptions.epsilon:
         return None
     if is_preset:
-        trials = int(SHARE[seed] * min(2000, 3e6 / entry.reference) / (1 + 4 * (name == "logistic")))
+        trials = int(
+            SHARE[seed] * min(2000, 3e6 / entry.reference) / (1 + 4 * (name == "logistic"))
+        )
         if seed != TEST:  # these policies ignore the budget, so a hopeless one can be cut short
             scenario = scenario.replace(budget=int(8 * entry.reference))
     else:
@@ -154,7 +158,7 @@ def tuned(entries, name):
     single = settings[np.where(merits < 0, -np.log(abs(merits) + 1), merits).sum(axis=0).argmax()]
     for entry, row in zip(entries, merits, strict=True):
         finalists = [settings[place] for place in np.argsort(-row, kind="stable")[:FINALISTS]]
-        best = max(finalists, key=lambda setting: merit(entry, name, setting, RACE))  # noqa: B023
+        best = max(finalists, key=lambda setting: merit(entry, name, setting, RACE))
         for column, setting in {"default": settings[0], "single": single, "own": best}.items():
             if result := kept(entry, name, setting, TEST):
                 yield {"task": entry.name, "method": name, "column": column, **result} | {

@@ -16,7 +16,9 @@ taken. The form of the index was chosen with the presets and the suite's one-pul
 - The other `HELD` constants concern effects and outliers larger than the family's effects.
 
 Without the correction for skew, the family loses 0.006 of TPR on average, and up to 0.10 on one
-task. Without the nulls' centre it loses 0.006, and up to 0.14.
+task. Without the nulls' centre it loses 0.006, and up to 0.14. Without their depth, the tasks of
+`draw_tail` lose 0.025 ± 0.003, and the others 0.001 ± 0.001. The depth has no constant of its own.
+Those tasks were added after the searches above, when a baseline had won on `captions-559`.
 """
 
 import argparse
@@ -62,8 +64,25 @@ def draw_ample(rng):
     return task.replace(budget=budget, stop="all-found"), trials
 
 
+def draw_tail(rng):
+    """A threshold in the upper tail of the arms' means: small effects, and nulls far below it."""
+    n_arms, size = round(30 * 20 ** rng.random()), 0.05 * 10 ** rng.random()
+    non_nulls, depth = max(round(n_arms * 0.005 * 20 ** rng.random()), 1), 2 * 8 ** rng.random()
+    confirm = non_nulls * (math.log(20 * n_arms / non_nulls) + 2) * 2 / size**2
+    deepest = depth * size
+    task = bmt_gym.Scenario(
+        n_arms=n_arms,
+        non_nulls=non_nulls,
+        effects={"low": 0.5 * size, "high": 1.5 * size} if rng.random() < 0.5 else size,
+        null_effects={"name": "triang", "c": rng.random(), "loc": -deepest, "scale": deepest},
+        budget=round(rng.uniform(0.7, 1.5) * (confirm + 5 * n_arms / (deepest * size))),
+        assumptions={"threshold": 0, "sigma": 1, "epsilon": 0},
+    )
+    return task, int(np.clip(300_000 // task.budget, 2, 100))
+
+
 def draw(rng):
-    return (draw_tight if rng.random() < 0.6 else draw_ample)(rng)
+    return rng.choice([draw_tight, draw_ample, draw_tail], p=[0.5, 0.35, 0.15])(rng)
 
 
 def play(task, trials, seed):

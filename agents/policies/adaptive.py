@@ -58,7 +58,10 @@ class Likeliest(NamedTuple):
 
         θ* = (S + √(S² + 2·L·N)) / N,    with b as made-up samples;
         score = (Λ if Λ ≥ −L, or else breadth·log(θ*/θ) − L) + weight·log E
-                − thrift·log cost.
+                − D − thrift·log cost.
+
+    D turns Λ into odds against nulls that lie below the threshold (`_log_ratio_of_depth`). An arm
+    that stays near the threshold is then unlike them, and keeps its place as its samples grow.
 
     The term in the arm's e-value E finishes the arms that are near discovery, and its weight grows
     as the budget runs out. `sought` chooses θ, and arms with extreme values come first (`urgency`).
@@ -138,12 +141,14 @@ class Likeliest(NamedTuple):
         entry, fit, tuning = ledger.arms[arm], self.noise.fit[0], self.tuning[0]
         (total, count), effect, prior = self.noise.standardised(arm), fit.effect, self.priors[arm]
         score = effect * (total - count * effect / 2) + prior
+        deeper = _log_ratio_of_depth(total, count, fit.depth) if fit.depth else 0.0
         if score < -tuning.boundary:
             total += max(prior, 0.0) / effect
             count -= 2 * min(prior, 0.0) / effect**2
             largest = _largest_effect(total, count, tuning.boundary)
             score = tuning.breadth * math.log(largest / effect + 1e-300) - tuning.boundary
         score += self.clock[0].evidence_weight * entry.log_e + tuning.novelty * (count == 0)
+        score -= deeper
         if ledger.costs.size:
             score -= tuning.thrift * math.log(ledger.cost(arm))
         if entry.pending:
@@ -162,6 +167,17 @@ def _largest_effect(total: float, count: float, boundary: float) -> float:
     """θ*: the largest θ for which θ·total − count·θ²/2 is at least −boundary."""
     count += 1e-9
     return (total + math.sqrt(total * total + 2 * boundary * count)) / count
+
+
+@kernel
+def _log_ratio_of_depth(total: float, count: float, depth: float) -> float:
+    """D: the log likelihood ratio of a mean of −|N(0, τ²)| against one of 0, for a `depth` τ.
+
+    With v = 1 + N·τ² and z = S·τ/√v, it is z²/2 + log(2·Φ(−z)/√v).
+    """
+    spread = math.sqrt(1 + count * depth**2)
+    z = min(total * depth / spread, 20.0)  # Φ(−z) would vanish
+    return z * z / 2 + math.log(math.erfc(z / math.sqrt(2)) / spread)
 
 
 @kernel

@@ -34,9 +34,7 @@ _POOL = records(
     width=np.float64,
 )
 # These change only on a refresh, so that the arms' scores stay comparable. The index sets `effect`.
-_FIT = records(
-    width=np.float64, centre=np.float64, bend=np.float64, gain=np.float64, effect=np.float64
-)
+_FIT = records(**dict.fromkeys(("width", "centre", "depth", "bend", "gain", "effect"), np.float64))
 
 
 def outlier_cutoff(assumptions: Assumptions) -> float:
@@ -62,9 +60,10 @@ class NoiseModel(NamedTuple):
 
         z = w·(c + θᵢ + e),    E e = 0,    E e² = 1,    E e³ = s,    E e⁴ = k.
 
-    θᵢ is the arm's effect, which is 0 for a null. The width w ≤ 1 comes from the scatter within
-    arms. The centre c is how far corruption lifts the nulls. It, the skewness s and the kurtosis k
-    come from the arms that look null. All these moments are winsorised at `Noise.extreme` widths.
+    θᵢ is the arm's effect, which for a null is −|N(0, τ²)|. The width w ≤ 1 comes from the scatter
+    within arms. The centre c is how far corruption lifts the nulls. It, their depth τ, the skewness
+    s and the kurtosis k come from the arms that look null, and τ is 0 unless their mean is clearly
+    below 0. All these moments are winsorised at `Noise.extreme` widths.
 
     To test θᵢ = θ against 0, let u = z/w − c − θ/2, with z clipped as in Huber's (1965) robust
     likelihood-ratio test. Of all the quadratics in u, the one that tells of a shift soonest is
@@ -139,7 +138,7 @@ class NoiseModel(NamedTuple):
         pool.width = math.sqrt(min(pool.variance, 1.0))
 
     def refresh(self) -> None:
-        """Bring w, c, b and g up to date. This changes every arm's `standardised`."""
+        """Bring w, c, τ, b and g up to date. This changes every arm's `standardised`."""
         pool, fit, tuning = self.pool[0], self.fit[0], self.tuning[0]
         n = pool.count + 1e-9
         mean, third = pool.first / n, pool.third / n
@@ -149,6 +148,8 @@ class NoiseModel(NamedTuple):
         shrunk = skew * self.clips * n / (n + tuning.skew_pulls)
         centre = mean / pool.width - tuning.centre_errors / math.sqrt(n + 1)
         fit.width, fit.centre = pool.width, min(max(centre, 0.0), tuning.extreme * self.epsilon)
+        below = -mean / pool.width - tuning.extreme / math.sqrt(n)  # so many looks need a margin
+        fit.depth = max(below, 0.0) * math.sqrt(math.pi / 2)  # E|N(0, τ²)| = τ·√(2/π)
         fit.bend = shrunk / max(fourth / variance**2 - 1, skew**2 + 1)
         fit.gain = 1 / max(1 - shrunk * fit.bend, 0.2)
 

@@ -12,7 +12,8 @@ from bmt_agents.learned import Training
 from bmt_agents.learned.cli import app
 from bmt_agents.learned.training import train
 from bmt_agents.learned.training.evaluation import mean_wait
-from bmt_gym import __version__, compare
+from bmt_agents.learned.weights import MIXTURE
+from bmt_gym import __version__, compare, load_scenario
 from bmt_gym.scenarios.family import random_tasks
 
 RELEASED = Path(__file__).parents[2] / "released" / "shipped.npz"
@@ -50,6 +51,17 @@ def test_it_learns_to_share_out_rounds(tmp_path, mixture):
     trained = train(settings.replace(mixture=mixture), tmp_path / "run")
     uniform, adaptive, learned = trained.comparison.summaries
     assert learned.tpr > uniform.tpr + 0.7 * (adaptive.tpr - uniform.tpr) > uniform.tpr + 0.2
+
+
+def test_long_trials_with_widely_spread_effects_give_growth_more_weight(tmp_path):
+    """At its first weight of 1, the TPR is about 0.06 lower."""
+    effects = {"name": "expon", "loc": 0.001, "scale": 0.06}
+    nulls = {"name": "triang", "c": 0.5, "loc": -0.8, "scale": 0.8}
+    size = {"n_arms": 2000, "non_nulls": 200, "budget": 900_000, "stop": "budget"}
+    task = load_scenario("clean", effects=effects, null_effects=nulls, **size)
+    trained = train(Training(scenarios=[task], rounds=1, evaluations=1, trials=1), tmp_path / "run")
+    direct = Learned(trained.weights).weights.layers.direct
+    assert direct[MIXTURE.arm_features.index("log_growth")] > 1.3
 
 
 def test_it_learns_what_skewed_noise_gives_away_and_says_so(tmp_path):

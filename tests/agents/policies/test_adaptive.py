@@ -75,6 +75,13 @@ def test_a_tight_budget_does_not_pile_a_batch_onto_one_arm():
     assert ours.tpr > max(greedy.tpr, 0.8)
 
 
+def test_small_effects_stand_out_from_deep_nulls():
+    """An index that takes every null to lie on the threshold finds 0.36 of them."""
+    nulls = {"name": "triang", "c": 0.5, "loc": -1, "scale": 1}
+    changes = {"n_arms": 150, "effects": 0.1, "null_effects": nulls, "budget": 5500}
+    assert compare("clean", "adaptive", trials=2000, **changes).summaries[0].tpr > 0.44
+
+
 def largest_effect(total, count):
     return (total + np.sqrt(total**2 + 5.2 * count)) / count
 
@@ -113,6 +120,7 @@ class PlainIndex:
             mean, skew = np.mean(self.nulls), stats.skew(self.nulls)
             kurtosis = stats.kurtosis(self.nulls, fisher=False)
         self.c = np.clip(mean / self.w - 0.5 / (size + 1) ** 0.5, 0, 0.2)
+        self.depth = (np.pi / 2) ** 0.5 * max(-mean / self.w - 4 / (size + 1e-9) ** 0.5, 0)
         shrunk = skew * size / (size + 50)
         self.b = shrunk / max(kurtosis - 1, skew**2 + 1)
         self.g = 1 / max(1 - self.b * shrunk, 0.2)
@@ -134,14 +142,18 @@ class PlainIndex:
         queued = 4.75 * np.log(largest_effect(total, count) / theta) - 2.6
         log_e, estimates = self.view.log_e_values, self.view.estimates
         scores = np.where(odds >= -2.6, odds, queued) + self.weight * log_e
+        r = (1 + count * self.depth**2) ** 0.5
+        y = total * self.depth / r
+        scores -= y**2 / 2 + np.log(2 * stats.norm.cdf(-y) / r)
         signs = np.sum([estimates > 4, log_e > 0, self.view.counts < 16], axis=0)
         scores[(estimates > 4 * w) & (signs >= 2)] = 1e4
         return np.where(self.view.rejected, -np.inf, scores)
 
 
 @pytest.mark.parametrize("budget", [500, 100_000])
-def test_the_index_is_the_one_in_the_manual(budget):
-    rng, means = np.random.default_rng(0), np.repeat([0, 0.5, 1.2], [24, 3, 3])
+@pytest.mark.parametrize("nulls", [0, -0.8])
+def test_the_index_is_the_one_in_the_manual(budget, nulls):
+    rng, means = np.random.default_rng(0), np.repeat([nulls, 0.5, 1.2], [24, 3, 3])
     agent = EBHAgent(Adaptive(), 30, Assumptions(threshold=0, sigma=1, epsilon=0.05), budget=budget)
     plain = PlainIndex(agent.view)
     for _ in range(499):

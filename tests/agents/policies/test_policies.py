@@ -37,6 +37,13 @@ def test_mean_based_pulls_the_best_trimmed_mean(seed, trims):
     follows(MeanBased(trim=trims[0]), score, seed)
 
 
+def test_mean_based_takes_another_bonus():
+    def score(agent, arm, values):
+        return np.mean(values) + 0.5 / len(values) ** 0.5 if values else 1e9
+
+    follows(MeanBased(trim=0, bonus=0.5), score, 0)
+
+
 def test_ucb_pulls_the_highest_bound():
     def score(agent, arm, values):
         n = len(values) or 1

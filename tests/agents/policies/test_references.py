@@ -20,6 +20,20 @@ def test_halving_spreads_each_stage_over_fewer_of_the_best(batch):
     assert last[:3].min() >= last.max() - 1
 
 
+def test_halving_in_two_stages_keeps_its_share_and_skips_outliers():
+    means = np.append(np.linspace(0, 0.4, 49), 7)
+    assumed = CLEAN.replace(epsilon=0.1)
+    agent = EBHAgent(Halving(stages=2, last_share=0.2, outlier=6), 50, assumed, budget=100)
+    agent.tell(arms := agent.ask(50), means[arms])
+    assert set(agent.ask(50)) == set(range(39, 49))
+
+
+@pytest.mark.parametrize("options", [{"stages": 0}, {"last_share": 1.5}, {"outlier": np.nan}])
+def test_halving_refuses_an_impossible_schedule(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        Halving(**options)
+
+
 def test_halving_finds_effects_with_no_budget():
     rng, means = np.random.default_rng(0), np.where(np.arange(20) < 2, 0.4, 0)
     agent = EBHAgent(Halving(), 20, CLEAN)
