@@ -11,7 +11,7 @@ import lazy_loader
 
 from . import fingerprint  # noqa: F401 (it notes which source is running)
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
 
 # Each name in `__init__.pyi` is imported when it is first used.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

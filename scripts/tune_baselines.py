@@ -72,7 +72,7 @@ def grid(**options):
 
 
 STAKES, SHARES = (None, 0.18, 0.25, 0.35, 0.5, 0.7, 1.0), (0.054, 0.02, 0.12, 0.3)
-BONUSES = (2, 0.7, 1, 1.4, 3)
+BONUSES = (2, 0.5, 0.7, 1, 1.4, 3)
 # A baseline's policy, its evidence, and their settings. `stake` is λσ, and `cap` is that of `ons`.
 BASELINES = {
     "e-process/catoni": ("e-process", "catoni", grid(stake=STAKES)),
@@ -84,7 +84,7 @@ BASELINES = {
     "halving": ("halving", None, grid(stages=(23, 4, 8), last_share=SHARES, outlier=(math.inf, 6))),
     "two stages": ("halving", None, grid(stages=[2], last_share=(0.1, *SHARES, 0.2), outlier=[6])),
     "halving/t-test": ("halving", "t-test", grid(stages=(23, 2, 6), last_share=SHARES)),
-    "logistic": (Logistic, None, grid(weight=(1, 0.5, 2), bonus=(1, 0, 2), evidence=(0, 1))),
+    "logistic": (Logistic, None, grid(weight=(1, 2, 4), bonus=(1, 0, 2, 4), evidence=(0, 1, 2))),
 }
 NEED_A_BUDGET = {"halving", "two stages", "halving/t-test"}
 ONLY_PRESETS = {"mean-based/catoni", "ucb/hoeffding"}

@@ -27,6 +27,13 @@ print({heavy} & set(sys.modules))
     assert printed(script) == "set()"
 
 
+def test_an_analysis_that_saves_nothing_loads_no_plotting(tmp_path):
+    (table := tmp_path / "rows.csv").write_text("arm,value\na,1\na,2\nb,0\nb,-1\n")
+    terms = ["analyze", str(table), "--value=value", "--threshold=0", "--sigma=1", "--epsilon=0"]
+    script = f"import sys, bmt_gym.cli\nbmt_gym.cli.app({terms}, standalone_mode=False)\n"
+    assert printed(f"{script}print('matplotlib' in sys.modules)") == "False"
+
+
 def test_the_public_names_load_no_extra():
     heavy = {"distributed", "matplotlib", "pandas", "pettingzoo", "pyarrow", "scipy.stats", "torch"}
     script = "import sys\nfrom bmt_gym import *\nfrom bmt_agents import *\n"

@@ -207,7 +207,9 @@ class Ranks(NamedTuple):
     def place(self, value: float) -> tuple[int, int]:
         """How many controls are below a value, and how many are not above it."""
         controls = self.controls[: self.sizes[0].controls]
-        return count_below(controls, value, False), count_below(controls, value, True)
+        below = count_below(controls, value, False)
+        is_tied = below < controls.size and controls[below] == value
+        return below, count_below(controls, value, True) if is_tied else below
 
     def settle_ties(self, slot: int, value: float, times: int) -> None:
         """Settle every bet on `times` equal values, which may also equal some controls."""

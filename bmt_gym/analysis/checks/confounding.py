@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow.compute as pc
-from scipy.special import chdtrc, ndtri
+import scipy
 
 from ...io.grouping import by_group, count_distinct, crossed, dense, one_of_each
 from ...io.sources import EMPTY
@@ -141,7 +141,7 @@ def unevenness(sample: Sample, labels: Ints) -> float:
     statistic = (sizes**2 * whole / rows / columns).sum()
     n_rows, n_columns = (np.bincount(by_group(g, blocks)) for g in groupings)
     freedom = np.maximum(n_rows - 1, 0) @ (n_columns - 1)
-    return chdtrc(freedom, max(statistic - weights.sum(), 0)) if freedom else 0.5
+    return scipy.special.chdtrc(freedom, max(statistic - weights.sum(), 0)) if freedom else 0.5
 
 
 def _confounded(design: AgainstControl, labels: Ints) -> str | None:
@@ -153,7 +153,8 @@ def _confounded(design: AgainstControl, labels: Ints) -> str | None:
         return None
     d, d_error = np.where(is_large, design.contrast, np.nan)
     s, s_error = design.difference(sample.by_block(crossed(sample.blocks, labels)))
-    z, overlaps = -ndtri(FALSE_ALARMS / design.n_arms), d_error**2 > _LEAST_OVERLAP * s_error**2
+    z = -scipy.special.ndtri(FALSE_ALARMS / design.n_arms)
+    overlaps = d_error**2 > _LEAST_OVERLAP * s_error**2
     overlaps &= count_distinct(labels) < 2 * _MOST_PERIODS  # finer labels leave S too little
     allowed = np.fmax(z * np.sqrt(np.maximum(s_error**2 - d_error**2, 0)), _HARMLESS * d_error)
     for sign, margin in design.question.margins.items():

@@ -7,7 +7,7 @@ their ranks are held against each label by the test of Kruskal and Wallis, summe
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy.special import chdtrc, ndtri
+import scipy
 
 from ...io.grouping import (
     by_group,
@@ -63,7 +63,10 @@ class Controls:
         statistic = (sums**2 / scales).sum()
         freedom = (np.bincount(labels, contrasts) / scales).sum()
         excess = (statistic - freedom) / x.size
-        if excess < self.least_share or chdtrc(max(freedom, 1), statistic) > FALSE_ALARMS:
+        if (
+            excess < self.least_share
+            or scipy.special.chdtrc(max(freedom, 1), statistic) > FALSE_ALARMS
+        ):
             return ""
         scores, centres = sums / np.sqrt(scales), 0.5 + means(labels, x)
         low, high = (
@@ -139,7 +142,9 @@ def check_scatter(audit: Audit) -> Iterator[Finding]:
     within = ((x - means(arms, x)[arms]) ** 2).sum() / freedom
     sides = min(2 * np.mean(x**2 * (sign * x > 0)) for sign in (1, -1))
     error = np.sqrt(0.8 / is_control.sum() + 1.4 / freedom)
-    if min(within - 1, 2 * (sides - 1)) > max(_LEAST_EXCESS, -ndtri(FALSE_ALARMS) * error):
+    if min(within - 1, 2 * (sides - 1)) > max(
+        _LEAST_EXCESS, -scipy.special.ndtri(FALSE_ALARMS) * error
+    ):
         yield Finding(
             "Most arms scatter plainly more than the controls do, on both sides of them, so an arm "
             "with no effect could be found for that alone.",

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import bdtrc, chdtri
+import scipy
 
 from ...assumptions import Assumptions
 from ...evidence.scaling import FINITE, standardised
@@ -87,7 +87,7 @@ def without_plate_effects(
         worst = np.argsort(-badness)[: _most_failures(blocks.size, assumptions.epsilon)]
         sound = ~np.isin(np.arange(blocks.size), worst[badness[worst] > 1])
         shifts -= shifts[sound].mean()
-        if shifts[sound] @ shifts[sound] > chdtri(max(sound.sum() - 1, 1), _UNLIKELY):
+        if shifts[sound] @ shifts[sound] > scipy.special.chdtri(max(sound.sum() - 1, 1), _UNLIKELY):
             shifts[:] = 0
         moved = sample.low - assumptions.scale * shifts[blocks.codes]
         moved = np.where(outside, sample.low, np.clip(moved, low, high))
@@ -97,7 +97,7 @@ def without_plate_effects(
 
 def _most_failures(n_blocks: int, epsilon: float) -> int:
     """How many blocks may fail at the rate ε, short of a majority."""
-    return int((bdtrc(np.arange(n_blocks // 2), n_blocks, epsilon) > _UNLIKELY).sum())
+    return int((scipy.special.bdtrc(np.arange(n_blocks // 2), n_blocks, epsilon) > _UNLIKELY).sum())
 
 
 def _shifts(z: Floats, arms: Ints, blocks: Blocks) -> tuple[Floats, Floats]:

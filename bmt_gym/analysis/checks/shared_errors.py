@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import chdtrc, fdtrc
+import scipy
 
 from ...io.grouping import (
     by_group,
@@ -196,9 +196,9 @@ def _blocks_agree(blocks: Blocks, shifts: Floats, labels: Ints, noise: float) ->
     sizes = np.bincount(blocks.codes)
     centres = np.bincount(groups, sizes * shifts) / np.bincount(groups, sizes)
     misfit = sizes @ (shifts - centres[groups]) ** 2 / max(noise, 1e-12)
-    if blocks.column is None and chdtrc(within, misfit / 1.5) > 1e-3:
+    if blocks.column is None and scipy.special.chdtrc(within, misfit / 1.5) > 1e-3:
         return True  # nothing shows them to be separate plates, rather than repeats on one
     places = np.argsort(np.argsort(shifts)).astype(np.float64)  # so a failed plate cannot decide
     fitted = means(groups, places)[groups]
     ratio = fitted.var() / between / max((places - fitted).var() / within, 1e-12)
-    return bool(blocks.size >= 12 and fdtrc(between, within, ratio) < FALSE_ALARMS)
+    return bool(blocks.size >= 12 and scipy.special.fdtrc(between, within, ratio) < FALSE_ALARMS)

@@ -10,7 +10,6 @@ from ... import __version__
 from ...checks import printable
 from ...pages import Grid
 from ...pages.templates import render
-from ...plotting.figure import figure_file
 from ..checks.confounding import FAULT as DRIFT
 from ..checks.shared_errors import FAULT as SHARED_ERROR
 from ..wording import arm_rows, plan_rows, quoted, replay_rows, replay_summary
@@ -140,6 +139,8 @@ def _grid(rows: Sequence[Sequence[str]], most: int | None = None) -> Grid:
 
 
 def _picture(name: str, figure: "Figure") -> dict[str, Any]:
+    from ...plotting.figure import figure_file  # the command reads `methods`, and draws nothing
+
     svg = figure_file(figure, "svg", live_text=True)
     width = round(96 * figure.get_figwidth())
     return {"caption": _CAPTIONS[name], "svg": base64.b64encode(svg).decode(), "width": width}
