@@ -72,7 +72,7 @@ def grid(**options):
 
 
 STAKES, SHARES = (None, 0.18, 0.25, 0.35, 0.5, 0.7, 1.0), (0.054, 0.02, 0.12, 0.3)
-BONUSES = (2, 0.5, 0.7, 1, 1.4, 3)
+BONUSES = (2, 0.15, 0.3, 0.5, 0.7, 1, 1.4, 3)
 # A baseline's policy, its evidence, and their settings. `stake` is λσ, and `cap` is that of `ons`.
 BASELINES = {
     "e-process/catoni": ("e-process", "catoni", grid(stake=STAKES)),
