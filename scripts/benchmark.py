@@ -124,7 +124,8 @@ def targets() -> None:
             2,
         ),
         *((f"compare, {m}", small(m), *cartpole, 30) for m in ("uniform", "e-process")),
-        ("compare, adaptive", small("adaptive"), *cartpole, 44),
+        ("compare, adaptive", small("adaptive"), *cartpole, 30),
+        ("compare, features", partial(w.compared_pulls, "linear", "adaptive", 100), *cartpole, 1),
         ("compare, mean-based", small("mean-based"), *cartpole, 10),
         ("compare, learned", small("learned"), "adaptive", small("adaptive"), 0.1),
         *(

@@ -113,11 +113,10 @@ def play(entry, name, setting, seed):
     if name == "ucb/hoeffding" and scenario.assumptions.epsilon:
         return None
     if is_preset:
-        trials = int(
-            SHARE[seed] * min(2000, 3e6 / entry.reference) / (1 + 4 * (name == "logistic"))
-        )
+        trials = int(SHARE[seed] * min(2000, 3e6 / entry.reference))
         if seed != TEST:  # these policies ignore the budget, so a hopeless one can be cut short
             scenario = scenario.replace(budget=int(8 * entry.reference))
+            trials //= 5 if name == "logistic" else 1  # it is plain Python
     else:
         work = scenario.budget * (work_a_pull(scenario) if name == "logistic" else 1)
         trials = math.ceil(min(SHARE[seed] * entry.task.trials, MOST_WORK[seed] / work))
