@@ -125,7 +125,7 @@ def targets() -> None:
         ),
         *((f"compare, {m}", small(m), *cartpole, 30) for m in ("uniform", "e-process")),
         ("compare, adaptive", small("adaptive"), *cartpole, 30),
-        ("compare, features", partial(w.compared_pulls, "linear", "adaptive", 100), *cartpole, 1),
+        ("compare, features", partial(w.compared_pulls, "linear", "adaptive", 100), *cartpole, 1.5),
         ("compare, mean-based", small("mean-based"), *cartpole, 10),
         ("compare, learned", small("learned"), "adaptive", small("adaptive"), 0.1),
         *(
