@@ -1,6 +1,16 @@
 """Pulls to target of learned allocators, beside `adaptive` and `e-process`.
 
 Usage: python scripts/learned_panel.py [WEIGHTS.npz ...]
+
+These commands trained the shipped weights, on random tasks alone. The second was added after the
+first one's losses on the suite's tasks in rounds. They now give similar weights, not the same ones.
+
+    bmt-train --out first --rounds 100 --set advice=true --set width=32 --set tasks=72
+        --set max_arms=200 --set envs=432 --set nudge=0.04 --set learning_rate=0.004
+        --set evaluations=5
+    bmt-train --start first/weights.npz --seed 1 --rounds 40 --set rounds_every=3 --set tasks=72
+        --set max_arms=200 --set envs=360 --set nudge=0.04 --set learning_rate=0.003
+        --set evaluations=2
 """
 
 import math

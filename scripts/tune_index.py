@@ -17,7 +17,8 @@ taken. The form of the index was chosen with the presets and the suite's one-pul
 
 Without the correction for skew, the family loses 0.006 of TPR on average, and up to 0.10 on one
 task. Without the nulls' centre it loses 0.006, and up to 0.14. Without their depth, the tasks of
-`draw_tail` lose 0.025 ± 0.003, and the others 0.001 ± 0.001. The depth has no constant of its own.
+`draw_tail` lose 0.025 ± 0.003, and the others 0.001 ± 0.001. Its margin, in standard errors, is
+`extreme`: 2 also perturbed tasks whose nulls lie on the threshold, and 3 did no better than 4.
 Those tasks were added after the searches above, when a baseline had won on `captions-559`.
 """
 
