@@ -9,7 +9,7 @@ from bmt_gym import View
 from bmt_gym.core.inputs import ARM_INPUTS, GlobalInputs
 from bmt_gym.core.ledger import Ledger
 from bmt_gym.core.tuning import Noise
-from bmt_gym.jit import Floats, apart, kernel, struct, vectorised
+from bmt_gym.jit import Floats, kernel, struct, vectorised
 
 from .advice import Advice, NoAdvice
 from .mixture import Posteriors
@@ -87,7 +87,6 @@ class CompiledScorer(NamedTuple):
             state.next_pull = max(state.next_pull, self.inputs.advice.next_refresh())
         _affine(global_inputs.context, self.layers.context, self.layers.first_bias, self.shared)
 
-    @apart
     def score(self, ledger: Ledger, arm: int) -> float:
         self.inputs.describe(ledger, arm, self.arm_inputs)
         return self.evaluate(self.arm_inputs)

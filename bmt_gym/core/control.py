@@ -13,7 +13,7 @@ from ..evidence.estimates import Inliers
 from ..evidence.joint import JointTest, add_unit, joint_test, tables
 from ..evidence.scaling import FAR, FINITE, standardised
 from ..fdr.rules import leading
-from ..jit import Floats, Ints, Records, apart, records, struct
+from ..jit import Floats, Ints, Records, records, struct
 from .ledger import Ledger
 from .policy import CompiledPolicy, PolicyKernel, View, announce
 
@@ -180,7 +180,6 @@ class AgainstControl(NamedTuple):
         gap = own.location - self.own[self.control].location - ledger.scaling.threshold / self.scale
         entry.location, entry.support = min(max(gap, -FAR), FAR) * (entry.pulls > 0), own.support
 
-    @apart
     def evaluate(self, arm: int, pulls: int) -> float:
         """An arm's weighted log e-value as of now, on its stronger side."""
         self.own[arm].counted, self.own[arm].renewed = pulls, self.status[0].updates
@@ -191,7 +190,6 @@ class AgainstControl(NamedTuple):
             above, below = (log_e, below) if side.sign > 0 else (above, log_e)
         return self.by_side.note(arm, above, below) + self.log_weights[arm]
 
-    @apart
     def renew_arm(self, ledger: Ledger, arm: int) -> None:
         entry = ledger.arms[arm]
         if not entry.rejected and self.own[arm].renewed < self.status[0].updates:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..checks import check_memory
-from ..jit import Floats, Ints, struct
+from ..jit import Floats, Ints, apart, struct
 from .bets import Bets, bet_in, factor, moment_power
 
 _FIRST_ROOM = 8
@@ -88,6 +88,7 @@ class Products(NamedTuple):
             for bet in range(logs.size):
                 logs[bet] += weight * math.log(self.wealth[bet])
 
+    @apart
     def log_mixture(self, weights: Floats, logs: Floats, values: Floats, line: Line) -> float:
         """The log of the bets' weighted wealth. `logs` is room to work in."""
         top = total = 0.0

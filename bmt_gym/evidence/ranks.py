@@ -26,6 +26,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..checks import check_memory
+from ..io.grouping import crossed, sorting_order
 from ..jit import Floats, Ints, Records, bind, kernel, records, struct
 from ..jit.search import count_below
 
@@ -269,8 +270,7 @@ class RankEvidence:
         The caller has checked that the arms are in range, and that no value is NaN.
         """
         n_arms = self.log_e.size
-        keys = blocks * (n_arms + 1) + arms
-        order = np.argsort(keys, kind="stable")
+        order = sorting_order(keys := crossed(blocks, arms), values)
         starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
         ends = np.append(starts, keys.size)[1:]
         blocks, arms = blocks[order[starts]], arms[order[starts]]

@@ -8,13 +8,11 @@ from . import Floats, Ints, kernel
 @kernel
 def count_below(ascending: Floats | Ints, value: float, or_equal: bool) -> int:
     """`np.searchsorted`, which is slow to compile."""
-    low, high = 0, ascending.size
-    while low < high:
-        middle = (low + high) // 2
-        if ascending[middle] < value or (or_equal and ascending[middle] == value):
-            low = middle + 1
-        else:
-            high = middle
+    low, size = 0, ascending.size
+    while size:  # with no branch on the values, which would be mispredicted
+        half = (size + 1) // 2
+        middle, size = ascending[low + half - 1], size - half
+        low += half * int((middle < value) | (or_equal & (middle == value)))
     return low
 
 

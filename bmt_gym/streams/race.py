@@ -7,7 +7,7 @@ import numpy as np
 
 from ..evidence.joint import JointTest, Prior, joint_test
 from ..evidence.sequences import ConfidenceSequence
-from ..jit import Ints, Records, apart, records, struct
+from ..jit import Ints, Records, records, struct
 from ..jit.tournament import Tournament
 from .experiment import CONTROL, SMALLEST_P, UNDECIDED, Experiment
 
@@ -121,7 +121,6 @@ class Race(NamedTuple):
             for arm in inner.changed[:n_changed]:
                 self.runners[arm].moved = False
 
-    @apart
     def look(self) -> None:
         standing, leader = self.standing[0], self.leader()
         champion = leader if self.is_ahead(leader) else CONTROL
@@ -145,7 +144,6 @@ class Race(NamedTuple):
             standing.n_dropped += 1
             self.rivals.rescore(rival, -math.inf)
 
-    @apart
     def crown(self, champion: int) -> None:
         standing = self.standing[0]
         old, standing.champion = standing.champion, champion

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...assumptions import NoiseAssumptions
-from ...jit import Callback, Floats, Records, apart, bind, records, struct
+from ...jit import Callback, Floats, Records, bind, records, struct
 from ..bets import Bets, Model, capped_bets, factor
 from ..design import design_capped
 from ..estimates import Inliers
@@ -115,7 +115,6 @@ class Capped(NamedTuple):
     ) -> float:
         return self.search.call((slot, control, margin, critical, enough))
 
-    @apart
     def show(self, slot: int, side: int, mean: float) -> None:
         """Give the mixer each bet's wealth against this mean."""
         entry = self.slots[slot]
@@ -127,7 +126,6 @@ class Capped(NamedTuple):
             self.products.find_wealth(values, (1.0 if side == ARM else -1.0, mean, 0.0))
             self.mixer.take_wealth(side, self.products.wealth)
 
-    @apart
     def log_wealth(self, slot: int, side: int, mean: float, into: Floats) -> None:
         """Each bet's, against this mean."""
         entry = self.slots[slot]
@@ -158,8 +156,11 @@ def _search(
     if own.entries == 0 or other.entries == 0:
         return test.mixer.least if own.entries or other.entries else 0.0
     difference = own.location - gap - other.location
-    start = other.location + difference * own.chords / (own.chords + other.chords)
-    floor = Lattice(test, slot, control, gap).floor(start, abs(difference) / 8, critical, enough)
+    # Only the side that stays on the lattice finds its wealth in the memo when the margin changes.
+    shift = -gap if own.gathered > other.gathered else 0.0
+    start = other.location - shift + difference * own.chords / (own.chords + other.chords)
+    lattice = Lattice(test, slot, control, (gap + shift, shift))
+    floor = lattice.floor(start, abs(difference) / 8, critical, enough)
     return max(floor, test.mixer.least)
 
 

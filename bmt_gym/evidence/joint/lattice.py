@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...io.measurements import Measurements
-from ...jit import apart, struct
+from ...jit import struct
 from ..scaling import FINITE
 from .mixing import ARM, CONTROL, TOLERANCE, convex_floor
 
@@ -30,7 +30,7 @@ class Lattice(NamedTuple):
     test: Any
     slot: int
     control: int
-    gap: float
+    shifts: tuple[float, float]  # from θ to each side's mean; the arm's is higher by the margin
 
     def floor(self, start: float, step: float, critical: float, enough: float) -> float:
         """The bound, or −∞ if a point is below `critical`. A good `start` shortens the search."""
@@ -97,7 +97,6 @@ class Lattice(NamedTuple):
             self.show(side, point)
         return self.test.mixer.height()
 
-    @apart
     def within(self, low: float) -> float:
         for side in (ARM, CONTROL):
             for end in range(2):
@@ -122,8 +121,7 @@ class Lattice(NamedTuple):
 
     def locate(self, side: int, point: float) -> tuple[int, float]:
         """A side's slot, and the mean that it bets against at this point."""
-        slot, gap = (self.slot, self.gap) if side == ARM else (self.control, 0.0)
-        return slot, point * self.test.cell + gap
+        return self.slot if side == ARM else self.control, point * self.test.cell + self.shifts[side]
 
 
 def cell_width(moment: float) -> float:

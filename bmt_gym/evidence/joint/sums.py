@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...assumptions import NoiseAssumptions
-from ...jit import Floats, Records, apart, records, struct
+from ...jit import Floats, Records, records, struct
 from ..bets import TINY, corruption_line
 from ..scaling import FINITE, standardised
 from .mixing import ARM, CONTROL, STAKES, Mixer, Prior, convex_floor
@@ -73,7 +73,6 @@ class Linear(NamedTuple):
             total += min(max(value, self.low), self.low + self.width)
         self.add(slot, total / values.size, weight)
 
-    @apart
     def log_e(self, slot: int, control: int, margin: float, cutoff: float, enough: float) -> float:
         own, other, gap = self.sums[slot, ARM], self.sums[control, CONTROL], margin / self.width
         count = own.count + other.count
@@ -147,7 +146,6 @@ class Tilted(NamedTuple):
         sums.count += weight
         sums.total += weight * standardised(value, 0.0, self.scale, FINITE)
 
-    @apart
     def log_e(self, slot: int, control: int, margin: float, cutoff: float, enough: float) -> float:
         own, other = self.sums[slot], self.sums[control]
         count = own.count + other.count

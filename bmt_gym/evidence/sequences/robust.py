@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import Floats, Records, apart, records, struct
+from ...jit import Floats, Records, records, struct
 from ...jit.search import find_root
 from ..design import design
 from ..estimates import Inliers
@@ -108,7 +108,6 @@ class _Inverted(NamedTuple):
         gap = self.arms[arm].centre - mean / self.scale
         return self.log_e(arm, side, gap if side == LOWER else -gap)
 
-    @apart
     def log_e(self, arm: int, side: int, distance: float) -> float:
         """Against a mean this far to one side of the centre."""
         entry = self.arms[arm]
