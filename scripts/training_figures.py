@@ -1,14 +1,13 @@
 """The figures of docs/training.md.
 
-Usage: python scripts/training_figures.py OUT DATA [curves | suite | pilot]...
+Usage: python scripts/training_figures.py OUT DATA [curves | suite | pilot | general]...
 
-`curves` draws the reference learning curves, `suite` runs `bmt-train` on every task, and `pilot`
-trains on some real tables and tests on others. DATA holds those tables. Each run is kept in OUT, so
-the script can be stopped and started again.
+`curves` draws the reference learning curves, `suite` runs `bmt-train` on every task, `pilot`
+trains on some real tables and tests on others, and `general` trains on random tasks with no advice.
+DATA holds those tables. Each run is kept in OUT, so the script can be stopped and started again.
 """
 
 import functools
-import json
 import sys
 import time
 from collections.abc import Callable
@@ -19,6 +18,7 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 import torch
+from cache import cached
 from matplotlib.figure import Figure
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
@@ -47,10 +47,8 @@ PPO_SETTINGS = {"n_steps": 16, "batch_size": 512, "n_epochs": 1, "gamma": 0.9, "
 def kept(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def run(*key: Any) -> Any:
-        file = OUT / ("-".join([function.__name__, *map(str, key)]) + ".json")
-        if not file.exists():
-            file.write_text(json.dumps(function(*key)))
-        return json.loads(file.read_text())
+        name = "-".join([function.__name__, *map(str, key)])
+        return cached(OUT / f"{name}.json", function, *key)
 
     return run
 
@@ -206,8 +204,15 @@ def pilot() -> None:
         )
 
 
+def general() -> None:
+    if not (weights := OUT / "general" / "weights.npz").exists():
+        train(Training(), weights.parent)
+    own = bmt_gym.Method(policy={"name": "learned", "weights": str(weights)}, label="no advice")
+    print(bmt_gym.run_suite([own, "learned"], quick=True, data=DATA, seed=TEST_SEED, workers=1))
+
+
 if __name__ == "__main__":
     torch.set_num_threads(1)
     OUT.mkdir(parents=True, exist_ok=True)
     for part in sys.argv[3:]:
-        {"curves": curves, "suite": suite, "pilot": pilot}[part]()
+        {"curves": curves, "suite": suite, "pilot": pilot, "general": general}[part]()

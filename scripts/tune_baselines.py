@@ -8,13 +8,13 @@ DATA holds the real tables. Each result is kept in OUT, so the script can be sto
 """
 
 import itertools
-import json
 import math
 import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from cache import cached
 from scipy.special import expit
 
 import bmt_gym
@@ -123,11 +123,10 @@ def play(entry, name, setting, seed):
         trials = math.ceil(trials / 2) if scenario.n_items and seed != TEST else trials
     contender = method(name, setting, scenario)
     try:
-        if not is_preset:
-            sort_out([entry], [contender])
-        result = bmt_gym.compare(scenario, contender, trials=trials, seed=seed)
+        sort_out([entry], [contender])
     except ValueError:  # it cannot take the task
         return None
+    result = bmt_gym.compare(scenario, contender, trials=trials, seed=seed)
     summary, totals = result.summaries[0], result.outcomes[name].trials
     merit = -(summary.pulls_to_target or 1e9) if is_preset else summary.tpr / entry.reference
     tprs = (totals["true"] / totals["non_nulls"].clip(1)).round(4).tolist()
@@ -136,10 +135,7 @@ def play(entry, name, setting, seed):
 
 def kept(entry, name, setting, seed):
     key = "-".join(map(str, [name.replace("/", "-"), *setting.values(), seed]))
-    if not (file := OUT / entry.name / f"{key}.json").exists():
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(json.dumps(play(entry, name, setting, seed)))
-    return json.loads(file.read_text())
+    return cached(OUT / entry.name / f"{key}.json", play, entry, name, setting, seed)
 
 
 def merit(entry, name, setting, seed):

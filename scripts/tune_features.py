@@ -13,11 +13,14 @@ guesses. Some choices were also judged on tasks outside the family:
 - The index keeps the rest of `Search`, since a fit of it all delayed the presets' last discoveries.
 - `firm_weight` is 2.4. The search gave 3.3, which delayed the last discoveries on the presets and
   lost some on the caption tables.
+- `first_slope` and `slope_weight` came from --slope, once a logistic model had won on `linear`.
+  The search, which moves them a little at a time, gave 0.727 and 3.24.
 - `saving` was judged on the suite's `features-rounds`. Random tasks (--rounds) hardly tell 4, 16
   and 64 apart.
 """
 
 import argparse
+import itertools
 import math
 
 import numpy as np
@@ -84,6 +87,19 @@ def tune_rounds(n_tasks, seed):
         print(f"saving = {saving}: mean TPR {np.mean([run.summaries[0].tpr for run in runs]):.3f}")
 
 
+def tune_slope(n_tasks, seed):
+    """The slope's prior matters only early, and on few tasks, so this tries large changes."""
+    rng, rows = np.random.default_rng([7, seed]), []
+    settings = list(itertools.product((0.727, 2.0), (3.24, 1.0)))
+    for number in range(n_tasks):
+        task = shaded(random_task_with_side(rng), rng)
+        for Features.first_slope, Features.slope_weight in settings:
+            rows.append(lateness(*play(task, int(np.clip(40_000 // task.budget, 2, 10)), number)))
+    table = np.reshape(rows, (n_tasks, -1)).T
+    for setting, gaps in zip(settings, table - table[0], strict=True):
+        print(setting, f"lateness {gaps.mean():+.4f} ± {gaps.std() / math.sqrt(n_tasks):.4f}")
+
+
 def check(n_tasks, seed):
     rng, ratios = np.random.default_rng([1, seed]), {"useless": [], "useful": []}
     for number in range(n_tasks):
@@ -101,10 +117,13 @@ if __name__ == "__main__":
     parser.add_argument("steps", type=int, nargs="?", default=3000)
     parser.add_argument("--check", type=int, metavar="TASKS")
     parser.add_argument("--rounds", type=int, metavar="TASKS", help="tune `saving` alone")
+    parser.add_argument("--slope", type=int, metavar="TASKS", help="tune the slope's prior alone")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     if arguments.check:
         check(arguments.check, arguments.seed)
+    elif arguments.slope:
+        tune_slope(arguments.slope, arguments.seed)
     elif arguments.rounds:
         tune_rounds(arguments.rounds, arguments.seed)
     else:

@@ -3,8 +3,8 @@
 It searches as tune_index.py does, on simulated tables alone, and prints `Tuning` for
 bmt_gym/evidence/item_response.py and `Items` for bmt_gym/core/tuning.py. A quarter of the runs
 keep calls under way, as `discover` does with several workers. Today's values came from 3,700 steps
-in four searches, and then 400 with --delayed. `hint_weight` is a guess. The loss is flat: two
-searches differ by up to a factor of 2 in a constant.
+in four searches, and then 400 with --delayed. `hint_weight` came from --hints. The loss is
+flat: two searches differ by up to a factor of 2 in a constant.
 
 The form of the model and of the index was chosen on simulated tables, with the four tables of
 prompts in view. With one normal prior for the effects in place of the mixture, a few large effects
@@ -18,12 +18,13 @@ import math
 import numpy as np
 from tune_index import play, search
 
-from bmt_gym import Scenario
+from bmt_gym import Scenario, discover
 from bmt_gym.core.tuning import Items, values_of
 from bmt_gym.evidence import item_response
+from bmt_gym.scenarios.instances import draw_instances
 
 Tuning = type("Tuning", (), item_response.TUNING._asdict())
-HELD = ["hint_weight"]  # no task here has hints
+HELD = ["hint_weight"]  # only `discover` takes hints
 
 
 def random_table(rng):
@@ -73,12 +74,35 @@ def loss(times, effects):
     return np.log(np.quantile(times, [0.6, 0.8, 0.9, 0.95])).mean()
 
 
+def tune_hints(n_tasks, seed):
+    """The hints are an earlier run's scores, of which any share may have changed at random."""
+    rng, weights, rows = np.random.default_rng([3, seed]), (0.5, 0.12, 0.25, 1.0), []
+    for number in range(n_tasks):
+        task = random_table(rng)
+        arms = draw_instances(task, rng, 1).arms[0]
+        scores = task.items.draw(rng, arms, task.assumptions.threshold)
+        hints = np.where(rng.random(scores.shape) < rng.random(), rng.permuted(scores), scores)
+        terms = scores.item, range(task.n_arms), task.assumptions
+        options = {"items": range(task.n_items), "budget": min(task.budget // 5, 4000)}
+        for weight in weights:
+            item_response.TUNING = item_response.TUNING._replace(hint_weight=weight)
+            found = discover(*terms, predictions=hints, seed=number, progress=False, **options)
+            rows.append(found.rejected[arms["non_null"]].mean())
+    table = np.reshape(rows, (n_tasks, -1)).T
+    for weight, gains in zip(weights, table - table[0], strict=True):
+        print(f"hint_weight = {weight}: TPR {gains.mean():+.4f} ± {gains.std() / n_tasks**0.5:.4f}")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("steps", type=int, nargs="?", default=1500)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--delayed", action="store_true", help="tune for outstanding calls alone")
+    parser.add_argument("--hints", type=int, metavar="TASKS", help="tune `hint_weight` alone")
     options = parser.parse_args()
+    if options.hints:
+        tune_hints(options.hints, options.seed)
+        raise SystemExit
     others = {*values_of(Tuning), *values_of(Items)} - {"pending", "booking"}
     share, held = (1.0, others) if options.delayed else (0.25, HELD)
     terms = functools.partial(draw, share), options.steps, options.seed, held

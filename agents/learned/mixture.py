@@ -10,6 +10,7 @@ from bmt_gym.core.inputs import LIMIT, GlobalInputs, log_cost, soften
 from bmt_gym.core.ledger import Ledger
 from bmt_gym.jit import Floats, Records, kernel, records, struct
 from bmt_gym.jit.intrinsics import clamp
+from bmt_gym.jit.search import count_below
 
 from ..policies.informed import MIXING_NATS, UNSEEN_MASS, SampledMixture
 
@@ -72,9 +73,7 @@ class Posteriors(NamedTuple):
                 self.probabilities[arm, component] = self.probabilities[-1, component]
 
     def learn(self, ledger: Ledger, arm: int, value: float) -> bool:
-        z, place = ledger.standardise(value), 0
-        for edge in self.edges:
-            place += z > edge
+        place = count_below(self.edges, ledger.standardise(value), False)
         for component in range(self.growth.size):
             self.probabilities[arm, component] *= self.masses[place, component]
         self.summarise(arm)

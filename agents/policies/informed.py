@@ -12,6 +12,7 @@ from bmt_gym.core.features import FeatureModel
 from bmt_gym.core.ledger import Ledger
 from bmt_gym.evidence.scaling import FAR, Scaling
 from bmt_gym.jit import Bools, Floats, Ints, Records, bind, records, struct
+from bmt_gym.jit.search import count_below
 from bmt_gym.jit.state import Stateful
 from bmt_gym.scenarios.bandit import Bandit
 from bmt_gym.scenarios.instances import draw_instances
@@ -177,9 +178,7 @@ class _Yield(NamedTuple):
         self.refresh(ledger)
 
     def learn(self, ledger: Ledger, arm: int, value: float) -> bool:
-        z, place = ledger.standardise(value), 0
-        for edge in self.edges:
-            place += z > edge
+        place = count_below(self.edges, ledger.standardise(value), False)
         for component in range(self.components.size):
             self.logs[arm, component] += self.log_masses[place, component]
         if ledger.tally[0].pulls < self.clock[0].next_refresh:

@@ -19,7 +19,7 @@ import numpy as np
 from ..assumptions import ImplausibleAssumptionsError
 from ..fdr import online_rule
 from ..fdr.rules import Verdict, leading
-from ..io.grouping import crossed, mid_ranks
+from ..io.grouping import crossed, mid_ranks, runs
 from ..jit import Floats, Ints
 from .designs import Design
 from .rows import Arms
@@ -65,7 +65,7 @@ def _refuse_sorted(owners: Ints, log_e: Floats) -> None:
     if (size := owners.max(initial=0) + 1) >= _FEWEST_SORTED:
         best = np.full(size, -np.inf)
         np.maximum.at(best, owners, log_e)
-        ranks, places = mid_ranks(np.zeros(size, np.int64), best, np.ones(size)), np.arange(size)
+        ranks, places = mid_ranks(np.zeros(size, np.int64), best), np.arange(size)
         spearman = -ranks @ places / max(size * ranks.std() * places.std(), 1e-9)
         if spearman > max(0.6, np.tanh(_PLAIN / np.sqrt(size - 3))):
             raise ImplausibleAssumptionsError(
@@ -108,7 +108,7 @@ def _looks(design: Design) -> dict[int, list[tuple[Ints, Floats, Ints]]]:
         until[list(due)] = list(due.values())
         places = np.flatnonzero(listed <= until[tested])
         _, signs, log_e = leading(design.on(sample.select(eras <= until[owners])).log_e())
-        for own in np.split(places, np.flatnonzero(np.diff(tested[places])) + 1):
+        for own in runs(places, tested):
             for era in until[tested[own[:1]]].tolist():
                 looks.setdefault(era, []).append((own, log_e[own], signs[own]))
     return looks

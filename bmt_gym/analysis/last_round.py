@@ -11,7 +11,7 @@ import numpy as np
 
 from ..evidence.p_values import dependence_factor
 from ..fdr.rules import E_BH, Verdict, leading
-from ..jit import Floats, Ints
+from ..jit import Floats
 from .designs import Design, Earlier
 from .options import Options
 
@@ -40,7 +40,7 @@ class Ending(NamedTuple):
             declared = None  # the test or the arms have changed, as the folder will object
         is_claimed = options.final and not options.next
         if earlier and declared and not declared["is_over"]:
-            if is_claimed or (_sizes(design) != earlier.counts).any():
+            if is_claimed or (design.sample.totals() != earlier.counts).any():
                 _check_round(design, earlier, is_claimed)
             else:
                 declared = earlier = None
@@ -78,7 +78,7 @@ class Ending(NamedTuple):
         state = {
             "names": roster.names,
             "log_e": [side.tolist() for side in design.log_e().values()],
-            "counts": _sizes(design).tolist(),
+            "counts": design.sample.totals().tolist(),
             "planned": np.bincount(arms, minlength=len(roster.names)).tolist(),
             "tallies": design.tallies().tolist(),
             "blocks": design.counted_blocks(),
@@ -122,15 +122,8 @@ class Ending(NamedTuple):
                 yield "Its rows must be independent. If they need --unit or --block, omit --final."
 
 
-def _sizes(design: Design) -> Ints:
-    """Every arm's, the controls' too."""
-    return np.bincount(design.sample.arms, design.sample.counts, len(design.sample.names)).astype(
-        int
-    )
-
-
 def _check_round(design: Design, earlier: Earlier, is_claimed: bool) -> None:
-    made = _sizes(design) - earlier.counts
+    made = design.sample.totals() - earlier.counts
     if design.options.running:
         raise ValueError(
             "running totals may restate the earlier rounds, so they cannot hold a final one: put "

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from ..fdr.ebh import as_weights
-from ..io.grouping import count_distinct, crossed, dense, distinct
+from ..io.grouping import count_distinct, crossed, dense, distinct, runs
 from ..io.measurements import Cells, read_cells
 from ..io.side_columns import by_arm
 from ..io.sources import EMPTY
@@ -225,7 +225,7 @@ def increments(rows: Rows, options: Options) -> Floats:
             "correct them. If each row has only its own trials, give --block",
         )
     added = np.zeros(cells.counts.shape)
-    for own in np.split(order, np.flatnonzero(np.diff(series[order])) + 1):
+    for own in runs(order, series):
         settled = np.minimum.accumulate(counts[:, own[::-1]], axis=1)[:, ::-1]
         added[:, taken[own]] = np.diff(settled, prepend=0)
     return added

@@ -129,6 +129,11 @@ class Sample:
             return self.counts
         return self.counts / np.bincount(self.units, self.counts)[self.units]
 
+    def totals(self, terms: Floats | None = None) -> Any:
+        """For every arm, the sum of its entries' `terms`; by default, its whole count."""
+        sums = np.bincount(self.arms, self.counts if terms is None else terms, len(self.names))
+        return sums.astype(np.int64 if terms is None else float)
+
     @cached_property
     def ranks(self) -> Floats:
         """Each entry's mid-rank within its arm."""

@@ -24,8 +24,11 @@ class Covariates(NamedTuple):
     @classmethod
     def blank(cls, *shape: int, widths: tuple[int, int] = (0, 0)) -> "Covariates":
         check_memory("the arms' features", 8.0 * math.prod(shape) * sum(widths))
-        features, costs = np.zeros((*shape, widths[0])), np.zeros((*shape, 0))
-        return cls(features, np.zeros((*shape, widths[1]), np.int64), costs)
+        return cls.at_unit_cost(np.zeros((*shape, widths[0])), np.zeros((*shape, widths[1]), int))
+
+    @classmethod
+    def at_unit_cost(cls, features: Floats, groups: Ints) -> "Covariates":
+        return cls(features, groups, np.zeros((*features.shape[:-1], 0)))
 
     @classmethod
     def of(

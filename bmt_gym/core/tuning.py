@@ -103,8 +103,8 @@ class Features:
     usual_variance = 3.0  # and their prior variance
     intercept = -1.6  # the same two for the probit's intercept, if its score has unit variance
     intercept_variance = 0.6
-    first_slope = 0.727  # the variance of the linear score, against 1 for its noise
-    slope_weight = 3.24  # the weight of that guess, in columns
+    first_slope = 2.0  # the variance of the linear score, against 1 for its noise
+    slope_weight = 1.0  # the weight of that guess, in columns
     hot_regions = 9.82  # expected in each tree or grouping
     cold_regions = 0.4  # expected for each hot one
     region_weight = 1.16  # the weight of those guesses

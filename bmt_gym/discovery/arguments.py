@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..checks import MAX_ARMS
+from ..io.labels import places_by_label
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
@@ -49,7 +50,7 @@ class Named(NamedTuple):
         if not (is_pandas or isinstance(values, Mapping)):
             return values
         labels = list(values.index if is_pandas else values)
-        places = {label: place for place, label in enumerate(labels)}
+        places = places_by_label(what, labels)
         try:
             order = [places[name] for name in self.names]
         except (KeyError, TypeError):

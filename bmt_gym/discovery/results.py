@@ -12,7 +12,7 @@ import numpy as np
 from .. import __version__
 from ..assumptions import Assumptions
 from ..core.report import Report
-from ..io.files import atomically, own_files, write_csv
+from ..io.files import own_files, write_csv, write_file
 from .arguments import Named, label
 from .journal import Call
 from .run import Run
@@ -137,8 +137,7 @@ class Discovery(Report):
         for table, path in zip((self.table, self.calls), paths, strict=False):
             labels = {name: table[name].map(label) for name in ("arm", "item") if name in table}
             write_csv(table.assign(**labels), path)
-        with atomically(paths[-1]) as partial:
-            partial.write_text(self._page(FILES), encoding="utf-8")
+        write_file(paths[-1], self._page(FILES))
         return paths
 
     def _page(self, saved: tuple[str, ...]) -> str:

@@ -1,6 +1,5 @@
 """Our evidence: a weighted mixture of bets, designed from the assumptions alone."""
 
-import functools
 import math
 from typing import NamedTuple
 
@@ -18,7 +17,6 @@ from .scaling import FINITE, standardised
 _SMALL, _LARGE = 1e-100, 1e100
 _DORMANT = 1e-150
 _LOG_DORMANT = math.log(_DORMANT)
-_design = functools.lru_cache(maxsize=256)(design)
 
 
 class Auto(Evidence):
@@ -62,7 +60,7 @@ class Mixture(NamedTuple):
 
     @classmethod
     def of(cls, assumptions: Assumptions, slots: int) -> "Mixture":
-        bets, weights = _design(assumptions)
+        bets, weights = design(assumptions)
         return cls(
             np.array(bets),
             weights.copy(),

@@ -192,6 +192,7 @@ class HugeBets(NamedTuple):
 _HUGE = {False: HugeBets(0.1, 0.04, 0.4, 4.0), True: HugeBets(0.15, 0.2, 1.6, 8.0)}
 
 
+@functools.lru_cache(maxsize=256)
 def design(assumptions: Assumptions) -> tuple[Bets, Floats]:
     """The bets, and their weights. With both `sigma` and `bounds`, see `form_shares`."""
     forms = _forms(assumptions)

@@ -37,8 +37,7 @@ from ..jit import Floats, Ints, Records, apart, records, struct
 from ..jit.intrinsics import clamp
 from ..jit.supply import Supply
 from .directions import ABOVE, BELOW, BySide
-from .item_effects import Effects
-from .item_response import ItemResponse
+from .item_response import Effects, ItemResponse
 from .scaling import FAR
 
 MAX_CELLS, MAX_DRAWS = 10**9, 10**7

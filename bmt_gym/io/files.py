@@ -101,8 +101,7 @@ def _read_record(folder: Path) -> dict[str, list[str]]:
 
 
 def _remember(folder: Path, digests: dict[str, list[str]]) -> None:
-    with atomically(folder / RECORD) as partial:
-        partial.write_text(json.dumps(_read_record(folder) | digests), encoding="utf-8")
+    write_file(folder / RECORD, json.dumps(_read_record(folder) | digests))
 
 
 def _is_plain(path: Path) -> bool:
@@ -126,6 +125,11 @@ def spreadsheet_safe(table: "DataFrame") -> "DataFrame":
 
 def _is_formula(cell: Any) -> bool:
     return isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r"))
+
+
+def write_file(path: Path, content: str | bytes) -> None:
+    with atomically(path) as partial:
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def write_arrays(path: Path, /, **arrays: Any) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from .. import __version__
 from ..fingerprint import LIBRARIES, SOURCE, own_source
-from .files import atomically
+from .files import write_file
 
 _LOCK = ".lock"
 _PARTIAL = re.compile(r"\..+\.[0-9a-f]{16}\.partial")  # as `partial_path` names them
@@ -54,8 +54,7 @@ def claim_folder(
         raise ValueError(f"another run is using {folder}") from None
     with lock:
         if not file.exists():
-            with atomically(file) as partial:
-                partial.write_text(json.dumps(manifest, indent=2), encoding="utf-8")
+            write_file(file, json.dumps(manifest, indent=2))
         stored = check()
         _sweep(folder)
         try:

@@ -57,6 +57,18 @@ def determines(groups: Ints, labels: Ints) -> bool:
     return bool((by_group(groups, labels)[groups] == labels).all())
 
 
+def runs(order: Ints, keys: Ints) -> list[Ints]:
+    """`order`, cut wherever the key of its entries changes."""
+    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
+
+
+def multiset_hashes(groups: Ints, codes: Ints, n_groups: int) -> Ints:
+    """Equal for groups with the same codes, equally often: a sum of random bits for each code."""
+    bits = np.random.default_rng(0).integers(2**63, size=codes.max(initial=0) + 1)
+    np.add.at(sums := np.zeros(n_groups, np.int64), groups, bits[codes])
+    return sums
+
+
 def means(groups: Ints, values: Floats) -> Floats:
     """Each group's mean, or 0 if it is empty."""
     return np.bincount(groups, values) / np.maximum(np.bincount(groups), 1)
@@ -85,10 +97,11 @@ def medians(groups: Ints, values: Floats, n_groups: int) -> Floats:
     return np.where(sizes > 0, middles, np.nan)
 
 
-def mid_ranks(groups: Ints, values: Floats, weights: Floats) -> Floats:
+def mid_ranks(groups: Ints, values: Floats, weights: Floats | None = None) -> Floats:
     """Each value's mid-rank within its group, from −½ to ½."""
     order = sorting_order(groups, values)
-    groups, values, weights = groups[order], values[order], weights[order]
+    groups, values = groups[order], values[order]
+    weights = None if weights is None or (weights == 1).all() else weights[order]
     ties = np.cumsum((np.diff(groups, prepend=-1) != 0) | (values != np.roll(values, 1))) - 1
     tied, totals = np.bincount(ties, weights), np.bincount(groups, weights)
     below = (np.cumsum(tied) - tied / 2)[ties] - (np.cumsum(totals) - totals)[groups]

@@ -20,6 +20,13 @@ def plain(name: str, values: Any) -> Floats:
     return np.asarray(list(values.values()) if isinstance(values, Mapping) else values, np.float64)
 
 
+def places_by_label(name: str, labels: Sequence[Hashable]) -> dict[Hashable, int]:
+    places = {label: place for place, label in enumerate(labels)}
+    if len(places) < len(labels):
+        raise ValueError(f"{name} repeat a label, so they cannot be matched")
+    return places
+
+
 def in_order(name: str, values: Any, labels: Sequence[Hashable]) -> Floats:
     """The numbers in the order of `labels`. Those with none are labelled 0, 1, 2 and so on."""
     numbers, own = plain(name, values), labels_of(values)
@@ -27,9 +34,7 @@ def in_order(name: str, values: Any, labels: Sequence[Hashable]) -> Floats:
         raise ValueError(f"{name} need {len(labels)} entries, unlike shape {numbers.shape}")
     if own is None and isinstance(labels, range):
         return numbers
-    places = {label: place for place, label in enumerate(own or range(numbers.size))}
-    if len(places) < numbers.size:
-        raise ValueError(f"{name} repeat a label, so they cannot be matched")
+    places = places_by_label(name, own or range(numbers.size))
     for label in labels:
         if label not in places:
             raise ValueError(

@@ -63,7 +63,8 @@ def _write_csv(blocks: Iterable[pa.Table], schema: pa.Schema, path: Path) -> Non
 def read_table(path: Path) -> pd.DataFrame:
     if path.suffix == ".csv":
         texts = dict.fromkeys(_TEXT_COLUMNS, str)
-        exact = {"float_precision": "round_trip"}  # or pandas 2 loses the last digit
+        loses_a_digit = pd.__version__.startswith(("2.", "3.0."))
+        exact = {"float_precision": "round_trip"} if loses_a_digit else {}
         return pd.read_csv(path, dtype=texts, keep_default_na=False, na_values=[""], **exact)
     return _frame(_read(path))
 

@@ -1,10 +1,12 @@
-"""What a result shows in a notebook, and tables that are fit to read there or on a page."""
+"""Results as HTML, in a notebook or on a page. The templates escape all that they are given."""
 
+import functools
 import itertools
 import math
 import numbers
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -83,8 +85,6 @@ def view(
         marked: A mask of the rows to show in bold.
         more: The result's most useful attributes, separated by spaces.
     """
-    from .templates import render  # on demand, since Jinja is slow to load
-
     rest = iter(notes)
     shown = [printable(note, _LONGEST_NOTE) for note in itertools.islice(rest, _MOST_NOTES)]
     return render(
@@ -95,3 +95,28 @@ def view(
         hidden_notes=sum(1 for _ in rest),
         more=more.split(),
     )
+
+
+def render(template: str, **content: Any) -> str:
+    """`template` is a path within the package, such as `pages/view.html`."""
+    return _environment().get_template(template).render(content)
+
+
+@functools.cache
+def _environment() -> Any:
+    import jinja2  # on demand, since it is slow to load
+
+    loader = jinja2.FileSystemLoader(Path(__file__).parents[1])
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters["number"] = _number
+    return environment
+
+
+def _number(value: Any, spec: str = ",.0f", missing: str = "–") -> str:
+    import pandas as pd
+
+    if pd.isna(value) or not math.isfinite(value):
+        return missing
+    return format(value, spec).replace("-", "−")

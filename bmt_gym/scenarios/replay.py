@@ -77,7 +77,7 @@ class Replay(TableFile, Columns):
         features = named_columns(table, self.features, self.used())
         groups = named_columns(table, self.groups, self.used())
         described = read_side(table, features, groups, names, arms)
-        vars(self)["_side"] = Covariates(*described, np.zeros((len(names), 0)))
+        vars(self)["_side"] = Covariates.at_unit_cost(*described)
         inexact = (cells.counts > 0) & ((cells.low != cells.high) | np.isinf(cells.low))
         for column, rows in zip(self.value_columns, inexact, strict=False):
             table.refuse(column, rows, "is censored or infinite, so there is no mean to simulate")

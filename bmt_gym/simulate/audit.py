@@ -1,25 +1,27 @@
-"""Whether a scenario keeps its assumptions, judged from clean samples of its hardest arms.
+"""Cautions about a scenario, such as that it breaks its assumptions.
 
-Each source of samples gives `Samples`, and `_breaches` is the one test of them all. It allows six
-standard errors, so it misses a slight breach: for normal noise, a sigma that is 1% too small. What
-no sample can show is read from the scenario: the rates of corruption, and the far tails.
+That is judged from clean samples of its hardest arms. Each source of samples gives `Samples`, and
+`_breaches` is the one test of them all. It allows six standard errors, so it misses a slight
+breach: for normal noise, a sigma that is 1% too small. What no sample can show is read from the
+scenario: the rates of corruption, and the far tails.
 """
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..assumptions import Assumptions
+from ..evidence.planning import smallest_effect
 from ..jit import Floats, Ints
 from ..scenarios import Blocks, Scenario
 from ..scenarios.distributions import Distribution, Point, Range, support
 from ..scenarios.instances import draw_instances
 from ..scenarios.world import World
 
-SLACK = 1 + 1e-6
+_SLACK = 1 + 1e-6
 _DRAWS = 200_000
 _OWN_INSTANCES, _OWN_ARMS, _OWN_DRAWS = 10, 3, 400  # a user's own bandit may be costly
 _STANDARD_ERRORS = 6
@@ -64,12 +66,12 @@ class Samples(NamedTuple):
         A few huge terms can inflate the standard error, so they are also tried capped at √n.
         """
         margin = _STANDARD_ERRORS * self.error
-        if self.means(terms).max() <= SLACK:
+        if self.means(terms).max() <= _SLACK:
             return False
         for cap in (1e100, 1 / self.error) if margin else (1e100,):
             capped = np.minimum(terms, cap)
             # The last term allows for two-valued noise, whose terms may hardly vary.
-            if self.means(capped).max() > SLACK + margin * capped.std() + margin**2:
+            if self.means(capped).max() > _SLACK + margin * capped.std() + margin**2:
                 return True
         return False
 
@@ -80,6 +82,81 @@ class OwnAudit(NamedTuple):
     breaches: list[Breach]
     weakest_effect: float  # in the instances drawn
     note: str
+
+
+_SIDES = {"above": "above", "below": "below", "both": "beyond"}
+_BROKEN = "The truth breaks the assumptions, so the FDR may be lost"
+_UNCHECKED = OwnAudit([], math.inf, "The bandit was not checked against the assumptions.")
+
+
+def scenario_cautions(scenario: Scenario, own: OwnAudit | None) -> list[str]:
+    """Where the truth breaks the assumptions, or has effects that they make undetectable."""
+    blocks = scenario.blocks
+    breaches = [*_audit_corruption(scenario, blocks.failure_rate if blocks else 0.0)]
+    if scenario.bandit is not None:
+        sampled, weakest, note = own or _UNCHECKED
+        notes = [*_as_sentences(breaches + sampled), note]
+    else:
+        has_effects = scenario.replay is None and scenario.non_null_count.support()[1] > 0
+        spans = scenario.placement.ranges(has_effects)
+        breaches += _audit_blocks(scenario, blocks) if blocks else ()
+        breaches += _audit_noise(scenario, spans, support(scenario.scales)[1])
+        notes, weakest = _as_sentences(breaches), _weakest_effect(scenario)
+    assumptions = scenario.assumptions
+    if scenario.control is not None and assumptions.direction != "above":  # a margin has no side
+        assumptions = assumptions.at(assumptions.bounds[0] if assumptions.bounds else 0.0)
+    smallest = smallest_effect(assumptions)
+    if weakest * _SLACK < smallest:
+        effects = "Effects" if smallest == math.inf else f"Effects below {smallest:.3g}"
+        if scenario.quantile is not None:
+            effects += f", in the share of values {_SIDES[assumptions.direction]} the threshold,"
+        notes.append(
+            f"{effects} are undetectable under the worst noise and attack that the assumptions "
+            f"allow, and here they start at {weakest:.3g}."
+        )
+    return notes
+
+
+def stream_cautions(scenario: World, spans: list[Any]) -> list[str]:
+    """For a stream of experiments, whose arms' means lie in the ranges `spans`."""
+    return _as_sentences([*_audit_corruption(scenario), *_audit_noise(scenario, spans)])
+
+
+def objection_to_ranks(scenario: Scenario) -> str | None:
+    """Why null arms may not be exchangeable with the controls, if so."""
+    if any(each.is_aimed for each in scenario.contaminations):
+        return "the corruption is aimed at arms, and ranks cancel only what is blind to them"
+    narrowest, widest = support(scenario.scales)
+    if narrowest < widest:
+        return "the arms' scales differ, so a null arm can be noisier than the controls"
+    return None
+
+
+def _as_sentences(breaches: Iterable[Breach]) -> list[str]:
+    """The first breach of each assumption."""
+    first: dict[str, str] = {}
+    for assumption, how in breaches:
+        first.setdefault(assumption, f"{_BROKEN}: {how}.")
+    return list(first.values())
+
+
+def _weakest_effect(scenario: Scenario) -> float:
+    """In the terms of `plan`."""
+    null, replay = (scenario.assumptions.threshold, scenario.quantile), scenario.replay
+    if replay is not None:
+        sides = replay.non_null_by_side(scenario.assumptions).items()
+        return min(replay.effects(*null, sign)[own].min(initial=math.inf) for sign, own in sides)
+    if not scenario.non_null_count.support()[1]:
+        return math.inf
+    effects, noise = scenario.effects, scenario.additive_noise
+    nearest = effects if isinstance(effects, tuple) else np.clip(0, *support(effects))
+    weakest = float(np.abs(nearest).min())
+    if scenario.quantile is None or noise is None:
+        return weakest
+    widest = support(scenario.scales)[1]
+    signs = np.array(scenario.assumptions.signs)
+    cuts = scenario.noise_centre - signs * (weakest / widest if widest else math.inf)
+    return float((signs * (scenario.quantile - noise.scipy.cdf(cuts))).min())
 
 
 def audit_own_bandit(scenario: World) -> OwnAudit | None:
@@ -108,7 +185,7 @@ def audit_own_bandit(scenario: World) -> OwnAudit | None:
     return OwnAudit(breaches, float(known.min(initial=math.inf)), note)
 
 
-def audit_corruption(scenario: World, failure_rate: float = 0.0) -> Iterator[Breach]:
+def _audit_corruption(scenario: World, failure_rate: float = 0.0) -> Iterator[Breach]:
     """The samples of a block that fails, at `failure_rate`, count as corrupted too."""
     assumptions, highest = scenario.anchored, 0.0
     for contamination in scenario.contaminations:
@@ -117,12 +194,12 @@ def audit_corruption(scenario: World, failure_rate: float = 0.0) -> Iterator[Bre
             highest = max(highest, rate + (1 - rate) * failure_rate)
             if rate > 0 and plan.peeks and not assumptions.peeking:
                 yield "peeking", "the attack peeks, and peeking is false"
-    if highest > assumptions.epsilon * SLACK:
+    if highest > assumptions.epsilon * _SLACK:
         share = f"{'with failed blocks, ' * (failure_rate > 0)}up to {highest:g} of samples"
         yield "epsilon", f"{share} are corrupted, and epsilon is {assumptions.epsilon:g}"
 
 
-def audit_noise(scenario: World, spans: list[Any], scale: float = 1.0) -> Iterator[Breach]:
+def _audit_noise(scenario: World, spans: list[Any], scale: float = 1.0) -> Iterator[Breach]:
     """`spans` are the ranges of the arms' means, and `scale` the most that multiplies the noise."""
     assumptions, noise, name = scenario.anchored, scenario.additive_noise, "clean values"
     if assumptions.quantile is not None:  # the arms are placed by it, and nothing else is assumed
@@ -147,7 +224,7 @@ def audit_noise(scenario: World, spans: list[Any], scale: float = 1.0) -> Iterat
         yield from _far_tails("the noise", noise, scale, assumptions)
 
 
-def audit_blocks(scenario: Scenario, blocks: Blocks) -> Iterator[Breach]:
+def _audit_blocks(scenario: Scenario, blocks: Blocks) -> Iterator[Breach]:
     """Of the lowest and highest null arms, which read threshold + shift + scale·(x − threshold)."""
     if (blocks.shift, blocks.scale) == (Point(0.0), Point(1.0)):
         return
@@ -193,7 +270,7 @@ def _far_tails(
     sigma = assumptions.sub_gaussian and assumptions.sigma
     if not (sigma and scale):
         return
-    if not distribution.has_moment(2) or distribution.outruns_normal(SLACK * sigma / scale):
+    if not distribution.has_moment(2) or distribution.outruns_normal(_SLACK * sigma / scale):
         yield "sigma", f"{name} is not sub-Gaussian with a sigma of {sigma:g}"
 
 

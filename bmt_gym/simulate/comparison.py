@@ -14,7 +14,7 @@ from ..jit import Floats
 from ..scenarios import Scenario
 from ..scenarios.blocks import BlockSizes
 from ..settings import unknown
-from .cautions import objection_to_ranks, scenario_cautions
+from .audit import objection_to_ranks, scenario_cautions
 from .intervals import rate_limits
 from .metrics import TARGET_TPR, Gap, Summary, fdr_curve, summarise, target_gap, tpr_curve
 from .outcome import Outcome

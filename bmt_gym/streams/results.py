@@ -9,7 +9,7 @@ import numpy as np
 from ..core.method import Method
 from ..evidence.sequences import make_sequence
 from ..jit import Floats, Ints
-from ..simulate.cautions import stream_cautions
+from ..simulate.audit import stream_cautions
 from ..simulate.intervals import mean_and_error, total_interval
 from ..simulate.metrics import Gap, final_figures
 from ..simulate.outcome import Outcome

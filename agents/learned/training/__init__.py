@@ -88,6 +88,7 @@ def train(
         if checkpoint.exists():
             curve = learner.restore(checkpoint)
         else:
+            learner.begin()
             curve = [evaluation.point(learner.weights, 0, 0)]
         for last in np.unique(np.ceil(np.linspace(0, total, settings.evaluations + 1))).astype(int):
             if last <= curve[-1].round:
@@ -124,7 +125,7 @@ def _completed(given: Any) -> Training:
     )
 
 
-def _affordable_rounds(tasks: Sequence[Scenario], has_mixture: bool) -> int:
+def _affordable_rounds(tasks: Sequence[Scenario], has_mixture: bool = True) -> int:
     least = 2 * _FEWEST_PAIRS * sum(map(_work_a_trial, tasks))
     is_plain = not any(task.batch_size > 1 or any(task.side_widths) for task in tasks)
     share = _PLAIN_SHARE if tasks and is_plain and has_mixture else 1
@@ -137,17 +138,14 @@ def _work_a_trial(task: Scenario) -> float:
     return work_a_pull(task) * (task.budget if is_spent else min(task.budget, 40 * task.n_arms))
 
 
-def _first_weights(settings: Training) -> Weights:
+def _first_weights(settings: Training, rng: np.random.Generator) -> Weights:
     if settings.start:
         return Weights.load(SHIPPED if settings.start == "shipped" else settings.start).trainable()
-    rng, mixture = np.random.default_rng([settings.seed, 0]), None
     layout, first = (ADVISED, FIRST_WEIGHTS) if settings.advice else (HISTOGRAMS, {})
+    mixture = None
     if settings.mixture and settings.scenarios and not settings.advice:
-        layout, first, mixture = (
-            MIXTURE,
-            MIXTURE_INPUTS,
-            SampledMixture.sample(settings.scenarios, rng),
-        )
+        layout, first = MIXTURE, MIXTURE_INPUTS
+        mixture = SampledMixture.sample(settings.scenarios, rng)
     width = _USUAL_WIDTH * (mixture is None) if settings.width is None else settings.width
     for layer in (layers := layout.zeros(width)):
         layer[:] = rng.normal(
@@ -155,31 +153,31 @@ def _first_weights(settings: Training) -> Weights:
         )
     for name, weight in first.items():
         layers.direct[layout.arm_features.index(name)] = weight
-    weights = Weights(layers, "argmax", mixture=mixture).checked()
-    if mixture is not None and _affordable_rounds(settings.scenarios, True) < _FEW_ROUNDS:
-        return _with_best_growth(weights, settings.scenarios, rng)
-    return weights
-
-
-def _with_best_growth(weights: Weights, tasks: Sequence[Scenario], rng: Any) -> Weights:
-    """A few rounds cannot move every weight, so search along the one that matters most."""
-    candidates, costs = [], np.zeros(len(_GROWTH_WEIGHTS))
-    for weight in _GROWTH_WEIGHTS:
-        weights.layers.direct[MIXTURE.arm_features.index("log_growth")] = weight
-        candidates.append(weights.vector())
-    for arena in [Arena(task, weights, rng) for task in tasks] * _FEWEST_PAIRS:
-        arena.deal()
-        costs += [arena.play(candidate)[0] for candidate in candidates]
-    return weights.with_vector(candidates[costs.argmin()])
+    return Weights(layers, "argmax", mixture=mixture).checked()
 
 
 class _Learner:
     def __init__(self, settings: Training) -> None:
-        self.settings, self.weights = settings, _first_weights(settings)
+        self.settings, self.rng = settings, np.random.default_rng([settings.seed, 0])
+        self.weights = _first_weights(settings, self.rng)
         self.moments = np.zeros((2, self.weights.vector().size))
         check_memory(
             "training with these settings", 6 * (settings.envs or 5000) * self.moments.size
         )
+
+    def begin(self) -> None:
+        """A few rounds cannot move every weight, so search along the one that matters most."""
+        tasks, weights = self.settings.scenarios, self.weights
+        if self.settings.start or not weights.mixture or _affordable_rounds(tasks) >= _FEW_ROUNDS:
+            return
+        candidates, costs = [], np.zeros(len(_GROWTH_WEIGHTS))
+        for weight in _GROWTH_WEIGHTS:
+            weights.layers.direct[MIXTURE.arm_features.index("log_growth")] = weight
+            candidates.append(weights.vector())
+        for arena in [Arena(task, weights, self.rng) for task in tasks] * _FEWEST_PAIRS:
+            arena.deal()
+            costs += [arena.play(candidate)[0] for candidate in candidates]
+        self.weights = weights.with_vector(candidates[costs.argmin()])
 
     def save(self, checkpoint: Path, curve: list[CurvePoint]) -> None:
         self.weights.save(checkpoint, moments=self.moments, curve=np.array(curve, float))

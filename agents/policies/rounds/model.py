@@ -1,6 +1,5 @@
 """How common each component is, how soon it can be told apart, and how its evidence grows."""
 
-import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +12,6 @@ from bmt_gym.jit import Floats, Ints
 from ..noise import outlier_cutoff
 
 _LEAST_NOISE = 0.01
-
-_design = functools.lru_cache(maxsize=64)(design)
 
 Z = 1.5 + 3 * np.sinh(np.linspace(-1.2, 2.6, 30))  # finest where arms are undecided
 _LEVELS = 12
@@ -38,7 +35,7 @@ class Model(NamedTuple):
     @classmethod
     def of(cls, prior: Floats, points: Floats, masses: Floats, assumed: Assumptions) -> "Model":
         """Each component has a row of `masses`, at `points` in `scale`s above the threshold."""
-        bets, weights = _design(assumed.for_means)
+        bets, weights = design(assumed.for_means)
         cutoff = outlier_cutoff(assumed)
         near = masses * (np.abs(points) <= cutoff) + 1e-9 * masses
         clipped = points.clip(-cutoff, cutoff)

@@ -9,6 +9,7 @@ drift too small to show can still forge a win, so a win must then stand within t
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
+from statistics import NormalDist
 
 import numpy as np
 import pyarrow.compute as pc
@@ -148,12 +149,12 @@ def _confounded(design: AgainstControl, labels: Ints) -> str | None:
     """The name of a variant whose lead may be owed to the labels."""
     sample = design.sample
     # Among thousands of arms with a few units each, some would lose their lead by chance alone.
-    sizes = np.bincount(sample.arms, sample.weights(), design.n_arms)[: design.n_arms]
+    sizes = sample.totals(sample.weights())[: design.n_arms]
     if not (is_large := sizes >= _FEWEST_RANKED * design.options.ranks).any():
         return None
     d, d_error = np.where(is_large, design.contrast, np.nan)
     s, s_error = design.difference(sample.by_block(crossed(sample.blocks, labels)))
-    z = -scipy.special.ndtri(FALSE_ALARMS / design.n_arms)
+    z = -NormalDist().inv_cdf(FALSE_ALARMS / design.n_arms)  # SciPy is slow to load
     overlaps = d_error**2 > _LEAST_OVERLAP * s_error**2
     overlaps &= count_distinct(labels) < 2 * _MOST_PERIODS  # finer labels leave S too little
     allowed = np.fmax(z * np.sqrt(np.maximum(s_error**2 - d_error**2, 0)), _HARMLESS * d_error)

@@ -5,6 +5,7 @@ their ranks are held against each label by the test of Kruskal and Wallis, summe
 """
 
 from collections.abc import Iterator, Sequence
+from statistics import NormalDist
 
 import numpy as np
 import scipy
@@ -40,7 +41,7 @@ class Controls:
         self.rows, self.units = design.tested.rows[entries], dense(design.units[entries])
         self.strata = dense(by_group(self.units, design.strata[design.units[entries]]))
         values = means(self.units, design.shown[entries])
-        self.ranks = mid_ranks(self.strata, values, np.ones(values.size))
+        self.ranks = mid_ranks(self.strata, values)
         # An error that is shared by n units adds n times its share to the variance of their mean.
         sizes = np.bincount(design.unit_arms[design.is_compared], minlength=1)
         usual = sizes.sum() / max(np.count_nonzero(sizes), 1)
@@ -142,9 +143,8 @@ def check_scatter(audit: Audit) -> Iterator[Finding]:
     within = ((x - means(arms, x)[arms]) ** 2).sum() / freedom
     sides = min(2 * np.mean(x**2 * (sign * x > 0)) for sign in (1, -1))
     error = np.sqrt(0.8 / is_control.sum() + 1.4 / freedom)
-    if min(within - 1, 2 * (sides - 1)) > max(
-        _LEAST_EXCESS, -scipy.special.ndtri(FALSE_ALARMS) * error
-    ):
+    allowed = max(_LEAST_EXCESS, -NormalDist().inv_cdf(FALSE_ALARMS) * error)
+    if min(within - 1, 2 * (sides - 1)) > allowed:
         yield Finding(
             "Most arms scatter plainly more than the controls do, on both sides of them, so an arm "
             "with no effect could be found for that alone.",

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...io.grouping import by_group, count_distinct, crossed, dense, one_of_each
+from ...io.grouping import by_group, count_distinct, crossed, dense, multiset_hashes, one_of_each
 from ...jit import Floats, Ints
 from ..sample import Sample
 from .audit import FALSE_ALARMS, Audit, Choice, Finding
@@ -87,11 +87,9 @@ def _equal_ending(sample: Sample) -> list[int]:
 def _equal_blocks(sample: Sample, levels: Ints) -> list[int]:
     """Whether two blocks have the same entries, at too many levels for that to be chance."""
     entries, blocks = crossed(sample.arms, levels), sample.blocks
-    sums = np.zeros(blocks.max() + 1, np.int64)  # of 64 random bits for each entry
-    np.add.at(sums, blocks, np.random.default_rng(0).integers(2**63, size=entries.size)[entries])
+    kinds = dense(multiset_hashes(blocks, entries, blocks.max() + 1))
     nats = _NATS_A_MATCH * np.bincount(by_group(crossed(blocks, levels), blocks))
-    kinds = dense(sums)
-    is_copy = (np.bincount(kinds)[kinds] > 1) & (nats > math.log(sums.size**2 / FALSE_ALARMS))
+    is_copy = (np.bincount(kinds)[kinds] > 1) & (nats > math.log(kinds.size**2 / FALSE_ALARMS))
     return _two_rows(sample, crossed(kinds[blocks], entries), is_copy[blocks])
 
 

@@ -92,7 +92,7 @@ def _are_running_means(series: Ints, x: Floats, periods: Ints | None, way: int) 
     if gains[: max(gains.size - 1, 1)].sum() <= 0:  # the best may be owed to a first outlier
         return False
     # A burst of outliers fits too, but it leaves the ranks of the later values uncorrelated.
-    ranks, is_late = mid_ranks(series, x, np.ones(x.size)), time >= 0
+    ranks, is_late = mid_ranks(series, x), time >= 0
     late = (ranks - means(series[is_late], ranks[is_late])[series]) * is_late
     if misfits((ranks - np.roll(ranks, 1)) * (time >= 1)).sum() >= misfits(_MOST_STEP * late).sum():
         return False

@@ -94,7 +94,7 @@ def _contradiction(
         n_outside = np.bincount(table.arms, table.counts * outside, len(table.names))
         losses.append((n_outside.astype(np.float64), assumptions.epsilon))
     pool = np.asarray if paired else functools.partial(np.sum, keepdims=True)
-    totals = pool(np.bincount(sample.arms, weights, len(table.names)).astype(np.float64))
+    totals = pool(sample.totals(weights))
     log_e = np.array([_log_evidence(pool(loss), totals, allowed) for loss, allowed in losses])
     if np.logaddexp.reduce(log_e) - math.log(log_e.size) < -math.log(level):
         return ""

@@ -133,7 +133,7 @@ def _correlation(audit: Audit, labels: Ints, position: int | None, centred: bool
     # Ranks within blocks, less the shift of a block whose arms are unusually strong or weak. They
     # must not be ranked again: the least shift would then sort tied values by their blocks.
     cells = dense(design.cells[is_judged])
-    ranks = mid_ranks(cells, design.shown[is_judged], np.ones(cells.size))
+    ranks = mid_ranks(cells, design.shown[is_judged])
     for groups in (dense(sample.arms), cells) * 10:
         ranks -= means(groups, ranks)[groups]
     is_coarser = determines(sample.blocks, labels) and count_distinct(labels) < count_distinct(

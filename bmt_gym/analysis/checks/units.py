@@ -27,7 +27,7 @@ def check_sizes(audit: Audit) -> Iterator[Finding]:
     if count_distinct(sizes := np.bincount(units, sample.counts).astype(float)) < 2:
         return
     weights, ranks = sample.weights(), sample.ranks
-    size_ranks = mid_ranks(by_group(units, sample.arms), sizes, np.ones(sizes.size))
+    size_ranks = mid_ranks(by_group(units, sample.arms), sizes)
     by_size = np.bincount(units, weights * ranks) * size_ranks
     by_place = by_group(units, ranks) - by_group(units[::-1], ranks[::-1])  # last less first
     is_sorted = by_place.min() * by_place.max() >= 0 or len(options.value) > 1
@@ -51,7 +51,7 @@ def check_columns(audit: Audit) -> Iterator[Finding]:
         return
     audit.looked_for("The columns of values are different metrics", *options.value)
     sample = sample.select(sample.rows % (sample.rows.size // _MOST_ENTRIES + 1) == 0)
-    ranks = mid_ranks(dense(sample.rows), sample.low, np.ones(sample.rows.size))
+    ranks = mid_ranks(dense(sample.rows), sample.low)
     centres, fewest = means(sample.columns, ranks), max(np.bincount(sample.columns).min(), 1)
     if np.ptp(centres) > ranks.std() * max(_LEAST_GAP, 1.5 * _PLAIN / fewest**0.5):
         low, high = options.value[centres.argmin()], options.value[centres.argmax()]

@@ -133,8 +133,7 @@ class Design(ABC):
         return np.bincount(owners)[owners] if self.options.control else np.ones(self.n_arms, int)
 
     def counts(self) -> Ints:
-        totals = np.bincount(self.tested.arms, self.tested.counts, self.n_arms)
-        return totals[: self.n_arms].astype(np.int64)
+        return self.tested.totals()[: self.n_arms]
 
     def unpaired(self) -> int:
         """The number of measurements that have no control beside them, and so cannot count."""

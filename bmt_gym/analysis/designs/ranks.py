@@ -27,6 +27,8 @@ from ...io.grouping import (
     means,
     medians,
     mid_ranks,
+    multiset_hashes,
+    runs,
     sorting_order,
 )
 from ...jit import Bools, Floats, Ints
@@ -80,11 +82,9 @@ class Ranks(AgainstControl):
         self.cells, self.sizes = crossed(sample.blocks, sample.columns), np.bincount(self.units)
         self.unit_arms = np.minimum(by_group(self.units, sample.arms), self.n_arms)
         self.is_control = self.unit_arms == self.n_arms
-        # A stratum is known by a sum of 64 random bits for each reading's cell.
-        marks = np.random.default_rng(0).integers(2**63, size=self.cells.max(initial=0) + 1)
-        sums = np.zeros(self.sizes.size, np.int64)
-        np.add.at(sums, self.units, marks[self.cells])
-        self.strata = dense(sums) if sample.labels is not None else self.cells
+        self.strata = self.cells
+        if sample.labels is not None:
+            self.strata = dense(multiset_hashes(self.units, self.cells, self.sizes.size))
         has_control = np.bincount(self.strata, self.is_control) > 0
         self.is_compared = ~self.is_control & has_control[self.strata]
 
@@ -199,9 +199,8 @@ class Ranks(AgainstControl):
         units, owners, cells = self._after(earlier)
         arms, strata, n = self.unit_arms[units], self.strata[units], np.bincount(cells)
         m = np.bincount(self.strata, self.is_control).astype(int)[by_group(cells, strata)]
-        # Arms whose blocks have the same sizes share a distribution, known by a sum of random bits.
-        sizes, marks = crossed(n, m), np.zeros(self.n_arms, np.int64)
-        np.add.at(marks, owners, np.random.default_rng(0).integers(2**63, size=n.size)[sizes])
+        # Arms whose blocks have the same sizes share a distribution.
+        marks = multiset_hashes(owners, crossed(n, m), self.n_arms)
         starts, tails = np.searchsorted(owners, np.arange(self.n_arms + 1)), {}
         order = np.argsort(marks, kind="stable")
         for sign in self.question.margins:
@@ -215,7 +214,7 @@ class Ranks(AgainstControl):
                 np.bincount(arms, lost, self.n_arms).astype(int),
                 np.ones(marks.size),
             )
-            for alike in np.split(order, np.flatnonzero(np.diff(marks[order])) + 1):
+            for alike in runs(order, marks):
                 if n[own := slice(starts[alike[0]], starts[alike[0] + 1])].size:
                     tails[sign][alike] = rank_sum_tail(losses[alike], n[own], m[own])
         return tails, np.bincount(owners, n > 1, self.n_arms) == 0

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...evidence.prospects import by_evidence, promising_level
 from ...fdr.rules import Judge
-from ...io.grouping import by_group, combined, dense
+from ...io.grouping import by_group, combined, dense, runs
 from ...jit import Bools, Ints
 from .ranks import Tally
 
@@ -43,7 +43,7 @@ def replay(screen: Any, judge: Judge, found: Bools) -> list[Round]:
     order = np.argsort(rounds, kind="stable")
     tally, wanted = Tally(screen), np.ones(found.size + 1, np.bool_)
     history, spent, controls = [], 0, 0
-    for units in np.split(order, np.flatnonzero(np.diff(rounds[order])) + 1):
+    for units in runs(order, rounds):
         left -= np.bincount(arms[units[is_visit[units]]], minlength=found.size)
         chosen = units[screen.is_compared[units] & wanted[arms[units]]]
         if not chosen.size:

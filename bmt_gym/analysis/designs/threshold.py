@@ -115,7 +115,7 @@ class Threshold(Design):
         for sign in self.question.margins:
             values = tested.low if sign == self.sign else -tested.high
             rows += [tested.counts * are_successes(values, self.question.assumptions(sign))]
-        return np.array([np.bincount(tested.arms, row, len(tested.names)) for row in rows])
+        return np.array([tested.totals(row) for row in rows])
 
     def p_values(self, earlier: Earlier | None) -> tuple[Sides, bool]:
         trials, *sides = (self.tallies() - (earlier.tallies if earlier else 0))[:, : self.n_arms]
@@ -228,5 +228,4 @@ def _covariates(rows: Rows, options: Options) -> Covariates:
         if table.position(name) not in rows.unused:
             raise ValueError(f"column {name!r} is in use already, so it cannot describe the arms")
     arms = np.where(rows.arms < len(tested), rows.arms, EMPTY)
-    described = read_side(table, columns[0], columns[1], tested, arms)
-    return Covariates(*described, np.zeros((len(tested), 0)))
+    return Covariates.at_unit_cost(*read_side(table, columns[0], columns[1], tested, arms))

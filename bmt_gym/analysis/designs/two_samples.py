@@ -103,7 +103,7 @@ class TwoSamples(AgainstControl):
         reach = _REACH * self.question.scale
         offsets = np.clip(np.where(sample.exact, sample.low, centres) - centres, -reach, reach)
         freedom = np.bincount(self.periods.arms, self.periods.sizes - 1, len(sample.names)).clip(1)
-        variances = np.bincount(sample.arms, weights * offsets**2, freedom.size) / freedom
+        variances = sample.totals(weights * offsets**2) / freedom
         return centres + offsets, np.sqrt(np.maximum(variances[: self.n_arms], variances[controls]))
 
     def log_e(self) -> Sides:
@@ -133,7 +133,7 @@ class TwoSamples(AgainstControl):
         """The trials, and then for each side the successes or the failures."""
         sample, rows = self.sample, [self.sample.counts]
         rows += [sample.counts * ((sample.low > 0) == (sign > 0)) for sign in self.question.margins]
-        return np.array([np.bincount(sample.arms, row, len(sample.names)) for row in rows])
+        return np.array([sample.totals(row) for row in rows])
 
     def p_values(self, earlier: Earlier | None) -> tuple[Sides, bool]:
         trials, *sides = self.tallies() - (earlier.tallies if earlier else 0)
@@ -142,11 +142,11 @@ class TwoSamples(AgainstControl):
         return dict(zip(self.question.margins, tails, strict=True)), True
 
     def bounds(self, estimates: Floats) -> LowerBounds:
-        sizes = np.bincount(self.sample.arms, self.sample.weights(), len(self.sample.names))
+        sizes = self.sample.totals(self.sample.weights())
 
         def lower(sign: int, variants: Ints, log_critical: Floats) -> Floats:
             test, *pairs = self._facing(variants, sign)
-            terms = sizes.astype(float), np.array(pairs), sign * estimates[variants], log_critical
+            terms = sizes, np.array(pairs), sign * estimates[variants], log_critical
             found = lower_bounds(test, self.assumptions, *terms)
             if not self.options.block:
                 return found
@@ -199,22 +199,19 @@ class TwoSamples(AgainstControl):
 
     def details(self, rows: Rows, verdict: Verdict) -> dict[str, Any]:
         sample, question, (own, controls) = self.sample, self.question, self.means
-        counts = np.bincount(sample.arms, sample.counts, len(sample.names))[sample.roster.controls]
+        counts = sample.totals()[sample.roster.controls]
         is_positive = question.bounds and question.bounds[0] >= 0
         least = 0.0 if is_positive else 3 * question.scale / np.sqrt(np.maximum(counts, 1))
         return {
             "scale": question.scale,
             "lifts": (own - controls) / np.where(controls > least, controls, np.nan),
-            "control_counts": counts.astype(np.int64),
+            "control_counts": counts,
             "control_estimates": controls,
         }
 
     def notes(self, verdict: Verdict, is_exact: bool) -> Iterator[str]:
         sample, controls = self.sample, self.sample.roster.controls
-        empty = np.unique(
-            controls[np.bincount(sample.arms, None, len(sample.names))[controls] == 0]
-        )
-        if empty.size:
+        if (empty := np.unique(controls[sample.totals()[controls] == 0])).size:
             yield (
                 f"Controls with no measurement: {empty.size:,}, such as "
                 f"{sample.names[empty[0]]!r}. Nothing can be found against them."

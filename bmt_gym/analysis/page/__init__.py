@@ -8,8 +8,7 @@ import numpy as np
 
 from ... import __version__
 from ...checks import printable
-from ...pages import Grid
-from ...pages.templates import render
+from ...pages import Grid, render
 from ..checks.confounding import FAULT as DRIFT
 from ..checks.shared_errors import FAULT as SHARED_ERROR
 from ..wording import arm_rows, plan_rows, quoted, replay_rows, replay_summary

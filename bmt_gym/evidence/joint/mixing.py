@@ -98,6 +98,7 @@ class Mixer(NamedTuple):
         for bet in range(wealth.size):
             self.shares[side, bet] = wealth[bet] * (1 / top)
 
+    @vectorised
     def add_up(self) -> tuple[float, float]:
         """The log of the sum, and its derivative. With weights w, the sum is
 

@@ -14,9 +14,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ...io.files import atomically, own_files
+from ...io.files import own_files, write_file
 from ...jit import Floats
-from ...pages.templates import write_page
+from ...pages import render
 from ...plotting.curves import add_legend, draw_lines, panels, plain_text, use_log_scale
 from ...plotting.figure import UNDATED, figure_file
 from ...simulate.intervals import bounded_interval, rate_limits
@@ -132,8 +132,7 @@ class Report:
         sweeps = [self._plan(name, draw) for name, draw in sweep_figures(self.points)]
         self._draw_all(workers)
         kinds = dict.fromkeys(point.measures for point in self.points)
-        write_page(
-            self.folder / "report.html",
+        page = render(
             "study/report/study.html",
             title=title,
             rankings=[_overall([p for p in self.points if p.measures == kind]) for kind in kinds],
@@ -143,6 +142,7 @@ class Report:
             source=source,
             versions=versions,
         )
+        write_file(self.folder / "report.html", page)
 
     def _plan(self, name: str, draw: Callable[[], Figure]) -> dict[str, str]:
         """Note a figure, to be drawn with all the others."""
@@ -159,8 +159,7 @@ class Report:
             figure = self._figures[position]
             figure["svg"] = base64.b64encode(files["svg"]).decode()
             for kind, content in files.items():
-                with atomically(self.folder / f"{figure['stem']}.{kind}") as path:
-                    path.write_bytes(content)
+                write_file(self.folder / f"{figure['stem']}.{kind}", content)
 
 
 def _render(draw: Callable[[], Figure]) -> dict[str, bytes]:

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...io.files import atomically, write_csv, write_png
+from ...io.files import write_csv, write_file, write_png
 from ...io.folder import read_manifest
 from ...jit import Floats, Records
-from ...pages import view
+from ...pages import render, view
 from ...simulate.intervals import rate_limits
 from ...simulate.results import frame
 from ..folder import StudyResults
@@ -223,25 +223,20 @@ class SavedSuite(SuiteResults, StudyResults):
 
 
 def write_report(results: SuiteResults, folder: Path, versions: dict[str, str]) -> None:
-    from ...pages.templates import write_page  # on demand, since Jinja is slow to load
-    from ...plotting.figure import figure_file
+    from ...plotting.figure import figure_file  # on demand, since it loads Matplotlib
 
     table, terms, chart, page, pdf, latex = (folder / name for name in FILES)
-    with atomically(terms) as path:
-        kept = {"quick": results.quick, "left_out": results.left_out, "errors": results._errors}
-        path.write_text(json.dumps(kept))
-    with atomically(latex) as path:
-        path.write_text(results.to_latex(), encoding="utf-8")
-    with atomically(pdf) as path:
-        path.write_bytes(figure_file(results.figure(), "pdf"))
+    kept = {"quick": results.quick, "left_out": results.left_out, "errors": results._errors}
+    write_file(terms, json.dumps(kept))
+    write_file(latex, results.to_latex())
+    write_file(pdf, figure_file(results.figure(), "pdf"))
     write_csv(results.tasks.assign(tags=results.tasks["tags"].map("; ".join)), table)
     write_png(results.figure(), chart)
     tasks = []
     for _, rows in results.tasks.groupby("task", sort=False):
         cells = rows.set_index("method").to_dict("index")
         tasks.append({**rows.iloc[0], "best": rows["tpr"].max(), "cells": cells})
-    write_page(
-        page,
+    html = render(
         "study/suite/page.html",
         title="The bmt-gym suite",
         scores=results.scores.to_dict("records"),
@@ -252,3 +247,4 @@ def write_report(results: SuiteResults, folder: Path, versions: dict[str, str]) 
         seed=results.seed,
         versions=versions,
     )
+    write_file(page, html)
