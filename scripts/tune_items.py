@@ -3,8 +3,8 @@
 It searches as tune_index.py does, on simulated tables alone, and prints `Tuning` for
 bmt_gym/evidence/item_response.py and `Items` for bmt_gym/core/tuning.py. A quarter of the runs
 keep calls under way, as `discover` does with several workers. Today's values came from 3,700 steps
-in four searches, and then 400 with --delayed. `hint_weight` came from --hints. The loss is
-flat: two searches differ by up to a factor of 2 in a constant.
+in four searches, and then 400 with --delayed. With --hints, a `hint_weight` from 0.12 to
+0.5 does as well. The loss is flat: two searches differ by up to a factor of 2 in a constant.
 
 The form of the model and of the index was chosen on simulated tables, with the four tables of
 prompts in view. With one normal prior for the effects in place of the mixture, a few large effects

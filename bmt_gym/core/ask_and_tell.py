@@ -88,8 +88,8 @@ class AskAndTell(Exclusive):
     def ask(self, *, among: ArrayLike | None = None) -> int: ...
     @overload
     def ask(self, n: int, *, among: ArrayLike | None = None, final: bool = False) -> Ints: ...
-    def ask(
-        self, n: int | None = None, *, among: ArrayLike | None = None, final: bool = False
+    def ask(  # CPython would take a tenth of a pull to fill in keyword-only arguments
+        self, n: int | None = None, among: ArrayLike | None = None, final: bool = False
     ) -> int | Ints:
         """The next arm to measure, or an array of the next `n`, in which arms may repeat.
 

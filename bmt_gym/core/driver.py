@@ -24,7 +24,7 @@ from .ask_and_tell import AskAndTell
 from .control import AgainstControl, WithControl, check_evidence_for_control, for_differences
 from .covariates import Covariates
 from .directions import Directed, exchange, only
-from .intervals import Intervals, Kept
+from .intervals import Intervals, Kept, tested_arms
 from .last_round import LastRound, takes_final_round
 from .ledger import Ledger
 from .loop import Loop
@@ -143,7 +143,7 @@ class Driver(AskAndTell):
 
     def _take_weights(self, weights: Any) -> None:
         """`_weights` are those of the tested arms, and `_log_weights` has an entry for any arm."""
-        self._tested = np.arange(self.n_arms) != self.control
+        self._tested = tested_arms(self.n_arms, self.control)
         self._weights, self._log_weights = None, np.zeros(self.n_arms)
         if weights is not None:
             self._weights = as_weights(weights, range(self.n_arms))[self._tested]

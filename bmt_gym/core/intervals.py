@@ -68,10 +68,14 @@ def keep_and_tell(state: tuple[Any, LossTest, Kept], arm: int, value: float) -> 
     return check_and_tell((loop, test), arm, value)
 
 
+def tested_arms(n_arms: int, control: int | None) -> Bools:
+    return np.arange(n_arms) != (-1 if control is None else control)  # None compares as an object
+
+
 def critical_values(report: Report, control: int | None, weights: Floats | None = None) -> Floats:
     """The log e-value at which each arm's interval ends. A control takes none of the level."""
     found = report.rejected
-    tested, critical = np.arange(found.size) != control, np.zeros(found.size)
+    tested, critical = tested_arms(found.size, control), np.zeros(found.size)
     critical[tested] = log_critical_values(found[tested], report.fdr, weights)
     return critical
 

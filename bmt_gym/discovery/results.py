@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import __version__
 from ..assumptions import Assumptions
+from ..core.intervals import tested_arms
 from ..core.report import Report
 from ..io.files import own_files, write_csv, write_file
 from .arguments import Named, label
@@ -55,7 +56,7 @@ class Discovery(Report):
         from ..analysis.designs.questions import Question  # on demand, since it is slow to load
 
         view, control, fields = run.driver.view, run.driver.control, {**vars(run.driver.report())}
-        tested = np.flatnonzero(np.arange(view.n_arms) != control)
+        tested = np.flatnonzero(tested_arms(view.n_arms, control))
         fields |= {name: own[tested] for name, own in fields.items() if isinstance(own, np.ndarray)}
         fields["names"] = [arms.names[arm] for arm in tested]
         asked = stated.model_dump() | {"threshold": view.assumptions.threshold}

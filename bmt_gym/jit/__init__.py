@@ -129,15 +129,17 @@ def _type_key(state: tuple[Any, ...], known: Binder | None = None) -> Any:
     parts: list[Any] = [state]
     key: list[Any] = []
     while parts:
-        if isinstance(part := parts.pop(), np.ndarray):
+        if (kind := type(part := parts.pop())) is float or kind is int:
+            key.append(kind)
+        elif isinstance(part, np.ndarray):
             key += part.dtype, part.ndim, part.flags.num & _TYPED_FLAGS
         elif known and part is known.state:
             key += known.types
         elif isinstance(part, tuple):
-            key += type(part), len(part)
+            key += kind, len(part)
             parts += part
         else:
-            key.append(type(part))
+            key.append(kind)
     return tuple(key)
 
 

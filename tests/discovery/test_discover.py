@@ -341,6 +341,7 @@ def test_values_that_contradict_the_assumptions_stop_it():
         ({"control": 0}, "exactly one of the arms"),
         ({"costs": {"a": 1}}, "names of all the arms"),
         ({"arms": [1, 0], "costs": pd.Series([1, 2])}, "by position"),
+        ({"arms": ["a", "b"], "costs": pd.Series([1, 2, 3], [*"aba"])}, "repeat a label"),
         ({"costs": [1, 0]}, "above 0"),
         ({"budget": 0}, "budget"),
         ({"workers": 0}, "workers"),

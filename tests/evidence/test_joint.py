@@ -213,3 +213,19 @@ def test_gathering_values_on_the_lattice_never_raises_a_bets_wealth():
         bind(type(gathered).log_wealth, gathered)(0, 0, mean, found)
         exact = np.log(bets.factors(values - mean, 2)).sum(axis=0)
         assert (found[: exact.size] <= exact + 1e-9).all()
+
+
+@pytest.mark.parametrize("margin", [-0.53, -0.31, 0.07])
+@pytest.mark.parametrize("sizes", [(3000, 200), (200, 3000)])
+def test_a_margin_is_the_same_as_a_shift_whichever_side_is_gathered(margin, sizes):
+    promises, rng = NoiseAssumptions(sigma=1, epsilon=0.01), np.random.default_rng(1)
+    arms = np.repeat([0, 1], sizes)
+    values = rng.normal(size=arms.size) + 0.7 * (arms == 0)
+
+    def log_e(values, margin):
+        table = Measurements.of(["a", "b"], arms, values, np.ones(arms.size))
+        return log_e_values(loaded(table, promises), [0], 1, margin)[0]
+
+    shifted = log_e(values - margin * (arms == 0), 0.0)
+    assert shifted > 3
+    assert log_e(values, margin) == pytest.approx(shifted, rel=0.005, abs=0.05)

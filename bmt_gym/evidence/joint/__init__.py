@@ -22,7 +22,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ...assumptions import NoiseAssumptions
-from ...jit import Floats, apart, kernel, struct
+from ...jit import Floats, kernel, struct
 from ..base import optional
 from .capped import Capped
 from .mixing import PRIOR, Prior
@@ -87,7 +87,6 @@ class Mixed(NamedTuple):
         add_unit(self.first, slot, values, weight)
         add_unit(self.second, slot, values, weight)
 
-    @apart
     def log_e(self, slot: int, control: int, margin: float, cutoff: float, enough: float) -> float:
         cutoff, enough = cutoff + _LOG_TWO, enough + _LOG_TWO  # for the sum
         first = self.first.log_e(slot, control, margin, -math.inf, enough)
