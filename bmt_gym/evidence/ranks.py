@@ -138,6 +138,7 @@ class Ranks(NamedTuple):
     controls: Floats  # ascending
     sizes: Records  # what the tables below were made for
     edges: Ints
+    cuts: Floats  # the controls between the bands, ascending
     ratios: Floats  # by band of ranks and bet
     stakes: Floats  # by table, band and bet; scaled so that N is 1
     log_stakes: Floats
@@ -152,6 +153,7 @@ class Ranks(NamedTuple):
             np.zeros(most_controls),
             np.zeros(1, _SIZES),
             np.zeros(MOST_BANDS + 1, np.int64),
+            np.zeros(MOST_BANDS),
             np.zeros((MOST_BANDS, bets.size)),
             np.zeros((_TABLES, MOST_BANDS, bets.size)),
             np.zeros((_TABLES, MOST_BANDS, bets.size)),
@@ -175,6 +177,8 @@ class Ranks(NamedTuple):
                 sizes.values[table] = 0
             sizes.bands = cut_bands(controls.size, self.edges)
             fill_ratios(self.bets, self.edges[: sizes.bands + 1], self.ratios)
+        for band in range(1, sizes.bands):
+            self.cuts[sizes.bands - 1 - band] = self.controls[controls.size - self.edges[band]]
 
     def update_unit(self, slot: int, seen: int, log_e: float, values: Floats) -> float:
         """The log e-value after all of an arm's values in the block, which it sorts in place."""
@@ -214,13 +218,15 @@ class Ranks(NamedTuple):
 
     def settle_ties(self, slot: int, value: float, times: int) -> None:
         """Settle every bet on `times` equal values, which may also equal some controls."""
-        below, not_above = self.place(value)
-        best, worst = self.sizes[0].controls - not_above, self.sizes[0].controls - below
-        band = self.band_of(best)
-        if worst < self.edges[band + 1]:
+        sizes = self.sizes[0]
+        passed = count_below(self.cuts[: sizes.bands - 1], value, False)
+        band = sizes.bands - 1 - passed
+        if band == 0 or self.cuts[passed] != value:  # however ties are broken, it is in that band
             for bet in range(self.bets.size):
-                self.state[slot, bet] += times * self.log_stakes[self.sizes[0].table, band, bet]
+                self.state[slot, bet] += times * self.log_stakes[sizes.table, band, bet]
         else:
+            below, not_above = self.place(value)
+            best, worst = sizes.controls - not_above, sizes.controls - below
             for bet in range(self.bets.size):
                 self.state[slot, bet] += self.log_mean_product(bet, best, worst + 1, times)
 

@@ -96,8 +96,9 @@ class Table:
         cells = self._cells(position, rows)
         cells = cells if isinstance(cells, pa.ChunkedArray) else _as_text(cells)
         trimmed = pc.utf8_trim_whitespace(cells)
-        empty = pc.equal(trimmed, "")
-        return pc.if_else(empty, None, trimmed) if pc.any(empty).as_py() else trimmed
+        if pc.min(pc.binary_length(trimmed)).as_py() != 0:
+            return trimmed
+        return pc.if_else(pc.equal(trimmed, ""), None, trimmed)
 
     def is_empty(self, column: str) -> Bools:
         return np.asarray(self.text(self.position(column)).is_null())

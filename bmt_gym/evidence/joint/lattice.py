@@ -138,7 +138,7 @@ def gathered(table: Measurements, crowded: Any, cell: float) -> Measurements:
     """
     if not crowded.any():
         return table
-    parts = [(table.arms[kept := ~crowded[table.arms]], table.values[kept], table.counts[kept])]
+    parts = []
     for arm in np.flatnonzero(crowded):
         own = slice(table.starts[arm], table.starts[arm + 1])
         places = np.clip(table.values[own], -FINITE * cell, FINITE * cell) / cell
@@ -148,4 +148,7 @@ def gathered(table: Measurements, crowded: Any, cell: float) -> Measurements:
         lower = np.maximum(np.add.reduceat(counts, firsts) - upper, 0)
         values = np.append(points[firsts], points[firsts] + 1) * cell
         parts.append((np.full(values.size, arm), values, np.append(lower, upper)))
-    return Measurements.of(table.names, *map(np.concatenate, zip(*parts, strict=True)))
+    new = Measurements.of(table.names, *map(np.concatenate, zip(*parts, strict=True)))
+    at = table.arms[kept := ~crowded[table.arms]].searchsorted(new.arms)  # the rest stay sorted
+    pairs = (table.arms, new.arms), (table.values, new.values), (table.counts, new.counts)
+    return Measurements(table.names, *(np.insert(old[kept], at, own) for old, own in pairs))
