@@ -4,7 +4,9 @@ Usage: python scripts/tune_baselines.py OUT DATA [suite | presets]...
 
 Every setting of a baseline plays a few trials, and the best three play more. The winner is then
 measured on a third seed, beside the default setting and the one that did best over all the tasks.
-DATA holds the real tables. Each result is kept in OUT, so the script can be stopped and started.
+A lead in TPR that is within two standard errors of 0.03, on either side, is measured again with
+more trials. DATA holds the real tables. Each result is kept in OUT, so the script can be
+stopped and started.
 """
 
 import itertools
@@ -24,10 +26,10 @@ from bmt_gym.study.suite.tasks import RULE, Entry, select, sort_out
 OUT, DATA = map(Path, sys.argv[1:3])
 PRESETS = ("paper", "paper-200", "graded", "quiet", "suppress", "heavy", "clean", "clean-weak")
 PRESETS += ("linear",)
-SCREEN, RACE, TEST = 5001, 5002, 2027  # seeds
-MOST_WORK = {SCREEN: 400_000, RACE: 1_600_000, TEST: 8_000_000}  # in plain pulls
-SHARE = {SCREEN: 0.25, RACE: 0.5, TEST: 1}  # of a task's trials
-FINALISTS = 3
+SCREEN, RACE, TEST, RETEST = 5001, 5002, 2027, 2028  # seeds
+MOST_WORK = {SCREEN: 400_000, RACE: 1_600_000, TEST: 8_000_000, RETEST: 80_000_000}  # in pulls
+SHARE = {SCREEN: 0.25, RACE: 0.5, TEST: 1, RETEST: 5}  # of a task's trials
+FINALISTS, LARGE_LEAD = 3, 0.03
 
 
 class Logistic:
@@ -130,7 +132,11 @@ def play(entry, name, setting, seed):
     summary, totals = result.summaries[0], result.outcomes[name].trials
     merit = -(summary.pulls_to_target or 1e9) if is_preset else summary.tpr / entry.reference
     tprs = (totals["true"] / totals["non_nulls"].clip(1)).round(4).tolist()
-    return {"merit": merit, "exceeded": result.fdr_exceeded[name], "tprs": tprs * (seed == TEST)}
+    return {
+        "merit": merit,
+        "exceeded": result.fdr_exceeded[name],
+        "tprs": tprs * (seed in (TEST, RETEST)),
+    }
 
 
 def kept(entry, name, setting, seed):
@@ -156,9 +162,8 @@ def tuned(entries, name):
         best = max(finalists, key=lambda setting: merit(entry, name, setting, RACE))
         for column, setting in {"default": settings[0], "single": single, "own": best}.items():
             if result := kept(entry, name, setting, TEST):
-                yield {"task": entry.name, "method": name, "column": column, **result} | {
-                    "setting": str(setting)
-                }
+                about = {"task": entry.name, "method": name, "column": column, "setting": setting}
+                yield about | result
 
 
 def table(entries, left_out):
@@ -166,11 +171,13 @@ def table(entries, left_out):
     rows = pd.DataFrame([row for name in names for row in tuned(entries, name)])
     ours = {entry.name: kept(entry, "adaptive", {}, TEST) for entry in entries}
     rows["adaptive"] = [ours[task]["merit"] for task in rows["task"]]
-    pairs = [zip(row.tprs, ours[row.task]["tprs"], strict=False) for row in rows.itertuples()]
-    leads = [pd.Series([theirs - own for theirs, own in pair]) for pair in pairs]
-    return rows.drop(columns="tprs").assign(
-        lead=[lead.mean() for lead in leads], error=[lead.sem() for lead in leads]
-    )
+    rows[["lead", "error"]] = [lead(row.tprs, ours[row.task]["tprs"]) for row in rows.itertuples()]
+    return rows.drop(columns="tprs")
+
+
+def lead(theirs, ours):
+    gaps = pd.Series([their - own for their, own in zip(theirs, ours, strict=False)])
+    return gaps.mean(), gaps.sem()
 
 
 def best_of_all(rows):
@@ -180,7 +187,8 @@ def best_of_all(rows):
 
 def suite():
     """Scores are means over the tasks that a baseline can take. `lead` is in TPR."""
-    rows = table(select([], [], DATA), ONLY_PRESETS)
+    entries = {entry.name: entry for entry in select([], [], DATA)}
+    rows = table(list(entries.values()), ONLY_PRESETS)
     rows.to_csv(OUT / "suite.csv", index=False)
     best = best_of_all(rows)
     both = pd.concat([rows, best.assign(method="the best for each task")])
@@ -188,7 +196,12 @@ def suite():
     scores = {"score": "mean", "adaptive": "mean", "exceeded": "sum", "task": "count"}
     print(both.groupby(["method", "column"], sort=False).agg(scores).round(3))
     print(rows[rows["column"] == "single"].groupby("method")["setting"].first().to_string())
-    print(best[best["column"] == "own"].nlargest(15, "lead").round(3).to_string())
+    own = best[best["column"] == "own"]
+    print(own.nlargest(15, "lead").round(3).to_string())
+    for row in own[(own["lead"] - LARGE_LEAD).abs() < 2 * own["error"]].itertuples():
+        methods = (row.method, row.setting), ("adaptive", {})
+        tprs = (kept(entries[row.task], *each, RETEST)["tprs"] for each in methods)
+        print(row.task, row.method, "leads by {:.3f} ± {:.3f}".format(*lead(*tprs)), flush=True)
 
 
 def presets():
