@@ -66,7 +66,10 @@ def struct(cls: _Decorated) -> _Decorated:
 
 
 def apart(method: _Decorated) -> _Decorated:
-    """Compile a struct's large method once, and not into each caller, which could take minutes."""
+    """Compile a struct's large method once, and not into each caller, which could take minutes.
+
+    Each call then copies the whole struct, which can cost as much as a pull.
+    """
     vars(method)["is_apart"] = True
     return method
 

@@ -151,4 +151,5 @@ def gathered(table: Measurements, crowded: Any, cell: float) -> Measurements:
     new = Measurements.of(table.names, *map(np.concatenate, zip(*parts, strict=True)))
     at = table.arms[kept := ~crowded[table.arms]].searchsorted(new.arms)  # the rest stay sorted
     pairs = (table.arms, new.arms), (table.values, new.values), (table.counts, new.counts)
-    return Measurements(table.names, *(np.insert(old[kept], at, own) for old, own in pairs))
+    arms, values, counts = (np.insert(old[kept], at, own) for old, own in pairs)
+    return Measurements(table.names, arms, values, counts)
