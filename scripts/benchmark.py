@@ -185,7 +185,7 @@ def grid_column(n_arms: int, pulls_an_arm: int, share: float) -> dict[str, Maker
         "EBHAgent": partial(w.asks_and_tells, scenario),
         "Python policy": compared(w.Greedy, few),
         **{
-            name: compared(name, few) if name == "thompson" else compared(name)
+            name: compared({"policy": name}, *[few] * (name == "thompson"))
             for name in installed_policies()
         },
         **{f"adaptive/{kind}": compared(f"adaptive/{kind}") for kind in EVIDENCE[:-1]},

@@ -11,7 +11,7 @@ ARM, CONTROL = 0, 1
 STAKES = np.append(6 * 0.5 ** np.arange(14), 0.0)  # the least suits about 10⁸ samples
 TOLERANCE = 0.002  # on the log e-value
 
-_MOST_STEPS = 200
+_MOST_STEPS, _SECANT_STEPS = 200, 2
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(11, -1, -1))
 _NEGLIGIBLE = 18  # a bet this far behind in log wealth is left out, which can only lower E
 
@@ -151,7 +151,7 @@ def convex_floor(
     x = min(max(start, low), high)
     left = right = (x, 0.0, 0.0)
     floor = -math.inf
-    for _ in range(_MOST_STEPS):
+    for turn in range(_MOST_STEPS):
         height, slope = curve.tangent(x)
         if height < critical:
             return -math.inf
@@ -168,5 +168,7 @@ def convex_floor(
         floor = (1 - share) * left[1] + share * (right[1] - right[2] * width)
         if floor >= enough or min(left[1], right[1]) - floor <= TOLERANCE + 1e-9 * abs(floor):
             break
+        if turn > _SECANT_STEPS and turn % 2:  # secants creep up on a sharp bend: try the crossing
+            share = (floor - left[1]) / left[2] / width
         x = left[0] + width * min(max(share, 0.02), 0.98)
     return floor
