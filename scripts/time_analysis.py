@@ -17,7 +17,7 @@ import pandas as pd
 import bmt_gym
 from bmt_gym.cli.console import show, table
 
-ROUNDS = 3
+ROUNDS = 7
 MEANS = {"value": "value", "threshold": 0, "sigma": 1, "epsilon": 0.01}
 TESTS = {
     "means": MEANS,

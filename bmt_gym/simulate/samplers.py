@@ -32,14 +32,10 @@ class Sampler(NamedTuple):
         for arm in batch:
             if loop.ledger.tally[0].spent >= bandit.budget:
                 return False
-            _receive(loop, self.history, arm, bandit.pull(arm))
+            value = bandit.pull(arm)
+            loop.receive(arm, value)
+            _note(loop, self.history, arm, value)
         return True
-
-
-@kernel
-def _receive(loop: Loop, history: Records, arm: int, value: float) -> None:
-    loop.receive(arm, value)
-    _note(loop, history, arm, value)
 
 
 @kernel
@@ -127,7 +123,8 @@ class ItemSampler(NamedTuple):
             if arm == NO_ARM or tally.spent >= bandit.budget:
                 return False
             item = _next_item(loop.evidence, int(self.uniforms.take(0) * self.scores.shape[1]))
-            _receive(loop, self.history, arm, self.scores[arm, item])
+            loop.receive(arm, self.scores[arm, item])
+            _note(loop, self.history, arm, self.scores[arm, item])
         return True
 
 
