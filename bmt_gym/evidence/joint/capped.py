@@ -156,11 +156,11 @@ def _search(
     if own.entries == 0 or other.entries == 0:
         return test.mixer.least if own.entries or other.entries else 0.0
     difference = own.location - gap - other.location
-    # Only the side that stays on the lattice finds its wealth in the memo when the margin changes.
-    shift = -gap if own.gathered > other.gathered else 0.0
-    start = other.location - shift + difference * own.chords / (own.chords + other.chords)
-    lattice = Lattice(test, slot, control, (gap + shift, shift))
-    floor = lattice.floor(start, abs(difference) / 8, critical, enough)
+    share = own.chords / (own.chords + other.chords)
+    start, shifts = other.location + difference * share, (gap, 0.0)
+    if own.gathered > other.gathered:  # the side on the lattice keeps its memo at every margin
+        start, shifts = own.location - difference * (1 - share), (0.0, -gap)
+    floor = Lattice(test, slot, control, shifts).floor(start, abs(difference) / 8, critical, enough)
     return max(floor, test.mixer.least)
 
 

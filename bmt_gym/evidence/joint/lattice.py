@@ -121,9 +121,8 @@ class Lattice(NamedTuple):
 
     def locate(self, side: int, point: float) -> tuple[int, float]:
         """A side's slot, and the mean that it bets against at this point."""
-        return self.slot if side == ARM else self.control, point * self.test.cell + self.shifts[
-            side
-        ]
+        slot = self.slot if side == ARM else self.control
+        return slot, point * self.test.cell + self.shifts[side]
 
 
 def cell_width(moment: float) -> float:
