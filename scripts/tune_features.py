@@ -14,7 +14,8 @@ guesses. Some choices were also judged on tasks outside the family:
 - `firm_weight` is 2.4. The search gave 3.3, which delayed the last discoveries on the presets and
   lost some on the caption tables.
 - `first_slope` and `slope_weight` came from --slope, once a logistic model had won on `linear`.
-  The search, which moves them a little at a time, gave 0.727 and 3.24.
+  The search, which moves them a little at a time, gave 0.727 and 3.24. The change gains about 3%
+  where features act linearly, and under 1% over the whole family.
 - `saving` was judged on the suite's `features-rounds`. Random tasks (--rounds) hardly tell 4, 16
   and 64 apart.
 """

@@ -11,7 +11,7 @@ ARM, CONTROL = 0, 1
 STAKES = np.append(6 * 0.5 ** np.arange(14), 0.0)  # the least suits about 10⁸ samples
 TOLERANCE = 0.002  # on the log e-value
 
-_MOST_STEPS, _SECANT_STEPS = 200, 2
+_MOST_STEPS, _SECANT_STEPS = 200, 12
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(11, -1, -1))
 _NEGLIGIBLE = 18  # a bet this far behind in log wealth is left out, which can only lower E
 
