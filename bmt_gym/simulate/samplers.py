@@ -32,10 +32,14 @@ class Sampler(NamedTuple):
         for arm in batch:
             if loop.ledger.tally[0].spent >= bandit.budget:
                 return False
-            value = bandit.pull(arm)
-            loop.receive(arm, value)
-            _note(loop, self.history, arm, value)
+            _receive(loop, self.history, arm, bandit.pull(arm))
         return True
+
+
+@kernel
+def _receive(loop: Loop, history: Records, arm: int, value: float) -> None:
+    loop.receive(arm, value)
+    _note(loop, history, arm, value)
 
 
 @kernel
@@ -123,8 +127,7 @@ class ItemSampler(NamedTuple):
             if arm == NO_ARM or tally.spent >= bandit.budget:
                 return False
             item = _next_item(loop.evidence, int(self.uniforms.take(0) * self.scores.shape[1]))
-            loop.receive(arm, self.scores[arm, item])
-            _note(loop, self.history, arm, self.scores[arm, item])
+            _receive(loop, self.history, arm, self.scores[arm, item])
         return True
 
 
