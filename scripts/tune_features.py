@@ -13,9 +13,12 @@ guesses. Some choices were also judged on tasks outside the family:
 - The index keeps the rest of `Search`, since a fit of it all delayed the presets' last discoveries.
 - `firm_weight` is 2.4. The search gave 3.3, which delayed the last discoveries on the presets and
   lost some on the caption tables.
-- `first_slope` and `slope_weight` came from --slope, once a logistic model had won on `linear`.
+- `first_slope` and `slope_weight` came from --grid, once a logistic model had won on `linear`.
   The search, which moves them a little at a time, gave 0.727 and 3.24. The change gains about 3%
   where features act linearly, and under 1% over the whole family.
+- `favoured` is 1. At 0.5 the index trusts a weak forecast sooner, as the logistic model does, and
+  that model's lead on `features-weak` falls by a third. But the family gains under 0.005 in loss,
+  and the captions lose 3% of their discoveries. The rest of `GRID` gains nothing on the family.
 - `saving` was judged on the suite's `features-rounds`. Random tasks (--rounds) hardly tell 4, 16
   and 64 apart.
 """
@@ -25,11 +28,20 @@ import itertools
 import math
 
 import numpy as np
-from tune_index import lateness, play, search, shaded
+from tune_index import lateness, loss, play, search, shaded
 from tune_tasks import random_task
 
 import bmt_gym
 from bmt_gym.core.tuning import Features, Guidance
+
+GRID = {  # the earlier value comes first
+    "first_slope": (0.727, 2.0),
+    "slope_weight": (3.24, 1.0),
+    "flat_odds": (1.19, 0.1),
+    "favoured": (1.0, 0.5),
+    "guided_evidence": (0.6, 0.35),
+    "firm_weight": (2.4, 1.8),
+}
 
 
 def random_structure(rng, n_arms, non_nulls):
@@ -88,17 +100,19 @@ def tune_rounds(n_tasks, seed):
         print(f"saving = {saving}: mean TPR {np.mean([run.summaries[0].tpr for run in runs]):.3f}")
 
 
-def tune_slope(n_tasks, seed):
-    """The slope's prior matters only early, and on few tasks, so this tries large changes."""
+def tune_grid(names, n_tasks, seed):
+    """Some priors matter only early, and on few tasks, so this tries large changes in them."""
     rng, rows = np.random.default_rng([7, seed]), []
-    settings = list(itertools.product((0.727, 2.0), (3.24, 1.0)))
+    settings = list(itertools.product(*(GRID[name] for name in names)))
     for number in range(n_tasks):
         task = shaded(random_task_with_side(rng), rng)
-        for Features.first_slope, Features.slope_weight in settings:
-            rows.append(lateness(*play(task, int(np.clip(40_000 // task.budget, 2, 10)), number)))
+        for setting in settings:
+            for name, value in zip(names, setting, strict=True):
+                setattr(Features if hasattr(Features, name) else Guidance, name, value)
+            rows.append(loss(*play(task, int(np.clip(40_000 // task.budget, 2, 10)), number)))
     table = np.reshape(rows, (n_tasks, -1)).T
     for setting, gaps in zip(settings, table - table[0], strict=True):
-        print(setting, f"lateness {gaps.mean():+.4f} ± {gaps.std() / math.sqrt(n_tasks):.4f}")
+        print(setting, f"loss {gaps.mean():+.4f} ± {gaps.std() / math.sqrt(n_tasks):.4f}")
 
 
 def check(n_tasks, seed):
@@ -118,13 +132,13 @@ if __name__ == "__main__":
     parser.add_argument("steps", type=int, nargs="?", default=3000)
     parser.add_argument("--check", type=int, metavar="TASKS")
     parser.add_argument("--rounds", type=int, metavar="TASKS", help="tune `saving` alone")
-    parser.add_argument("--slope", type=int, metavar="TASKS", help="tune the slope's prior alone")
+    parser.add_argument("--grid", nargs="+", choices=GRID, help="tune these alone, on STEPS tasks")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     if arguments.check:
         check(arguments.check, arguments.seed)
-    elif arguments.slope:
-        tune_slope(arguments.slope, arguments.seed)
+    elif arguments.grid:
+        tune_grid(arguments.grid, arguments.steps, arguments.seed)
     elif arguments.rounds:
         tune_rounds(arguments.rounds, arguments.seed)
     else:
