@@ -13,6 +13,7 @@ taken. The form of the index was chosen with the presets and the suite's one-pul
   ample ones.
 - `late_share` and `boundary` are held. The search gives 0.54 and 5.3, which lose discoveries where
   effects shade into the nulls, as on `spread-nulls`, `graded` and the caption tables.
+- `rate_pulls` is held, since tune_policies.py tunes it for rounds. Here 10 does about as well.
 - The other `HELD` constants concern effects and outliers larger than the family's effects.
 
 Without the correction for skew, the family loses 0.006 of TPR on average, and up to 0.10 on one
@@ -20,6 +21,14 @@ task. Without the nulls' centre it loses 0.006, and up to 0.14. Without their de
 `draw_tail` lose 0.025 ± 0.003, and the others 0.001 ± 0.001. Its margin, in standard errors, is
 `extreme`: 2 also perturbed tasks whose nulls lie on the threshold, and 3 did no better than 4.
 Those tasks were added after the searches above, when a baseline had won on `captions-559`.
+
+The weighing of outliers was added when a baseline had won on `inflated-nulls`. On 3,000 unseen
+tasks with ε > 0, it lowers the lateness by 0.011 ± 0.002, and by 0.000 ± 0.005 with no attack.
+
+`patience` was chosen from 4, 8, 16 and 32, and `most_share` from 0.03 to 0.16, as about the
+strictest that cost the other families nothing. On unseen tasks of `draw_borderline` they gain
+0.025 ± 0.002 of TPR, or 0.010 ± 0.001 under 50 arms. With an ample budget, a share of the pulls so
+far in place of `foresight` cost `heavy` 5% more pulls.
 """
 
 import argparse
@@ -34,6 +43,7 @@ from bmt_gym.core.tuning import Noise, Search, values_of
 SPREAD, RATE = 0.35, 0.04  # on a log scale; at a higher rate, noise moves the constants far
 MISSED = 1.5  # an effect that is never found counts as found after so many budgets
 HELD = ["nearest_cutoff", "furthest_cutoff", "extreme", "urgent_pulls", "late_share", "boundary"]
+HELD += ["rate_pulls"]
 
 
 def shaded(task, rng):
@@ -82,8 +92,19 @@ def draw_tail(rng):
     return task, int(np.clip(300_000 // task.budget, 2, 100))
 
 
+def draw_borderline(rng):
+    """Effects that run from 0 to well past 2√ε, below which corruption can hide them for ever."""
+    while not (task := random_task(rng, one_pull=True)).assumptions.epsilon:
+        pass
+    top = 2 * math.sqrt(task.assumptions.epsilon) * rng.uniform(1.5, 4)
+    budget = round(task.n_arms * 5 * 20 ** rng.random())
+    changes = {"effects": {"low": top / 50, "high": top}, "budget": budget, "stop": "all-found"}
+    return task.replace(**changes), int(np.clip(60_000 // budget, 2, 100))
+
+
 def draw(rng):
-    return rng.choice([draw_tight, draw_ample, draw_tail], p=[0.5, 0.35, 0.15])(rng)
+    families = [draw_tight, draw_ample, draw_tail, draw_borderline]
+    return rng.choice(families, p=[0.45, 0.3, 0.15, 0.1])(rng)
 
 
 def play(task, trials, seed):

@@ -50,7 +50,13 @@ class Group(NamedTuple):
 _OPEN_ENDED = ["open_rounds", "open_discount"]
 _ROUNDS = [name for name in values_of(Rounds) if name not in _OPEN_ENDED]
 GROUPS = {
-    "rounds": Group("adaptive", {"bmt_gym.core.tuning:Rounds": " ".join(_ROUNDS)}),
+    "rounds": Group(
+        "adaptive",
+        {
+            "bmt_gym.core.tuning:Rounds": " ".join(_ROUNDS),
+            "bmt_gym.core.tuning:Noise": "rate_pulls",
+        },
+    ),
     "open-ended": Group("adaptive", {"bmt_gym.core.tuning:Rounds": " ".join(_OPEN_ENDED)}),
     "halving": Group(
         "halving",

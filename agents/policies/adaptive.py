@@ -9,6 +9,7 @@ from bmt_gym import View
 from bmt_gym.core.ledger import Ledger
 from bmt_gym.core.tuning import Guidance, Search, packed
 from bmt_gym.jit import Floats, Records, kernel, records, struct
+from bmt_gym.jit.intrinsics import clamp
 
 from ..index import IndexPolicy
 from .items import SoonestFound
@@ -21,7 +22,7 @@ _HIGHEST = 1e3  # of the ordinary scores
 _FIRST = 1e4  # of the urgent ones
 _TURN = 100.0  # above any difference in evidence, so each urgent arm is served before any is again
 
-_CLOCK = records(next_refresh=np.int64, evidence_weight=np.float64)
+_CLOCK = records(next_refresh=np.int64, evidence_weight=np.float64, pulls_a_nat=np.float64)
 
 
 class Adaptive(IndexPolicy):
@@ -60,15 +61,19 @@ class Likeliest(NamedTuple):
         score = (Λ if Λ ≥ −L, or else breadth·log(θ*/θ) − L) + weight·log E
                 − D − thrift·log cost.
 
+    b comes from any features, and from the arm's outliers, which count for at most L either way.
     D turns Λ into odds against nulls that lie below the threshold (`_log_ratio_of_depth`). An arm
     that stays near the threshold is then unlike them, and keeps its place as its samples grow.
 
     The term in the arm's e-value E finishes the arms that are near discovery, and its weight grows
     as the budget runs out. `sought` chooses θ, and arms with extreme values come first (`urgency`).
+
+    An effect may be plain in S and yet too small for E ever to grow, since E must allow for ε. So
+    an arm's score is capped once its nats have cost far more pulls than they should at θ.
     """
 
     noise: NoiseModel
-    priors: Floats  # each arm's b; this and `guess` stay 0 unless a model of features sets them
+    priors: Floats  # of each arm; these and `guess` stay 0 unless a model of features sets them
     guess: Floats  # one number: a θ to start from, in place of the budget's
     clock: Records
     tuning: Records
@@ -101,7 +106,10 @@ class Likeliest(NamedTuple):
         budget = ledger.affordable(self.budget)
         budget = budget if pulls < budget else 2.0 * pulls  # a user may carry on past it
         self.noise.refresh()
-        self.noise.fit[0].effect = self.sought(ledger, budget)
+        fit = self.noise.fit[0]
+        fit.effect = self.sought(ledger, budget)
+        most = tuning.most_share * min(budget, pulls + tuning.foresight * n_arms)
+        clock.pulls_a_nat = min(tuning.patience / min(fit.effect * fit.width, 1.0) ** 2, most)
         clock.evidence_weight = tuning.evidence + tuning.late_evidence * (pulls / budget) ** 3
         clock.next_refresh = pulls + int(max(min(pulls / 2, budget / 16), n_arms / 8, 8.0))
 
@@ -139,7 +147,9 @@ class Likeliest(NamedTuple):
         if urgent > 0:
             return urgent
         entry, fit, tuning = ledger.arms[arm], self.noise.fit[0], self.tuning[0]
-        (total, count), effect, prior = self.noise.standardised(arm), fit.effect, self.priors[arm]
+        (total, count), effect = self.noise.standardised(arm), fit.effect
+        outliers = clamp(self.noise.log_ratio_of_outliers(arm), -tuning.boundary, tuning.boundary)
+        prior = self.priors[arm] + outliers
         score = effect * (total - count * effect / 2) + prior
         deeper = _log_ratio_of_depth(total, count, fit.depth) if fit.depth else 0.0
         if score < -tuning.boundary:
@@ -149,6 +159,9 @@ class Likeliest(NamedTuple):
             score = tuning.breadth * math.log(largest / effect + 1e-300) - tuning.boundary
         score += self.clock[0].evidence_weight * entry.log_e + tuning.novelty * (count == 0)
         score -= deeper
+        allowed = self.clock[0].pulls_a_nat * (max(entry.log_e, 0.0) + tuning.boundary)
+        if entry.pulls > allowed:
+            score = min(score, math.log(allowed / entry.pulls))
         if ledger.costs.size:
             score -= tuning.thrift * math.log(ledger.cost(arm))
         if entry.pending:

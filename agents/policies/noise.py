@@ -10,6 +10,7 @@ from bmt_gym.core.tuning import Noise, packed
 from bmt_gym.evidence.design import leans_on_bounds
 from bmt_gym.jit import Floats, Ints, Records, records, struct
 
+_INLIER, _LOW, _HIGH = _KINDS = 0, 1, 2  # of sample
 _KEPT = 2**14  # of the latest values
 _SAMPLE = records(z=np.float32, arm=np.uint32)
 _ARM = records(
@@ -75,6 +76,8 @@ class NoiseModel(NamedTuple):
 
     arms: Records
     latest: Records  # a ring
+    kinds: Floats  # how many of each came from arms that looked null, and from the others
+    log_ratios: Floats  # of each kind, for an effect against none
     pool: Records
     fit: Records
     tuning: Records
@@ -86,14 +89,17 @@ class NoiseModel(NamedTuple):
     def of(cls, view: View) -> "NoiseModel":
         assumed = view.assumptions.for_means
         samples = np.zeros(view.n_arms, _ARM), np.zeros(_KEPT, _SAMPLE)
+        kinds = np.zeros((2, len(_KINDS))), np.zeros(len(_KINDS))
         shared = np.zeros(1, _POOL), np.zeros(1, _FIT), packed(Noise)
         clips = not leans_on_bounds(assumed)
-        return cls(*samples, *shared, outlier_cutoff(assumed), assumed.epsilon, clips)
+        return cls(*samples, *kinds, *shared, outlier_cutoff(assumed), assumed.epsilon, clips)
 
     def clear(self) -> None:
         for arm in self.arms:
             arm.count = arm.total = arm.squares = arm.clipped_total = arm.clipped_squares = 0.0
             arm.low = arm.high = 0
+        for kind in _KINDS:
+            self.kinds[0, kind] = self.kinds[1, kind] = 0.0
         pool = self.pool[0]
         pool.count = pool.first = pool.second = pool.third = pool.fourth = 0.0
         pool.samples, pool.scatter, pool.freedom, pool.variance, pool.width = 0, 0.0, 0.0, 1.0, 1.0
@@ -104,11 +110,14 @@ class NoiseModel(NamedTuple):
         sample = self.latest[pool.samples & (_KEPT - 1)]
         sample.z, sample.arm = z, arm
         pool.samples += 1
-        if abs(z) > self.cutoff:
+        stands_out = own.clipped_total > self.tuning[0].null_z * pool.width * math.sqrt(own.count)
+        kind = _HIGH if z > self.cutoff else _LOW if z < -self.cutoff else _INLIER
+        self.kinds[int(stands_out), kind] += 1
+        if kind != _INLIER:
             own.high += z > 0
             own.low += z < 0
             return
-        self.add_to_pool(own, z, favoured)
+        self.add_to_pool(own, z, not (stands_out or favoured))
         own.total += z
         own.squares += z * z
         if self.clips:
@@ -119,14 +128,14 @@ class NoiseModel(NamedTuple):
         own.clipped_total += z
         own.clipped_squares += z * z
 
-    def add_to_pool(self, own: Records, z: float, favoured: bool) -> None:
+    def add_to_pool(self, own: Records, z: float, looks_null: bool) -> None:
         pool, tuning = self.pool[0], self.tuning[0]
         furthest = tuning.extreme * pool.width if self.clips else math.inf
         if own.count:
             square = (z - own.total / own.count) ** 2 * own.count / (own.count + 1)
             pool.scatter += min(square, furthest**2)
             pool.freedom += 1
-        if not favoured and own.clipped_total <= tuning.null_z * pool.width * math.sqrt(own.count):
+        if looks_null:
             near = min(max(z, -furthest), furthest)
             pool.count += 1
             pool.first += near
@@ -152,6 +161,32 @@ class NoiseModel(NamedTuple):
         fit.depth = max(below, 0.0) * math.sqrt(math.pi / 2)  # E|N(0, τ²)| = τ·√(2/π)
         fit.bend = shrunk / max(fourth / variance**2 - 1, skew**2 + 1)
         fit.gain = 1 / max(1 - shrunk * fit.bend, 0.2)
+        self.fit_outliers()
+
+    def fit_outliers(self) -> None:
+        """An attack may treat nulls and effects differently, and then its outliers tell them apart.
+
+        Each class's rates are shrunk towards the pooled ones. Their log ratios are scaled by
+        Akaike's weight for rates that differ, which have two more parameters.
+        """
+        kinds, weight, gain = self.kinds, self.tuning[0].rate_pulls, 0.0
+        others = kinds[1, _INLIER] + kinds[1, _LOW] + kinds[1, _HIGH]
+        nulls = self.pool[0].samples - others
+        for kind in _KINDS:
+            self.log_ratios[kind], seen = 0.0, kinds[0, kind] + kinds[1, kind]
+            if seen > 0:
+                pooled = seen / (nulls + others)
+                null = math.log((kinds[0, kind] / pooled + weight) / (nulls + weight))
+                other = math.log((kinds[1, kind] / pooled + weight) / (others + weight))
+                gain += kinds[0, kind] * null + kinds[1, kind] * other
+                self.log_ratios[kind] = other - null
+        for kind in _KINDS:
+            self.log_ratios[kind] /= 1 + math.exp(2 - gain)
+
+    def log_ratio_of_outliers(self, arm: int) -> float:
+        """For an effect against none, from how many of an arm's samples are of each kind."""
+        own, logs = self.arms[arm], self.log_ratios
+        return own.count * logs[_INLIER] + own.low * logs[_LOW] + own.high * logs[_HIGH]
 
     def standardised(self, arm: int) -> tuple[float, float]:
         """An arm's S and N, as if it had N samples of unit normal noise whose sum was S."""

@@ -23,6 +23,7 @@ class Noise:
     variance_pulls = 9.0  # the weight of the null arms' second moment in the variance
     skew_pulls = 50.0  # at so many samples, the skewness is shrunk by half
     centre_errors = 0.5  # standard errors taken off the nulls' mean
+    rate_pulls = 30.0  # the weight of the pooled rate of outliers in that of a class of arms
 
 
 class Search:
@@ -36,6 +37,10 @@ class Search:
     breadth = 4.75  # past the boundary, nats for each factor of e in θ*
     evidence = 0.259  # the weight of the log e-value
     late_evidence = 0.661  # and what that gains by the end of the budget
+    patience = (
+        16.0  # the pulls that each nat of evidence may cost an arm, at an effect of σ or more
+    )
+    most_share = 0.08  # of the budget, that each nat may cost
     pending = 0.456  # the share of a null's expected loss that an outstanding pull counts as
     booking = 0.536  # the share of the missing evidence that outstanding pulls may cover freely
     least_missing = 0.5  # nats of evidence that an arm is always taken to lack
@@ -81,7 +86,6 @@ class Rounds:
     candidate_arms = 200.0  # the weight of the candidate priors' average in the free fit
     # Outliers
     least_rate = 0.002  # allowed for even when ε is less
-    rate_pulls = 30.0  # the weight of the pooled rate in each component's
     lone_probability = 0.2  # that an arm whose only value is an outlier has a huge effect
     # The density of the noise
     fewest_residuals = 200.0  # from which to estimate it

@@ -21,7 +21,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bmt_gym import View
-from bmt_gym.core.tuning import Rounds
+from bmt_gym.core.tuning import Noise, Rounds
 from bmt_gym.jit import Floats, Ints, Records
 from bmt_gym.jit.state import Stateful
 
@@ -108,7 +108,7 @@ def _outlier_rates(counts: Floats, logs: Floats, beyond: Floats, most: float) ->
     rates = np.vstack([np.tile([*pooled, 1 - pooled.sum()], (steps.size, 1)), beyond])
     members = rough_posterior(normalised(logs + counts @ np.log(rates).T))[:, steps]
     seen = np.exp(-np.abs(steps[:, None] - steps)) @ (members.T @ counts)
-    seen += Rounds.rate_pulls * rates[steps]
+    seen += Noise.rate_pulls * rates[steps]
     own = np.minimum(seen[:, :2] / seen.sum(axis=1, keepdims=True), 0.45)
     return np.column_stack([own, 1 - own.sum(axis=1)])
 

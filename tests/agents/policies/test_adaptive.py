@@ -82,26 +82,45 @@ def test_small_effects_stand_out_from_deep_nulls():
     assert compare("clean", "adaptive", trials=2000, **changes).summaries[0].tpr > 0.44
 
 
+@pytest.mark.parametrize(("task", "least"), [("inflated-nulls", 0.71), ("peeked", 0.72)])
+def test_outliers_tell_against_an_arm_if_only_nulls_have_them(task, least):
+    """An index that only sets them aside finds 0.68 and 0.69 of the effects."""
+    assert compare(task, "adaptive", trials=2000).summaries[0].tpr > least
+
+
+@pytest.mark.parametrize("policy", ["adaptive", "learned"])
+@pytest.mark.parametrize(("n_arms", "small"), [(50, 0.5), (50, 0.6), (50, 0.7), (15, 0.6)])
+def test_an_effect_too_small_to_prove_does_not_take_the_budget(policy, n_arms, small):
+    """An index that stays with its likeliest arm misses up to a quarter of the large effects."""
+    changes = {"non_nulls": 6, "effects": [small] * 3 + [1.5] * 3, "scales": 0.8, "budget": 700}
+    changes["n_arms"] = n_arms
+    assert compare("suppress", policy, trials=300, **changes).summaries[0].tpr > 0.97 / 2
+
+
 def largest_effect(total, count):
     return (total + np.sqrt(total**2 + 5.2 * count)) / count
 
 
 class PlainIndex:
-    """The six steps of docs/policies.md, for ε = 0.05 and σ = 1."""
+    """The seven steps of docs/policies.md, for ε = 0.05 and σ = 1."""
 
     def __init__(self, view):
         self.view, self.w, self.due, self.scatter, self.nulls = view, 1.0, 0, [], []
         self.n, self.raw, self.total, self.squares, self.excess = np.zeros((5, view.n_arms))
+        self.kinds, self.tally = np.zeros((view.n_arms, 3)), np.zeros((2, 3))
         self.refresh(view.rejected)
 
     def add(self, arm, z):
         n, w = self.n[arm], self.w
-        if abs(z) > 6:
+        looks_null, kind = self.total[arm] <= 2 * w * n**0.5, int(np.sign(z)) * (abs(z) > 6)
+        self.kinds[arm, int(kind)] += 1
+        self.tally[int(not looks_null), int(kind)] += 1
+        if kind:
             self.excess[arm] += np.sign(z)
             return
         if n:
             self.scatter.append(min((z - self.raw[arm] / n) ** 2 * n / (n + 1), (4 * w) ** 2))
-        if self.total[arm] <= 2 * w * n**0.5:
+        if looks_null:
             self.nulls.append(np.clip(z, -4 * w, 4 * w))
         v = (0.5 + np.square(self.nulls).sum()) / (0.5 + len(self.nulls))
         self.w = w = min(1, (9 * v + sum(self.scatter)) / (9 + len(self.scatter))) ** 0.5
@@ -124,6 +143,11 @@ class PlainIndex:
         shrunk = skew * size / (size + 50)
         self.b = shrunk / max(kurtosis - 1, skew**2 + 1)
         self.g = 1 / max(1 - self.b * shrunk, 0.2)
+        pooled = (self.tally.sum(axis=0) + 1e-12) / (t + 3e-12)
+        shares = (self.tally + 30 * pooled) / (self.tally.sum(axis=1, keepdims=True) + 30)
+        gain = (self.tally * np.log(shares / pooled)).sum()
+        self.log_ratios = np.log(shares[1] / shares[0]) / (1 + np.exp(2 - gain))
+        self.most = 0.08 * min(budget, t + 20 * arms)
         guess = (4.97 * arms / min(budget, (t + arms) * (1 + 20 * arms / budget))) ** 0.5
         n = self.n + 1e-9
         effects = (self.total / n / self.w)[found & (self.total > 0)]
@@ -138,28 +162,36 @@ class PlainIndex:
         real = (np.abs(self.excess) - 1 - expected - 2 * expected**0.5).clip(0)
         total = self.g * (self.total / w - n * self.c - self.b * (spread - n))
         total, count = total + 2 * real * np.sign(self.excess), self.g * n + real + 1e-9
-        odds = theta * total - count * theta**2 / 2
-        queued = 4.75 * np.log(largest_effect(total, count) / theta) - 2.6
+        beta = (self.kinds @ self.log_ratios).clip(-2.6, 2.6)
+        odds = theta * total - count * theta**2 / 2 + beta
+        made_up = total + beta.clip(0) / theta, count - 2 * beta.clip(max=0) / theta**2
+        queued = 4.75 * np.log(largest_effect(*made_up) / theta) - 2.6
         log_e, estimates = self.view.log_e_values, self.view.estimates
         scores = np.where(odds >= -2.6, odds, queued) + self.weight * log_e
         r = (1 + count * self.depth**2) ** 0.5
         y = total * self.depth / r
         scores -= y**2 / 2 + np.log(2 * stats.norm.cdf(-y) / r)
+        allowed = min(16 / min(theta * w, 1) ** 2, self.most) * (log_e.clip(0) + 2.6)
+        excess = self.view.counts.clip(1) / allowed
+        scores = np.where(excess > 1, np.minimum(scores, -np.log(excess)), scores)
         signs = np.sum([estimates > 4, log_e > 0, self.view.counts < 16], axis=0)
         scores[(estimates > 4 * w) & (signs >= 2)] = 1e4
         return np.where(self.view.rejected, -np.inf, scores)
 
 
-@pytest.mark.parametrize("budget", [500, 100_000])
 @pytest.mark.parametrize("nulls", [0, -0.8])
-def test_the_index_is_the_one_in_the_manual(budget, nulls):
+@pytest.mark.parametrize(
+    ("budget", "outliers"), [(500, (30, 30)), (100_000, (30, 30)), (500, (30, -30))]
+)
+def test_the_index_is_the_one_in_the_manual(budget, nulls, outliers):
     rng, means = np.random.default_rng(0), np.repeat([nulls, 0.5, 1.2], [24, 3, 3])
     agent = EBHAgent(Adaptive(), 30, Assumptions(threshold=0, sigma=1, epsilon=0.05), budget=budget)
     plain = PlainIndex(agent.view)
     for _ in range(499):
         scores, arm, found = plain.scores(), agent.ask(), agent.view.rejected.copy()
         assert scores[arm] == pytest.approx(scores.max(), abs=1e-3)
-        value = means[arm] + 0.7 * (rng.exponential() - 1) + 30 * (rng.random() < 0.05)
+        value = means[arm] + 0.7 * (rng.exponential() - 1)
+        value += outliers[arm >= 24] * (rng.random() < 0.05)
         agent.tell(arm, value)
         plain.add(arm, value)
         if agent.view.pulls >= plain.due:
