@@ -77,6 +77,8 @@ def means(groups: Ints, values: Floats) -> Floats:
 def sorting_order(arms: Ints, values: Floats) -> Ints:
     """By arm and then value, several times as fast as `np.lexsort`."""
     by_value = np.argsort(values)
+    if not arms.any():
+        return by_value
     keys = arms[by_value]
     keys <<= 32
     keys += np.arange(keys.size, dtype=np.uint32)
@@ -87,14 +89,14 @@ def sorting_order(arms: Ints, values: Floats) -> Ints:
 
 def medians(groups: Ints, values: Floats, n_groups: int) -> Floats:
     """Of the values that are not NaN; NaN for a group with none."""
-    groups, values = groups[~np.isnan(values)], values[~np.isnan(values)]
+    if (is_nan := np.isnan(values)).any():
+        groups, values = groups[~is_nan], values[~is_nan]
     sizes = np.bincount(groups, minlength=n_groups)
     if sizes.max(initial=0) <= 2:  # the usual unit, which needs no sorting
         return np.bincount(groups, values, n_groups) / np.where(sizes > 0, sizes, np.nan)
-    ordered = np.append(values[sorting_order(groups, values)], np.nan)
-    starts = np.cumsum(sizes) - sizes
-    middles = (ordered[starts + (sizes - 1) // 2] + ordered[starts + sizes // 2]) / 2
-    return np.where(sizes > 0, middles, np.nan)
+    middles = np.cumsum(sizes) - sizes + np.array([sizes - 1, sizes]) // 2
+    low, high = values[sorting_order(groups, values).take(middles, mode="clip")]
+    return np.where(sizes > 0, (low + high) / 2, np.nan)
 
 
 def mid_ranks(groups: Ints, values: Floats, weights: Floats | None = None) -> Floats:

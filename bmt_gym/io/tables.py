@@ -165,7 +165,7 @@ class Table:
     def _refuse_repeated_header(self, first: Any, used: list[int]) -> None:
         """Under names that are numbers, such as doses, it would pass for a row of data."""
         rows = np.flatnonzero(pc.equal(first, self.header[used[0]]).fill_null(False))
-        for at in used[1:]:
+        for at in used[1:] if rows.size else ():
             rows = rows[np.asarray(pc.equal(self.text(at, rows), self.header[at]).fill_null(False))]
         if rows.size and not all(NUMBER.fullmatch(self.header[at]) for at in used):
             problem = "it repeats the header: remove it, and see that the rows below it are new"

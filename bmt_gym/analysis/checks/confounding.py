@@ -115,7 +115,7 @@ def _finding(variant: str, title: str, choices: list[Choice], advice: str = "") 
 def _is_sorted(sample: Sample) -> bool:
     """Whether the rows go by arm or by value, even within days, and so not by time."""
     for x in (part[sample.columns == 0][:_MOST_LOOKED_AT] for part in (sample.arms, sample.low)):
-        shares = np.bincount(dense(x)) / x.size
+        shares = np.unique(x, return_counts=True)[1] / x.size
         expected = x.size * (1 - shares @ shares) / 2  # of both rises and falls, in a random order
         if min((x[1:] > x[:-1]).sum(), (x[1:] < x[:-1]).sum()) <= expected / 10:
             return True

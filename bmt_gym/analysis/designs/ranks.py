@@ -156,7 +156,10 @@ class Ranks(AgainstControl):
 
     @cached_property
     def unit_differences(self) -> Floats:
-        return medians(self.units, self.differences, self.sizes.size)
+        return self._unit_medians(self.differences)
+
+    def _unit_medians(self, values: Floats) -> Floats:
+        return values if self.tested.labels is None else medians(self.units, values, self.sizes.size)
 
     def unit_values(self, sign: int) -> list[Floats]:
         """The units' means and, if they can differ from those, their medians.
@@ -166,7 +169,7 @@ class Ranks(AgainstControl):
         """
         is_low = self.tested.is_control == (sign < 0)
         values = np.clip(sign * np.where(is_low, self.tested.low, self.tested.high), -_FAR, _FAR)
-        middles = medians(self.units, values, self.sizes.size)
+        middles = self._unit_medians(values)
         if self.sizes.max(initial=0) < 3:
             return [middles]
         order = sorting_order(self.units, values)  # so that the rows' order cannot touch a sum
