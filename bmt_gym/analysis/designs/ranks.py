@@ -159,7 +159,9 @@ class Ranks(AgainstControl):
         return self._unit_medians(self.differences)
 
     def _unit_medians(self, values: Floats) -> Floats:
-        return values if self.tested.labels is None else medians(self.units, values, self.sizes.size)
+        if self.tested.labels is None:
+            return values
+        return medians(self.units, values, self.sizes.size)
 
     def unit_values(self, sign: int) -> list[Floats]:
         """The units' means and, if they can differ from those, their medians.
