@@ -184,10 +184,8 @@ def grid_column(n_arms: int, pulls_an_arm: int, share: float) -> dict[str, Maker
         "stream environment": partial(w.single_steps, STREAM_ENV, scenario=stream),
         "EBHAgent": partial(w.asks_and_tells, scenario),
         "Python policy": compared(w.Greedy, few),
-        **{
-            name: compared({"policy": name}, *[few] * (name == "thompson"))
-            for name in installed_policies()
-        },
+        **{name: compared({"policy": name}) for name in installed_policies() if name != "thompson"},
+        "thompson": compared("thompson", few),
         **{f"adaptive/{kind}": compared(f"adaptive/{kind}") for kind in EVIDENCE[:-1]},
         "adaptive/team of 2": compared({"policy": "adaptive", "evidence": EVIDENCE[-1]}),
         **{
