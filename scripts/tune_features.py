@@ -24,11 +24,10 @@ guesses. Some choices were also judged on tasks outside the family:
 """
 
 import argparse
-import itertools
 import math
 
 import numpy as np
-from tune_index import lateness, loss, play, search, shaded
+from tune_index import grid, lateness, play, search, shaded
 from tune_tasks import random_task
 
 import bmt_gym
@@ -100,19 +99,10 @@ def tune_rounds(n_tasks, seed):
         print(f"saving = {saving}: mean TPR {np.mean([run.summaries[0].tpr for run in runs]):.3f}")
 
 
-def tune_grid(names, n_tasks, seed):
-    """Some priors matter only early, and on few tasks, so this tries large changes in them."""
-    rng, rows = np.random.default_rng([7, seed]), []
-    settings = list(itertools.product(*(GRID[name] for name in names)))
-    for number in range(n_tasks):
-        task = shaded(random_task_with_side(rng), rng)
-        for setting in settings:
-            for name, value in zip(names, setting, strict=True):
-                setattr(Features if hasattr(Features, name) else Guidance, name, value)
-            rows.append(loss(*play(task, int(np.clip(40_000 // task.budget, 2, 10)), number)))
-    table = np.reshape(rows, (n_tasks, -1)).T
-    for setting, gaps in zip(settings, table - table[0], strict=True):
-        print(setting, f"loss {gaps.mean():+.4f} ± {gaps.std() / math.sqrt(n_tasks):.4f}")
+def draw_for_grid(rng):
+    """Some priors matter only early, and on few tasks, so these get more trials."""
+    task = draw(rng)[0]
+    return task, int(np.clip(40_000 // task.budget, 2, 10))
 
 
 def check(n_tasks, seed):
@@ -138,7 +128,8 @@ if __name__ == "__main__":
     if arguments.check:
         check(arguments.check, arguments.seed)
     elif arguments.grid:
-        tune_grid(arguments.grid, arguments.steps, arguments.seed)
+        values = {name: GRID[name] for name in arguments.grid}
+        grid([Features, Guidance], [draw_for_grid], values, arguments.steps, arguments.seed)
     elif arguments.rounds:
         tune_rounds(arguments.rounds, arguments.seed)
     else:

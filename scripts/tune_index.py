@@ -32,6 +32,7 @@ far in place of `foresight` cost `heavy` 5% more pulls.
 """
 
 import argparse
+import itertools
 import math
 
 import numpy as np
@@ -44,6 +45,10 @@ SPREAD, RATE = 0.35, 0.04  # on a log scale; at a higher rate, noise moves the c
 MISSED = 1.5  # an effect that is never found counts as found after so many budgets
 HELD = ["nearest_cutoff", "furthest_cutoff", "extreme", "urgent_pulls", "late_share", "boundary"]
 HELD += ["rate_pulls"]
+GRID = {
+    "patience": (1e9, 4.0, 8.0, 16.0, 32.0),
+    "most_share": (1.0, 0.03, 0.08, 0.16),
+}  # no cap first
 
 
 def shaded(task, rng):
@@ -102,9 +107,11 @@ def draw_borderline(rng):
     return task.replace(**changes), int(np.clip(60_000 // budget, 2, 100))
 
 
+FAMILIES = [draw_tight, draw_ample, draw_tail, draw_borderline]
+
+
 def draw(rng):
-    families = [draw_tight, draw_ample, draw_tail, draw_borderline]
-    return rng.choice(families, p=[0.45, 0.3, 0.15, 0.1])(rng)
+    return rng.choice(FAMILIES, p=[0.45, 0.3, 0.15, 0.1])(rng)
 
 
 def play(task, trials, seed):
@@ -143,10 +150,34 @@ def search(groups, draw, steps, seed, held=(), play=play, loss=loss, rate=RATE):
         print(f"{group.__name__}.{name} = {first * math.exp(log):.3g}  (was {first:g})")
 
 
+def grid(groups, families, values, n_tasks, seed):
+    """Prints what each combination of `values` changes from the first, on the same trials."""
+    owners = {name: group for group in groups for name in values_of(group)}
+    settings = list(itertools.product(*values.values()))
+
+    def measures(setting, *run):
+        for name, value in zip(values, setting, strict=True):
+            setattr(owners[name], name, value)
+        times, effects = play(*run)
+        return loss(times, effects), times.size / effects
+
+    for family in families:
+        rng = np.random.default_rng([7, seed])
+        runs = [(*family(rng), number) for number in range(n_tasks)]
+        table = np.array([[measures(setting, *run) for run in runs] for setting in settings])
+        for setting, gaps in zip(settings, table - table[0], strict=True):
+            pairs = zip(("loss", "TPR"), gaps.mean(0), gaps.std(0) / n_tasks**0.5, strict=True)
+            print(family.__name__, setting, *("{} {:+.4f} ± {:.4f}".format(*p) for p in pairs))
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("steps", type=int, nargs="?", default=2000)
     parser.add_argument("--hold", nargs="*", default=HELD, help="constants to leave as they are")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--grid", action="store_true", help="try GRID, on STEPS tasks of each kind")
     options = parser.parse_args()
-    search([Noise, Search], draw, options.steps, options.seed, options.hold)
+    if options.grid:
+        grid([Search], FAMILIES, GRID, options.steps, options.seed)
+    else:
+        search([Noise, Search], draw, options.steps, options.seed, options.hold)

@@ -37,9 +37,7 @@ class Search:
     breadth = 4.75  # past the boundary, nats for each factor of e in θ*
     evidence = 0.259  # the weight of the log e-value
     late_evidence = 0.661  # and what that gains by the end of the budget
-    patience = (
-        16.0  # the pulls that each nat of evidence may cost an arm, at an effect of σ or more
-    )
+    patience = 16.0  # the pulls that a nat of evidence may cost an arm, at an effect of σ or more
     most_share = 0.08  # of the budget, that each nat may cost
     pending = 0.456  # the share of a null's expected loss that an outstanding pull counts as
     booking = 0.536  # the share of the missing evidence that outstanding pulls may cover freely
