@@ -37,6 +37,14 @@ def closed_ebh(rng):
         print(non_nulls, "non-null arms: TPR of e-BH and closed e-BH", np.mean(tprs, 0).round(3))
 
 
+def last_look():
+    for budget, rounds in (30_000, 1), (15_000, 2):
+        task = bmt_gym.load_scenario("final-round", budget=budget, batch_size=budget // rounds)
+        for final in False, True:
+            run = bmt_gym.compare(task.replace(final=final), "adaptive", trials=2000)
+            print(f"{rounds = }, {final = }: TPR {run.summaries[0].tpr:.3f}")
+
+
 def three_rows(rng):
     """On clean tables, and with 1% of the values replaced by −1000."""
     arms = np.repeat(np.arange(20_000), 3)
@@ -61,5 +69,6 @@ if __name__ == "__main__":
     rng = np.random.default_rng(0)
     cost_of_an_assumption()
     closed_ebh(rng)
+    last_look()
     three_rows(rng)
     highest_fdr()

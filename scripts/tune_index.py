@@ -25,10 +25,10 @@ Those tasks were added after the searches above, when a baseline had won on `cap
 The weighing of outliers was added when a baseline had won on `inflated-nulls`. On 3,000 unseen
 tasks with ε > 0, it lowers the lateness by 0.011 ± 0.002, and by 0.000 ± 0.005 with no attack.
 
-`patience` was chosen from 4, 8, 16 and 32, and `most_share` from 0.03 to 0.16, as about the
-strictest that cost the other families nothing. On unseen tasks of `draw_borderline` they gain
-0.025 ± 0.002 of TPR, or 0.010 ± 0.001 under 50 arms. With an ample budget, a share of the pulls so
-far in place of `foresight` cost `heavy` 5% more pulls.
+`patience` and `most_share` come from --grid, as about the strictest that cost the other families
+nothing. On 300 unseen tasks of `draw_borderline` (`300 --grid --seed 3`) they gain 0.017 ± 0.003 of
+TPR. With an ample budget, a share of the pulls so far in place of `foresight` cost `heavy` 5% more
+pulls.
 """
 
 import argparse
