@@ -76,6 +76,25 @@ def test_listed_arms_without_data_are_planned():
     assert (result.discoveries, result.skipped) == ([], 3)
 
 
+@pytest.mark.parametrize("n_arms", [5, 512, 1300])
+def test_a_planner_hears_every_row_once_and_in_no_order(n_arms):
+    heard = []
+
+    class Listener:
+        def observe(self, arm, value):
+            heard.append((arm, value))
+
+        def choose(self, view):
+            return 0
+
+    frame = plate([0] * n_arms, repeats=40)
+    names = analyze(frame, value="value", next=1, policy=Listener, **ASSUMED).names
+    assert sorted((names[arm], x) for arm, x in heard) == sorted(frame.itertuples(index=False))
+    by_arm = pd.DataFrame(heard).groupby(0)[1]
+    assert (by_arm.diff() > 0).mean() == pytest.approx(0.5, abs=0.1)
+    assert len({arm for arm, _ in heard[: len(heard) // 2]}) > 0.75 * n_arms
+
+
 def test_a_last_plate_goes_to_the_leaders():
     frame = plate([1.5] * 4 + [0] * 60, repeats=2)
     open_ended, last = (

@@ -11,10 +11,11 @@ from ...core.method import Method
 from ...evidence import auto
 from ...evidence.merging import Resumption
 from ...io.measurements import Measurements
-from ...jit import Bools, Floats, bind
+from ...jit import Bools, Floats, Ints, bind
 from ..options import Options
 
 _MOST_TOLD = 4_000_000
+_CACHED_ARMS, _VISITS = 256, 8
 
 
 def most_urgent(
@@ -45,9 +46,7 @@ def most_urgent(
     ]
     evidence = Resumption.of(driver.loop.evidence, log_e - np.max(sides, axis=0), "product")
     driver._use(driver.loop._replace(evidence=evidence))
-    # Sorted values would mislead running estimates. A fixed seed keeps the plan repeatable.
-    entries = np.repeat(np.arange(told.arms.size), told.counts.astype(np.int64))
-    np.random.default_rng(0).shuffle(entries)
+    entries = _shuffled(told)
     driver.tell(told.arms[entries], told.values[entries])
     if options.final:
         driver.view.ledger.tally["last_pull"] = driver.view.budget
@@ -64,6 +63,18 @@ def most_urgent(
             for mask in closed, *masks:
                 mask[arm] = pending[arm] >= options.repeats
     return chosen
+
+
+def _shuffled(table: Measurements) -> Ints:
+    """Each entry, as often as its count. Sorted values would mislead running estimates.
+
+    A few arms are told at a time, so that their state stays in the processor's cache.
+    """
+    rng = np.random.default_rng(0)  # a fixed seed keeps the plan repeatable
+    entries = np.repeat(np.arange(table.arms.size), table.counts.astype(np.int64))
+    groups = np.split(entries, entries.searchsorted(table.starts[_CACHED_ARMS:-1:_CACHED_ARMS]))
+    parts = [part for group in groups for part in np.array_split(rng.permutation(group), _VISITS)]
+    return np.concatenate([parts[at] for at in rng.permutation(len(parts))])
 
 
 def _thinned(table: Measurements) -> Measurements:
