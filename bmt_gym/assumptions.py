@@ -147,11 +147,6 @@ class Assumptions(NoiseAssumptions):
         return self.at(0.0 - self.threshold, bounds=bounds, quantile=quantile)
 
     @property
-    def about_noise(self) -> NoiseAssumptions:
-        """The assumptions about the noise, with no threshold and no direction."""
-        return NoiseAssumptions(**_noise_fields(self))
-
-    @property
     def scale(self) -> float:
         """As in `NoiseAssumptions`. A quantile has none: no result depends on this stand-in."""
         return super().scale if self.quantile is None else abs(self.threshold) or 1.0

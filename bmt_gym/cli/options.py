@@ -1,29 +1,19 @@
 """Options for reading a user's table and stating the assumptions."""
 
+from functools import partial
 from typing import Annotated, Any
 
 import typer
 
 
-def _column(text: str, *names: str) -> Any:
-    return typer.Option(*names, help=text, metavar="COLUMN", rich_help_panel="Your own table")
+def _option(panel: str, text: str, *names: str, **options: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=panel, **options)
 
 
-def _reading(text: str, metavar: str | None = None) -> Any:
-    return typer.Option(help=text, metavar=metavar, rich_help_panel="Your own table")
-
-
-def _assumption(text: str, **options: Any) -> Any:
-    return typer.Option(help=text, rich_help_panel="Assumptions", **options)
-
-
-def _declaration(text: str, name: str) -> Any:
-    return typer.Option(name, help=text, rich_help_panel="Your own table")
-
-
-def _ranking(text: str, *names: str, **options: Any) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel="Ranks against controls", **options)
-
+_reading = partial(_option, "Your own table")
+_column = partial(_reading, metavar="COLUMN")
+_assumption = partial(_option, "Assumptions")
+_ranking = partial(_option, "Ranks against controls")
 
 Arm = Annotated[str | None, _column("Arm names; by default the column 'arm'.")]
 Value = Annotated[list[str] | None, _column("Measurements. Repeatable.")]
@@ -44,7 +34,8 @@ Unit = Annotated[
 ]
 Ignore = Annotated[list[str] | None, _column("An unused column of no concern. Repeatable.")]
 Exclude = Annotated[
-    list[str] | None, _reading("An arm that is not tested, such as a blank. Repeatable.", "ARM")
+    list[str] | None,
+    _reading("An arm that is not tested, such as a blank. Repeatable.", metavar="ARM"),
 ]
 Weights = Annotated[str | None, _column("Each arm's prior weight, fixed before any data.")]
 Feature = Annotated[
@@ -61,18 +52,19 @@ Block = Annotated[
     list[str] | None, _column("The plates or periods within which arms are compared. Repeatable.")
 ]
 ExcludeBlock = Annotated[
-    list[str] | None, _reading("A block that was lost, whatever it read. Repeatable.", "NAME")
+    list[str] | None,
+    _reading("A block that was lost, whatever it read. Repeatable.", metavar="NAME"),
 ]
 Running = Annotated[str | None, _column("The rows are running totals, in this column's order.")]
-RowUnits = Annotated[bool, _declaration("Each row counts once, as one user's does.", "--row-units")]
+RowUnits = Annotated[bool, _reading("Each row counts once, as one user's does.", "--row-units")]
 FixedLayout = Annotated[
-    bool, _declaration("Arms keep their wells, so a hit may be its well's.", "--fixed-layout")
+    bool, _reading("Arms keep their wells, so a hit may be its well's.", "--fixed-layout")
 ]
 DistinctNames = Annotated[
-    bool, _declaration("Names that differ only by case or spacing differ.", "--distinct-names")
+    bool, _reading("Names that differ only by case or spacing differ.", "--distinct-names")
 ]
 AllowTies = Annotated[
-    bool, _declaration("Rows that look like copies are separate measurements.", "--allow-ties")
+    bool, _reading("Rows that look like copies are separate measurements.", "--allow-ties")
 ]
 
 Ranks = Annotated[
@@ -108,12 +100,7 @@ Bounds = Annotated[
     tuple[float, float] | None, _assumption("The range of clean values.", metavar="LOW HIGH")
 ]
 SubGaussian = Annotated[
-    bool,
-    typer.Option(
-        "--sub-gaussian",
-        help="The tails are no heavier than a normal's of that sigma.",
-        rich_help_panel="Assumptions",
-    ),
+    bool, _assumption("The tails are no heavier than a normal's of that sigma.", "--sub-gaussian")
 ]
 Quantile = Annotated[
     float | None, _assumption("Test this quantile, 0.5 for the median, and assume no sigma.")

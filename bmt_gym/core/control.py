@@ -107,7 +107,7 @@ class AgainstControl(NamedTuple):
         n_arms, scale = view.n_arms, assumptions.scale
         low, high = np.divide(assumptions.bounds or (-math.inf, math.inf), scale)
         return cls(
-            joint_test(assumptions.about_noise, n_arms * (1 + takes_failures)),
+            joint_test(assumptions, n_arms * (1 + takes_failures)),
             view.assumptions.hypotheses(has_control=True),
             by_side,
             log_weights,

@@ -25,7 +25,7 @@ class MultipleTestingEnv(Episodes, OneChoice, gymnasium.Env[Flat, Any]):
     groups, if it has any, lie between the two.
 
     Reward: the gain in TPR, less the gain in false discovery proportion, less a cost per pull.
-    `Reward` has two more terms, which are easier to learn from.
+    `Reward` has three more terms, which are easier to learn from.
 
     Info: `sample` (0 on reset), `rejected` (a mask), `tpr` and `fdp`. The last two and the reward
     come from the truth: they are for training and scoring, not for choosing arms.

@@ -1,6 +1,5 @@
 """E-processes: evidence against "this arm's clean mean is at most the threshold"."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -32,7 +31,7 @@ def make_evidence(source: Any, rule: Any = "e-bh") -> Evidence:
     if isinstance(source, str):
         if ":" not in source and source not in EVIDENCE:
             raise unknown("evidence", source, EVIDENCE)
-        source = _ours(source) if source in EVIDENCE else import_object(source)
+        source = import_object(EVIDENCE.get(source, source))
     if isinstance(source, type) and issubclass(source, Evidence):
         source = source(**options)
     if not isinstance(source, Evidence):
@@ -42,11 +41,6 @@ def make_evidence(source: Any, rule: Any = "e-bh") -> Evidence:
             f"{type(source).__name__} gives p-values, so it needs the rule 'bh' or 'final-bh'"
         )
     return source
-
-
-@functools.cache
-def _ours(name: str) -> type:
-    return import_object(EVIDENCE[name])
 
 
 def valid_evidence(

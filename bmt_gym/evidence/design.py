@@ -77,8 +77,6 @@ def coin_scale(p: float) -> float:
     """The least sub-Gaussian scale of a coin that gives 1 or 0 (Kearns and Saul's constant)."""
     if abs(p - 0.5) < 1e-6:
         return 0.5
-    if p in (0, 1):
-        return 0.0
     return math.sqrt((1 - 2 * p) / (2 * math.log((1 - p) / p)))
 
 

@@ -10,7 +10,7 @@ from ..assumptions import NoiseAssumptions, as_noise_assumptions
 from ..checks import MAX_BUDGET, MAX_STREAM_ARMS, check_whole
 from ..core.ask_and_tell import AskAndTell
 from ..core.plausibility import FALSE_ALARMS, Copies, Plausibility
-from ..core.policy import CompiledPolicy, Policy, PolicyKernel, announce, as_compiled
+from ..core.policy import CompiledPolicy, Policy, PolicyKernel, as_compiled
 from ..core.stale import StaleAsks
 from ..evidence.sequences import make_sequence
 from ..fdr import online_rule
@@ -118,9 +118,6 @@ class StreamLoop(NamedTuple):
     def begin(self, n_arms: int, level: float) -> None:
         self.ledger.begin(n_arms, level)
         self.policy.start(self.ledger)
-
-    def expect(self, size: int, cap: int) -> None:
-        announce(self.policy, self.ledger, size, cap)
 
     def ask(self) -> int:
         arm = self.policy.choose(self.ledger)

@@ -189,9 +189,6 @@ class Race(NamedTuple):
     def leader(self) -> int:
         return self.bounded_by.leader()
 
-    def top_variant(self) -> int:
-        return self.bounded_by.top_variant()
-
     def rival(self) -> int:
         """The variant most likely to overtake the champion; the control, if all are dropped."""
         return self.rivals.winners[1] if self.has_rivals() else CONTROL

@@ -146,7 +146,6 @@ class StreamScenario(World):
         if replay.features or replay.groups:
             raise ValueError("features and groups are for one multiple test, not for a stream")
         replay.check_experiments()
-        _ = replay.measurements  # so that a bad cell is reported now
         listed = replay.sizes.size
         if self.n_experiments > listed:
             raise ValueError(

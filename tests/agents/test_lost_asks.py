@@ -87,7 +87,7 @@ def test_an_arm_that_never_answers_does_not_take_over():
 
 
 def test_a_stream_gets_over_lost_asks():
-    rng, agent = np.random.default_rng(0), StreamAgent(LUCB(), NOISE.about_noise)
+    rng, agent = np.random.default_rng(0), StreamAgent(LUCB(), NOISE)
     for _ in range(2):
         agent.start(3)
         agent.cancel(agent.ask(10))

@@ -186,7 +186,7 @@ def effect_distributions(
     """Candidate distributions of the effects and, by share, the log prior of each.
 
     A budget is most often chosen to suit the effects: enough to search the arms, and to confirm
-    those that are found. A discovery also counts for more when there are few to make. Covariates
+    those that are found. A discovery also counts for more when there are few to make. Side
     information is expected to make the search `saving` times shorter.
     """
     found = np.flatnonzero(model.growth > 0)
