@@ -106,10 +106,7 @@ class Pool(NamedTuple):
     def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
         logs, counts = self.logs[slot], self.seen[slot]
         for agent in range(logs.size):
-            if seen == 0:
-                logs[agent], counts[agent] = 0.0, 0
-            # An agent is ahead only if a later one raised an error on this sample.
-            if self.sees(agent, slot, self.turn[0]) and counts[agent] <= seen:
+            if self.is_due(agent, slot, seen):
                 own_slot = self.first_slots[agent] + slot
                 logs[agent] = self.processes.update(own_slot, counts[agent], logs[agent], value)
                 counts[agent] += 1
@@ -120,10 +117,20 @@ class Pool(NamedTuple):
         """For shared samples only."""
         logs, counts = self.logs[slot], self.seen[slot]
         for agent in range(logs.size):
-            own_slot = self.first_slots[agent] + slot
-            logs[agent] = self.processes.update_unit(own_slot, counts[agent], logs[agent], values)
-            counts[agent] += values.size
+            if self.is_due(agent, slot, seen):
+                own_slot = self.first_slots[agent] + slot
+                logs[agent] = self.processes.update_unit(
+                    own_slot, counts[agent], logs[agent], values
+                )
+                counts[agent] += values.size
         return merged_log(logs, self.weights[slot], self.product)
+
+    def is_due(self, agent: int, slot: int, seen: int) -> bool:
+        """Whether an agent is to count what comes after `seen` samples. At 0 it starts afresh."""
+        if seen == 0:
+            self.logs[slot, agent], self.seen[slot, agent] = 0.0, 0
+        # An agent is ahead only if a later one raised an error on this sample.
+        return self.sees(agent, slot, self.turn[0]) and self.seen[slot, agent] <= seen
 
     def sees(self, agent: int, slot: int, drawer: int) -> bool:
         return agent == drawer or (self.shared and self.weights[slot, agent] > 0)

@@ -50,6 +50,10 @@ class Replay(TableFile, Columns):
     groups: str | tuple[str, ...] = ()
     item: str | None = None
 
+    def __eq__(self, other: object) -> bool:
+        """By the fields alone. Pydantic would also compare the arrays that were read."""
+        return type(other) is type(self) and self.model_dump() == other.model_dump()
+
     @property
     def side(self) -> Covariates:
         assert self.measurements  # reading the table, once, finds its side

@@ -3,7 +3,9 @@ import pytest
 
 from bmt_agents import LUCB, EBHAgent, StreamAgent, Uniform
 from bmt_gym import Assumptions, NoiseAssumptions
+from bmt_gym.core.loop import Loop
 from bmt_gym.evidence.auto import log_e_values
+from bmt_gym.jit import bind
 
 ASSUMED = Assumptions(threshold=0, sigma=1, epsilon=0.05)
 TEAM = {"name": "team", "agents": ["auto", "catoni"]}
@@ -26,6 +28,29 @@ def test_a_unit_is_worth_the_mean_of_its_rows(evidence, resumed):
     alone = np.exp(apart.log_e_values)
     assert np.exp(together.log_e_values[:2]) == pytest.approx([alone[2], alone.mean()])
     assert together.view.counts.tolist() == [1, 3, 0]
+
+
+@pytest.mark.parametrize("unit", [False, True])
+@pytest.mark.parametrize(
+    ("direction", "terms"),
+    [
+        *(("above", {"evidence": kind}) for kind in ("auto", "catoni", TEAM)),
+        *((direction, {}) for direction in ("below", "both")),
+        ("above", {"control": 2}),
+    ],
+)
+def test_a_new_trial_keeps_none_of_the_last_ones_evidence(direction, terms, unit):
+    assumed, rng = ASSUMED.replace(direction=direction), np.random.default_rng(0)
+    used, new = (EBHAgent(Uniform(), 3, assumed, **terms) for _ in range(2))
+    arms = np.tile(np.arange(3), 10)
+    used.reserve(2 * arms.size)
+    used.tell(arms, rng.normal(arms - 1.0), unit=unit)
+    bind(Loop.restart, used.loop)()  # as simulations and environments do
+    values = rng.normal(1.0 - arms)
+    for agent in used, new:
+        agent.tell(arms, values, unit=unit)
+    assert used.log_e_values == pytest.approx(new.log_e_values)
+    assert new.log_e_values.any()
 
 
 def test_units_multiply_as_in_a_table():

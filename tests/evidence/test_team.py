@@ -56,6 +56,18 @@ def test_a_product_over_shared_samples_is_refused():
         )
 
 
+def test_with_blocks_a_team_of_twins_finds_in_every_trial_what_one_of_them_does():
+    task = bmt_gym.Scenario(
+        assumptions=ASSUMPTIONS, n_arms=20, non_nulls=4, effects=2, budget=400, blocks={"size": 20}
+    )
+    alone, twins = (
+        bmt_gym.compare(task, Method(policy="uniform", evidence=evidence), trials=20).rejections
+        for evidence in ("auto", Team(agents=["auto"] * 2))
+    )
+    assert twins.drop(columns="method").equals(alone.drop(columns="method"))
+    assert alone["trial"].nunique() == 20
+
+
 def test_the_tight_nulls_would_expose_that_product():
     unchecked = Team.model_construct(agents=("auto",) * 5, samples="shared", merge="product")
     method = Method(policy="e-process", evidence=unchecked)

@@ -16,6 +16,12 @@ def replay(tmp_path, text, columns, **fields):
     return Scenario(replay=source, assumptions=ASSUMPTIONS, budget=4000, **fields)
 
 
+def test_replays_of_one_table_are_equal(tmp_path):
+    one, same, other = (replay(tmp_path, *SHAPES[shape]) for shape in (0, 0, 1))
+    assert one == same != other
+    assert hash(one.replay) == hash(same.replay)
+
+
 @pytest.mark.parametrize(("text", "columns"), SHAPES)
 def test_each_shape_resamples_the_same_truth(tmp_path, text, columns):
     result = compare(replay(tmp_path, text, columns), "uniform", trials=40)
