@@ -33,8 +33,8 @@ _TAGS = {
     "": "are gone or changed. Every measurement must stay, outliers and failures too",
     "censoring": "were censored or failed, and now are not. Put them back as they were read",
     "block": "are in another block, or in one that was renamed. Put them back",
-    "block size": "are in a block that has grown. A block is counted whole, so give the rows that "
-    "were added after it was read a new block, with controls of its own",
+    "block size": "are in a block that has grown, or been divided. A block is counted whole, so "
+    "give the rows that were added after it was read a new block, with controls of its own",
     "unit": "are in a unit that has gained rows, or has gone. A unit is counted whole, so leave "
     "out its later rows; or give each user one row, over a window of fixed length",
     "row": "are in rows of totals that are gone or changed. Put those back, and add new rows",
@@ -320,4 +320,7 @@ def save(analysis: Any, folder: Path) -> list[Path]:
             analysis.plan.write(staging / names[-1], separator, encoding)
         page = analysis_page(analysis, drawn, names, earlier)
         (staging / "analysis.html").write_text(page, encoding="utf-8")
+    if "analysis.png" not in names:  # a last look has none, and an earlier one would mislead
+        with contextlib.suppress(ValueError):  # unless it is no longer ours
+            own_files(folder, ["analysis.png"])[0].unlink(missing_ok=True)
     return [folder / name for name in names]

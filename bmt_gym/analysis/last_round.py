@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..evidence.p_values import dependence_factor
-from ..fdr.rules import E_BH, Verdict, leading
+from ..fdr.rules import E_BH, Judge, Verdict, leading
+from ..io.grids import column_key
 from ..jit import Floats
 from .designs import Design, Earlier
 from .options import Options
@@ -46,7 +47,10 @@ class Ending(NamedTuple):
                 declared = earlier = None
         if not (declared or options.final):
             return cls(None)
-        why_not = design.why_no_exact_test(earlier)
+        if declared and earlier and earlier.counts.any() and (added := _added(options, declared)):
+            why_not = f"the final round was planned without {added}"
+        else:
+            why_not = design.why_no_exact_test(earlier)
         if options.given.get("rule") not in (None, "e-bh", "closed-e-bh"):
             why_not = "an exact test goes with Benjamini-Hochberg, and you chose another rule"
         if declared or (is_claimed and not why_not):
@@ -75,13 +79,15 @@ class Ending(NamedTuple):
             )
         places = {name: place for place, name in enumerate(roster.tested)}
         arms = [places.get(name, roster.n_tested) for name in planned]  # the controls come last
+        readings = np.bincount(arms, minlength=len(roster.names)) * max(len(options.value), 1)
         state = {
             "names": roster.names,
             "log_e": [side.tolist() for side in design.log_e().values()],
             "counts": design.sample.totals().tolist(),
-            "planned": np.bincount(arms, minlength=len(roster.names)).tolist(),
+            "planned": readings.tolist(),
             "tallies": design.tallies().tolist(),
             "blocks": design.counted_blocks(),
+            "grouping": _grouping(options),
         }
         return self._replace(record=state | {"is_over": False})
 
@@ -89,7 +95,8 @@ class Ending(NamedTuple):
         """The verdict, with the e-values before the last round; and each arm's q/W.
 
         Arms that share a control have each direction judged alone, at half the level. The false
-        discovery proportion of the two lists together is at most the sum of theirs.
+        discovery proportion of the two lists together is at most the sum of theirs. The arms that
+        e-BH had found in one direction are sure to stay found, so they count among the other's R.
         """
         (tails, is_positive), fdr = design.p_values(self.earlier), design.options.fdr
         sharing, size = design.sharing(), (len(tails), design.n_arms)
@@ -99,7 +106,12 @@ class Ending(NamedTuple):
             scores[sign] = log_e - np.log(factors * own).clip(max=0)
         stronger, signs, halved = leading(scores)
         if sharing.max() > 1:
-            found = [E_BH.apply(side, fdr / len(scores), weights) for side in scores.values()]
+            past = Judge(E_BH, fdr, weights).verdict(dict(zip(scores, before, strict=True)))
+            found = []
+            for sign, side in scores.items():
+                others = past.rejected & (past.signs != sign)
+                chosen = E_BH.apply(np.where(others, np.inf, side), fdr / len(scores), weights)
+                found.append(chosen & ~others)
             signs = np.where(np.any(found, 0), np.array([*scores])[np.argmax(found, 0)], signs)
             rejected = np.any(found, 0)
         else:
@@ -120,6 +132,22 @@ class Ending(NamedTuple):
             )
             if not (options.ranks or options.is_ab_test):
                 yield "Its rows must be independent. If they need --unit or --block, omit --final."
+
+
+def _grouping(options: Options) -> list[str]:
+    """The options that say which rows belong together."""
+    named = [
+        f"--{name} {column}" for name in ("unit", "block") for column in getattr(options, name)
+    ]
+    return named + ["--row-units"] * options.row_units
+
+
+def _added(options: Options, declared: dict[str, Any]) -> str:
+    """Any such option that the stored evidence did not allow for. An A/B/n plan adds a period."""
+    known = {*map(column_key, declared["grouping"])}
+    may_add = "--block" if options.is_ab_test and not any(declared["blocks"]) else ()
+    added = (each for each in _grouping(options) if column_key(each) not in known)
+    return " ".join(each for each in added if not each.startswith(may_add))
 
 
 def _check_round(design: Design, earlier: Earlier, is_claimed: bool) -> None:
@@ -150,7 +178,8 @@ def _earlier(design: Design, declared: dict[str, Any]) -> Earlier | None:
         and {*names} == {*places}
     ):
         return None
-    if lost := sorted({*declared["blocks"]} - {"", *design.counted_blocks()}):
+    lost = sorted({*declared["blocks"]} - {"", *design.counted_blocks()})
+    if lost and not _added(design.options, declared):
         raise ValueError(
             f"block {lost[0]!r} came before the final round, so it must stay as it was"
         )

@@ -107,7 +107,7 @@ def run(open_table: Callable[[list[str]], Table], options: Options) -> Analysis:
         history=functools.partial(History.of, sample=recorded, unit_names=unit_names),
         **design.details(rows, verdict),
     )
-    if declared:  # the last round was found by comparing the table with the folder's
+    if options.folder and (declared or ending.record):  # a last look rests on what came before
         check_follows(analysis, Path(options.folder).expanduser())
     return analysis
 

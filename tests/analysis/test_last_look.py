@@ -1,5 +1,7 @@
 """`analyze(final=True)`, and a last round that a folder records."""
 
+import html
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -94,7 +96,10 @@ def test_after_its_last_round_a_folder_repeats_its_answer_and_takes_no_more(stud
     again = analyze(table, folder=tmp_path, next=1600, final=True, **RATES)
     again.save(tmp_path)
     assert (again.discoveries, again.next) == (result.discoveries, [])
-    assert "declared final" in (tmp_path / "analysis.html").read_text()
+    page = html.unescape((tmp_path / "analysis.html").read_text())
+    assert "declared final" in page
+    assert f"folder={tmp_path.name!r})" in page
+    assert not (tmp_path / "analysis.png").exists()  # it showed the earlier round
     with pytest.raises(ValueError, match=r"takes no more measurements.*new study"):
         analyze(pd.concat([table, table[:1].assign(users=7, clicks=1)]), folder=tmp_path, **RATES)
 
@@ -126,6 +131,8 @@ def test_a_last_look_cannot_be_declared_after_a_look(rng, tmp_path):
     analyze(table := clicks(rng, np.full(5, 0.3), 90), **RATES).save(tmp_path)
     with pytest.raises(ValueError, match="too late"):
         analyze(table, final=True, **RATES).save(tmp_path)
+    with pytest.raises(ValueError, match="too late"):
+        analyze(table, final=True, folder=tmp_path, **RATES)
 
 
 def test_an_ab_test_ends_with_fishers_test_of_its_new_period(rng, tmp_path):
@@ -142,6 +149,67 @@ def test_an_ab_test_ends_with_fishers_test_of_its_new_period(rng, tmp_path):
     result = analyze(table, block="period", folder=tmp_path, **terms)
     alone = analyze(last, final=True, **terms).p_values
     assert result.p_values == pytest.approx((alone / np.exp(plan.log_e_values)).clip(max=1))
+
+
+@pytest.mark.parametrize("planned", [False, True])
+def test_fishers_test_never_takes_a_control_from_another_period(rng, tmp_path, planned):
+    terms = CLICKS | {"control": "arm-000", "folder": tmp_path}
+    table = clicks(rng, [0.1, 0.1, 0.2], 5000).assign(period=[1, 1, 2])
+    if planned:
+        first = clicks(rng, [0.1] * 3, 900)
+        analyze(first, next=15_000, final=True, **terms).save(tmp_path)
+        table = pd.concat([first.assign(period=1), table])
+    result = analyze(table, block="period", final=True, independent=planned, **terms)
+    assert (result.discoveries, result.p_values) == ([], None)
+    assert "single period" in " ".join(result.notes)
+
+
+def test_fishers_test_is_right_up_to_its_limit():
+    def result(n):
+        table = pd.DataFrame({"arm": ["a", "b"], "users": n, "clicks": [n // 2, n // 2 + 10**5]})
+        return analyze(table, final=True, control="a", **CLICKS)
+
+    assert result(10**10).p_values == pytest.approx([stats.norm.sf(2**0.5)], rel=1e-3)
+    assert result(10**14).p_values is None
+
+
+def test_a_last_round_keeps_what_was_found_in_both_directions(tmp_path):
+    terms = CLICKS | {"control": "old", "direction": "both", "folder": tmp_path}
+    first = pd.DataFrame({"arm": ["old", "up", "down", "flat"], "users": 10_000, "period": 1})
+    for gap in range(200, 400, 2):  # until each is found only with the other's help
+        first["clicks"] = [5000, 5000 + gap, 5000 - gap, 5000]
+        plan = analyze(first, block="period", rule="e-bh", next=9000, final=True, **terms)
+        if plan.discoveries:
+            break
+    plan.save(tmp_path)
+    last = pd.read_csv(tmp_path / "next-1.csv").assign(clicks=lambda rows: rows.users // 2)
+    assert set(last.arm) == {"old", "flat"}
+    result = analyze(pd.concat([first, last]), block="period", rule="e-bh", **terms)
+    assert (result.rule, result.discoveries) == ("ep-bh", ["down", "up"])
+    assert result.directions.tolist() == plan.directions.tolist()
+
+
+@pytest.mark.parametrize("added", [{"unit": "animal"}, {"block": ["plate", "reader"]}])
+def test_evidence_from_before_a_new_declaration_is_not_carried_over(rng, tmp_path, added):
+    first = plates(rng, np.linspace(0, 2, 30), 2, 12)
+    plan = analyze(first, next=192, repeats=3, final=True, **RANKS)
+    plan.save(tmp_path)
+    last = pd.DataFrame(plan.planned).rename(columns={"block": "plate"})
+    table = pd.concat([first, last.assign(value=rng.normal(size=len(last)))])
+    table = table.assign(animal=range(len(table)), reader="x")
+    result = analyze(table, folder=tmp_path, **RANKS | added)
+    pd.testing.assert_frame_equal(result.table, analyze(table, **RANKS | added).table)
+    assert f"planned without --{next(iter(added))}" in " ".join(result.notes)
+
+
+def test_a_planned_row_has_a_reading_in_each_column(rng, tmp_path):
+    def rows(arms):
+        return pd.DataFrame(rng.normal(size=(len(arms), 2)), columns=["u", "v"]).assign(arm=arms)
+
+    terms = {"value": ["u", "v"], "threshold": 0, "quantile": 0.5, "epsilon": 0}
+    terms |= {"independent": True, "folder": tmp_path}
+    (plan := analyze(first := rows(list("abcd")), next=4, final=True, **terms)).save(tmp_path)
+    assert analyze(pd.concat([first, rows(plan.next)]), **terms).rule == "ep-bh"
 
 
 def test_a_screen_ends_with_the_ranks_of_its_new_plates(rng, tmp_path):

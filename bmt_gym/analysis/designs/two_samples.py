@@ -12,7 +12,7 @@ from ...evidence.joint.tables import loaded, loaded_by_periods, log_e_values, lo
 from ...evidence.p_values import of_successes
 from ...fdr.intervals import LowerBounds
 from ...fdr.rules import Sides, Verdict
-from ...io.grouping import by_group, crossed
+from ...io.grouping import by_group, count_distinct, crossed
 from ...io.measurements import Measurements
 from ...jit import Floats, Ints
 from ..options import Options
@@ -25,6 +25,7 @@ from .questions import Question
 
 _REACH = 6  # in a plain difference, values count as at most so many sigmas from their estimate
 _CLEAR = 6  # standard errors
+_MOST_TRIALS = 10**10  # past these, rounding errors in Fisher's p-value could reach 0.1%
 
 
 class TwoSamples(AgainstControl):
@@ -122,11 +123,19 @@ class TwoSamples(AgainstControl):
         return sides
 
     def why_no_exact_test(self, earlier: Earlier | None) -> str:
-        periods = np.bincount(self.periods.arms, minlength=1).max()
-        if earlier:
-            periods = len(self.counted_blocks()) - len(earlier.blocks)
-        if periods > 1 and (earlier or not self.options.next):  # a plan is one period
+        sample, blocks = self.sample, self.counted_blocks()
+        if earlier:  # all its new rows must be in one block, and all its old ones in the others
+            made, new = sample.totals() - earlier.counts, {*blocks} - {*earlier.blocks}
+            is_single = len(blocks) == len(earlier.blocks) + 1 and any(
+                (sample.select(sample.in_blocks([name])).totals() == made).all() for name in new
+            )
+        else:  # a plan is one period
+            n_experiments = count_distinct(sample.roster.experiments[sample.arms])
+            is_single = self.options.next > 0 or len(blocks) == n_experiments
+        if self.options.block and not is_single:
             return "Fisher's exact test is for a single period"
+        if sample.totals().max() > _MOST_TRIALS:
+            return f"Fisher's exact test takes at most {_MOST_TRIALS:,} trials of an arm"
         return super().why_no_exact_test(earlier)
 
     def tallies(self) -> Floats:

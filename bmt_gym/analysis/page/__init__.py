@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -41,6 +42,8 @@ def analysis_page(
     file, options = analysis.source.file, analysis.options
     source = file.name if file and file.name != "-" else None
     call = [repr(source) if source else "table", *(f"{k}={v!r}" for k, v in options.given.items())]
+    if analysis.ending.earlier:  # the folder says which rows are the final round
+        call.append(f"folder={Path(options.folder).resolve().name!r}")
     return page(
         analysis,
         figures,
