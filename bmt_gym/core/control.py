@@ -9,7 +9,7 @@ from ..assumptions import Assumptions, Hypothesis, margins_of
 from ..evidence.auto import Auto
 from ..evidence.base import Evidence
 from ..evidence.directions import BySide
-from ..evidence.estimates import Inliers
+from ..evidence.estimates import Inliers, have_estimates
 from ..evidence.joint import JointTest, add_unit, joint_test, tables
 from ..evidence.scaling import FAR, FINITE, standardised
 from ..fdr.rules import leading
@@ -140,8 +140,7 @@ class AgainstControl(NamedTuple):
         self.joint.add(slot, value if value == value else -math.inf, 1.0)
         if self.lower:
             self.joint.add(slot + self.lower, value if value == value else math.inf, 1.0)
-        if value == value:
-            self.inliers.update(own, standardised(value, 0.0, self.scale, FINITE))
+        self.estimate(slot, value)
         self.mark(slot, self.status[0].n_changed > 0)
         is_due = seen >= own.counted + own.counted // _ARM_SHARE
         if is_due and not self.by_side.arms[slot].rejected:
@@ -157,9 +156,13 @@ class AgainstControl(NamedTuple):
     def update_unit(self, slot: int, seen: int, log_e: float, values: Floats) -> float:
         add_unit(self.joint, slot, values, self.status[0].weight)
         for value in values:
-            self.inliers.update(self.own[slot], standardised(value, 0.0, self.scale, FINITE))
+            self.estimate(slot, value)
         self.mark(slot, True)
         return log_e
+
+    def estimate(self, arm: int, value: float) -> None:
+        if abs(value) < math.inf:
+            self.inliers.update(self.own[arm], standardised(value, 0.0, self.scale, FINITE))
 
     def mark(self, arm: int, is_batch: bool) -> None:
         """Note that an arm has changed since the last look."""
@@ -225,9 +228,9 @@ class AgainstControl(NamedTuple):
         high, low = [arms, np.full(arms.size, self.control)][::sign]
         return np.array([high, low + self.lower])
 
-    def differences(self, counts: Ints) -> Floats:
-        """For Python: each arm's estimate less the control's, or NaN if either has no result."""
-        means = np.where(counts > 0, self.scale * self.own["location"], np.nan)
+    def differences(self) -> Floats:
+        """For Python: each arm's estimate less the control's, or NaN if either has none."""
+        means = np.where(have_estimates(self.own), self.scale * self.own["location"], np.nan)
         return means - means[self.control]
 
 

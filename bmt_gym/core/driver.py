@@ -13,8 +13,10 @@ from ..checks import check_arms, check_budget, check_whole
 from ..evidence import Evidence, EvidenceKernel, valid_evidence
 from ..evidence.base import renew
 from ..evidence.directions import BySide, build_directed
+from ..evidence.estimates import have_estimates
 from ..evidence.merging import Resumption
 from ..evidence.p_values import lie_between
+from ..evidence.scaling import FINITE
 from ..fdr.ebh import as_weights
 from ..fdr.intervals import signed_threshold
 from ..fdr.rules import E_BH, make_rule
@@ -243,9 +245,10 @@ class Driver(AskAndTell):
             _, scores, signs = self._final_verdict(self._last)
         elif judge != self.rule or not judge.is_live:
             rejected[tested] = judge.apply(log_e[tested], view.fdr, self._weights, len(hypotheses))
-        estimates = np.where(counts > 0, view.estimates, np.nan)
+        is_known = (counts > 0) & have_estimates(view.ledger.arms) & (abs(view.estimates) < FINITE)
+        estimates = np.where(is_known, view.estimates, np.nan)
         if self._is_joint:
-            estimates = self.loop.evidence.differences(counts)
+            estimates = self.loop.evidence.differences()
         terms = counts.copy(), estimates, log_e, signs, rejected
         report = report_without_intervals(view.fdr, hypotheses, *terms)
         if self._last:

@@ -211,7 +211,8 @@ class Ledger(NamedTuple):
         return self.scaling.standardise(value, FAR)
 
     def estimate(self, arm: int, value: float) -> None:
-        """Take the latest of an arm's samples into its estimates."""
-        self.inliers.update(self.arms[arm], self.standardise(value))
+        """Take an arm's latest sample into its estimates. An infinite one is in no mean."""
+        if abs(value) < math.inf or self.scaling.share:
+            self.inliers.update(self.arms[arm], self.standardise(value))
         if self.sketches.quantile:
             self.sketches.add(arm, self.arms[arm].pulls - 1, value)

@@ -42,7 +42,7 @@ def discover(
     workers: int | None = None,
     executor: Executor | None = None,
     retries: int = 2,
-    retry_on: type[Exception] | tuple[type[Exception], ...] | None = None,
+    retry_on: type[Exception] | tuple[type[Exception], ...] = ConnectionRefusedError,
     out: str | Path | None = None,
     fdr: float = 0.05,
     policy: Any = "adaptive",
@@ -74,8 +74,7 @@ def discover(
         workers: The number of calls under way at once. By default 1, or 32 with an `executor`.
         executor: Any `concurrent.futures.Executor`, to make the calls in place of threads.
         retries: How many more attempts a call gets.
-        retry_on: The errors that are retried. With items, that is all of them by default. Without,
-            it is `ConnectionRefusedError`: a retry then draws a new value, so list only errors
+        retry_on: The errors that are retried. A retry may draw a new value, so list only errors
             that cannot depend on what the value would have been.
         out: A folder for the journal and the report. The same call resumes it, or with a larger
             budget goes on from it.
@@ -92,8 +91,6 @@ def discover(
     usual = 1 if executor is None else _EXECUTOR_WORKERS
     workers = check_whole("workers", usual if workers is None else workers, 1, _MOST_WORKERS)
     retries, seed = check_whole("retries", retries, 0, 100), check_whole("seed", seed, 0, 2**128)
-    if retry_on is None:
-        retry_on = Exception if items else ConnectionRefusedError
     issubclass(Exception, retry_on)  # a TypeError now is better than at the first failure
     by_arm = {"costs": costs, "features": features, "groups": groups}
     options = {name: arms.in_order(name, values) for name, values in by_arm.items()}

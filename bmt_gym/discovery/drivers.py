@@ -33,6 +33,15 @@ class InOrder(Driver):
     def _evidence_takes_failures(self) -> bool:
         return self.control is not None
 
+    def least_success_rate(self) -> float:
+        """For an arm on the threshold whose worst values all fail; 1 if nothing bounds that."""
+        stated = self.view.assumptions
+        sides = [stated.facing(sign).for_means for sign in stated.signs if self.control is None]
+        rates = [
+            (s.threshold - s.bounds[0]) / (s.bounds[1] - s.bounds[0]) for s in sides if s.bounds
+        ]
+        return min([1.0, *filter(None, rates)])
+
     def choose(self, affordable: Bools | None) -> int:
         """An arm, or `NO_ARM` if no call could tell anything. None means all are affordable."""
         if affordable is None:
@@ -67,7 +76,7 @@ class InOrder(Driver):
 
     def _is_hopeful(self) -> Bools:
         """By the law of the iterated logarithm, in the units of the noise."""
-        stated, counts = self.view.assumptions, np.maximum(self.view.counts, 1)
+        stated, counts = self.view.assumptions, np.maximum(self.view.ledger.arms["support"], 1)
         nats = 2 * np.log(np.log2(2 * counts)) - math.log(_RARELY) / 2
         radius = (2 * nats / counts) ** (1 - 1 / stated.moment)
         if self.control is not None:

@@ -20,18 +20,21 @@ from .workers import Workers
 # Asks run so far ahead of the count for each further worker, so that a slow call seldom leaves the
 # others idle. scripts/discover_figures.py measures what that gains in time, and costs in calls.
 AHEAD = 12
-_SUSPICIOUS, _PROBES, _SURPRISE = 5, 20, math.log(1e9)
+_SUSPICIOUS, _PROBES = 5, 20
+_SURPRISE, _BAD_LUCK = math.log(1e9), math.log(1e3)
 
 
 class Failures:
     """After a few failures in a row, the asks are probes: they go to arms that have worked.
 
     The function has broken if so many probes fail that those arms' record cannot explain it. If no
-    arm has worked yet, the probes go to any arms.
+    arm has worked yet, the probes go to any arms. They always outlast the bad luck of an arm on the
+    threshold, since to discard its failures and go on would favour it.
     """
 
-    def __init__(self, n_arms: int) -> None:
+    def __init__(self, n_arms: int, least_rate: float) -> None:
         self.in_a_row = self._broken_at = 0
+        self._fewest = max(_PROBES, math.ceil(_BAD_LUCK / least_rate))
         self._successes, self._failures = [0] * n_arms, [0] * n_arms
 
     def add(self, arm: int, has_failed: bool) -> None:
@@ -55,7 +58,7 @@ class Failures:
             failures = max(np.array(self._failures)[arms].sum() - self.in_a_row, 0)
             nats = math.log1p((successes[arms].sum() + 1) / (failures + 1))
             needed = math.ceil(_SURPRISE / nats) if successes.any() else 0
-            self._broken_at = number + max(_PROBES, needed)
+            self._broken_at = number + max(self._fewest, needed)
         return int(np.random.default_rng(number).choice(arms))
 
     def has_broken(self, counted: int) -> bool:
@@ -63,7 +66,7 @@ class Failures:
 
     def hopeless(self) -> Bools:
         """The arms that have only ever failed."""
-        return (np.array(self._successes) == 0) & (np.array(self._failures) >= _PROBES)
+        return (np.array(self._successes) == 0) & (np.array(self._failures) >= self._fewest)
 
 
 _PATIENCE = 0.2  # seconds
@@ -76,7 +79,7 @@ class Run:
         self.driver, self.journal, self.workers = driver, journal, workers
         self.asked = self.counted = self._next_check = 0
         self.is_decided, self._left = False, driver.view.budget or 0.0
-        self._failures = Failures(driver.n_arms)
+        self._failures = Failures(driver.n_arms, driver.least_success_rate())
         self._costs = np.ones(driver.n_arms) if driver.view.costs is None else driver.view.costs
         self._dearest, self._n_found = self._costs.max(), driver.view.ledger.tally["n_rejected"]
         self._n_tested = driver.n_arms - (driver.control is not None)
@@ -86,6 +89,11 @@ class Run:
             raise ValueError(
                 f"the control is scored on all {self._first:,} items first, which leaves nothing "
                 "of the budget"
+            )
+        cost = self._costs[[call["arm"] for call in journal.calls]].sum()
+        if cost > self._left + 1e-9 * self._dearest and not all(map(has_ended, journal.calls)):
+            raise ValueError(
+                f"the folder has calls that must be finished: give a budget of at least {cost:.12g}"
             )
 
     def play(self, show: Callable[[], None] | None = None) -> None:
@@ -154,5 +162,9 @@ class Run:
             if calls[number].get("error") is not None:
                 self.journal.note(number, {"error": None})
         advice = " Once it is mended, the same call goes on from there." * bool(self.journal.file)
-        error.add_note(f"discover stopped, since {length} calls in a row failed.{advice}")
+        error.add_note(
+            f"discover stopped, since {length} calls in a row failed.{advice} If nothing is wrong "
+            "with the function, have it return the worst value in place of this error: to run it "
+            "again until it has a luckier start would lose the guarantee."
+        )
         raise error

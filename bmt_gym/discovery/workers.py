@@ -130,5 +130,11 @@ async def _awaited(value: Awaitable[Any]) -> Any:
 def _event_loop(process: int) -> asyncio.AbstractEventLoop:
     """A notebook's own loop is busy with the cell. This one lasts, since clients stay with it."""
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, daemon=True).start()
+
+    def serve() -> None:
+        while True:  # these two stop a loop, which must go on to pass them to the caller
+            with contextlib.suppress(SystemExit, KeyboardInterrupt):
+                loop.run_forever()
+
+    threading.Thread(target=serve, daemon=True).start()
     return loop

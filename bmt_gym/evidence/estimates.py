@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..assumptions import Assumptions
-from ..jit import Floats, Ints, Records, records, struct
+from ..jit import Bools, Floats, Ints, Records, records, struct
 from .scaling import FAR, FINITE, standardised
 
 _TIE = 1e-7  # a share of an arm's weight, above the rounding error of a running total
@@ -172,6 +172,11 @@ class Inliers(NamedTuple):
             entry.support -= 1
             if entry.support == 0 and abs(z) < abs(entry.location):
                 entry.location, entry.support = z, 1  # a tie goes to the less surprising side
+
+
+def have_estimates(entries: Records) -> Bools:
+    """Which records `Inliers.update` has taken a sample into."""
+    return (entries["support"] > 0) | (entries["location"] != 0)
 
 
 def robust_means(

@@ -310,16 +310,19 @@ class ItemBets(NamedTuple):
         self.model.add(draw.arm, draw.item, draw.score)
 
     def show(self, value: float) -> float:
-        low, high = self.bounds
+        (low, high), draw = self.bounds, self.draws[self.status[0].counted - 1]
         if value != value:
-            value = low + (high - low) * self.draws[self.status[0].counted - 1].score
-        return clamp(value, low, high) - (0.0 if self.control < 0 else self.estimate(self.control))
+            value = low + (high - low) * draw.score
+        return clamp(value, low, high) - self.origin(draw.side)
 
-    def estimate(self, arm: int) -> float:
+    def origin(self, side: int) -> float:
+        """Any control's estimate, as the test of that side counts it."""
+        return 0.0 if self.control < 0 else self.estimate(self.control, 1 - side)
+
+    def estimate(self, arm: int, side: int) -> float:
+        """With each failure at its worst for that side."""
         own, (low, high) = self.arms[arm], self.bounds
-        seen = own.totals[ABOVE]
-        if self.levels[ABOVE] == math.inf:  # so a failure counts as the highest score
-            seen = own.counted - own.totals[BELOW]
+        seen = own.totals[ABOVE] if side == ABOVE else own.counted - own.totals[BELOW]
         total = seen + own.awaited + own.unseen * own.mean
         return low + (high - low) * total / self.shuffled.size
 
@@ -383,5 +386,6 @@ class ItemBets(NamedTuple):
                 own.probability[side], mean, square = self.effects.moments(arm, side)
                 mean += tuning.optimism * square / (mean + 1e-300)
                 own.excess[side] = size * mean / (1 + tuning.optimism)
-        origin = 0.0 if self.control < 0 else self.estimate(self.control)
-        ledger.arms[arm].location = ledger.standardise(self.estimate(arm) - origin)
+        side = ABOVE if own.log_e[ABOVE] >= own.log_e[BELOW] else BELOW
+        ledger.arms[arm].location = ledger.standardise(self.estimate(arm, side) - self.origin(side))
+        ledger.arms[arm].support = own.counted

@@ -239,7 +239,7 @@ def test_errors_are_retried_and_then_count_at_their_worst():
             raise TimeoutError("too slow")
         return CELLS[arm, item]
 
-    result = run(CELLS, measure=measure)
+    result = run(CELLS, measure=measure, retry_on=TimeoutError)
     assert result.discoveries == [2]
     assert (result.calls["attempts"] == np.where(result.calls["arm"] == 4, 3, 2)).all()
     assert set(result.calls["error"].dropna()) == {"TimeoutError: too slow"}
@@ -254,15 +254,14 @@ def test_errors_are_retried_and_then_count_at_their_worst():
         (KeyError, {"retry_on": KeyError}, 3),
     ],
 )
-def test_without_items_only_errors_that_are_blind_to_the_value_are_retried(
-    error, options, attempts
-):
-    def measure(arm):
+@pytest.mark.parametrize("items", [None, range(50)])
+def test_only_errors_that_are_blind_to_the_value_are_retried(error, options, attempts, items):
+    def measure(arm, item=None):
         if arm is None:
             raise error
         return arm
 
-    calls = discover(measure, [1, None], budget=30, **options).calls
+    calls = discover(measure, [1, None], scores(), items=items, budget=30, **options).calls
     assert set(calls["attempts"][calls["error"].notna()]) == {attempts}
 
 
@@ -299,6 +298,52 @@ def test_a_long_list_may_begin_with_arms_that_always_fail(items):
 
     result = discover(measure, range(100), scores(), items=items, budget=10**5)
     assert (result.discoveries, result.stopped) == (list(range(41, 100, 2)), "decided")
+
+
+@pytest.mark.parametrize("noise", [{"sigma": 0.5}, {"quantile": 0.5}, {"bounds": (0, 1)}])
+@pytest.mark.parametrize("direction", ["above", "below"])
+def test_failures_give_an_estimate_among_the_values_or_none(noise, direction):
+    stated = Assumptions(threshold=0.5, epsilon=0, direction=direction, **noise)
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+
+        def measure(failing, rng=rng):
+            return np.nan if rng.random() < failing else rng.random()
+
+        sound, flaky, broken = discover(measure, [0, 0.4, 1], stated, budget=90).estimates
+        assert 0 <= sound <= 1
+        assert not abs(flaky - 0.5) > 0.5
+        assert np.isnan(broken)
+
+
+def test_chance_failures_do_not_end_a_run_before_a_large_effect_is_found():
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+
+        def measure(mean, rng=rng):
+            return np.nan if rng.random() < 0.3 else rng.normal(mean)
+
+        result = discover(measure, [3, -2], budget=100)
+        assert result.discoveries == [3] or result.stopped == "budget"
+
+
+@pytest.mark.parametrize(("direction", "lost"), [("above", 1), ("below", 0)])
+def test_with_items_an_estimate_counts_the_controls_failures_as_the_test_does(direction, lost):
+    def measure(arm, item):
+        return np.nan if arm == "old" and item % 10 < 3 else item // 10 % 2
+
+    terms = {"items": range(200), "control": "old", "margin": -0.16}
+    result = discover(measure, ["old", "same"], scores(0, direction=direction), **terms)
+    assert result.estimates[0] == pytest.approx(0.3 * (0.5 - lost), abs=0.04)
+
+
+@pytest.mark.parametrize("workers", [1, 4])
+def test_an_async_function_may_exit(workers):
+    async def measure(arm):
+        sys.exit("no key")
+
+    with pytest.raises(SystemExit, match="no key"):
+        discover(measure, [1, 2], workers=workers)
 
 
 def test_an_arm_that_is_far_from_all_the_others_is_not_given_up():

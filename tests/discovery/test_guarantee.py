@@ -72,6 +72,32 @@ def test_failures_count_at_their_worst_on_each_side(noise, direction, control, f
         assert bmt_gym.discover(measure, [0, 1], stated, **options).discoveries == []
 
 
+def test_a_random_function_is_not_retried_until_it_scores():
+    def play(seed):
+        rng = np.random.default_rng(seed)
+
+        def measure(arm, item):
+            if rng.random() < 0.6:
+                raise TimeoutError
+            return 1
+
+        return run(table([0.5] * 2, 100), measure=measure, fdr=LEVEL, seed=seed)
+
+    assert fdr(play) <= MOST
+
+
+def test_rare_successes_are_not_taken_for_a_broken_function():
+    """A user would run again after each stop, and so keep only the lucky starts."""
+    for seed in range(50):
+        rng = np.random.default_rng(seed)
+
+        def measure(arm, rng=rng):
+            return 1 if rng.random() < 0.01 else np.nan
+
+        result = bmt_gym.discover(measure, [0, 1], scores(0.01), budget=800, progress=False)
+        assert result.calls["value"].sum() >= 1
+
+
 def test_the_intervals_cover():
     means, missed, widths = np.array([0.52, 0.55, 0.6, 0.8, 0.5]), [], []
     for seed in range(TRIALS):

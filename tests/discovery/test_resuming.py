@@ -182,6 +182,15 @@ def test_a_failure_just_after_ctrl_c_is_not_drawn_again(tmp_path):
     assert calls["error"].notna().tolist() == [True, False]
 
 
+def test_unfinished_calls_are_not_made_past_a_smaller_budget(tmp_path):
+    run(CELLS, out=tmp_path, budget=100)
+    lines = (journal := tmp_path / "journal.jsonl").read_bytes().splitlines(keepends=True)
+    journal.write_bytes(b"".join(lines[:-1]))
+    with pytest.raises(ValueError, match="a budget of at least 100"):
+        run(CELLS, measure=pytest.fail, out=tmp_path, budget=99)
+    assert run(CELLS, out=tmp_path, budget=100).spent == 100
+
+
 def test_an_upgrade_resumes(tmp_path):
     run(CELLS, out=tmp_path, budget=50)
     manifest = json.loads((tmp_path / "test.json").read_text())
