@@ -160,7 +160,10 @@ class History(NamedTuple):
                 + ", and no --final, since these rounds were adaptive" * ("names" in (then or ()))
             )
         if then and (has_grown or then["is_over"]) and now != then | {"is_over": True}:
-            raise ValueError("this study has a last look: in Python, give analyze its folder=")
+            raise ValueError(
+                "this study has a last look. Its final round needs results that are not excluded, "
+                "so measure any that were lost again. In Python, give analyze its folder="
+            )
         if now and now["is_over"] and not then:
             raise ValueError(
                 "this study has been looked at, so it is too late for --final alone. Leave that "

@@ -9,9 +9,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..evidence.p_values import dependence_factor
+from ..evidence.p_values import corrected, dependence_factor
 from ..fdr.rules import E_BH, Judge, Verdict, leading
-from ..io.grids import column_key
 from ..jit import Floats
 from .designs import Design, Earlier
 from .options import Options
@@ -47,13 +46,13 @@ class Ending(NamedTuple):
                 declared = earlier = None
         if not (declared or options.final):
             return cls(None)
-        if declared and earlier and earlier.counts.any() and (added := _added(options, declared)):
-            why_not = f"the final round was planned without {added}"
+        if declared and earlier and earlier.counts.any() and _has_more_blocks(options, declared):
+            why_not = "the final round was planned with other blocks"
         else:
             why_not = design.why_no_exact_test(earlier)
         if options.given.get("rule") not in (None, "e-bh", "closed-e-bh"):
             why_not = "an exact test goes with Benjamini-Hochberg, and you chose another rule"
-        if declared or (is_claimed and not why_not):
+        if declared or (is_claimed and not why_not and design.sample.counts.any()):
             return cls((declared or {}) | {"is_over": True}, earlier, why_not)
         return cls(None, None, why_not)
 
@@ -87,7 +86,7 @@ class Ending(NamedTuple):
             "planned": readings.tolist(),
             "tallies": design.tallies().tolist(),
             "blocks": design.counted_blocks(),
-            "grouping": _grouping(options),
+            "block_columns": len(options.block),
         }
         return self._replace(record=state | {"is_over": False})
 
@@ -102,11 +101,11 @@ class Ending(NamedTuple):
         sharing, size = design.sharing(), (len(tails), design.n_arms)
         before, scores = self.earlier.log_e if self.earlier else np.zeros(size), {}
         factors = np.where(is_positive, 1, dependence_factor(design.n_arms, sharing))
+        past = Judge(E_BH, fdr, weights).verdict(dict(zip(tails, before, strict=True)))
         for log_e, (sign, own) in zip(before, tails.items(), strict=True):
-            scores[sign] = log_e - np.log(factors * own).clip(max=0)
+            scores[sign] = log_e - np.log(corrected(own, factors, past.rejected))
         stronger, signs, halved = leading(scores)
         if sharing.max() > 1:
-            past = Judge(E_BH, fdr, weights).verdict(dict(zip(scores, before, strict=True)))
             found = []
             for sign, side in scores.items():
                 others = past.rejected & (past.signs != sign)
@@ -134,20 +133,9 @@ class Ending(NamedTuple):
                 yield "Its rows must be independent. If they need --unit or --block, omit --final."
 
 
-def _grouping(options: Options) -> list[str]:
-    """The options that say which rows belong together."""
-    named = [
-        f"--{name} {column}" for name in ("unit", "block") for column in getattr(options, name)
-    ]
-    return named + ["--row-units"] * options.row_units
-
-
-def _added(options: Options, declared: dict[str, Any]) -> str:
-    """Any such option that the stored evidence did not allow for. An A/B/n plan adds a period."""
-    known = {*map(column_key, declared["grouping"])}
-    may_add = "--block" if options.is_ab_test and not any(declared["blocks"]) else ()
-    added = (each for each in _grouping(options) if column_key(each) not in known)
-    return " ".join(each for each in added if not each.startswith(may_add))
+def _has_more_blocks(options: Options, declared: dict[str, Any]) -> bool:
+    """Whether a further column divides the blocks on which the stored evidence rests."""
+    return 0 < declared["block_columns"] < len(options.block)
 
 
 def _check_round(design: Design, earlier: Earlier, is_claimed: bool) -> None:
@@ -179,7 +167,7 @@ def _earlier(design: Design, declared: dict[str, Any]) -> Earlier | None:
     ):
         return None
     lost = sorted({*declared["blocks"]} - {"", *design.counted_blocks()})
-    if lost and not _added(design.options, declared):
+    if lost and not _has_more_blocks(design.options, declared):
         raise ValueError(
             f"block {lost[0]!r} came before the final round, so it must stay as it was"
         )

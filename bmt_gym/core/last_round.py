@@ -37,6 +37,7 @@ class LastRound(Stateful):
             lags = np.where(arms["pulls"] > 0, logs.max(axis=0) - logs, 0.0)
         # An arm that is found already keeps its side.
         self.earlier = arms["log_e"] - np.where(arms["rejected"] & (lags > 0), np.inf, lags)
+        self.was_found = arms["rejected"].copy()
         self.trials, self.successes = np.zeros(arms.size), np.zeros_like(self.earlier)
 
     def add(self, arms: Ints, values: Floats) -> None:
@@ -52,6 +53,7 @@ class LastRound(Stateful):
         for side, (sign, facing) in enumerate(self.facing.items()):
             tails = p_values.of_successes(self.trials, self.successes[side], facing, controls)
             if controls is not None and len(self.facing) > 1:
-                tails = (tails * p_values.dependence_factor(size - 1, size - 1)).clip(max=1)
+                factor = p_values.dependence_factor(size - 1, size - 1)
+                tails = p_values.corrected(tails, factor, self.was_found)
             sides[sign] = self.earlier[side] - np.log(tails) * is_whole
         return leading(sides)[:2]

@@ -152,7 +152,7 @@ class Ledger(NamedTuple):
         self.tally[0].pulls += 1
         self.tally[0].spent += self.cost(arm)
         shown = show(evidence, value)
-        locate(evidence, self, arm, shown)
+        locate(evidence, self, arm, shown if value == value else value)
         return shown
 
     def cost(self, arm: int) -> float:
@@ -212,6 +212,8 @@ class Ledger(NamedTuple):
 
     def estimate(self, arm: int, value: float) -> None:
         """Take an arm's latest sample into its estimates. An infinite one is in no mean."""
+        if value != value:  # a reading that failed
+            return
         if abs(value) < math.inf or self.scaling.share:
             self.inliers.update(self.arms[arm], self.standardise(value))
         if self.sketches.quantile:

@@ -35,12 +35,12 @@ class InOrder(Driver):
 
     def least_success_rate(self) -> float:
         """For an arm on the threshold whose worst values all fail; 1 if nothing bounds that."""
-        stated = self.view.assumptions
-        sides = [stated.facing(sign).for_means for sign in stated.signs if self.control is None]
-        rates = [
-            (s.threshold - s.bounds[0]) / (s.bounds[1] - s.bounds[0]) for s in sides if s.bounds
-        ]
-        return min([1.0, *filter(None, rates)])
+        stated, rates = self.view.assumptions, [1.0]
+        for side in (stated.facing(sign).for_means for sign in stated.signs):
+            if self.control is None and side.bounds and (gap := side.threshold - side.bounds[0]):
+                by_spread = gap**2 / (gap**2 + side.scale**2) * (side.moment == 2)  # Cantelli's
+                rates.append(max(gap / (side.bounds[1] - side.bounds[0]), by_spread))
+        return min(rates)
 
     def choose(self, affordable: Bools | None) -> int:
         """An arm, or `NO_ARM` if no call could tell anything. None means all are affordable."""

@@ -28,8 +28,8 @@ class Failures:
     """After a few failures in a row, the asks are probes: they go to arms that have worked.
 
     The function has broken if so many probes fail that those arms' record cannot explain it. If no
-    arm has worked yet, the probes go to any arms. They always outlast the bad luck of an arm on the
-    threshold, since to discard its failures and go on would favour it.
+    arm has worked yet, the probes go to any arms. While the record is short, they outlast the bad
+    luck of an arm on the threshold, since to discard its failures and go on would favour it.
     """
 
     def __init__(self, n_arms: int, least_rate: float) -> None:
@@ -54,11 +54,13 @@ class Failures:
             self._broken_at = 0
             return None
         if not self._broken_at:
-            # Laplace's rule of succession, for the arms that will be probed.
-            failures = max(np.array(self._failures)[arms].sum() - self.in_a_row, 0)
-            nats = math.log1p((successes[arms].sum() + 1) / (failures + 1))
-            needed = math.ceil(_SURPRISE / nats) if successes.any() else 0
-            self._broken_at = number + max(self._fewest, needed)
+            # Laplace's rule of succession, for the arms that will be probed. From few successes,
+            # s of n, it underrates a long run of m failures, whose chance is near (1 + m/n)⁻ˢ.
+            s = successes[arms].sum() + 1
+            n = s + max(np.array(self._failures)[arms].sum() - self.in_a_row, 0) + 1
+            usual = _SURPRISE / math.log(n / (n - s)) * successes.any()
+            cautious = min(n * math.expm1(_SURPRISE / s), self._fewest)
+            self._broken_at = number + math.ceil(max(_PROBES, usual, cautious))
         return int(np.random.default_rng(number).choice(arms))
 
     def has_broken(self, counted: int) -> bool:
@@ -93,7 +95,7 @@ class Run:
         cost = self._costs[[call["arm"] for call in journal.calls]].sum()
         if cost > self._left + 1e-9 * self._dearest and not all(map(has_ended, journal.calls)):
             raise ValueError(
-                f"the folder has calls that must be finished: give a budget of at least {cost:.12g}"
+                f"the folder has unfinished calls: give a budget of at least {math.ceil(cost)}"
             )
 
     def play(self, show: Callable[[], None] | None = None) -> None:

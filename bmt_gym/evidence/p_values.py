@@ -14,6 +14,9 @@ c = α·Wᵢ/K. If that is at most c, the FDR is at most α, because E[Wᵢ] ≤
    a shared control and one direction.
 3. qᵢ is multiplied by 1 + ½ + … + 1/K, which allows any dependence (from the same paper); or by k,
    if it depends on only k − 1 other arms. Given all the rest, Rᵢ then has at most k values.
+
+In the third case the product may pass 1, and must not be cut back to it. An arm that e-BH names on
+W is the exception: all of those stay found, so 1/Rᵢ ≤ c whatever its qᵢ is.
 """
 
 import math
@@ -158,6 +161,11 @@ def _log_sinh_ratios(halves: Any, degrees: Ints, powers: Any) -> Any:
     return -((largest[:, None] / np.pi) ** (2 * orders)) @ (
         sums * scipy.special.zeta(2 * orders) / orders
     )
+
+
+def corrected(tails: Floats, factors: Any, is_found: Bools) -> Floats:
+    """Each q times its `dependence_factor`, but at most 1 for an arm that e-BH had found."""
+    return np.minimum(tails * factors, np.where(is_found, 1, np.inf))
 
 
 def dependence_factor(n_arms: int, k: Ints | int) -> Any:

@@ -66,3 +66,11 @@ def test_a_threshold_in_percent_is_refused_for_shares(table):
     options = {"threshold": 30, "bounds": (0, 100), "direction": "below", "epsilon": 0.05}
     with pytest.raises(ValueError, match=r"write 0\.3"):
         analyze(pd.DataFrame({"arm": ["a", "b"], **table}), **columns, **options)
+
+
+def test_many_failed_controls_are_not_taken_for_copies(rng):
+    table = pd.DataFrame({"pair": np.repeat(range(20), 3), "arm": list("cab") * 20})
+    table["value"] = rng.normal(size=60).astype(str)
+    table.loc[(table.arm == "c") & (table.pair < 10), "value"] = "failed"
+    terms = {"control": "c", "pair": "pair", "threshold": 0, "quantile": 0.5, "epsilon": 0}
+    assert analyze(table, value="value", **terms).counts.tolist() == [20, 20]

@@ -189,17 +189,47 @@ def test_a_last_round_keeps_what_was_found_in_both_directions(tmp_path):
     assert result.directions.tolist() == plan.directions.tolist()
 
 
-@pytest.mark.parametrize("added", [{"unit": "animal"}, {"block": ["plate", "reader"]}])
+@pytest.mark.parametrize("added", [{"unit": "at"}, {"well": "at"}, {"block": ["plate", "reader"]}])
 def test_evidence_from_before_a_new_declaration_is_not_carried_over(rng, tmp_path, added):
-    first = plates(rng, np.linspace(0, 2, 30), 2, 12)
-    plan = analyze(first, next=192, repeats=3, final=True, **RANKS)
+    first = plates(rng, np.linspace(0, 1, 30), 2, 12).assign(at=rng.permutation(84))
+    first = pd.concat([first, first.assign(value=first.value + rng.normal(size=84))])  # read twice
+    plan = analyze(first.drop(columns="at"), next=96, repeats=3, final=True, **RANKS)
     plan.save(tmp_path)
     last = pd.DataFrame(plan.planned).rename(columns={"block": "plate"})
-    table = pd.concat([first, last.assign(value=rng.normal(size=len(last)))])
-    table = table.assign(animal=range(len(table)), reader="x")
+    last = last.assign(value=rng.normal(size=len(last)), at=100 + rng.permutation(len(last)))
+    table = pd.concat([first, last]).assign(reader="x")
+    table = table.drop(columns="at") if "block" in added else table
     result = analyze(table, folder=tmp_path, **RANKS | added)
     pd.testing.assert_frame_equal(result.table, analyze(table, **RANKS | added).table)
-    assert f"planned without --{next(iter(added))}" in " ".join(result.notes)
+    assert "planned with other" in " ".join(result.notes)
+
+
+def test_a_table_with_no_values_does_not_use_up_the_last_look(rng, tmp_path):
+    terms = CLICKS | {"control": "arm-000", "block": "period", "folder": tmp_path}
+    table = pd.concat([clicks(rng, [0.1, 0.1], 900).assign(period=day) for day in (1, 2)])
+    analyze(table[:2].assign(users=np.nan, clicks=np.nan), final=True, **terms).save(tmp_path)
+    result = analyze(table, next=1000, **terms)
+    assert (result.p_values, len(result.next)) == (None, 1000)
+
+
+def test_a_factor_for_dependence_may_take_a_p_value_past_1(rng, tmp_path):
+    """Cutting it back would spend an arm's share of the level twice."""
+
+    def pairs(numbers, wins):
+        signs = {"control": 0 * numbers, "a": np.where(numbers < wins, 1, -1), "b": 0 * numbers - 1}
+        rows = pd.DataFrame(signs, pd.Index(numbers, name="pair")) * rng.uniform(
+            1, 2, (numbers.size, 3)
+        )
+        return rows.melt(var_name="arm", ignore_index=False).reset_index()
+
+    terms = {"value": "value", "control": "control", "pair": "pair", "folder": tmp_path}
+    terms |= {"threshold": 0, "quantile": 0.5, "epsilon": 0, "allow_ties": True}
+    plan = analyze(first := pairs(np.arange(6), 6), next=8, repeats=9, final=True, **terms)
+    plan.save(tmp_path)
+    earlier = np.exp(plan.log_e_values[0])
+    result = analyze(pd.concat([first, pairs(np.arange(6, 9), 0)]), final=True, **terms)
+    assert plan.discoveries == []
+    assert result.p_values[0] == pytest.approx(1.5 / earlier)
 
 
 def test_a_planned_row_has_a_reading_in_each_column(rng, tmp_path):

@@ -291,6 +291,20 @@ def test_a_function_that_always_fails_stops_the_run_with_its_own_traceback(worke
     assert len(calls) <= good_calls + 30 + 25 * (workers - 1)
 
 
+@pytest.mark.parametrize(("good_calls", "sigma"), [(60, None), (0, 0.2)])
+def test_wide_bounds_do_not_delay_the_end_of_a_broken_run(good_calls, sigma):
+    calls, draw = [], noisy()
+
+    def expiring(mean):
+        calls.append(mean)
+        return draw(mean, 0.1) / (len(calls) <= good_calls)
+
+    stated = Assumptions(threshold=1, bounds=(0, 1000), sigma=sigma, epsilon=0)
+    with pytest.raises(ZeroDivisionError):
+        discover(expiring, [0.99, 1, 1.01], stated)
+    assert len(calls) <= good_calls + 40
+
+
 @pytest.mark.parametrize("items", [None, range(200)])
 def test_a_long_list_may_begin_with_arms_that_always_fail(items):
     def measure(arm, item=None):
@@ -301,7 +315,7 @@ def test_a_long_list_may_begin_with_arms_that_always_fail(items):
 
 
 @pytest.mark.parametrize("noise", [{"sigma": 0.5}, {"quantile": 0.5}, {"bounds": (0, 1)}])
-@pytest.mark.parametrize("direction", ["above", "below"])
+@pytest.mark.parametrize("direction", ["above", "below", "both"])
 def test_failures_give_an_estimate_among_the_values_or_none(noise, direction):
     stated = Assumptions(threshold=0.5, epsilon=0, direction=direction, **noise)
     for seed in range(20):

@@ -97,7 +97,7 @@ def _equal_controls(sample: Sample, levels: Ints) -> list[int]:
     """Whether most of the controls repeat a level that no arm has, with none of them next to it."""
     controls = np.pad(np.bincount(levels, sample.is_control), 1)
     below, at, above = (controls[levels + step] for step in range(3))
-    is_copy = (below + above == 0) & (at > 1) & (at == np.bincount(levels)[levels])
+    is_copy = sample.exact & (below + above == 0) & (at > 1) & (at == np.bincount(levels)[levels])
     repeats, size = is_copy.sum() - count_distinct(levels[is_copy]), controls.sum()
     is_plain = repeats >= max(_FEWEST_PASTED, 0.4 * size) and levels.max() > size / 2
     return _two_rows(sample, levels, is_plain & is_copy)

@@ -182,6 +182,10 @@ class Ranks(AgainstControl):
 
     def why_no_exact_test(self, earlier: Earlier | None) -> str:
         """It goes by the sizes alone. A round that was declared final stays so."""
+        if earlier:
+            before = self.sample.select(self.sample.in_blocks(earlier.blocks))
+            if (_count_units(before) != earlier.tallies).any():
+                return "the final round was planned with other units"
         _, owners, cells = self._after(earlier)
         repeats = np.bincount(owners, np.bincount(cells) > 1, self.n_arms) > 0
         costly = repeats & (dependence_factor(self.n_arms, self.sharing()) > _LARGEST_FACTOR)
@@ -191,6 +195,10 @@ class Ranks(AgainstControl):
                 "share. To allow for that dependence would cost more than an exact test gains"
             )
         return ""
+
+    def tallies(self) -> Floats:
+        """Each arm's units, since evidence that was stored for other units no longer holds."""
+        return _count_units(self.sample)
 
     def _after(self, earlier: Earlier | None) -> tuple[Ints, Ints, Ints]:
         """The new units that are ranked; each cell's arm; and their cells, by arm and stratum."""
@@ -264,6 +272,10 @@ class Ranks(AgainstControl):
         if plates and options.unit:
             notes += ["Each planned row is a new unit, such as a guide or animal: name it anew."]
         return Allocation(plates, size, notes)
+
+
+def _count_units(sample: Sample) -> Floats:
+    return np.round([sample.totals(sample.weights())])
 
 
 class Tally:
