@@ -8,6 +8,7 @@ from bmt_gym import Policy
 from bmt_gym.checks import MAX_BUDGET, as_logs
 from bmt_gym.core.driver import Driver
 from bmt_gym.envs import MultipleTestingEnv
+from bmt_gym.envs.episodes import Simulated
 from bmt_gym.evidence.merging import Merge, Resumption
 from bmt_gym.io.labels import in_order
 from bmt_gym.jit.state import exclusive
@@ -98,6 +99,10 @@ class EBHAgent(Driver):
             raise ValueError("this agent already holds results: make a new one for each episode")
         if not isinstance(actions, gymnasium.spaces.Discrete) or actions.n != self.n_arms:
             raise ValueError(f"the agent has {self.n_arms} arms, unlike {actions}")
+        if isinstance(env.unwrapped, Simulated) and not env.unwrapped.actions_are_arms:
+            raise ValueError(
+                "an action here is not an arm: use MultipleTesting-v0, with no shortlist"
+            )
         if across_episodes and is_ours:
             raise ValueError("this environment draws new arms on every reset")
         will_end = is_ours or (env.spec and env.spec.max_episode_steps and not across_episodes)

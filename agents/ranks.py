@@ -47,7 +47,8 @@ class RankAgent(Exclusive):
         self._ledger = Ledger.allocate(1, self.n_arms, self._assumptions, self.fdr).row(0)
         self._by_side = BySide.of(self._ledger)
         self._sides = tuple(Ranks.allocate(self.n_arms, 0) for _ in SIGNS[direction])
-        self._differences = np.zeros(self.n_arms)  # from the controls, summed over an arm's values
+        # Each arm's finite differences from the controls: their sum, and their number.
+        self._differences, self._n_finite = np.zeros((2, self.n_arms))
         self._weak_majority = 0  # the weak blocks, less the others
         self._copies = Copies(_FEWEST_RARE_VALUES)
 
@@ -64,11 +65,13 @@ class RankAgent(Exclusive):
     def ask(self, n: int) -> Ints:
         """Up to `n` different arms for the next block, the most promising first.
 
-        Settled and hopeless arms are left out, so in the end there are none.
+        Settled and hopeless arms are left out, so in the end there are none, but for any arms
+        that only ever tie with all the controls.
         """
         least = HOPELESS_IF_WEAK if self._weak_majority > 0 else HOPELESS
         arms = self._ledger.arms
-        return by_evidence(arms["log_e"], arms["rejected"], least)[: check_whole("n", n, 0)]
+        queue = by_evidence(arms["log_e"], arms["rejected"], least, arms["pulls"])
+        return queue[: check_whole("n", n, 0)]
 
     @exclusive
     def tell(self, arms: ArrayLike, values: ArrayLike, controls: ArrayLike) -> None:
@@ -99,19 +102,20 @@ class RankAgent(Exclusive):
         tell_block = bind(_tell_block, Loop(self._ledger, evidence, policy))
         tell_block(arms[rows], values[rows], controls.copy())
         self._copies.note(digests, block)
-        np.add.at(self._differences, arms[rows], gaps)
+        np.add.at(self._differences, arms[rows], gaps * (is_finite := np.abs(gaps) < 1e280))
+        np.add.at(self._n_finite, arms[rows], is_finite)
         self._weak_majority += 1 if np.unique(controls).size < FEW_CONTROLS else -1
 
     @exclusive
     def report(self, rule: Any = "closed-e-bh") -> Report:
         """The answer if one stops now. It may hold more than `discoveries`; never pool several.
 
-        An estimate is the mean of an arm's values, each less the median of its block's controls.
+        An estimate is the mean of an arm's finite values, each less its controls' median.
         """
         arms = self._ledger.arms.copy()
         counts, log_e = arms["pulls"], arms["log_e"]
         rejected = make_rule(rule).apply(log_e, self.fdr, sides=len(self._sides))
-        estimates = self._differences / np.where(counts > 0, counts, np.nan)
+        estimates = self._differences / np.where(self._n_finite > 0, self._n_finite, np.nan)
         terms = counts, estimates, log_e, 1 - 2 * arms["below"], rejected, NONE_BY_RANKS
         return report_without_intervals(self.fdr, self._assumptions.hypotheses(), *terms)
 

@@ -114,7 +114,7 @@ class AgainstControl(NamedTuple):
             np.zeros(n_arms, _ARM),
             np.zeros(1, _STATUS),
             np.zeros(n_arms, np.int64),
-            Inliers(float(low), float(high), view.ledger.inliers.reach),
+            Inliers(float(low), float(high), Inliers.of(assumptions).reach),
             control,
             scale,
             n_arms * takes_failures,

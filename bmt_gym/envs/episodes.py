@@ -24,7 +24,7 @@ from ..scenarios.loading import Source
 from .encoders import Candidates, EveryArm
 from .render import new_metadata, render
 from .reward import Reward, Weights, shortlist_reward
-from .seeded import Seeded
+from .seeded import Seeded, warn_of
 
 _ARMS_DRAWN_AHEAD = 16_384
 _LOOK_AHEAD = 5
@@ -148,6 +148,7 @@ class Simulated(Seeded):
     metadata = new_metadata()
     _ledgers: Ledger  # with a trial axis, unless there is only one episode
     _rng: np.random.Generator | None = None  # from which they are drawn
+    actions_are_arms = False  # and not the slots of a shortlist, or whole rounds
 
     @property
     def sides(self) -> Covariates:
@@ -166,6 +167,7 @@ class Simulated(Seeded):
     def _hold(self, rows: int, scenario: Scenario, evidence: Any) -> None:
         n_arms = scenario.n_arms
         check_memory(f"{rows:,} × {n_arms:,} arms", 2 * rows * n_arms * BYTES_PER_ARM)
+        warn_of(make_evidence(evidence).objection(scenario.assumptions))
         self.scenario = self._scenario = scenario
         self.evidence, self._running = evidence, False
         self._instances = Instances.blank(scenario, rows)

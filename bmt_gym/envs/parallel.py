@@ -80,6 +80,7 @@ class CollaborationEnv(Episodes, ParallelEnv):
         super().__init__(1, scenario, team, reward, render_mode, changes)
         scenario, pool = self.scenario.only_above("a collaboration"), self._dynamics.evidence
         n_arms = scenario.n_arms
+        self._warn_of_batches()
         check_memory(f"the observations of {n_agents} agents", 200 * n_agents * n_arms)
         held, holds = _checked_holdings(holdings, n_agents, n_arms)
         assert isinstance(pool, Pool)

@@ -82,12 +82,11 @@ class Weights(NamedTuple):
         hit = self.per_hit * (bandit.arms[arm].non_null and was_open)
         return self.per_nat * rise - self.per_undiscovered * undiscovered + hit
 
-    def all_guidance(self, ledger: Ledger, effects: Ints, waited: float, over: bool) -> float:
+    def all_guidance(self, ledger: Ledger, effects: Ints, status: Any, over: bool) -> float:
         """The sum of those terms so far, up to a constant, given the non-null arms."""
-        total = -self.per_undiscovered * waited
+        total = self.per_hit * status.hits - self.per_undiscovered * status.waited
         for arm in effects:
             entry = ledger.arms[arm]
-            total += self.per_hit * entry.pulls
             if not (over or entry.rejected):
                 total -= self.per_nat * _lacking(ledger, entry.log_e)
         return total

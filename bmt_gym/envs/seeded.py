@@ -1,6 +1,7 @@
 """What every environment does with its generator, its metadata and calls that overlap."""
 
 import copy
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,6 +18,12 @@ Step = tuple[Flat, float, bool, bool, dict[str, Any]]
 
 def reset_needed() -> Exception:
     return gymnasium.error.ResetNeeded("no episode is running: call reset() first")
+
+
+def warn_of(objection: str | None) -> None:
+    """A simulation may run evidence that the assumptions do not justify, but not in silence."""
+    if objection:
+        warnings.warn(f"this evidence has no FDR guarantee here: {objection}", stacklevel=3)
 
 
 class Seeded(Exclusive):

@@ -57,6 +57,7 @@ class MultipleTestingEnv(Episodes, OneChoice, gymnasium.Env[Flat, Any]):
     ) -> None:
         super().__init__(1, scenario, evidence, reward, render_mode, changes, shortlist, histograms)
         self._warn_of_batches()
+        self.actions_are_arms = shortlist is None
         self.observation_space, self.action_space = self._encoder.spaces(self.scenario.n_arms)
         self._last_action = self._listed.shape[1] - 1
         self._take_rows()

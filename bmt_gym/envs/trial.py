@@ -33,6 +33,7 @@ from .seeded import Step, reset_needed
 _STATUS = records(
     place=np.int64,  # in the batch that is being asked for, or −1 before it is announced
     waited=np.float64,  # the sum over pulls of the undiscovered non-null arms
+    hits=np.int64,  # the asks for non-null arms that were not yet rejected
     worth=np.float64,  # all the rewards so far, up to a constant
 )
 
@@ -322,7 +323,7 @@ class _Episode(NamedTuple):
 
     def restart(self, row: int) -> None:
         self.trial.restart(row)
-        self.status[0].place, self.status[0].waited = -1, 0.0
+        self.status[0].place, self.status[0].waited, self.status[0].hits = -1, 0.0, 0
         self.step(row)
 
     @apart
@@ -334,7 +335,7 @@ class _Episode(NamedTuple):
         status.worth = self.weights.earned(tpr, fdp, ledger.tally[0].spent)
         if self.weights.guides:
             effects = self.effects[row, : bandit.classes[1].size]
-            status.worth += self.weights.all_guidance(ledger, effects, status.waited, over)
+            status.worth += self.weights.all_guidance(ledger, effects, status, over)
         return status.worth - before, tpr, fdp, over
 
     def play(self, bandit: Bandit) -> bool:
@@ -349,7 +350,8 @@ class _Episode(NamedTuple):
                 status.place = place
                 if self.queue.is_empty() and not _control_is_due(loop.policy, loop.ledger):
                     return True
-                batch[place] = loop.ask()
+                batch[place] = arm = loop.ask()
+                status.hits += bandit.arms[arm].non_null and not loop.ledger.arms[arm].rejected
             status.place, pulls, undiscovered = -1, tally.pulls, effects.size - effects.rejected
             trial.advance(bandit, batch, bandit)
             status.waited += undiscovered * (tally.pulls - pulls)

@@ -50,7 +50,8 @@ def valid_evidence(
     if not isinstance(assumptions, Assumptions):
         raise ValueError(f"assumptions must be an Assumptions object, not {assumptions!r}")
     evidence = make_evidence(source, rule)
-    if (objection := evidence.objection(assumptions)) and not allow_invalid:
+    objection = evidence.why_only_simulated() or evidence.objection(assumptions)
+    if objection and not allow_invalid:
         raise ValueError(f"{type(evidence).__name__} would not control the FDR: {objection}")
     return evidence
 

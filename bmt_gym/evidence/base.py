@@ -87,6 +87,10 @@ class Evidence(Settings):
         """Why these assumptions do not make it valid, if so. Only simulations may then run it."""
         return None
 
+    def why_only_simulated(self) -> str | None:
+        """What an agent would lack to run it validly, if anything."""
+        return None
+
     def depends_on_order(self) -> bool:
         """Whether samples sorted by value could forge evidence. Batches are then shuffled."""
         return False

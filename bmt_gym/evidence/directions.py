@@ -142,6 +142,8 @@ class Larger(NamedTuple):
         )
 
     def reset(self, ledger: Any) -> None:
+        for arm in ledger.arms:
+            arm.below = False
         reset(self.above, ledger)
         reset(self.below, ledger)
 

@@ -29,10 +29,11 @@ def promising_level(
     return base * urgency ** (1 / left) * np.clip(_FEW_BLOCKS / left, floor, 1)
 
 
-def by_evidence(log_e: Floats, found: Bools, least: Any = HOPELESS) -> Ints:
+def by_evidence(log_e: Floats, found: Bools, least: Any = HOPELESS, wells: Any = 0) -> Ints:
     """The arms not yet found whose e-value is at least `least`, the strongest first.
 
-    An arm that has no evidence either way, with an e-value of 1, is always among them.
+    An arm that has no evidence either way, with an e-value of 1, is always among them. Ties go
+    to the arm that has had fewer `wells`, or else coarse values would starve the last arms.
     """
     arms = np.flatnonzero(~found & ((log_e >= np.log(least)) | (np.abs(log_e) < 1e-9)))
-    return arms[np.argsort(-log_e[arms], kind="stable")]
+    return arms[np.lexsort((np.broadcast_to(wells, log_e.shape)[arms], -log_e[arms].round(9)))]

@@ -62,9 +62,12 @@ class Team(Evidence):
         kinds = [kind for agent, kind in enumerate(chosen) if chosen.index(kind) == agent]
         return kinds, [kinds.index(kind) for kind in chosen]
 
-    def objection(self, assumptions: Assumptions) -> str | None:
+    def why_only_simulated(self) -> str | None:
         if self.samples == "own":
             return "one agent cannot know whose sample it is told; use `merge_e_values`"
+        return None
+
+    def objection(self, assumptions: Assumptions) -> str | None:
         return next(filter(None, (kind.objection(assumptions) for kind in self._kinds()[0])), None)
 
     def depends_on_order(self) -> bool:
@@ -102,6 +105,9 @@ class Pool(NamedTuple):
     turn: Ints  # the agent who draws the next sample
     shared: bool
     product: bool
+
+    def reset(self, ledger: Any) -> None:
+        self.turn[0] = 0
 
     def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
         logs, counts = self.logs[slot], self.seen[slot]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..core.observation import Flat
 from ..envs.render import blank_axes, new_metadata, pixels
 from ..envs.reward import Reward
-from ..envs.seeded import OneChoice, Step
+from ..envs.seeded import OneChoice, Step, warn_of
 from ..evidence.sequences import make_sequence
 from ..fdr import online_rule
 from ..jit import Bools, bind
@@ -84,6 +84,7 @@ class ExperimentStreamEnv(OneChoice, gymnasium.Env[Flat, Any]):
         self.scenario = self._scenario = scenario = load_stream(scenario, **changes)
         self.evidence, self.rule = evidence, rule
         self._sequence, self._room = make_sequence(evidence, scenario.assumptions), 0
+        warn_of(self._sequence.objection())
         kind = experiment_kind(evidence)
         self._experiment = kind.allocate(scenario.n_arms, self._sequence, scenario.margin)
         self._rule = online_rule(rule, scenario.fdr)

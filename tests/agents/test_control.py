@@ -147,3 +147,10 @@ def test_a_task(policy):
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(ValueError, match=message):
         mistake()
+
+
+def test_rare_clicks_are_not_outliers_to_an_estimate():
+    assumed = Assumptions(threshold=0, bounds=(0, 1), sigma=0.1, epsilon=0.02)
+    agent, arms = EBHAgent(Uniform(), 2, assumed, control=0), np.arange(4000) % 2
+    agent.tell(arms, np.arange(4000) % 200 == 101)
+    assert agent.report().estimates[1] == pytest.approx(0.01)

@@ -114,3 +114,10 @@ def test_estimates_shrug_off_outliers(mean):
 
 def test_discoveries_are_there_before_any_result():
     assert EBHAgent(Adaptive(), 3, PAPER).discoveries == []
+
+
+@pytest.mark.parametrize("name", ["MultipleTesting", "Shortlist"])
+def test_play_does_not_take_a_shortlists_slots_for_arms(name):
+    env = gym.make(f"bmt_gym/{name}-v0", scenario="paper", n_arms=16, shortlist=16)
+    with pytest.raises(ValueError, match="is not an arm"):
+        EBHAgent(Uniform(), 16, env.unwrapped.scenario.assumptions, budget=99).play(env)

@@ -135,3 +135,18 @@ def test_many_weak_blocks_keep_their_hits():
     result = analyze(table, value="right", control="base", ranks=True, block="item", replay=True)
     assert result.replay[-1].shared >= 38
     assert result.replay[-1].measurements < right.size / 2
+
+
+def test_arms_that_tie_with_the_controls_take_turns():
+    agent = RankAgent(200)
+    for _ in range(30):
+        arms = agent.ask(84)
+        agent.tell(arms, arms >= 190, controls=np.zeros(12))
+    assert agent.discoveries == list(range(190, 200))
+
+
+def test_an_infinite_value_is_in_no_estimate():
+    agent = RankAgent(3)
+    agent.tell([0, 1, 2], [5, -np.inf, np.inf], [0, 1, 2])
+    agent.tell([0, 1], [4, 1.5], [0.1, 1, 2.1])
+    assert agent.report().estimates == pytest.approx([3.5, 0.5, np.nan], nan_ok=True)

@@ -41,3 +41,13 @@ def test_shaping_is_the_rise_in_the_potential():
 def test_shaping_sums_to_the_same_however_an_episode_goes(ending):
     totals = [sum(step[1] for step in play({"shaping": 1}, seed, **ending)) for seed in range(5)]
     assert totals == pytest.approx([3 * BAR] * 5)
+
+
+@pytest.mark.parametrize("name", ["MultipleTesting", "Shortlist"])
+def test_a_hit_pays_only_until_its_arm_is_found(name):
+    reward, task = {"tpr": 0, "fdp": 0, "pull": 0, "hit": 1}, {"n_arms": 2, "non_nulls": 2}
+    env = gym.make(f"bmt_gym/{name}-v0", shortlist=4, reward=reward, budget=500, **task)
+    env.reset(seed=0)
+    steps = [env.step(0) for _ in range(500)]
+    pulls = 1 + [info["tpr"] for *_, info in steps].index(1)
+    assert sum(step[1] for step in steps) == pulls < 500

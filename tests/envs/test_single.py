@@ -113,3 +113,26 @@ def test_pictures_show_the_rejections():
     assert (before.shape, before.dtype) == ((400, 640, 3), np.uint8)
     orange = [(frame == (213, 94, 0)).all(axis=2).sum() for frame in (before, image.render())]
     assert orange[1] > orange[0] + 5000
+
+
+@pytest.mark.parametrize("name", ["MultipleTesting", "Shortlist"])
+def test_evidence_with_no_guarantee_gives_a_warning(name):
+    with pytest.warns(UserWarning, match="no FDR guarantee"):
+        gym.make(f"bmt_gym/{name}-v0", scenario="paper", evidence="hoeffding")
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        {"scenario": "two-sided"},
+        {"evidence": {"name": "team", "agents": ["auto", "catoni"], "samples": "own"}},
+    ],
+)
+def test_a_seed_gives_the_same_episode_whatever_came_before(terms):
+    env = gym.make("bmt_gym/MultipleTesting-v0", **terms)
+
+    def play():
+        env.reset(seed=0)
+        return [env.unwrapped.below.tolist(), *(env.step(arm)[0].tolist() for arm in range(21))]
+
+    assert play() == play()

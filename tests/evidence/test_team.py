@@ -82,6 +82,11 @@ def test_an_agent_refuses_a_team_that_is_valid_only_in_simulation(team):
         EBHAgent(Uniform(), 3, ASSUMPTIONS, evidence=team)
 
 
+def test_a_simulated_team_with_its_own_samples_has_the_guarantee():
+    method = Method(policy="uniform", evidence=Team(agents=["auto"] * 2, samples="own"))
+    assert "guarantee" not in " ".join(bmt_gym.compare(TIGHT_NULLS, method, trials=2).cautions)
+
+
 def test_in_figure_4_the_largest_bet_leads_and_the_mean_is_next():
     _, (cell,) = load_study(Path(__file__).parents[2] / "studies" / "collaboration.toml")
     summaries = bmt_gym.compare(cell.scenario, cell.methods[:3], trials=200).summaries

@@ -268,7 +268,7 @@ class Ranks(AgainstControl):
         options, fullest = self.options, np.bincount(self.cells).max(initial=0)
         usual = (96 if fullest <= 96 else 384) if fullest else (96 if options.next % 384 else 384)
         size = options.layout or (rows.wells and rows.wells.plate_size) or usual
-        plates, notes = next_plates(rows.roster.tested, verdict, options, size)
+        plates, notes = next_plates(rows.roster.tested, verdict, self.counts(), options, size)
         if plates and options.unit:
             notes += ["Each planned row is a new unit, such as a guide or animal: name it anew."]
         return Allocation(plates, size, notes)

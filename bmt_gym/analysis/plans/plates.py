@@ -9,6 +9,7 @@ import numpy as np
 
 from ...evidence.prospects import HOPELESS, USUAL_BLOCKS_LEFT, by_evidence, promising_level
 from ...fdr.rules import Verdict
+from ...jit import Ints
 from ..options import Options
 
 
@@ -36,7 +37,7 @@ def pair_up(arms: Sequence[str], control: str, n: int, size: int) -> list[list[s
 
 
 def next_plates(
-    names: list[str], verdict: Verdict, options: Options, size: int
+    names: list[str], verdict: Verdict, counts: Ints, options: Options, size: int
 ) -> tuple[list[list[str]], list[str]]:
     """Each plate's members, and notes. Promising arms earn plates, and doubtful ones fill them."""
     most_plates = math.ceil(options.next / size)
@@ -48,7 +49,7 @@ def next_plates(
         raise ValueError(f"{n_controls:,} control wells leave no room on a plate of {wells:,}")
     left = math.ceil((options.remaining or 0) / options.next) or USUAL_BLOCKS_LEFT
     room, level = wells - n_controls, promising_level(left)
-    queue = by_evidence(verdict.stronger, verdict.settled, min(level, HOPELESS))
+    queue = by_evidence(verdict.stronger, verdict.settled, min(level, HOPELESS), counts)
     promising = by_evidence(verdict.stronger, verdict.settled, level).size
     n_plates = min(max(math.ceil(promising * options.repeats / room), 1), most_plates)
     turns = np.arange(min(n_plates * room, queue.size * options.repeats)) // options.repeats
