@@ -32,8 +32,9 @@ def promising_level(
 def by_evidence(log_e: Floats, found: Bools, least: Any = HOPELESS, wells: Any = 0) -> Ints:
     """The arms not yet found whose e-value is at least `least`, the strongest first.
 
-    An arm that has no evidence either way, with an e-value of 1, is always among them. Ties go
-    to the arm that has had fewer `wells`, or else coarse values would starve the last arms.
+    An arm that has no evidence either way, with an e-value of 1, is always among them. Coarse
+    values can leave it so for ever, and so those with the fewest `wells` go first.
     """
-    arms = np.flatnonzero(~found & ((log_e >= np.log(least)) | (np.abs(log_e) < 1e-9)))
-    return arms[np.lexsort((np.broadcast_to(wells, log_e.shape)[arms], -log_e[arms].round(9)))]
+    is_even = np.abs(log_e) < 1e-9
+    arms = np.flatnonzero(~found & ((log_e >= np.log(least)) | is_even))
+    return arms[np.lexsort(((wells * is_even)[arms], -np.where(is_even, 0, log_e)[arms]))]

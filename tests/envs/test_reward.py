@@ -45,7 +45,8 @@ def test_shaping_sums_to_the_same_however_an_episode_goes(ending):
 
 @pytest.mark.parametrize("name", ["MultipleTesting", "Shortlist"])
 def test_a_hit_pays_only_until_its_arm_is_found(name):
-    reward, task = {"tpr": 0, "fdp": 0, "pull": 0, "hit": 1}, {"n_arms": 2, "non_nulls": 2}
+    reward = {"tpr": 0, "fdp": 0, "pull": 0, "hit": 1}
+    task = {"n_arms": 2, "non_nulls": 2, "stop": "budget"}
     env = gym.make(f"bmt_gym/{name}-v0", shortlist=4, reward=reward, budget=500, **task)
     env.reset(seed=0)
     steps = [env.step(0) for _ in range(500)]
