@@ -45,10 +45,8 @@ SPREAD, RATE = 0.35, 0.04  # on a log scale; at a higher rate, noise moves the c
 MISSED = 1.5  # an effect that is never found counts as found after so many budgets
 HELD = ["nearest_cutoff", "furthest_cutoff", "extreme", "urgent_pulls", "late_share", "boundary"]
 HELD += ["rate_pulls"]
-GRID = {
-    "patience": (1e9, 4.0, 8.0, 16.0, 32.0),
-    "most_share": (1.0, 0.03, 0.08, 0.16),
-}  # no cap first
+# The first values set no cap.
+GRID = {"patience": (1e9, 4.0, 8.0, 16.0, 32.0), "most_share": (1.0, 0.03, 0.08, 0.16)}
 
 
 def shaded(task, rng):

@@ -245,10 +245,12 @@ class Driver(AskAndTell):
             _, scores, signs = self._final_verdict(self._last)
         elif judge != self.rule or not judge.is_live:
             rejected[tested] = judge.apply(log_e[tested], view.fdr, self._weights, len(hypotheses))
-        is_known = (counts > 0) & have_estimates(view.ledger.arms) & (abs(view.estimates) < FINITE)
-        estimates = np.where(is_known, view.estimates, np.nan)
         if self._is_joint:
             estimates = self.loop.evidence.differences()
+        else:
+            estimates = view.estimates
+            is_known = (counts > 0) & have_estimates(view.ledger.arms) & (abs(estimates) < FINITE)
+            estimates = np.where(is_known, estimates, np.nan)
         terms = counts.copy(), estimates, log_e, signs, rejected
         report = report_without_intervals(view.fdr, hypotheses, *terms)
         if self._last:

@@ -56,10 +56,10 @@ class Failures:
         if not self._broken_at:
             # Laplace's rule of succession, for the arms that will be probed. From few successes,
             # s of n, it underrates a long run of m failures, whose chance is near (1 + m/n)⁻ˢ.
-            s = successes[arms].sum() + 1
-            n = s + max(np.array(self._failures)[arms].sum() - self.in_a_row, 0) + 1
-            usual = _SURPRISE / math.log(n / (n - s)) * successes.any()
-            cautious = min(n * math.expm1(_SURPRISE / s), self._fewest)
+            worked = successes[arms].sum() + 1
+            failed = max(np.array(self._failures)[arms].sum() - self.in_a_row, 0) + 1
+            usual = _SURPRISE / math.log1p(worked / failed) if successes.any() else 0
+            cautious = min((worked + failed) * math.expm1(_SURPRISE / worked), self._fewest)
             self._broken_at = number + math.ceil(max(_PROBES, usual, cautious))
         return int(np.random.default_rng(number).choice(arms))
 

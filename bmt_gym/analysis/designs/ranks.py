@@ -181,7 +181,7 @@ class Ranks(AgainstControl):
         return Tally(self).add(slice(None))
 
     def why_no_exact_test(self, earlier: Earlier | None) -> str:
-        """It goes by the sizes alone. A round that was declared final stays so."""
+        """It goes by the sizes alone. A declared round stays final, unless its units changed."""
         if earlier:
             before = self.sample.select(self.sample.in_blocks(earlier.blocks))
             if (_count_units(before) != earlier.tallies).any():
