@@ -135,7 +135,7 @@ def radar_figure(by_tag: DataFrame, scores: list[float]) -> Figure:
             closed = np.append(scored, scored[:1])
             axes.plot(angles[closed], values[closed], ":", color=style["color"], linewidth=1.2)
     if by_tag.isna().any(axis=None):
-        axes.plot([], [], ":", color="grey", label=" passes a tag left out")
+        axes.plot([], [], ":", color="grey", label=" no score on this kind of task")
     axes.set_xticks(angles, [plain_text(str(tag)).strip() for tag in by_tag.index])
     for text, side in zip(axes.get_xticklabels(), np.sin(angles).round(6), strict=True):
         text.set_horizontalalignment("left" if side > 0 else "right" if side < 0 else "center")

@@ -166,7 +166,8 @@ class Threshold(Design):
             values = np.nan_to_num(centres(facing.by_unit, assumptions), nan=-np.inf)
             owners = by_group(facing.units, facing.arms)
             told = Measurements.of(names, owners, values, np.ones(values.size))
-        log_e = verdict.stronger + (0.0 if rows.weights is None else np.log(rows.weights))
+        sides = self.log_e().values() if len(assumptions.signs) > 1 else [verdict.stronger]
+        log_e = [side + (0.0 if rows.weights is None else np.log(rows.weights)) for side in sides]
         terms = told, log_e, verdict.settled, assumptions, options, _covariates(rows, options)
         arms = [names[place] for place in most_urgent(*terms)]
         if options.pair:

@@ -1,17 +1,19 @@
 """Plans the next measurements, by telling a fresh driver all that the table holds."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ...assumptions import Assumptions
 from ...core.covariates import Covariates
 from ...core.directions import ledgers_of
 from ...core.driver import Driver
+from ...core.ledger import Ledger
 from ...core.loop import Loop
 from ...core.method import Method
-from ...evidence import auto
-from ...evidence.merging import Resumption
+from ...evidence.directions import directed
 from ...io.measurements import Measurements
-from ...jit import Bools, Floats, Ints, bind
+from ...jit import Bools, Floats, Ints, bind, struct
 from ..options import Options
 
 _MOST_TOLD = 4_000_000
@@ -20,13 +22,16 @@ _CACHED_ARMS, _VISITS = 256, 8
 
 def most_urgent(
     table: Measurements,
-    log_e: Floats,
+    log_e: list[Floats],
     found: Bools,
     assumptions: Assumptions,
     options: Options,
     side: Covariates,
 ) -> list[int]:
-    """The next arms, in order. There are fewer than were asked for if too few arms are open."""
+    """The next arms, in order. There are fewer than were asked for if too few arms are open.
+
+    `log_e` has the table's weighted log e-values for each side, "above" first.
+    """
     told, n_arms, remaining = _thinned(table), len(table.names), options.remaining
     driver = Driver(
         Method(policy=options.policy).make_policy(),
@@ -39,12 +44,7 @@ def most_urgent(
         seed=0,
         allow_invalid=True,  # the table has passed its own checks
     )
-    # The policy may be told fewer values, but it sees the table's own, weighted e-values.
-    sides = [
-        auto.log_e_values(assumptions.facing(s), n_arms, told.arms, s * told.values, told.counts)
-        for s in assumptions.signs
-    ]
-    evidence = Resumption.of(driver.loop.evidence, log_e - np.max(sides, axis=0), "product")
+    evidence = directed([_Known(side) for side in log_e], assumptions, driver._by_side)
     driver._use(driver.loop._replace(evidence=evidence))
     entries = _shuffled(told)
     driver.tell(told.arms[entries], told.values[entries])
@@ -63,6 +63,20 @@ def most_urgent(
             for mask in closed, *masks:
                 mask[arm] = pending[arm] >= options.repeats
     return chosen
+
+
+@struct
+class _Known(NamedTuple):
+    """Evidence that stays at the table's own e-values, even if the policy is told fewer rows."""
+
+    log_e: Floats
+
+    def reset(self, ledger: Ledger) -> None:
+        for arm in range(self.log_e.size):
+            ledger.revise(arm, self.log_e[arm])
+
+    def update(self, slot: int, seen: int, log_e: float, value: float) -> float:
+        return self.log_e[slot]
 
 
 def _shuffled(table: Measurements) -> Ints:
