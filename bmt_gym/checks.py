@@ -13,9 +13,13 @@ MAX_ARMS = 100_000_000
 MAX_STREAM_ARMS = 1_000_000
 MAX_BUDGET = 10**15
 MAX_FEATURES, MAX_GROUPINGS = 1000, 20
+WORST_VALUE = (
+    "To look above, that is the lowest for an arm and the highest for a control; to look below, "
+    "the reverse. No value serves both directions, so test each alone, at half the level"
+)
 MISSING_ADVICE = (
     "Leave out only what was never measured; a reading that failed or was censored must count, as "
-    "the least favourable that it could be: the lowest for an arm, the highest for a control"
+    f"the least favourable that it could be. {WORST_VALUE}"
 )
 
 

@@ -89,6 +89,14 @@ class InOrder(Driver):
 class InOrderOnItems(InOrder, ItemDriver):
     _evidence_takes_failures = True
 
+    def least_success_rate(self) -> float:
+        """Once a control is scored, its mean is a threshold."""
+        bets = self.loop.evidence
+        if self.control is None or not self.view.pulls:
+            return super().least_success_rate()
+        rates = (bets.level(side) / self.n_items for side in range(2))
+        return min([1.0, *(rate for rate in rates if rate >= 1 / self.n_items)])
+
     def choose(self, affordable: Bools | None) -> int:
         if self.control is not None and self.loop.evidence.arms["unseen"][self.control]:
             return self.control

@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..checks import WORST_VALUE
 from ..evidence.items import MAX_DRAWS, NO_ARM
 from ..jit import Bools
 from .drivers import InOrder
@@ -41,6 +42,10 @@ class Failures:
         (self._failures if has_failed else self._successes)[arm] += 1
         self.in_a_row = (self.in_a_row + 1) * has_failed
         self._broken_at *= has_failed
+
+    @property
+    def has_worked(self) -> bool:
+        return any(self._successes)
 
     @property
     def are_suspicious(self) -> bool:
@@ -84,6 +89,8 @@ class Run:
         self._failures = Failures(driver.n_arms, driver.least_success_rate())
         self._costs = np.ones(driver.n_arms) if driver.view.costs is None else driver.view.costs
         self._dearest, self._n_found = self._costs.max(), driver.view.ledger.tally["n_rejected"]
+        self._rounding = 1e-9 * min(self._dearest, self._left)
+        self._old = {n for n, call in enumerate(journal.calls) if call.get("error") is not None}
         self._n_tested = driver.n_arms - (driver.control is not None)
         # With items, the others' bets wait for the control's total.
         self._first = getattr(driver, "n_items", 0) * (driver.control is not None)
@@ -93,7 +100,7 @@ class Run:
                 "of the budget"
             )
         cost = self._costs[[call["arm"] for call in journal.calls]].sum()
-        if cost > self._left + 1e-9 * self._dearest and not all(map(has_ended, journal.calls)):
+        if cost > self._left + self._rounding and not all(map(has_ended, journal.calls)):
             raise ValueError(
                 f"the folder has unfinished calls: give a budget of at least {math.ceil(cost)}"
             )
@@ -112,7 +119,7 @@ class Run:
             self._count(self.journal.calls[self.counted])
             show()
         self.is_decided = self.driver.is_decided(self._failures.hopeless())
-        if self._failures.in_a_row == self.counted:
+        if self._failures.in_a_row and not self._failures.has_worked:
             self._give_up()
 
     def _ask(self) -> bool:
@@ -132,7 +139,7 @@ class Run:
         return True
 
     def _choose(self) -> int:
-        driver, left = self.driver, self._left + 1e-9 * self._dearest
+        driver, left = self.driver, self._left + self._rounding
         arm = driver.choose(None if left >= self._dearest else self._costs <= left)
         if arm == NO_ARM or not self._failures.are_suspicious:
             return arm
@@ -149,24 +156,30 @@ class Run:
         self._failures.add(call["arm"], value is None)
         if self._failures.has_broken(self.counted):
             self._give_up()
+        if self.counted == self._first and self._failures.has_worked:  # it can be probed no more
+            self._failures = Failures(self.driver.n_arms, self.driver.least_success_rate())
         if self.counted >= self._next_check or self._n_found[0] == self._n_tested:
             self._next_check = self.counted + self.counted // 100 + self._costs.size // 4 + 16
             self.is_decided = self.driver.is_decided(self._failures.hopeless())
 
     def _give_up(self) -> None:
-        """Failures so unlikely are a fault of the function, so the journal does not keep them."""
-        if not (self.workers and self.counted):
+        """Failures so unlikely are a fault of the function, so the journal does not keep them.
+
+        Those that an earlier run kept must stay, or a new draw could replace a bad value.
+        """
+        if not self.workers or self.counted - 1 in self._old:
             return
         self.workers.wind_down()
         calls, length = self.journal.calls, self._failures.in_a_row
-        error = self.workers.last_error or RuntimeError(calls[self.counted - 1]["error"])
+        error = self.workers.last_error
+        assert error is not None
         for number in range(self.counted - length, len(calls)):
-            if calls[number].get("error") is not None:
+            if calls[number].get("error") is not None and number not in self._old:
                 self.journal.note(number, {"error": None})
         advice = " Once it is mended, the same call goes on from there." * bool(self.journal.file)
         error.add_note(
             f"discover stopped, since {length} calls in a row failed.{advice} If nothing is wrong "
-            "with the function, have it return the worst value in place of this error: to run it "
-            "again until it has a luckier start would lose the guarantee."
+            "with the function, to run it again until it has a luckier start would lose the "
+            f"guarantee. Have it return the worst value in place of this error. {WORST_VALUE}."
         )
         raise error

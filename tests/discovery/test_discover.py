@@ -437,3 +437,11 @@ def test_progress_shows_the_discoveries(monkeypatch, is_terminal):
     screen.isatty = lambda: is_terminal
     discover(float, {"[/red]": 3, "flat": 0}, progress=True)
     assert "1,000 calls, 1 found: [/red]" in screen.getvalue()
+
+
+def test_a_huge_cost_does_not_stretch_the_budget():
+    rng, assumed = np.random.default_rng(0), bmt_gym.Assumptions(threshold=0, sigma=1, epsilon=0)
+    result = bmt_gym.discover(
+        lambda _: rng.normal(), range(3), assumed, costs=[1, 1, 1e12], budget=100
+    )
+    assert len(result.calls) == 100

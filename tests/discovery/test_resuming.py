@@ -233,3 +233,31 @@ def test_ctrl_c_gives_a_result_and_the_run_resumes(tmp_path, workers):
     assert result.calls["value"].notna().sum() >= len(measure.cells) - 1
     assert (workers > 1) or result.calls["error"].dropna().index.tolist() == [300]
     assert asked(run(CELLS, measure=measure, workers=workers, out=tmp_path)) == asked(whole)
+
+
+def test_failures_that_a_run_kept_are_kept_with_fewer_workers(tmp_path):
+    rng, calls = np.random.default_rng(0), iter(range(1000))
+
+    def measure(arm):
+        if 200 <= next(calls) < 250 or rng.random() < 0.3:
+            raise TimeoutError
+        return 1.0
+
+    assumed = bmt_gym.Assumptions(threshold=0.7, bounds=(0, 1), epsilon=0)
+    first, second = (
+        bmt_gym.discover(measure, range(10), assumed, budget=600, workers=workers, out=tmp_path)
+        for workers in (16, 1)
+    )
+    assert next(calls) == 600
+    assert second.calls.equals(first.calls)
+
+
+def test_variants_that_all_fail_beside_a_working_control_are_a_broken_function(tmp_path):
+    assumed = bmt_gym.Assumptions(threshold=0, bounds=(0, 1), epsilon=0)
+    options = {"items": range(200), "control": 0, "budget": 2200, "out": tmp_path}
+    with pytest.raises(KeyError, match="highest for a control"):
+        bmt_gym.discover(lambda arm, item: {0: item % 2}[arm], range(11), assumed, **options)
+    mended = bmt_gym.discover(
+        lambda arm, item: 1 if arm else item % 2, range(11), assumed, **options
+    )
+    assert len(mended.discoveries) == 10
