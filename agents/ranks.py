@@ -95,7 +95,8 @@ class RankAgent(Exclusive):
         digests = self._copies.check(members, block, *parts)
         rows = np.flatnonzero(~self._ledger.arms["rejected"][arms])
         rows = rows[arms[rows].argsort(kind="stable")]
-        gaps = np.clip(values[rows], -1e290, 1e290) - np.median(np.clip(controls, -1e290, 1e290))
+        # The limits differ, so that infinity less infinity is not 0.
+        gaps = np.clip(values[rows], -1e290, 1e290) - np.median(np.clip(controls, -1e295, 1e295))
         self._sides = tuple(side.with_room(controls.size) for side in self._sides)
         evidence = directed(self._sides, self._assumptions, self._by_side)
         policy: Any = _NoPolicy(0)

@@ -33,13 +33,6 @@ class InTurn(NamedTuple):
         self.next_arm[0] = arm + 1 if arm + 1 < experiment.status[0].n_arms else 0
         return arm
 
-    def unheard(self, experiment: AnyExperiment) -> int:
-        """The next arm with no result. There must be one."""
-        arm = self.choose(experiment)
-        while experiment.arms[arm].pulls:
-            arm = self.choose(experiment)
-        return arm
-
     def observe(self, experiment: AnyExperiment, arm: int, value: float) -> None:
         pass
 
@@ -49,10 +42,10 @@ class LUCB(StreamPolicy):
 
     It follows Yang, Ramdas, Jamieson and Wainwright (2017).
 
-    Every arm is pulled once first. Under the joint test, the champion is in every comparison, so it
-    is pulled until its count is the root of the sum of the others' squares: √K times theirs, if K
-    are equal. That is the best split for normal noise (Glynn and Juneja 2004). The other pulls go
-    to its rival and, by turns, to a control that it has yet to beat.
+    The arms take turns until each has a result. Under the joint test, the champion is then in every
+    comparison, so it is pulled until its count is the root of the sum of the others' squares: √K
+    times theirs, if K are equal. That is the best split for normal noise (Glynn and Juneja 2004).
+    The other pulls go to its rival and, by turns, to a control that it has yet to beat.
 
     With separate bounds it runs the paper's rounds of those two arms. With a margin, each round
     also has the control and the variant with the highest upper bound. No arm comes twice in one.
@@ -75,7 +68,7 @@ class _Balance(NamedTuple):
 
     def choose(self, race: Race) -> int:
         if race.status[0].unheard:
-            return self.in_turn.unheard(race)
+            return self.in_turn.choose(race)
         champion, rival = race.standing[0].champion, race.rival()
         others = race.standing[0].squares - float(race.arms[champion].pulls) ** 2
         others += self.pending_square(race, rival) if rival != CONTROL else 0.0
@@ -107,7 +100,7 @@ class _Rounds(NamedTuple):
 
     def choose(self, experiment: Experiment) -> int:
         if experiment.status[0].unheard:
-            return self.in_turn.unheard(experiment)
+            return self.in_turn.choose(experiment)
         if self.waiting[0] == 0:
             self.add(experiment.rival())
             self.add(experiment.leader())

@@ -170,10 +170,11 @@ class AskAndTell(Exclusive):
 
     @exclusive
     def cancel(self, arms: int | ArrayLike) -> None:
-        """Say that these asks will never be told, with an entry for each. They count as spent.
+        """Say that these asks will never be told, with an entry for each.
 
         The reason must not depend on what the value would have been. If it might, as when bad
-        runs are the ones that time out, `tell` the least favourable value instead.
+        runs are the ones that time out, `tell` the least favourable value instead. A policy counts
+        them as spent, but a stream's budget counts only results.
         """
         if self._halt != self._ending:
             raise self._halted()

@@ -149,4 +149,5 @@ def test_an_infinite_value_is_in_no_estimate():
     agent = RankAgent(3)
     agent.tell([0, 1, 2], [5, -np.inf, np.inf], [0, 1, 2])
     agent.tell([0, 1], [4, 1.5], [0.1, 1, 2.1])
+    agent.tell([0, 2], [np.inf, -np.inf], [np.inf, np.inf, 0])
     assert agent.report().estimates == pytest.approx([3.5, 0.5, np.nan], nan_ok=True)

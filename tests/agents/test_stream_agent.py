@@ -137,3 +137,12 @@ def test_a_control_that_leads_gets_the_root_of_k_times_the_pulls(batch):
         arms = agent.ask(batch)
         agent.tell(arms, 0.01 * (arms == 0))
     assert agent.view.counts[0] / agent.view.counts[1:].mean() == pytest.approx(4, rel=0.1)
+
+
+@pytest.mark.parametrize("evidence", ["auto", "lil"])
+def test_an_arm_that_is_slow_to_report_gets_only_its_share(evidence):
+    agent = StreamAgent(LUCB(), GAUSSIAN, evidence=evidence)
+    agent.start(3)
+    agent.ask(3)
+    agent.tell([0, 1], [0.1, 0.2])
+    assert np.bincount(agent.ask(300)).tolist() == [100] * 3
