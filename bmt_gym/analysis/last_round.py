@@ -111,8 +111,9 @@ class Ending(NamedTuple):
                 others = past.rejected & (past.signs != sign)
                 chosen = E_BH.apply(np.where(others, np.inf, side), fdr / len(scores), weights)
                 found.append(chosen & ~others)
-            signs = np.where(np.any(found, 0), np.array([*scores])[np.argmax(found, 0)], signs)
             rejected = np.any(found, 0)
+            eligible = np.where(found | ~rejected, [*scores.values()], -np.inf)
+            _, signs, halved = leading(dict(zip(scores, eligible, strict=True)))
         else:
             rejected = E_BH.apply(stronger, fdr, weights, len(scores))
         log_e = np.where(signs == next(iter(scores)), before[0], before[-1])

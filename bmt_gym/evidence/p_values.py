@@ -31,6 +31,7 @@ from .bets import null_lift
 
 _SMALLEST = 1e-300
 _MANY_FACTORS = 30  # of like size, whose product then has one narrow peak on a circle
+_MOST_MULTIPLIED = 80  # factors of one block; rounding errors reach 1e-8 here, and 0.1 at 150
 _PERIOD, _NODES = 20, 33  # in standard deviations; and enough to span that peak
 _ROUNDING = 1e-9
 
@@ -121,7 +122,7 @@ def rank_sum_tail(losses: Ints, n: Ints, m: Ints) -> Floats:
     fewer = np.minimum(n, m)
     bottoms = np.arange(1, fewer.sum() + 1) - np.repeat(np.cumsum(fewer) - fewer, fewer)
     tops = bottoms + np.repeat(np.maximum(n, m), fewer)
-    if ((tops / tops.max()) ** 2).sum() >= _MANY_FACTORS:
+    if ((tops / tops.max()) ** 2).sum() >= _MANY_FACTORS or fewer.max() > _MOST_MULTIPLIED:
         return _by_contour(losses, tops, bottoms).clip(_SMALLEST, 1)
     tail = np.ones(size := losses.max() + 1)
     for top, bottom in zip(tops.tolist(), bottoms.tolist(), strict=True):

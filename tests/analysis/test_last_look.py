@@ -251,7 +251,11 @@ def test_a_screen_ends_with_the_ranks_of_its_new_plates(rng, tmp_path):
     result = analyze(pd.concat([first, last]), folder=tmp_path, **RANKS)
     listed = pd.concat([last, pd.DataFrame({"arm": plan.names})])
     alone = analyze(listed, final=True, **RANKS).table.set_index("arm").p_value[plan.names]
-    assert result.p_values == pytest.approx((alone / np.exp(plan.log_e_values)).clip(upper=1))
+    expected = (alone / np.exp(plan.log_e_values)).clip(upper=1).to_numpy()
+    is_cut = alone.to_numpy() == 1  # as printed; the factor for dependence may take it higher
+    assert result.p_values[~is_cut] == pytest.approx(expected[~is_cut])
+    assert (result.p_values[is_cut] >= expected[is_cut] - 1e-9).all()
+    assert is_cut.sum() < 15
 
 
 @pytest.mark.parametrize(
@@ -285,3 +289,27 @@ def test_the_real_tables(real_data):
     timings = {"arm": "build", "value": "ns_per_op", "control": "base", "experiment": "benchmark"}
     file = real_data / "timings-2020.csv.gz"
     assert len(analyze(file, ranks=True, final=True, direction="both", **timings).discoveries) >= 56
+
+
+def test_a_final_plan_fills_its_plates_with_arms_that_have_little_evidence(rng):
+    table = plates(rng, np.zeros(84), 1, 12)
+    result = analyze(table, next=384, layout=96, repeats=4, final=True, **RANKS)
+    assert (len(result.next), len(set(result.next))) == (384, 85)
+
+
+def test_an_arm_that_passes_on_both_sides_is_claimed_on_the_stronger(tmp_path):
+    options = CLICKS | {"control": "old", "block": "period", "direction": "both"}
+    table = pd.DataFrame({"arm": ["old", *"abcd"], "period": 1, "users": 1000})
+    table["clicks"] = 500, 580, 510, 511, 512
+    analyze(table, final=True, next=60_000, **options).save(tmp_path)
+    last = table.assign(period=2, users=[20_000] + [10_000] * 4)
+    last["clicks"] = 10_000, 4500, 5500, 5500, 5500
+    result = analyze(pd.concat([table, last]), folder=tmp_path, **options)
+    assert result.directions.tolist() == ["below", "above", "above", "above"]
+
+
+def test_a_tie_in_single_precision_stays_a_tie_beside_rows_in_double(rng):
+    options = {"value": "value", "threshold": 0.1, "quantile": 0.5, "epsilon": 0}
+    old = pd.DataFrame({"arm": "a", "value": rng.choice(np.float32([0, 0.1, 0.1, 0.1, 0.2]), 200)})
+    table = pd.concat([old, pd.DataFrame({"arm": ["b"], "value": 0.3})])
+    assert analyze(table, **options).log_e_values[0] == analyze(old, **options).log_e_values[0] < 0

@@ -117,3 +117,11 @@ def test_large_rank_sums_agree_with_counting_in_whole_numbers(blocks):
     tails = rank_sum_tail(np.arange(exact.size), n, m)
     assert (tails >= np.minimum(exact * (1 - 1e-6), 1)).all()
     assert tails[exact > 1e-12] == pytest.approx(exact[exact > 1e-12], rel=1e-4, abs=0)
+
+
+@pytest.mark.parametrize("large", [(80, 107), (150, 200), (500, 500)])
+def test_a_block_of_many_controls_leaves_a_large_blocks_tail_stable(large):
+    n, m = np.transpose([large, (20, 6000)])
+    losses = np.linspace(0, n @ m - 1, 2001).astype(int)
+    tails, mirrored = (rank_sum_tail(each, n, m) for each in (losses, n @ m - 1 - losses))
+    assert tails + mirrored == pytest.approx(1, abs=1e-4)

@@ -48,7 +48,8 @@ def next_plates(
     if n_controls >= wells:
         raise ValueError(f"{n_controls:,} control wells leave no room on a plate of {wells:,}")
     left = math.ceil((options.remaining or 0) / options.next) or USUAL_BLOCKS_LEFT
-    room, level = wells - n_controls, promising_level(left)
+    # An exact test can name an arm with little evidence so far, and wells are not worth saving.
+    room, level = wells - n_controls, HOPELESS if options.final else promising_level(left)
     queue = by_evidence(verdict.stronger, verdict.settled, min(level, HOPELESS), counts)
     promising = by_evidence(verdict.stronger, verdict.settled, level).size
     n_plates = min(max(math.ceil(promising * options.repeats / room), 1), most_plates)
