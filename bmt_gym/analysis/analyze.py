@@ -74,7 +74,8 @@ def analyze(
 
     The FDR is at most `fdr` whichever arms one chooses to measure and whenever one stops, provided
     that the table holds every measurement, the list of arms was fixed before any was seen, and so
-    were the rows of each pair, block or unit before any of its values. Their order does not matter.
+    were the rows of each pair, block or unit before any of its values. Their order does not matter,
+    except that an online rule takes it as the order of time.
 
     Args:
         data: A CSV, xlsx or Parquet file, or a DataFrame. A row with no value lists an arm.

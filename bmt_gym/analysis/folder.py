@@ -18,7 +18,7 @@ from ..io.grouping import count_distinct, crossed, dense
 from ..io.measurements import Measurements
 from ..jit import Floats, Ints
 from .options import flag
-from .rows import MOST_RESTATED
+from .running import MOST_RESTATED
 from .sample import Sample
 
 if TYPE_CHECKING:

@@ -22,6 +22,7 @@ from ..fdr.rules import Verdict, leading
 from ..io.grouping import crossed, mid_ranks, runs
 from ..jit import Floats, Ints
 from .designs import Design
+from .options import Options
 from .rows import Arms
 from .sample import Sample
 
@@ -29,11 +30,11 @@ _FEWEST_SORTED, _PLAIN = 8, 4.5  # experiments; and standard errors of a correla
 _GROWTH = 1.05  # an experiment is looked at again once its rows have grown by this factor
 
 
-def whole_units(sample: Sample) -> Sample:
+def whole_units(sample: Sample, options: Options) -> Sample:
     """Without the rows that a unit gained after a look, which had counted that unit whole."""
     if sample.labels is None or not sample.arms.size:
         return sample
-    eras = _eras(sample.roster, sample.rows)
+    eras = _eras_of_entries(sample, options)
     units = crossed(sample.roster.experiments[sample.arms], sample.labels)
     first = np.full(units.max() + 1, eras.max())
     np.minimum.at(first, units, eras)
@@ -81,15 +82,30 @@ def _eras(roster: Arms, rows: Ints) -> Ints:
     return np.searchsorted(np.minimum.accumulate(starts[::-1])[::-1], rows, side="right") - 1
 
 
+def _eras_of_entries(sample: Sample, options: Options) -> Ints:
+    """A block is not looked at until its last row. Nor is a tally, or a table sorted by value."""
+    eras = _eras(sample.roster, sample.rows)
+    if not (options.counts_whole_blocks or options.count or _are_sorted(sample, options)):
+        return eras
+    ends = np.zeros(len(sample.block_names), np.int64)
+    np.maximum.at(ends, sample.blocks, eras)
+    return ends[sample.blocks]
+
+
+def _are_sorted(sample: Sample, options: Options) -> bool:
+    """Whether every arm's values only rise along the rows, or only fall."""
+    order = np.argsort(sample.arms, kind="stable")
+    order = order[sample.columns[order] == 0]
+    values, is_step = sample.low[order], np.diff(sample.arms[order]) == 0
+    rise, fall = ((way(values[1:], values[:-1]) & is_step).any() for way in (np.greater, np.less))
+    return rise != fall and not options.columns.has_counts
+
+
 def _looks(design: Design) -> dict[int, list[tuple[Ints, Floats, Ints]]]:
     """For each era that has ended: the arms looked at, their log e-values and their signs."""
     sample, roster = design.sample, design.sample.roster
     last, tested = len(roster.titles) - 1, roster.experiments[: roster.n_tested]
-    owners, eras = roster.experiments[sample.arms], _eras(roster, sample.rows)
-    if design.options.counts_whole_blocks:  # a block is not looked at until its last row
-        ends = np.zeros(len(sample.block_names), np.int64)
-        np.maximum.at(ends, sample.blocks, eras)
-        eras = ends[sample.blocks]
+    owners, eras = roster.experiments[sample.arms], _eras_of_entries(sample, design.options)
     listed = _eras(roster, roster.first_rows[: roster.n_tested])
     schedule: list[dict[int, int]] = []  # for the n-th looks, each experiment's era
     keys, sizes = np.unique(owners * (last + 1) + eras, return_counts=True)

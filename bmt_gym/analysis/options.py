@@ -94,7 +94,7 @@ class Options(SimpleNamespace):
         return [*filter(None, single), *self.unit, *self.block]
 
     def _check_rule(self) -> None:
-        is_history = self.experiment and self.is_ab_test and not self.weights
+        is_history = self.experiment and self.is_ab_test
         self.rule = self.rule or ("lond" if is_history else "closed-e-bh")
         self.is_online = self.rule in list(ONLINE_RULES)
         if self.is_online and not self.experiment:
@@ -102,7 +102,8 @@ class Options(SimpleNamespace):
         if self.is_online and self.rule not in _IN_ORDER:
             raise ValueError(f"experiments may overlap, so take {' or '.join(_IN_ORDER)}")
         if self.is_online:
-            self.refuse(["weights", "replay"], "{} needs a rule that judges all the arms together")
+            advice = "if the experiments were all fixed beforehand, give --rule closed-e-bh"
+            self.refuse(["weights", "replay"], "{} needs all the arms judged together: " + advice)
 
     def _check_plan(self) -> None:
         self.next = check_whole("next", self.next, 0, MAX_PLAN)

@@ -123,7 +123,7 @@ def _prepare(rows: Rows, options: Options) -> Design:
 
 def _counted(sample: Sample, options: Options) -> Sample:
     sample = sample.select(~sample.in_blocks(options.exclude_block))
-    return whole_units(sample) if options.is_online else sample
+    return whole_units(sample, options) if options.is_online else sample
 
 
 def _notes(rows: Rows, every: Sample, design: Design, unpaired: int) -> Iterator[str]:

@@ -11,13 +11,14 @@ import numpy as np
 from ..assumptions import Assumptions
 from ..evidence.bounds import Entries
 from ..evidence.estimates import robust_means, sample_quantiles
-from ..io.grouping import by_group, crossed, dense, mid_ranks
+from ..io.grouping import by_group, crossed, dense, linked, means, mid_ranks
 from ..io.measurements import Measurements
 from ..io.sources import EMPTY
 from ..jit import Bools, Floats, Ints
 from ..settings import unknown
 from .options import Options
-from .rows import Arms, Rows, increments, natural_ranks
+from .rows import Arms, Rows, natural_ranks
+from .running import increments
 
 _BY_ENTRY = ("arms", "low", "high", "counts", "rows", "columns", "blocks", "labels")
 UNKNOWN = 1e299  # a value this large stands for a reading that is censored on that side
@@ -36,6 +37,7 @@ class Sample:
         rows, columns: Its row in the table, and its place among the columns of values.
         blocks: Its place in `block_names`. A block lies within one experiment.
         labels: Entries of one arm that have the same number here are one unit.
+        is_ab_test: Whether a label is one user in all the arms of its experiment.
     """
 
     roster: Arms
@@ -48,12 +50,13 @@ class Sample:
     columns: Ints
     blocks: Ints
     labels: Ints | None
+    is_ab_test: bool = False
 
     @classmethod
     def of(cls, rows: Rows, options: Options) -> Self:
-        low, high, counts, _ = rows.cells
-        counts = increments(rows, options) if options.running else counts
-        counted, (block_names, blocks) = counts > 0, _blocks(rows, options)
+        (low, high, counts, _), (block_names, blocks) = rows.cells, _blocks(rows, options)
+        counts = increments(rows, options, blocks) if options.running else counts
+        counted = counts > 0
 
         def entries(part: Any) -> Any:
             part = np.broadcast_to(part, counted.shape)
@@ -71,6 +74,7 @@ class Sample:
             entries(np.arange(len(low))[:, None] if len(options.value) > 1 else 0),
             entries(blocks),
             None if labels is None else entries(labels),
+            options.is_ab_test,
         )
 
     def select(self, chosen: Bools | Ints) -> Self:
@@ -123,11 +127,28 @@ class Sample:
         """Which entries are in a block with a control."""
         return (np.bincount(self.blocks, self.is_control) > 0)[self.blocks]
 
+    @cached_property
+    def users(self) -> Ints:
+        """Each entry's unit, across the arms of an A/B/n test."""
+        return crossed(self.roster.experiments[self.arms], self.labels)
+
+    @cached_property
     def weights(self) -> Floats:
-        """The counts, scaled so that each unit counts once."""
+        """The counts, scaled so that each unit counts once.
+
+        A user's rows share that equally, in whichever arms. If each of its arms got a whole share,
+        regular users would weigh more in a small arm than in a large one. That cannot happen if
+        every unit of an experiment holds both the control and a variant, as plates do.
+        """
         if self.labels is None:
             return self.counts
-        return self.counts / np.bincount(self.units, self.counts)[self.units]
+        sizes = np.bincount(self.units, self.counts)[self.units]
+        if self.is_ab_test:
+            users, owners = self.users, self.roster.experiments[self.arms]
+            is_one_sided = (means(users, 1.0 * self.is_control) % 1 == 0)[users]
+            are_users = np.bincount(owners, is_one_sided)[owners] > 0
+            sizes = np.where(are_users, np.bincount(users, self.counts)[users], sizes)
+        return self.counts / sizes
 
     def totals(self, terms: Floats | None = None) -> Any:
         """For every arm, the sum of its entries' `terms`; by default, its whole count."""
@@ -137,11 +158,11 @@ class Sample:
     @cached_property
     def ranks(self) -> Floats:
         """Each entry's mid-rank within its arm."""
-        return mid_ranks(self.arms, self.low, self.weights())
+        return mid_ranks(self.arms, self.low, self.weights)
 
     def with_units_as_one(self) -> Self:
         """With `weights` for counts, and no units."""
-        return self if self.labels is None else replace(self, counts=self.weights(), labels=None)
+        return self if self.labels is None else replace(self, counts=self.weights, labels=None)
 
     @cached_property
     def by_arm(self) -> Measurements:
@@ -169,7 +190,7 @@ class Sample:
         arms, blocks = by_group(cells, self.arms), by_group(cells, blocks)
         partners, is_control = np.full(blocks.max(initial=0) + 1, -1), arms >= self.roster.n_tested
         partners[blocks[is_control]] = np.flatnonzero(is_control)
-        sizes = np.append(np.bincount(cells, self.weights()), 0.0)
+        sizes = np.append(np.bincount(cells, self.weights), 0.0)
         own, other = sizes[:-1], sizes[partners[blocks]]
         precisions = np.where(is_control, 0.0, own * other / (own + other))
         return Strata(cells, arms, blocks, own, partners[blocks], precisions, self.roster.n_tested)
@@ -234,23 +255,14 @@ def _unit_labels(rows: Rows, options: Options, blocks: Any) -> Ints | None:
         keys = keys or [numbers]
     if not keys:
         return None
-    if len(options.control) > 1:  # pooled controls are one arm, but their units stay apart
+    if len(options.control) > 1 and not options.is_ab_test:  # one arm, but with separate units
         keys = [crossed(table.labels(options.arm)[1], key) for key in keys]
     if len(keys) == 1:
         return keys[0]
     # In an A/B/n test a unit may be in both groups, so rows are linked across the arms.
     owners = rows.roster.experiments[rows.arms] if options.is_ab_test else rows.arms
-    return _linked([crossed(np.where(rows.measured, owners, EMPTY), key) for key in keys])
-
-
-def _linked(keys: list[Ints]) -> Ints:
-    """The connected components of the graph that joins each row's labels."""
-    from scipy.sparse import coo_array, csgraph
-
-    ends = np.array(keys) * len(keys) + np.arange(len(keys))[:, None]
-    links, size = (np.tile(ends[0], len(keys)), ends.ravel()), ends.max() + 1
-    graph = coo_array((np.ones(ends.size), links), shape=(size, size))
-    return csgraph.connected_components(graph, directed=False)[1][ends[0]].astype(np.int64)
+    ends = np.array([crossed(np.where(rows.measured, owners, EMPTY), key) for key in keys])
+    return linked(ends * len(keys) + np.arange(len(keys))[:, None])
 
 
 def centres(table: Measurements, assumptions: Assumptions) -> Floats:
@@ -258,13 +270,13 @@ def centres(table: Measurements, assumptions: Assumptions) -> Floats:
     if assumptions.quantile is not None:
         entries = table.arms, table.values, table.counts
         return sample_quantiles(*entries, len(table.names), assumptions.quantile)
-    means = np.full(len(table.names), np.nan)
+    located = np.full(len(table.names), np.nan)
     # A few arms at a time, since the working arrays are several times the size of the values.
-    for first, end in itertools.pairwise([*np.unique(table.arms[::_BLOCK]), means.size]):
+    for first, end in itertools.pairwise([*np.unique(table.arms[::_BLOCK]), located.size]):
         block = slice(table.starts[first], table.starts[end])
         arms, values, counts = table.arms[block] - first, table.values[block], table.counts[block]
         known = counts * (np.abs(values) < UNKNOWN)
         enough = np.bincount(arms, 2 * known - counts, end - first) > 0
         found = robust_means(arms, values, known, end - first, assumptions)
-        means[first:end] = np.where(enough, found, np.nan)
-    return means
+        located[first:end] = np.where(enough, found, np.nan)
+    return located

@@ -57,6 +57,15 @@ def determines(groups: Ints, labels: Ints) -> bool:
     return bool((by_group(groups, labels)[groups] == labels).all())
 
 
+def linked(ends: Ints) -> Ints:
+    """For each column of labels, its connected component in the graph that joins each column's."""
+    from scipy.sparse import coo_array, csgraph
+
+    links, size = (np.tile(ends[0], len(ends)), ends.ravel()), ends.max(initial=0) + 1
+    graph = coo_array((np.ones(ends.size), links), shape=(size, size))
+    return csgraph.connected_components(graph, directed=False)[1][ends[0]].astype(np.int64)
+
+
 def runs(order: Ints, keys: Ints) -> list[Ints]:
     """`order`, cut wherever the key of its entries changes."""
     return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)

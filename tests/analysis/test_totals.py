@@ -339,3 +339,75 @@ def test_what_all_arms_share_does_not_pass_for_a_rate_to_date(rng, shared):
         table = pd.DataFrame(values, columns=list("abcdef")).rename_axis("day").reset_index()
         table = table.melt("day", var_name="arm", value_name="y")
         assert len(analyze(table, value="y", control="a", ranks=True, block="day").names) == 5
+
+
+@pytest.mark.parametrize("by", ["day", "week"])
+def test_periods_that_each_experiment_counts_for_itself_are_no_segments(rng, by):
+    tests = [running(daily(rng)).assign(test=lag) for lag in (0, 3)]
+    table = pd.concat([each.assign(date=each["day"] + each["test"]) for each in tests])
+    table[by] = table.pop("day") // (7 if by == "week" else 1)
+    result = analyze(table, running="date", block=by, experiment="test", **AB)
+    assert result.counts.tolist() == [each["n"].iloc[-1] for each in tests]
+
+
+@pytest.mark.parametrize("arm", ["old", "new"])
+def test_a_period_cannot_begin_on_two_dates(rng, arm):
+    table = running(daily(rng)).eval("week = day // 7")
+    inside, last = (table[(table["arm"] != arm) | (table["day"] != day)] for day in (3, 6))
+    assert analyze(inside, running="day", block="week", **AB).counts == table["n"].iloc[-1]
+    for gappy, block in (last, "week"), (inside, "day"):
+        with pytest.raises(ValueError, match="Add the missing total"):
+            analyze(gappy, running="day", block=block, **AB)
+
+
+@pytest.mark.parametrize("way", [1, -1])
+def test_a_restatement_is_not_taken_for_growth_in_reverse(way):
+    table = pd.DataFrame({"arm": "a", "s": [1300, 1060], "n": [10300, 10060]})
+    options = RATES | {"running": "date", "threshold": 0.105}
+    result = analyze(table.assign(date=["2026-03-01", "2026-03-02"])[::way], **options)
+    assert (result.counts, result.discoveries) == ([10060], [])
+    with pytest.raises(ValueError, match="as dates like 2026-03-31"):
+        analyze(table.assign(date=["1 March", "2 March"])[::way], **options)
+
+
+@pytest.mark.parametrize("shares", [[0.1] * 7 + [0.5] * 3, None])
+@pytest.mark.parametrize("block", [(), "day"])
+def test_regular_users_weigh_the_same_in_every_arm(rng, shares, block):
+    """They are moved to the variant by a ramp, or else each visit is assigned anew."""
+    days, buckets = [], rng.random(8000)
+    for day in range(10):
+        users = np.append(np.flatnonzero(rng.random(8000) < 0.7), rng.integers(1e4, 1e12, 6000))
+        is_regular, draws = users < 8000, rng.random(users.size)
+        if shares:
+            draws[is_regular] = buckets[users[is_regular]]
+        arms = np.where(draws < (shares[day] if shares else 0.1), "new", "old")
+        bought = rng.random(users.size) < np.where(is_regular, 0.8, 0.1)
+        visits = {"day": day, "user": users, "arm": arms, "y": bought * 1}
+        days.append(pd.DataFrame(visits).sample(frac=1, random_state=day))
+    result = analyze(pd.concat(days), unit="user", ignore="user", block=block, **USERS)
+    assert not result.discoveries
+    assert result.estimates == pytest.approx(0, abs=0.02)
+
+
+def test_an_online_rule_never_looks_at_part_of_a_tally_or_of_sorted_values(rng):
+    tests = rng.choice(4, 40_000, p=[0.7, 0.2, 0.07, 0.03])
+    arms, y = rng.choice(["old", "new"], tests.size), rng.integers(2, size=tests.size)
+    table = pd.DataFrame({"test": np.sort(tests), "arm": arms, "y": y})
+    options = USERS | {"experiment": "test"}
+    tally = table.value_counts().sort_index().reset_index()
+    first = tally.eval("(arm == 'new') == (y == 1)")
+    assert not analyze(
+        pd.concat([tally[first], tally[~first]]), count="count", **options
+    ).discoveries
+    options |= {"control": (), "threshold": 0.5, "rule": "lond"}
+    assert not analyze(
+        table.sort_values("y", ascending=False, kind="stable"), **options
+    ).discoveries
+
+
+def test_weights_do_not_change_a_historys_rule_unasked():
+    table = pd.DataFrame({"test": 1, "arm": ["old", "new"], "s": [100, 200], "n": 1000, "w": 1})
+    options = AB | {"experiment": "test", "weights": "w"}
+    with pytest.raises(ValueError, match="give --rule closed-e-bh"):
+        analyze(table, **options)
+    assert analyze(table, rule="closed-e-bh", **options).discoveries == ["1: new"]

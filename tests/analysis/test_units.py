@@ -136,3 +136,18 @@ def test_a_real_screens_replicates_are_not_independent(real_data):
     result = analyze(real_data / "hap1.csv", **options)
     kinds = pd.read_csv(real_data / "hap1-reference.csv", index_col="gene")["kind"]
     assert set(kinds[kinds.index.isin(result.discoveries)]) == {"essential"}
+
+
+@pytest.mark.parametrize("assumed", [{"sigma": 1}, {"quantile": 0.5}])
+def test_pairs_that_share_a_controls_unit_are_one_unit(rng, assumed):
+    options = {"control": "blank", "pair": "day", "margin": 0, "epsilon": 0, **assumed}
+    days = np.arange(60)
+    drug = pd.DataFrame({"arm": "drug", "day": days, "animal": 100 + days})
+    table = pd.concat([drug, drug.assign(arm="blank", animal=days % 3)])
+    table["value"] = rng.normal(np.repeat([1.0, 0.0], 60), 0.1)
+    result = analyze(table, value="value", unit="animal", **options)
+    expected = analyze(table.eval("animal = day % 3"), value="value", unit="animal", **options)
+    assert result.log_e_values == pytest.approx(expected.log_e_values)
+    assert not result.discoveries
+    table["animal"] = np.arange(120)
+    assert analyze(table, value="value", unit="animal", **options).discoveries

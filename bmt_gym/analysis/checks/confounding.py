@@ -133,7 +133,7 @@ def matches_rows(sample: Sample, labels: Ints) -> bool:
 
 def unevenness(sample: Sample, labels: Ints) -> float:
     """The p-value of Pearson's χ² test that the arms' shares are the same in every label."""
-    weights = sample.weights()
+    weights = sample.weights
     groupings = [crossed(sample.blocks, each) for each in (sample.arms, labels)]
     cells = crossed(*groupings)
     some, sizes = one_of_each(cells), np.bincount(cells, weights)
@@ -149,7 +149,7 @@ def _confounded(design: AgainstControl, labels: Ints) -> str | None:
     """The name of a variant whose lead may be owed to the labels."""
     sample = design.sample
     # Among thousands of arms with a few units each, some would lose their lead by chance alone.
-    sizes = sample.totals(sample.weights())[: design.n_arms]
+    sizes = sample.totals(sample.weights)[: design.n_arms]
     if not (is_large := sizes >= _FEWEST_RANKED * design.options.ranks).any():
         return None
     d, d_error = np.where(is_large, design.contrast, np.nan)

@@ -83,7 +83,7 @@ def _contradiction(
 
     `sign` turns the values back into the user's. `paired` values are less a shared control.
     """
-    weights = sample.weights()
+    weights = sample.weights
     if sample.labels is None and sample.exact.all():
         table = sample.by_arm
     else:

@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from ...io.grouping import by_group, count_distinct, crossed, dense, one_of_each
 from ...io.measurements import TOTAL, adding_up, summary_arms
 from ...io.sources import EMPTY
-from ..rows import first_repeat, increments
+from ..rows import first_repeat
+from ..running import increments
 from ..wording import listed
 from .audit import FALSE_ALARMS, Audit, Choice, Column, Finding
 

@@ -26,7 +26,7 @@ def check_sizes(audit: Audit) -> Iterator[Finding]:
     audit.looked_for("A unit's number of measurements depends on its outcomes", *names, blind=blind)
     if count_distinct(sizes := np.bincount(units, sample.counts).astype(float)) < 2:
         return
-    weights, ranks = sample.weights(), sample.ranks
+    weights, ranks = sample.weights, sample.ranks
     size_ranks = mid_ranks(by_group(units, sample.arms), sizes)
     by_size = np.bincount(units, weights * ranks) * size_ranks
     by_place = by_group(units, ranks) - by_group(units[::-1], ranks[::-1])  # last less first

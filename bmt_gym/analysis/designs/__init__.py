@@ -167,6 +167,6 @@ class AgainstControl(Design):
     def difference(self, strata: Strata) -> tuple[Floats, Floats]:
         """Each arm's plain difference in scores within these strata, and its standard error."""
         scores, noise = self.scores
-        means = np.bincount(strata.cells, self.sample.weights() * scores) / strata.sizes
+        means = np.bincount(strata.cells, self.sample.weights * scores) / strata.sizes
         error = noise / np.sqrt(np.maximum(strata.total(strata.precisions), 1e-100))
         return strata.average(means - means[strata.partners]), error

@@ -131,7 +131,7 @@ class Ranks(AgainstControl):
 
     @cached_property
     def scores(self) -> tuple[Floats, Floats]:
-        sample, weights = self.sample, self.sample.weights()
+        sample, weights = self.sample, self.sample.weights
         ranks = mid_ranks(crossed(sample.blocks, sample.columns), sample.low, weights)
         return ranks, np.full(self.n_arms, np.sqrt(np.average(ranks**2, weights=weights)))
 
@@ -275,7 +275,7 @@ class Ranks(AgainstControl):
 
 
 def _count_units(sample: Sample) -> Floats:
-    return np.round([sample.totals(sample.weights())])
+    return np.round([sample.totals(sample.weights)])
 
 
 class Tally:

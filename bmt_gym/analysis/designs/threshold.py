@@ -14,7 +14,7 @@ from ...evidence.bounds import lower_bounds
 from ...evidence.p_values import are_successes, of_successes
 from ...fdr.intervals import LowerBounds, thresholds_of
 from ...fdr.rules import Sides, Verdict
-from ...io.grouping import by_group, combined
+from ...io.grouping import by_group, combined, crossed, linked
 from ...io.measurements import Measurements
 from ...io.side_columns import named_columns, read_side
 from ...io.sources import EMPTY
@@ -206,6 +206,9 @@ def _differences(sample: Sample, slack: Floats) -> tuple[Sample, Floats]:
     low = high = _less(own.low, sample.high[partners])
     if sample.high is not sample.low or np.isinf(sample.low).any():
         high = -_less(-own.high, -sample.low[partners])
+    if sample.labels is not None:  # a difference has the errors of both its units
+        labels = sample.labels[np.append(kept, partners)]
+        own = replace(own, labels=linked(crossed(np.tile(own.arms, 2), labels).reshape(2, -1)))
     return replace(own, low=low, high=high), slack[kept] + slack[partners]
 
 
@@ -215,9 +218,9 @@ def _less(values: Floats, controls: Floats) -> Floats:
 
 
 def _rounding(values: Floats) -> Floats:
-    """How far each may be from the decimal that was meant, if stored in 64 bits or all in 32."""
+    """How far each may be from the decimal that was meant, if stored in 32 bits or in 64."""
     sizes = np.where(np.abs(values) < 1e38, np.abs(values), 0.0)
-    is_single = (sizes.astype(np.float32) == sizes).all() & (sizes % 1 > 0)
+    is_single = (sizes.astype(np.float32) == sizes) & (sizes % 1 > 0)
     return sizes * np.where(is_single, 2.0**-24, 2.0**-51)
 
 

@@ -12,7 +12,7 @@ from ...evidence.joint.tables import loaded, loaded_by_periods, log_e_values, lo
 from ...evidence.p_values import of_successes
 from ...fdr.intervals import LowerBounds
 from ...fdr.rules import Sides, Verdict
-from ...io.grouping import by_group, count_distinct, crossed
+from ...io.grouping import by_group, count_distinct
 from ...io.measurements import Measurements
 from ...jit import Floats, Ints
 from ..options import Options
@@ -78,7 +78,7 @@ class TwoSamples(AgainstControl):
             return self.sample
         names = [self.sample.names[arm] for arm in self.periods.arms]
         roster = self.sample.roster._replace(names=names)
-        return replace(self.sample, roster=roster, arms=self.periods.cells)
+        return replace(self.sample, roster=roster, arms=self.periods.cells, is_ab_test=False)
 
     @cached_property
     def cell_means(self) -> Floats:
@@ -99,7 +99,7 @@ class TwoSamples(AgainstControl):
 
     @cached_property
     def scores(self) -> tuple[Floats, Floats]:
-        sample, controls, weights = self.sample, self.sample.roster.controls, self.sample.weights()
+        sample, controls, weights = self.sample, self.sample.roster.controls, self.sample.weights
         centres = np.nan_to_num(self.cell_means)[self.by_cell.arms]
         reach = _REACH * self.question.scale
         offsets = np.clip(np.where(sample.exact, sample.low, centres) - centres, -reach, reach)
@@ -151,7 +151,7 @@ class TwoSamples(AgainstControl):
         return dict(zip(self.question.margins, tails, strict=True)), True
 
     def bounds(self, estimates: Floats) -> LowerBounds:
-        sizes = self.sample.totals(self.sample.weights())
+        sizes = self.sample.totals(self.sample.weights)
 
         def lower(sign: int, variants: Ints, log_critical: Floats) -> Floats:
             test, *pairs = self._facing(variants, sign)
@@ -188,13 +188,12 @@ class TwoSamples(AgainstControl):
     def _by_unit(self, sample: Sample) -> tuple[Measurements, Measurements | None]:
         """The weighted values and, for bets on bounded values, the units' means.
 
-        Each unit counts once, or half on each side if it has both a control and a variant. The
-        weights of its rows in any one comparison, over all periods, thus add up to at most 1.
+        A unit that counts once in each of its arms is halved here. The weights of a unit's rows in
+        any one comparison, over all periods, thus add up to at most 1.
         """
         whole, means = self.sample, None
-        people = crossed(whole.roster.experiments[whole.arms], whole.labels)
-        sides = [np.bincount(people, side) > 0 for side in (whole.is_control, ~whole.is_control)]
-        weights = whole.weights() * np.where(sides[0] & sides[1], 0.5, 1)[people]
+        is_halved = np.bincount(whole.users, whole.weights)[whole.users] > 1.5
+        weights = whole.weights * np.where(is_halved, 0.5, 1)
         if bounds := self.question.bounds:
             shares = np.bincount(sample.units, weights).astype(float)
             values = np.bincount(sample.units, weights * np.clip(sample.low, *bounds)) / shares

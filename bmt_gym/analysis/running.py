@@ -1,0 +1,111 @@
+"""Turns running totals, as on a dashboard, into each row's own new trials."""
+
+import re
+
+import numpy as np
+
+from ..io.grouping import by_group, count_distinct, crossed, dense, runs
+from ..jit import Floats, Ints
+from .options import Options
+from .rows import Rows, first_repeat, natural_ranks
+
+MOST_RESTATED = 0.2  # both the share of the totals that may fall, and how far one may
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+
+
+def increments(rows: Rows, options: Options, blocks: Ints | None = None) -> Floats:
+    """In the place of `rows.cells.counts`. An arm's add up to its last row.
+
+    A total that was later restated downwards is lowered in the rows before it too. A check, which
+    asks only whether these could be running totals, gives no `blocks` and is spared the doubts.
+    """
+    taken = np.flatnonzero(rows.measured)
+    names, codes = rows.table.labels(options.running, needed=rows.measured)
+    times, counts = natural_ranks(names)[codes[taken]], rows.cells.counts[:, taken]
+    series = _series(rows, options, taken, times)
+    keys = [times] if all(map(_ISO_DATE.match, names)) else [times, taken, -taken]
+    order = _by_time(rows, options, taken, series, keys, blocks is not None)
+    if blocks is not None and options.control and options.block:
+        _refuse_gaps(rows, options, taken[order], series[order], times[order], blocks)
+    added = np.zeros(rows.cells.counts.shape)
+    for own in runs(order, series):
+        settled = np.minimum.accumulate(counts[:, own[::-1]], axis=1)[:, ::-1]
+        added[:, taken[own]] = np.diff(settled, prepend=0)
+    return added
+
+
+def _series(rows: Rows, options: Options, taken: Ints, times: Ints) -> Ints:
+    """Rows that continue one total. A segment has totals of its own, and a period does not.
+
+    A column of blocks names segments only if it is needed to tell apart the rows of one date.
+    """
+    arms = crossed(rows.arms[taken], dense(rows.cells.low[0, taken]))
+    segments = [rows.table.labels(column)[1][taken] for column in options.block]
+    if repeat := first_repeat([arms, times, *segments]):
+        raise rows.table.error(
+            taken[repeat[1]],
+            f"this arm has two running totals for one {options.running!r}. Remove one or, if they "
+            "are of different segments, name the segments' column with --block",
+        )
+    for column in sorted(segments, key=count_distinct, reverse=True):
+        others = [other for other in segments if other is not column]
+        if not first_repeat([arms, times, *others]):
+            segments = others
+    return crossed(arms, *segments)
+
+
+def _by_time(
+    rows: Rows, options: Options, taken: Ints, series: Ints, keys: list[Ints], must_be_sure: bool
+) -> Ints:
+    """By series, and then by whichever key has the totals fall least.
+
+    The keys are the column's natural order and, unless it has ISO dates, the file's order and its
+    reverse. If one of the first two is also possible, it must end on the same totals.
+    """
+    counts = rows.cells.counts[:, taken]
+    totals = np.array([counts[-1], counts.sum(axis=0)])
+    orders = [np.lexsort((key, series)) for key in keys]
+    falls = [_falls(series[order], totals[:, order]) for order in orders]
+    order, least = min(zip(orders, falls, strict=True), key=lambda pair: pair[1].sum())
+    if not _are_restatements(least):
+        raise rows.table.error(
+            taken[order[least.argmax() + 1]],
+            f"the totals fall here, from one {options.running!r} to the next, by more than a "
+            "restatement would. If they are running totals, sort the rows by time and "
+            "correct them. If each row has only its own trials, give --block",
+        )
+    lasts = np.flatnonzero(np.diff(series[order], append=-1))
+    for other, its_falls in zip(orders[:2], falls, strict=False):
+        differ = (totals[:, other[lasts]] != totals[:, order[lasts]]).any(axis=0)
+        if must_be_sure and differ.any() and _are_restatements(its_falls):
+            raise rows.table.error(
+                taken[other[lasts][differ][0]],
+                "this could be its arm's last row, with totals that were restated, or an earlier "
+                f"one. Write {options.running!r} as dates like 2026-03-31",
+            )
+    return order
+
+
+def _falls(series: Ints, totals: Floats) -> Floats:
+    """For each step, the share by which its successes or its trials fall, unless they are few."""
+    shares = -np.diff(totals) / (totals[:, :-1] + 10)
+    return shares.max(axis=0).clip(0) * (np.diff(series) == 0)
+
+
+def _are_restatements(falls: Floats) -> bool:
+    most = MOST_RESTATED
+    return bool(falls.max(initial=0) <= most and (falls > 0).sum() <= 1 + most * falls.size)
+
+
+def _refuse_gaps(
+    rows: Rows, options: Options, taken: Ints, series: Ints, times: Ints, blocks: Ints
+) -> None:
+    """All the arms of a period must enter it from one date, or one would bring older trials."""
+    steps = np.flatnonzero((np.diff(series) == 0) & (np.diff(blocks[taken]) != 0))
+    entered, left = blocks[taken[steps + 1]], times[steps]
+    for step in steps[by_group(entered, left)[entered] != left][:1]:
+        raise rows.table.error(
+            taken[step + 1],
+            f"another arm's previous total is of another {options.running!r} than this arm's, so "
+            "their periods differ. Add the missing total, or remove its date for every arm",
+        )
