@@ -145,7 +145,7 @@ class Sample:
         sizes = np.bincount(self.units, self.counts)[self.units]
         if self.is_ab_test:
             users, owners = self.users, self.roster.experiments[self.arms]
-            is_one_sided = (means(users, 1.0 * self.is_control) % 1 == 0)[users]
+            is_one_sided = (means(users, self.is_control.astype(float)) % 1 == 0)[users]
             are_users = np.bincount(owners, is_one_sided)[owners] > 0
             sizes = np.where(are_users, np.bincount(users, self.counts)[users], sizes)
         return self.counts / sizes
