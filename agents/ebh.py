@@ -59,6 +59,7 @@ class EBHAgent(Driver):
         Args:
             e_values: One for each arm; `bmt_gym.calibrate` makes them from p-values. An arm that
                 was never studied has 1, and one left out of the report for its result has 0.
+                They must test this agent's null, on its side of the threshold and on no other.
                 A Series or a dict is labelled with the arms' numbers.
             merge: "product" carries the earlier evidence forward in full, and so keeps every
                 discovery. It is the default unless there are `weights`. Under "mean", an arm

@@ -10,7 +10,7 @@ from .options import Options
 from .rows import Rows, first_repeat, natural_ranks
 
 MOST_RESTATED = 0.2  # both the share of the totals that may fall, and how far one may
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:[\d:.+Z-]+)?")
 
 
 def increments(rows: Rows, options: Options, blocks: Ints | None = None) -> Floats:
@@ -23,10 +23,12 @@ def increments(rows: Rows, options: Options, blocks: Ints | None = None) -> Floa
     names, codes = rows.table.labels(options.running, needed=rows.measured)
     times, counts = natural_ranks(names)[codes[taken]], rows.cells.counts[:, taken]
     series = _series(rows, options, taken, times)
-    keys = [times] if all(map(_ISO_DATE.match, names)) else [times, taken, -taken]
+    keys = [times] if all(map(_ISO_DATE.fullmatch, names)) else [times, taken, -taken]
     order = _by_time(rows, options, taken, series, keys, blocks is not None)
-    if blocks is not None and options.control and options.block:
-        _refuse_gaps(rows, options, taken[order], series[order], times[order], blocks)
+    if blocks is not None and options.block:
+        _refuse_early_ends(rows, options, taken[order], series[order], times[order])
+        if options.control:
+            _refuse_gaps(rows, options, taken[order], series[order], times[order], blocks)
     added = np.zeros(rows.cells.counts.shape)
     for own in runs(order, series):
         settled = np.minimum.accumulate(counts[:, own[::-1]], axis=1)[:, ::-1]
@@ -34,12 +36,17 @@ def increments(rows: Rows, options: Options, blocks: Ints | None = None) -> Floa
     return added
 
 
+def _arms(rows: Rows, taken: Ints) -> Ints:
+    """In a tally, each value of an arm has totals of its own."""
+    return crossed(rows.arms[taken], dense(rows.cells.low[0, taken]))
+
+
 def _series(rows: Rows, options: Options, taken: Ints, times: Ints) -> Ints:
     """Rows that continue one total. A segment has totals of its own, and a period does not.
 
     A column of blocks names segments only if it is needed to tell apart the rows of one date.
     """
-    arms = crossed(rows.arms[taken], dense(rows.cells.low[0, taken]))
+    arms = _arms(rows, taken)
     segments = [rows.table.labels(column)[1][taken] for column in options.block]
     if repeat := first_repeat([arms, times, *segments]):
         raise rows.table.error(
@@ -67,7 +74,7 @@ def _by_time(
     orders = [np.lexsort((key, series)) for key in keys]
     falls = [_falls(series[order], totals[:, order]) for order in orders]
     order, least = min(zip(orders, falls, strict=True), key=lambda pair: pair[1].sum())
-    if not _are_restatements(least):
+    if least.max(initial=0) > MOST_RESTATED or (least > 0).sum() > 1 + MOST_RESTATED * least.size:
         raise rows.table.error(
             taken[order[least.argmax() + 1]],
             f"the totals fall here, from one {options.running!r} to the next, by more than a "
@@ -77,7 +84,7 @@ def _by_time(
     lasts = np.flatnonzero(np.diff(series[order], append=-1))
     for other, its_falls in zip(orders[:2], falls, strict=False):
         differ = (totals[:, other[lasts]] != totals[:, order[lasts]]).any(axis=0)
-        if must_be_sure and differ.any() and _are_restatements(its_falls):
+        if must_be_sure and differ.any() and its_falls.max() <= MOST_RESTATED:
             raise rows.table.error(
                 taken[other[lasts][differ][0]],
                 "this could be its arm's last row, with totals that were restated, or an earlier "
@@ -92,9 +99,19 @@ def _falls(series: Ints, totals: Floats) -> Floats:
     return shares.max(axis=0).clip(0) * (np.diff(series) == 0)
 
 
-def _are_restatements(falls: Floats) -> bool:
-    most = MOST_RESTATED
-    return bool(falls.max(initial=0) <= most and (falls > 0).sum() <= 1 + most * falls.size)
+def _refuse_early_ends(
+    rows: Rows, options: Options, taken: Ints, series: Ints, times: Ints
+) -> None:
+    """Segments that follow each other may be periods, whose totals would then be added up."""
+    lasts = np.flatnonzero(np.diff(series, append=-1))
+    arms = _arms(rows, taken[lasts])
+    for last in lasts[by_group(arms, times[lasts])[arms] != times[lasts]][:1]:
+        raise rows.table.error(
+            taken[last],
+            f"this arm's segments do not all end on one {options.running!r}. If each has totals of "
+            "its own, repeat their last ones on the last date. If the blocks are periods too, name "
+            "those in a column of their own, with each date in only one",
+        )
 
 
 def _refuse_gaps(
@@ -107,5 +124,6 @@ def _refuse_gaps(
         raise rows.table.error(
             taken[step + 1],
             f"another arm's previous total is of another {options.running!r} than this arm's, so "
-            "their periods differ. Add the missing total, or remove its date for every arm",
+            "their periods differ. Add the missing total, or remove its date for every arm. If "
+            "only the times of day differ, give --running a column of dates",
         )

@@ -11,7 +11,7 @@ import numpy as np
 from ..assumptions import Assumptions
 from ..evidence.bounds import Entries
 from ..evidence.estimates import robust_means, sample_quantiles
-from ..io.grouping import by_group, crossed, dense, linked, means, mid_ranks
+from ..io.grouping import by_group, crossed, dense, linked, mid_ranks
 from ..io.measurements import Measurements
 from ..io.sources import EMPTY
 from ..jit import Bools, Floats, Ints
@@ -129,7 +129,7 @@ class Sample:
 
     @cached_property
     def users(self) -> Ints:
-        """Each entry's unit, across the arms of an A/B/n test."""
+        """Each entry's label, across the arms of its experiment."""
         return crossed(self.roster.experiments[self.arms], self.labels)
 
     @cached_property
@@ -138,15 +138,16 @@ class Sample:
 
         A user's rows share that equally, in whichever arms. If each of its arms got a whole share,
         regular users would weigh more in a small arm than in a large one. That cannot happen if
-        every unit of an experiment holds both the control and a variant, as plates do.
+        every unit of an experiment holds all its arms, as plates may.
         """
         if self.labels is None:
             return self.counts
         sizes = np.bincount(self.units, self.counts)[self.units]
         if self.is_ab_test:
             users, owners = self.users, self.roster.experiments[self.arms]
-            is_one_sided = (means(users, self.is_control.astype(float)) % 1 == 0)[users]
-            are_users = np.bincount(owners, is_one_sided)[owners] > 0
+            n_arms = np.bincount(by_group(dense(self.arms), owners))[owners]
+            lacks_one = np.bincount(by_group(self.units, users))[users] < n_arms
+            are_users = np.bincount(owners, lacks_one)[owners] > 0
             sizes = np.where(are_users, np.bincount(users, self.counts)[users], sizes)
         return self.counts / sizes
 
@@ -255,7 +256,7 @@ def _unit_labels(rows: Rows, options: Options, blocks: Any) -> Ints | None:
         keys = keys or [numbers]
     if not keys:
         return None
-    if len(options.control) > 1 and not options.is_ab_test:  # one arm, but with separate units
+    if len(options.control) > 1 and options.ranks:  # one arm, but with separate units
         keys = [crossed(table.labels(options.arm)[1], key) for key in keys]
     if len(keys) == 1:
         return keys[0]
@@ -270,13 +271,13 @@ def centres(table: Measurements, assumptions: Assumptions) -> Floats:
     if assumptions.quantile is not None:
         entries = table.arms, table.values, table.counts
         return sample_quantiles(*entries, len(table.names), assumptions.quantile)
-    located = np.full(len(table.names), np.nan)
+    means = np.full(len(table.names), np.nan)
     # A few arms at a time, since the working arrays are several times the size of the values.
-    for first, end in itertools.pairwise([*np.unique(table.arms[::_BLOCK]), located.size]):
+    for first, end in itertools.pairwise([*np.unique(table.arms[::_BLOCK]), means.size]):
         block = slice(table.starts[first], table.starts[end])
         arms, values, counts = table.arms[block] - first, table.values[block], table.counts[block]
         known = counts * (np.abs(values) < UNKNOWN)
         enough = np.bincount(arms, 2 * known - counts, end - first) > 0
         found = robust_means(arms, values, known, end - first, assumptions)
-        located[first:end] = np.where(enough, found, np.nan)
-    return located
+        means[first:end] = np.where(enough, found, np.nan)
+    return means

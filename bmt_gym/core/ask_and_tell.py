@@ -130,8 +130,8 @@ class AskAndTell(Exclusive):
         `unit=True` declares that the rows may share an error, as the wells of one plate do. Each of
         an arm's bets is then multiplied once, by the mean of its factors. Each factor has mean at
         most 1 given the earlier calls, so their mean has too, however they depend on each other;
-        and e-BH allows any dependence between arms. Tell a unit whole, in one call. A unit that
-        holds both a shared control and other arms counts half for each.
+        and e-BH allows any dependence between arms. Tell a unit whole, in one call. With a shared
+        control, a unit's rows count equally, and once in all.
 
         If a policy or evidence raises an error part of the way through, tell the same results
         again or call `finish`: none is counted twice.

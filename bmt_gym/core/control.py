@@ -30,7 +30,7 @@ _STATUS = records(
     updates=np.int64,  # of all the arms
     n_changed=np.int64,  # since the last look
     is_batch=np.bool_,  # whether there has been more than a single pull since then
-    weight=np.float64,  # of each arm in the open unit
+    weight=np.float64,  # of each row in the open unit
 )
 _ALLOCATION = records(
     squares=np.float64,  # the sum of the variants' squared pulls
@@ -72,8 +72,9 @@ class AgainstControl(NamedTuple):
     `current` values. An arm is thus frozen at its value at the moment of its rejection.
 
     In a unit that holds both the control and a variant, their factors f and g may depend on each
-    other. Each then has half its weight: √(fg) is at most (f + g) / 2, whose mean is at most 1.
-    No e-value is computed until a unit is whole.
+    other. Each is raised to its share of the unit's rows: for v + w ≤ 1, fᵛgʷ has mean at most 1.
+    With equal shares for the arms, regular users would weigh more in a small arm than in a large
+    one. No e-value is computed until a unit is whole.
 
     Where readings may fail, as NaN, each arm has a second slot, for the tests in which it is to be
     the lower of the two. A failure is −∞ in the first slot, and ∞ in the second.
@@ -148,13 +149,10 @@ class AgainstControl(NamedTuple):
         return log_e
 
     def open_unit(self, arms: Ints, controls: Floats) -> None:
-        of_control = 0
-        for arm in arms:
-            of_control += arm == self.control
-        self.status[0].weight = 0.5 if 0 < of_control < arms.size else 1.0
+        self.status[0].weight = 1 / max(arms.size, 1)
 
     def update_unit(self, slot: int, seen: int, log_e: float, values: Floats) -> float:
-        add_unit(self.joint, slot, values, self.status[0].weight)
+        add_unit(self.joint, slot, values, values.size * self.status[0].weight)
         for value in values:
             self.estimate(slot, value)
         self.mark(slot, True)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..assumptions import Hypothesis
 from ..fdr.intervals import thresholds_of
+from ..io.labels import RANK
 from ..jit import Bools, Floats, Ints
 from ..pages import view
 
@@ -151,7 +152,7 @@ class Report:
             "upper": self.upper,
         }
         columns |= {} if self.p_values is None else {"p_value": self.p_values}
-        return pd.DataFrame(columns).take(self.ranking).reset_index(drop=True)
+        return pd.DataFrame(columns).take(self.ranking).reset_index(drop=True).rename_axis(RANK)
 
     def forest(self) -> "Figure":
         """A forest plot: the estimates and their intervals, against the threshold."""

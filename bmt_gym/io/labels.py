@@ -7,9 +7,13 @@ import numpy as np
 
 from ..jit import Floats
 
+RANK = "rank"  # the index of a table of results, whose numbers are not the arms'
+
 
 def labels_of(values: Any) -> list[Hashable] | None:
     """A Series' index or a dict's keys. None for anything known only by position."""
+    if getattr(getattr(values, "index", None), "name", None) == RANK:
+        raise ValueError("a report's table is sorted by rank, not by arm: use set_index('arm')")
     return list(values.keys()) if hasattr(values, "keys") else None
 
 

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bmt_gym import ImplausibleAssumptionsError, analyze
+from bmt_agents import EBHAgent, Uniform
+from bmt_gym import Assumptions, ImplausibleAssumptionsError, analyze
 
 RATES = {"successes": "s", "trials": "n", "epsilon": 0}
 AB = RATES | {"control": "old"}
@@ -411,3 +412,76 @@ def test_weights_do_not_change_a_historys_rule_unasked():
     with pytest.raises(ValueError, match="give --rule closed-e-bh"):
         analyze(table, **options)
     assert analyze(table, rule="closed-e-bh", **options).discoveries == ["1: new"]
+
+
+def visits(rng, sizes, shares, users):
+    """An A/A test in which every visit is assigned anew, and regular users read higher."""
+    is_regular = rng.random(users) < 0.5
+    user = np.repeat(np.arange(users), np.take(sizes, is_regular * 1))
+    arms = rng.choice(["old", "new", "other"][: len(shares)], user.size, p=shares)
+    table = pd.DataFrame({"user": user, "arm": arms, "y": rng.beta(1 + 3 * is_regular[user], 2)})
+    return table.sample(frac=1, random_state=0)
+
+
+def test_regular_users_forge_no_win_by_ranks(rng):
+    table = visits(rng, (1, 3), (0.8, 0.2), 4000)
+    options = {"value": "y", "control": "old", "ranks": True, "unit": "user"}
+    assert not analyze(table, **options).discoveries
+    assert analyze(table.eval("y = y + 0.1 * (arm == 'new')"), **options).discoveries
+
+
+def test_regular_users_forge_no_win_for_a_rare_third_arm(rng):
+    table = visits(rng, (20, 120), (0.49, 0.02, 0.49), 1500)
+    result = analyze(table, unit="user", ignore="user", **USERS)
+    assert result.estimates == pytest.approx(0, abs=0.03)
+
+
+def test_regular_users_forge_no_win_in_an_agent(rng):
+    agent = EBHAgent(Uniform(), 2, Assumptions(threshold=0, bounds=(0, 1), epsilon=0), control=0)
+    for _, own in visits(rng, (1, 8), (0.9, 0.1), 3000).groupby("user"):
+        agent.tell((own["arm"] == "new").to_numpy() * 1, own["y"].to_numpy(), unit=True)
+    assert not agent.discoveries
+
+
+def test_plates_that_share_their_weight_among_many_arms_get_advice(rng):
+    plates = pd.DataFrame({"arm": ["old", *"abcde"] * 9, "plate": np.arange(54) // 6})
+    plates["y"] = rng.random(54)
+    whole, gappy = (analyze(each, unit="plate", **USERS).notes for each in (plates, plates[1:]))
+    assert "--block in place of --unit" in " ".join(set(gappy) - set(whole))
+
+
+def test_periods_are_not_added_up_as_segments(rng):
+    table = running(daily(rng)).eval("week = day // 7")
+    twice = pd.concat([table, table[table["day"] == 7].assign(week=0)]).sort_values("day")
+    mixed = pd.concat([table.assign(week=place + table["week"].astype(str)) for place in "xy"])
+    for each in twice, mixed:
+        with pytest.raises(ValueError, match="do not all end on one 'day'"):
+            analyze(each, running="day", block="week", **AB)
+
+
+def test_a_restatement_of_every_arm_is_not_taken_for_growth_in_reverse():
+    table = pd.DataFrame({"day": [1, 1, 2, 2], "arm": ["old", "new"] * 2, "s": 1000, "n": 10_000})
+    table.loc[:1, ["s", "n"]] += np.array([[10, 240], [240, 240]])
+    with pytest.raises(ValueError, match="as dates like 2026-03-31"):
+        analyze(table, running="day", **AB)
+
+
+def test_times_on_a_twelve_hour_clock_go_by_the_files_order():
+    table = pd.DataFrame({"at": ["2026-03-01 09:00 AM", "2026-03-01 05:00 PM"], "arm": "a"})
+    result = analyze(table.assign(s=[10, 50], n=[100, 500]), running="at", threshold=0.1, **RATES)
+    assert result.counts == 500
+
+
+def test_ranks_ask_how_a_rows_trials_are_related():
+    table = pd.DataFrame({"arm": ["old", "new"], "s": [400, 600], "n": 1000})
+    options = {"successes": "s", "trials": "n", "control": "old", "ranks": True}
+    assert "--independent" in refusal(table, **options)
+    assert analyze(table, independent=True, **options).discoveries
+    assert not analyze(table, row_units=True, **options).discoveries
+
+
+def test_pooled_controls_cannot_share_a_unit(rng):
+    table = pd.DataFrame({"arm": np.repeat(["drug", "saline", "sham"], 6), "y": rng.random(18)})
+    options = {"value": "y", "control": ["saline", "sham"], "ranks": True, "unit": "mouse"}
+    assert "several controls" in refusal(table.assign(mouse=np.r_[:12, 6:12]), **options)
+    assert analyze(table.assign(mouse=range(18)), **options).counts == 6

@@ -53,3 +53,17 @@ def test_resuming_from_ones_own_e_values_keeps_every_discovery():
     second.resume(np.exp(first.log_e_values))
     assert len(first.discoveries) > 15
     assert second.discoveries == first.discoveries
+
+
+def test_a_reports_ranks_are_not_taken_for_arms():
+    assumed = Assumptions(threshold=0, sigma=1, epsilon=0)
+    first, second = (EBHAgent(EProcess(), 3, assumed) for _ in range(2))
+    first.tell([2] * 30, np.linspace(1, 3, 30))
+    table = first.report().table
+    with pytest.raises(ValueError, match="set_index"):
+        second.resume(table["e_value"])
+    for rows in [table["e_value"]] * 2, table[["e_value", "e_value"]].T:
+        with pytest.raises(ValueError, match="set_index"):
+            merge_e_values(rows)
+    second.resume(table.set_index("arm")["e_value"])
+    assert second.discoveries == [2]

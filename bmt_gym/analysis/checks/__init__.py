@@ -24,7 +24,12 @@ Findings = dict[tuple[object, str], Finding]  # by check and column
 _MOST_TRIED = 5  # findings whose choices are tried out
 _OF_ROWS = (shapes.check_totals, shapes.check_tallies, shapes.check_summaries, shapes.check_blocks)
 _OF_MEANS = (scatter.check_scatter, units.check_sizes, units.check_columns)
-_OF_RANKS = (controls.check_units, controls.check_pooling, controls.check_scatter)
+_OF_RANKS = (
+    controls.check_units,
+    controls.check_pooled_units,
+    controls.check_pooling,
+    controls.check_scatter,
+)
 # For each design: its own checks on the whole table, and on each undeclared column.
 _CHECKS: dict[type, tuple[tuple[Any, ...], tuple[Any, ...]]] = {
     Threshold: (_OF_MEANS, ()),

@@ -58,6 +58,14 @@ def check_totals(audit: Audit) -> Iterator[Finding]:
     keys = crossed(sample.arms, sample.blocks, dense(audit.rows.cells.low[0, sample.rows]))
     if not (repeat := first_repeat([keys])):
         yield from _check_periods(audit)
+        if options.ranks and options.successes:
+            yield Finding(
+                "Each trial would be ranked alone, but those of one well may share an error.",
+                [
+                    Choice({"row_units": True}, "if each row is one user, animal or well"),
+                    Choice({"independent": True}, "if every trial is independent"),
+                ],
+            )
         return
     n_arms, shared, own = count_distinct(sample.arms), list[str](), list[str]()
     for column in sorted(audit.undeclared(), key=lambda each: -len(each.texts)):
