@@ -112,7 +112,8 @@ def analyze(
             totals are independent; with `pair`, also the noise of an arm and of its control.
         row_units: Whether each row is a unit, as when it has one user's clicks and views.
         fixed_layout: Accept that arms or controls keep their wells: a hit may be its well's.
-        distinct_names: Whether names that differ only by case or spacing are different.
+        distinct_names: Whether names that differ only by case or spacing are different; and by
+            ranks, so are the units of different arms that have one label.
         allow_ties: Whether rows that look like copies are separate measurements.
         fdr: The level at which the false discovery rate is held.
         rule: Names the discoveries. Anything that `Method` takes as a rule; by default closed

@@ -10,7 +10,7 @@ from .options import Options
 from .rows import Rows, first_repeat, natural_ranks
 
 MOST_RESTATED = 0.2  # both the share of the totals that may fall, and how far one may
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:[\d:.+Z-]+)?")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:[\d:.+Z-]+( UTC)?)?")
 
 
 def increments(rows: Rows, options: Options, blocks: Ints | None = None) -> Floats:
@@ -74,7 +74,7 @@ def _by_time(
     orders = [np.lexsort((key, series)) for key in keys]
     falls = [_falls(series[order], totals[:, order]) for order in orders]
     order, least = min(zip(orders, falls, strict=True), key=lambda pair: pair[1].sum())
-    if least.max(initial=0) > MOST_RESTATED or (least > 0).sum() > 1 + MOST_RESTATED * least.size:
+    if not _are_restatements(least, 1):
         raise rows.table.error(
             taken[order[least.argmax() + 1]],
             f"the totals fall here, from one {options.running!r} to the next, by more than a "
@@ -84,7 +84,7 @@ def _by_time(
     lasts = np.flatnonzero(np.diff(series[order], append=-1))
     for other, its_falls in zip(orders[:2], falls, strict=False):
         differ = (totals[:, other[lasts]] != totals[:, order[lasts]]).any(axis=0)
-        if must_be_sure and differ.any() and its_falls.max() <= MOST_RESTATED:
+        if must_be_sure and differ.any() and _are_restatements(its_falls, lasts.size):
             raise rows.table.error(
                 taken[other[lasts][differ][0]],
                 "this could be its arm's last row, with totals that were restated, or an earlier "
@@ -97,6 +97,12 @@ def _falls(series: Ints, totals: Floats) -> Floats:
     """For each step, the share by which its successes or its trials fall, unless they are few."""
     shares = -np.diff(totals) / (totals[:, :-1] + 10)
     return shares.max(axis=0).clip(0) * (np.diff(series) == 0)
+
+
+def _are_restatements(falls: Floats, n_free: int) -> bool:
+    """Whether they are small, and few beyond the first `n_free`."""
+    are_few = (falls > 0).sum() <= n_free + MOST_RESTATED * falls.size
+    return bool(are_few and falls.max(initial=0) <= MOST_RESTATED)
 
 
 def _refuse_early_ends(

@@ -129,7 +129,7 @@ class Sample:
 
     @cached_property
     def users(self) -> Ints:
-        """Each entry's label, across the arms of its experiment."""
+        """Each entry's unit, across the arms of an A/B/n test."""
         return crossed(self.roster.experiments[self.arms], self.labels)
 
     @cached_property

@@ -61,7 +61,11 @@ FixedLayout = Annotated[
     bool, _reading("Arms keep their wells, so a hit may be its well's.", "--fixed-layout")
 ]
 DistinctNames = Annotated[
-    bool, _reading("Names that differ only by case or spacing differ.", "--distinct-names")
+    bool,
+    _reading(
+        "Names that differ only by case or spacing differ, as by ranks do two arms' units.",
+        "--distinct-names",
+    ),
 ]
 AllowTies = Annotated[
     bool, _reading("Rows that look like copies are separate measurements.", "--allow-ties")

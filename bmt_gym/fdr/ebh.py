@@ -64,7 +64,8 @@ def as_weights(weights: Any, hypotheses: Any) -> Floats:
     size = len(hypotheses)
     if weights is None:
         return np.ones(size)
-    labels = (labels_of(weights) and labels_of(hypotheses)) or range(size)
+    own = labels_of(hypotheses)
+    labels = (labels_of(weights) and own) or range(size)
     numbers = check_values("weights", in_order("weights", weights, labels))
     if size and not (numbers.min() >= 0 and 0 < numbers.max() < np.inf):
         raise ValueError("weights must be finite and at least 0, and not all 0")

@@ -423,11 +423,27 @@ def visits(rng, sizes, shares, users):
     return table.sample(frac=1, random_state=0)
 
 
-def test_regular_users_forge_no_win_by_ranks(rng):
-    table = visits(rng, (1, 3), (0.8, 0.2), 4000)
-    options = {"value": "y", "control": "old", "ranks": True, "unit": "user"}
-    assert not analyze(table, **options).discoveries
-    assert analyze(table.eval("y = y + 0.1 * (arm == 'new')"), **options).discoveries
+@pytest.mark.parametrize("unit", ["user", ["session", "user"]])
+@pytest.mark.parametrize("sizes", [(1, 3), (8, 16)])
+def test_regular_users_forge_no_win_by_ranks(rng, sizes, unit):
+    table = visits(rng, sizes, (0.8, 0.2), 1000).assign(session=lambda rows: rows.index)
+    assert "compare means" in refusal(table, value="y", control="old", ranks=True, unit=unit)
+
+
+def test_units_that_are_numbered_alike_in_each_arm_lose_nothing_by_ranks(rng):
+    table = pd.DataFrame({"arm": ["old"] * 30 + [*"abcde"] * 6, "y": rng.random(60)})
+    options = {"value": "y", "control": "old", "ranks": True, "unit": "mouse"}
+    numbered = table.assign(mouse=table.groupby("arm").cumcount())
+    assert "--distinct-names" in refusal(numbered, **options)
+    expected = analyze(table.assign(mouse=range(60)), **options).log_e_values
+    assert analyze(numbered, distinct_names=True, **options).log_e_values == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("form", ["{}", "2026-03-{} 00:00:00 UTC"])
+def test_running_totals_that_grow_slowly_may_come_newest_first(rng, form):
+    table = running(daily(rng, days=30)).query("day >= 10")
+    newest_first = table.assign(day=table["day"].map(form.format))[::-1]
+    assert analyze(newest_first, running="day", **AB).counts == table["n"].iloc[-1]
 
 
 def test_regular_users_forge_no_win_for_a_rare_third_arm(rng):

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from bmt_agents import EBHAgent, EProcess
-from bmt_gym import Assumptions, calibrate, merge_e_values
+from bmt_gym import Assumptions, calibrate, ebh, merge_e_values
 
 COINS = Assumptions(threshold=0.5, bounds=(0, 1), epsilon=0)
 
@@ -65,5 +65,7 @@ def test_a_reports_ranks_are_not_taken_for_arms():
     for rows in [table["e_value"]] * 2, table[["e_value", "e_value"]].T:
         with pytest.raises(ValueError, match="set_index"):
             merge_e_values(rows)
+    with pytest.raises(ValueError, match="set_index"):
+        ebh(table["e_value"], weights=[9, 1, 1])
     second.resume(table.set_index("arm")["e_value"])
     assert second.discoveries == [2]

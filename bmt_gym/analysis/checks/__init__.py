@@ -26,7 +26,7 @@ _OF_ROWS = (shapes.check_totals, shapes.check_tallies, shapes.check_summaries, s
 _OF_MEANS = (scatter.check_scatter, units.check_sizes, units.check_columns)
 _OF_RANKS = (
     controls.check_units,
-    controls.check_pooled_units,
+    units.check_sharing,
     controls.check_pooling,
     controls.check_scatter,
 )

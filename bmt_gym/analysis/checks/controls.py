@@ -16,7 +16,6 @@ from ...io.grouping import (
     count_distinct,
     crossed,
     dense,
-    determines,
     distinct,
     means,
     mid_ranks,
@@ -103,25 +102,6 @@ def check_column(audit: Audit, column: Column) -> Iterator[Finding]:
             column.ignoring(),
         ],
     )
-
-
-def check_pooled_units(audit: Audit) -> Iterator[Finding]:
-    """Each pooled control's units are ranked apart, so none may be another's too."""
-    options, rows, sample = audit.options, audit.rows, audit.sample
-    if len(options.control) < 2:
-        return
-    taken, owners = (each[sample.is_control] for each in (sample.rows, sample.arms))
-    table, wells = rows.table, rows.wells.positions if rows.wells else ()
-    for column in options.unit:
-        is_harmless = table.position(column) in (*map(table.position, options.block), *wells)
-        labels = crossed(owners, table.labels(column)[1][taken])
-        if not (is_harmless or determines(labels, rows.codes[taken])):
-            yield Finding(
-                f"A label in {column!r} is in several controls, and would count once for each.",
-                [],
-                "If it is one animal, keep one control, or average them. If each control only "
-                "numbers its own units, give those different names.",
-            )
 
 
 def check_pooling(audit: Audit) -> Iterator[Finding]:

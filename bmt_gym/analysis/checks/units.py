@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...io.grouping import by_group, count_distinct, dense, means, mid_ranks
+from ...io.grouping import by_group, count_distinct, crossed, dense, determines, means, mid_ranks
 from ...jit import Floats
 from .audit import Audit, Choice, Finding
 
@@ -42,6 +42,38 @@ def check_sizes(audit: Audit) -> Iterator[Finding]:
 
 def _is_plain(terms: Floats) -> bool:
     return bool(abs(terms.sum()) > _PLAIN * np.sqrt(terms @ terms) + 1e-9)
+
+
+def check_sharing(audit: Audit) -> Iterator[Finding]:
+    """Ranks take one label in two arms for two units, which must then be like all the others.
+
+    A regular user is more often in a small arm than a casual one is. But among n units, under √n
+    such users cannot matter. Nor can a design in which every label has equally many rows.
+    """
+    options, rows, sample = audit.options, audit.rows, audit.sample
+    table, wells, is_control = (
+        rows.table,
+        rows.wells.positions if rows.wells else (),
+        sample.is_control,
+    )
+    for column in () if options.distinct_names else options.unit:
+        if table.position(column) in (*map(table.position, options.block), *wells):
+            continue
+        labels = crossed(
+            sample.roster.experiments[sample.arms], table.labels(column)[1][sample.rows]
+        )
+        is_shared = means(labels, is_control.astype(float)) % 1 > 0
+        units = by_group(crossed(sample.arms, labels), is_shared[labels])
+        if not determines(labels[is_control], rows.codes[sample.rows[is_control]]):
+            problem = "is in several controls, and would count once for each"
+            advice = "If it is one animal, keep one control, or average them."
+        elif 2 * units.sum() > units.size**0.5 and np.ptp(np.bincount(labels, sample.counts)):
+            problem = "is in both the control and another arm, and some have more rows than others"
+            advice = "If they are users, compare means. If they are plates or donors, give --block."
+        else:
+            continue
+        choice = Choice({"distinct_names": True}, "if the labels only number each arm's own units")
+        yield Finding(f"A label in {column!r} {problem}.", [choice], advice)
 
 
 def check_columns(audit: Audit) -> Iterator[Finding]:

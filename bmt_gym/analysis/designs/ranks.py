@@ -85,7 +85,6 @@ class Ranks(AgainstControl):
         self.strata = self.cells
         if sample.labels is not None:
             self.strata = dense(multiset_hashes(self.units, self.cells, self.sizes.size))
-            self.strata = crossed(self.strata, by_group(self.units, _visits(sample)))
         has_control = np.bincount(self.strata, self.is_control) > 0
         self.is_compared = ~self.is_control & has_control[self.strata]
 
@@ -341,14 +340,3 @@ def _plates(design: Any, wells: Wells, blocks: Ints, analysis: Any) -> "Figure":
             Plate(sample.block_names[block], np.clip(scores, -1e6, 1e6).reshape(shape), *marks)
         )
     return plates_figure(plates)
-
-
-def _visits(sample: Sample) -> Ints:
-    """Each entry's user's readings in all the arms; or 0, if the labels do not name users.
-
-    A user with one reading in a small arm is more often a regular than one with one in a large arm.
-    Labels name users if some are in the control alone, some in the other arms, and some in both.
-    """
-    shares = means(sample.users, sample.is_control.astype(float))
-    are_users = (shares == 0).any() and (shares == 1).any() and (shares % 1 > 0).any()
-    return np.bincount(sample.users)[sample.users] * are_users
