@@ -88,6 +88,7 @@ class Rows(NamedTuple):
         used = set(map(table.position, columns.used()))
         unused = [position for position in range(len(table.header)) if position not in used]
         kept = [*options.declared(), *options.id, *[options.arm] * (len(options.control) > 1)]
+        kept += filter(None, [columns.trials or columns.count])  # running totals tell 0 from NA
         table.forget([name for name in columns.used() if name not in kept])
         zeros = np.zeros(len(names), np.int64)
         roster = Arms(names, len(tested), [""], zeros, zeros)

@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from ..io.grouping import by_group, count_distinct, crossed, dense, runs
+from ..io.sources import EMPTY
 from ..jit import Floats, Ints
 from .options import Options
 from .rows import Rows, first_repeat, natural_ranks
@@ -123,13 +124,21 @@ def _refuse_early_ends(
 def _refuse_gaps(
     rows: Rows, options: Options, taken: Ints, series: Ints, times: Ints, blocks: Ints
 ) -> None:
-    """All the arms of a period must enter it from one date, or one would bring older trials."""
+    """All the arms of a period must enter it from one date, or one would bring older trials.
+
+    An arm that joins later is taken to begin then, unless it has a row whose total is unknown.
+    """
     steps = np.flatnonzero((np.diff(series) == 0) & (np.diff(blocks[taken]) != 0))
     entered, left = blocks[taken[steps + 1]], times[steps]
-    for step in steps[by_group(entered, left)[entered] != left][:1]:
+    is_unknown = ~rows.measured & (rows.table.counts(options.trials or options.count) != 0)
+    is_unknown &= rows.table.labels(options.running)[1] != EMPTY
+    firsts = taken[np.diff(series, prepend=-1) != 0]
+    is_late = np.isin(blocks[firsts], entered) & np.isin(rows.arms[firsts], rows.arms[is_unknown])
+    for row in [*taken[steps + 1][by_group(entered, left)[entered] != left], *firsts[is_late]][:1]:
         raise rows.table.error(
-            taken[step + 1],
+            row,
             f"another arm's previous total is of another {options.running!r} than this arm's, so "
-            "their periods differ. Add the missing total, or remove its date for every arm. If "
-            "only the times of day differ, give --running a column of dates",
+            "their periods differ. Add the missing total, which is 0 before an arm began, or "
+            "remove its date for every arm. If only the times of day differ, give --running a "
+            "column of dates",
         )

@@ -156,7 +156,7 @@ class Run:
         self._failures.add(call["arm"], value is None)
         if self._failures.has_broken(self.counted):
             self._give_up()
-        if self.counted == self._first and self._failures.has_worked:  # it can be probed no more
+        if self.counted == self._first and self._failures.has_worked:  # a control's items ran out
             self._failures = Failures(self.driver.n_arms, self.driver.least_success_rate())
         if self.counted >= self._next_check or self._n_found[0] == self._n_tested:
             self._next_check = self.counted + self.counted // 100 + self._costs.size // 4 + 16

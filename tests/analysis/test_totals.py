@@ -361,6 +361,15 @@ def test_a_period_cannot_begin_on_two_dates(rng, arm):
             analyze(gappy, running="day", block=block, **AB)
 
 
+def test_a_first_total_that_is_unknown_is_not_taken_for_a_late_start(rng):
+    table, options = running(daily(rng)), AB | {"running": "day", "block": "day"}
+    is_first = (table["arm"] == "new") & (table["day"] == 0)
+    zeros, unknown = (table.assign(**table[["s", "n"]].mask(is_first, x)) for x in (0, np.nan))
+    assert analyze(zeros, **options).table.equals(analyze(table[~is_first], **options).table)
+    with pytest.raises(ValueError, match="Add the missing total"):
+        analyze(unknown, **options)
+
+
 @pytest.mark.parametrize("way", [1, -1])
 def test_a_restatement_is_not_taken_for_growth_in_reverse(way):
     table = pd.DataFrame({"arm": "a", "s": [1300, 1060], "n": [10300, 10060]})

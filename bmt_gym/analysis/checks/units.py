@@ -51,17 +51,12 @@ def check_sharing(audit: Audit) -> Iterator[Finding]:
     such users cannot matter. Nor can a design in which every label has equally many rows.
     """
     options, rows, sample = audit.options, audit.rows, audit.sample
-    table, wells, is_control = (
-        rows.table,
-        rows.wells.positions if rows.wells else (),
-        sample.is_control,
-    )
+    table, wells = rows.table, rows.wells.positions if rows.wells else ()
+    owners, is_control = sample.roster.experiments[sample.arms], sample.is_control
     for column in () if options.distinct_names else options.unit:
         if table.position(column) in (*map(table.position, options.block), *wells):
             continue
-        labels = crossed(
-            sample.roster.experiments[sample.arms], table.labels(column)[1][sample.rows]
-        )
+        labels = crossed(owners, table.labels(column)[1][sample.rows])
         is_shared = means(labels, is_control.astype(float)) % 1 > 0
         units = by_group(crossed(sample.arms, labels), is_shared[labels])
         if not determines(labels[is_control], rows.codes[sample.rows[is_control]]):

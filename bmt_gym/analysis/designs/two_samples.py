@@ -24,7 +24,6 @@ from . import AgainstControl, Earlier, Wording
 from .questions import Question
 
 _REACH = 6  # in a plain difference, values count as at most so many sigmas from their estimate
-_MANY_ARMS = 2.5  # in the average unit
 _CLEAR = 6  # standard errors
 _MOST_TRIALS = 10**10  # past these, rounding errors in Fisher's p-value could reach 0.1%
 
@@ -225,10 +224,7 @@ class TwoSamples(AgainstControl):
                 f"Controls with no measurement: {empty.size:,}, such as "
                 f"{sample.names[empty[0]]!r}. Nothing can be found against them."
             )
-        if (
-            sample.labels is not None
-            and sample.weights.sum() < count_distinct(sample.units) / _MANY_ARMS
-        ):
+        if sample.labels is not None and count_distinct(sample.units) > 2.5 * sample.weights.sum():
             yield (
                 "Most units hold several arms, which share their weight. If they are plates or "
                 "days, --block in place of --unit has far more power. If they are only numbered "
