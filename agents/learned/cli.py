@@ -70,8 +70,10 @@ def train_command(
     tasks = [scenario_of(each, bool(columns), *terms) for each in scenario or ()]
     chosen = Training().replace(**read_toml(settings.expanduser()) if settings else {})
     named = given(seed=seed, rounds=rounds, scenarios=tasks or None, start=start)
+    chosen = chosen.replace(**parse_changes(changes or []) | named)
+    is_one_of_several = len(chosen.scenarios) > 1 and not chosen.evaluate_on
     try:
-        trained = train(chosen.replace(**parse_changes(changes or []) | named), out, progress=True)
+        trained = train(chosen, out, progress=True)
     except KeyboardInterrupt:
         show("Interrupted. The same command resumes from the last checkpoint.", stderr=True)
         raise typer.Exit(130) from None
@@ -82,8 +84,9 @@ def train_command(
         wait = mean_wait(trained.comparison, summary.method)
         rows.add_row(summary.method, f"{wait:,.0f}", pulls, tpr, f"{summary.fdr:.4f}")
     show(
-        f"In {summary.trials:,} fresh trials:",
+        f"In {summary.trials:,} fresh trials{' of the first scenario' * is_one_of_several}:",
         rows,
+        *trained.comparison.cautions,
         str(trained.gain),
         f"The weights are in {trained.weights}, and the learning curve in curve.png beside them.",
     )

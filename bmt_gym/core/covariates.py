@@ -68,6 +68,14 @@ class Covariates(NamedTuple):
         """Some trials or, if there is no trial axis, some arms."""
         return Covariates(self.features[index], self.groups[index], self.costs[index])
 
+    def reordered(self, order: Ints) -> "Covariates":
+        """The groups are numbered afresh, since their numbers would tell the old order."""
+        side = self.take(order)
+        for place in np.ndindex(*order.shape[:-1], self.widths[1]):
+            codes = side.groups.swapaxes(-1, -2)[place]
+            codes[:] = np.unique(codes, return_index=True)[1].argsort().argsort()[codes]
+        return side
+
     def put(self, index: Any, source: "Covariates") -> None:
         self.features[index], self.groups[index], self.costs[index] = source
 

@@ -1,5 +1,6 @@
 """A user's own e-process, written in plain Python."""
 
+import contextlib
 import copy
 import math
 from array import array
@@ -78,10 +79,10 @@ class Custom(Evidence):
         return copy.deepcopy(self.process)
 
     def checked(self, log_e: Any, method: str, argument: float) -> float:
-        if log_e is None or math.isnan(log_e):
-            call = f"{self.name}.{method}({argument})"
-            raise ValueError(f"{call} must return a log e-value, not {log_e}")
-        return float(log_e)
+        with contextlib.suppress(TypeError):
+            if not math.isnan(log_e):
+                return float(log_e)
+        raise ValueError(f"{self.name}.{method}({argument}) must return a log e-value, not {log_e}")
 
 
 class _Processes:

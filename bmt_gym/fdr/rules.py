@@ -26,11 +26,13 @@ class Rule(NamedTuple):
             that "e-bh" rejects; those whose e-value is K / fdr or more, and so enough "alone";
             "never" any; or those that "bh" rejects, on the p-values 1 / max E.
         summary: A line for `bmt-gym list`.
+        objection: Why it has no guarantee, if so.
     """
 
     reject: Callable[..., Any]
     freezes: Freezing = "e-bh"
     summary: str = ""
+    objection: str | None = None
 
     @property
     def is_live(self) -> bool:
@@ -65,11 +67,12 @@ class Rule(NamedTuple):
 
 
 E_BH = Rule(ebh, summary="e-BH, whose discoveries only grow")
-BH = Rule(ebh, "bh", "Benjamini-Hochberg on always-valid p-values; it lacks e-BH's guarantee")
+_DEPENDENT = "Benjamini-Hochberg does not allow for the dependence that choosing the pulls brings"
+BH = Rule(ebh, "bh", "Benjamini-Hochberg on always-valid p-values, with no guarantee", _DEPENDENT)
 RULES = {
     "e-bh": E_BH,
     "bh": BH,
-    "final-bh": Rule(ebh, "never", "Benjamini-Hochberg, once, on the p-values at the stop"),
+    "final-bh": Rule(ebh, "never", "Benjamini-Hochberg, once, on the last p-values", _DEPENDENT),
     "closed-e-bh": Rule(
         reportable, summary="closed e-BH, for a stop: all that e-BH finds, and often more"
     ),

@@ -123,6 +123,11 @@ def spreadsheet_safe(table: "DataFrame") -> "DataFrame":
     return table.assign(**{name: table[name].replace(safe) for name, safe in risky.items() if safe})
 
 
+def without_apostrophes(table: "DataFrame") -> "DataFrame":
+    """Undoes `spreadsheet_safe`."""
+    return table.replace(r"^'(?=[=+\-@\t\r])", "", regex=True)
+
+
 def _is_formula(cell: Any) -> bool:
     return isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r"))
 

@@ -13,6 +13,7 @@ from .. import __version__
 from ..fingerprint import LIBRARIES, SOURCE, own_source
 from .files import write_file
 
+OBJECT = "a Python object"  # the key in a manifest for a setting that no digest can follow
 _LOCK = ".lock"
 _PARTIAL = re.compile(r"\..+\.[0-9a-f]{16}\.partial")  # as `partial_path` names them
 _DIGEST = re.compile(r"[0-9a-f]{16}|[0-9a-f]{64}")
@@ -53,9 +54,9 @@ def claim_folder(
     except filelock.Timeout:
         raise ValueError(f"another run is using {folder}") from None
     with lock:
-        if not file.exists():
+        stored = check() if file.exists() else manifest
+        if stored is manifest:
             write_file(file, json.dumps(manifest, indent=2))
-        stored = check()
         _sweep(folder)
         try:
             yield stored
@@ -92,6 +93,9 @@ def _check_manifest(file: Path, manifest: dict[str, Any], any_versions: bool, sa
     if is_ours and not any_versions and (software := first_difference(then, manifest["versions"])):
         advice = "Go back to that software to finish it, or choose another folder"
         problem = f"was started with other software ({software}), and two versions are never mixed"
+    elif f'"{OBJECT}": ' in json.dumps(manifest):
+        advice = "Choose another folder. To resume, keep such code in a file, as module:Name"
+        problem = "cannot tell whether code that is given as objects, not by name, has changed"
     elif setting:
         advice = "Restore them to resume it, or choose another folder"
         problem = f"was made with other settings or files ({setting})"

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .files import atomically, partial_path, spreadsheet_safe
+from .files import atomically, partial_path, spreadsheet_safe, without_apostrophes
 
 _TEXT_COLUMNS = ("scenario", "family", "method", "name", "experiment_name")
 
@@ -65,7 +65,8 @@ def read_table(path: Path) -> pd.DataFrame:
         texts = dict.fromkeys(_TEXT_COLUMNS, str)
         loses_a_digit = pd.__version__.startswith(("2.", "3.0."))
         exact = {"float_precision": "round_trip"} if loses_a_digit else {}
-        return pd.read_csv(path, dtype=texts, keep_default_na=False, na_values=[""], **exact)
+        table = pd.read_csv(path, dtype=texts, keep_default_na=False, na_values=[""], **exact)
+        return without_apostrophes(table)
     return _frame(_read(path))
 
 

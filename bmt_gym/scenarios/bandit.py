@@ -86,7 +86,8 @@ class Bandit(NamedTuple):
         if not plan.peeks:
             corrupt = plan.rate > 0 and self.supply.take(_COIN) < plan.rate
         elif self.kind == _OWN:
-            corrupt = self.own.call((self.trial, arm, value, plan.rate, side != below)) > 0
+            origin = self.arms[arm].origin
+            corrupt = self.own.call((self.trial, origin, value, plan.rate, side != below)) > 0
         else:
             high = side != below
             corrupt = draw > plan.high_cut if high else draw < plan.low_cut
@@ -112,7 +113,7 @@ class Bandit(NamedTuple):
         if self.kind == _BERNOULLI:
             return 1.0 if draw >= 1 - truth.mean else 0.0
         if self.kind == _OWN:
-            return self.own.call((self.trial, arm))
+            return self.own.call((self.trial, truth.origin))
         return self.urns.quantile(truth.origin, draw)
 
     def settle(self, ledger: Ledger) -> tuple[Any, int]:
@@ -161,11 +162,13 @@ class _Attacks(Stateful):
         self.instances, self.at_once = instances, at_once
 
     def __call__(self, trial: int, arm: int, value: float, plan: int, corrupt: bool) -> float:
-        histories = self.instances.histories
+        histories, arms = self.instances.histories, self.instances.arms[trial]
+        if self.instances.own:  # an attack knows a user's arms by the user's numbers
+            arm = int(arms["origin"][arm])
         if trial not in histories:
             if not self.at_once:
                 histories.clear()
-            truth = self.instances.arms[trial].copy()
+            truth = arms[arms["origin"].argsort()] if self.instances.own else arms.copy()
             histories[trial] = History(truth["non_null"], self.assumptions, below=truth["below"])
         history = histories[trial]
         if corrupt:

@@ -42,7 +42,7 @@ _CLASS = records(
 class Instances(NamedTuple):
     """A row for each trial. `classes` has two columns: the null arms, then the non-null arms.
 
-    An arm's `origin` is its place before shuffling, which for a replay is its place in the table.
+    An arm's `origin` is its place before shuffling, as in a replayed table or a user's bandit.
     """
 
     arms: Records
@@ -71,35 +71,43 @@ class Instances(NamedTuple):
         return cls(arms, classes, {}, [None] * trials if scenario.bandit else [], side)
 
 
-def draw_instances(scenario: Scenario, rng: np.random.Generator, trials: int) -> Instances:
-    instances = _draw_arms(scenario, rng, trials)
+def draw_instances(
+    scenario: Scenario, rng: np.random.Generator, trials: int, shuffles_own: bool = False
+) -> Instances:
+    """The arms come in random order, but those of a user's bandit only if it `shuffles_own`."""
+    instances = _draw_arms(scenario, rng, trials, shuffles_own)
     if scenario.costs is None:
         return instances
-    # A list goes by a replayed table's own order, and otherwise by position.
-    places = instances.arms["origin"] if scenario.replay else np.indices(instances.arms.shape)[1]
+    # A list goes by a table's or a bandit's own order, and otherwise by position.
+    origin = instances.arms["origin"]
+    places = origin if scenario.replay or scenario.bandit else np.indices(origin.shape)[1]
     costs = _listed_or_drawn(scenario.costs, places, rng)[..., None]
     return instances._replace(side=instances.side._replace(costs=costs))
 
 
-def _draw_arms(scenario: Scenario, rng: np.random.Generator, trials: int) -> Instances:
+def _draw_arms(
+    scenario: Scenario, rng: np.random.Generator, trials: int, shuffles_own: bool
+) -> Instances:
     arms = np.zeros((trials, scenario.n_arms), ARM)
+    origin: Any = np.broadcast_to(np.arange(scenario.n_arms), arms.shape)
     if scenario.bandit is not None:
         own = [
             OwnBandit(scenario.bandit, rng, scenario.n_arms, scenario.quantile)
             for _ in range(trials)
         ]
-        arms["mean"], arms["origin"] = [each.means for each in own], np.arange(scenario.n_arms)
+        arms["origin"] = origin = rng.permuted(origin, axis=1) if shuffles_own else origin
+        arms["mean"] = [each.means[order] for each, order in zip(own, origin, strict=True)]
         threshold, signs = scenario.assumptions.threshold, scenario.assumptions.signs
         gaps, rounding = arms["mean"] - threshold, 1e-13 * abs(threshold)
         _take_sides(scenario, rng, arms, {sign: sign * gaps > rounding for sign in signs})
         side = Covariates.blank(*arms.shape, widths=scenario.side_widths)
         for trial, bandit in enumerate(own):
-            side.put(trial, bandit.side(side.widths))
+            side.put(trial, bandit.side(side.widths).reordered(origin[trial]))
         return Instances.of(scenario, rng, arms)._replace(own=own, side=side)
     if scenario.structure is not None:
         side, origin = scenario.structure.draw(rng, *arms.shape)
     else:
-        origin = rng.permuted(np.broadcast_to(np.arange(scenario.n_arms), arms.shape), axis=1)
+        origin = rng.permuted(origin, axis=1)
         if scenario.control is not None:  # the last origin is always null, and goes first
             variants = origin[origin < scenario.n_arms - 1].reshape(trials, -1)
             origin = np.insert(variants, 0, scenario.n_arms - 1, axis=1)
@@ -111,7 +119,7 @@ def _draw_arms(scenario: Scenario, rng: np.random.Generator, trials: int) -> Ins
         arms["mean"] = scenario.replay.means[origin]
         sides = scenario.replay.non_null_by_side(scenario.assumptions)
         _take_sides(scenario, rng, arms, {sign: sides[sign][origin] for sign in sides})
-        side = side if side.is_empty else scenario.replay.side.take(origin)
+        side = side if side.is_empty else scenario.replay.side.reordered(origin)
     return Instances.of(scenario, rng, arms)._replace(side=side)
 
 

@@ -60,6 +60,16 @@ def load_as(model: type[World], source: Any, changes: dict[str, Any]) -> Any:
     return scenario
 
 
+def table_beside(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A scenario's fields as a file in `folder` gives them, with their table found from there."""
+    replay = fields.get("replay")
+    if isinstance(replay, dict) and isinstance(replay.get("file"), str):
+        return fields | {"replay": replay | {"file": folder / Path(replay["file"]).expanduser()}}
+    if isinstance(fields.get("replay.file"), str):
+        return fields | {"replay.file": folder / Path(fields["replay.file"]).expanduser()}
+    return fields
+
+
 def load_any(source: Any, /, **changes: Any) -> Any:
     """A scenario of any kind."""
     if isinstance(source, World):
@@ -75,11 +85,8 @@ def load_any(source: Any, /, **changes: Any) -> Any:
     if not path.is_file():
         missing = ValueError(f"there is no file {path}")
         raise missing if path.suffix else unknown("scenario", source, presets)
-    fields = read_toml(path)
+    fields = table_beside(read_toml(path), path.parent)
     fields.pop("task", None)  # for the suite alone
-    replay = fields.get("replay")
-    if isinstance(replay, dict) and isinstance(replay.get("file"), str):
-        replay["file"] = path.parent / replay["file"]
     base = fields.pop("base", None)
     if base is not None and str(base) not in presets:
         raise unknown("scenario", base, presets)

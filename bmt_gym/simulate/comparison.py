@@ -10,6 +10,7 @@ from ..checks import check_whole
 from ..core.method import Method
 from ..evidence import make_evidence
 from ..evidence.by_ranks import ByRanks
+from ..fdr.rules import make_rule
 from ..jit import Floats
 from ..scenarios import Scenario
 from ..scenarios.blocks import BlockSizes
@@ -183,9 +184,10 @@ class Comparison(Results):
         return notes
 
     def objection(self, method: Method) -> str | None:
-        if _uses_ranks(method):
-            return objection_to_ranks(self.scenario)
-        return make_evidence(method.evidence, method.rule).objection(self.scenario.assumptions)
+        evidence, rule = make_evidence(method.evidence, method.rule), make_rule(method.rule)
+        if isinstance(evidence, ByRanks):
+            return objection_to_ranks(self.scenario) or rule.objection
+        return evidence.objection(self.scenario.assumptions) or rule.objection
 
     def _fdr_series(self, outcome: Outcome) -> tuple[Floats, Floats]:
         return fdr_curve(outcome).at(log_spaced(outcome.trials["pulls"].max(initial=1)))[1:]

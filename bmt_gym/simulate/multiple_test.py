@@ -92,7 +92,7 @@ class MultipleTest(Problem):
         return TRIAL.itemsize + 4 * REJECTION.itemsize * non_nulls
 
     def draw(self, rng: np.random.Generator) -> Instances:
-        instances = draw_instances(self.scenario, rng, self.chunk_size)
+        instances = draw_instances(self.scenario, rng, self.chunk_size, shuffles_own=True)
         self._sides = instances.side
         return instances
 
@@ -118,6 +118,10 @@ class MultipleTest(Problem):
             if scenario.blocks:
                 totals["pulls"] = trial.sampler.layout.wells(totals["pulls"])
                 found["pull"] = trial.sampler.layout.wells(found["pull"])
+            if scenario.bandit is not None:  # back to the user's numbering
+                found["arm"] = found["origin"]
+                if history is not None:
+                    history["arm"] = bandits.arms["origin"][totals.size - 1, history["arm"]]
             found["trial"] += trials.start
             return totals, found
 

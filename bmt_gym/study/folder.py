@@ -1,24 +1,22 @@
 """A study's folder: the manifest of all that its results depend on, its pieces, and its tables."""
 
-import json
 import math
 import os
-import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from uuid import uuid4
 
 import numpy as np
 
 from ..assumptions import Assumptions
-from ..core.method import Method, installed_policies
+from ..core.method import Method, installed_policies, name_of
 from ..fingerprint import users_sources
 from ..io.files import MANIFEST, file_digest, read_arrays
-from ..io.folder import read_manifest, versions
+from ..io.folder import OBJECT, read_manifest, versions
 from ..pages import view
 from ..scenarios.loading import kind_of
+from ..scenarios.own_bandit import names_a_class
 from ..settings import name_and_options
 from ..simulate.outcome import Outcome
 from .study_file import Cell
@@ -28,6 +26,7 @@ if TYPE_CHECKING:
 
 TABLES = ("trials", "rejections", "curves", "summary")
 _FIGURES = ("pulls_to_target", "pulls", "tpr", "bdr", "fdr", "fdr_exceeded")
+_HAVE_OPTIONS = ("bandit", "policy", "evidence", "rule", "file")
 FORMAT_VERSION = 1
 
 
@@ -116,10 +115,7 @@ def _join_pieces(paths: list[Path]) -> tuple[Any, Outcome]:
 
 
 def make_manifest(seed: int, cells: list[Cell]) -> dict[str, Any]:
-    # Nothing tells what a Python object would do next time, so no later run may match this one.
-    has_objects = any(_holds_objects(method) for cell in cells for method in cell.methods)
     return {
-        **({"a run of methods given as objects, not by name": uuid4().hex} if has_objects else {}),
         "format_version": FORMAT_VERSION,
         "settings": {
             "seed": seed,
@@ -132,21 +128,11 @@ def make_manifest(seed: int, cells: list[Cell]) -> dict[str, Any]:
 
 def describe_method(method: Method) -> dict[str, Any]:
     """A method's settings, with a digest of each file and each user's module that it rests on."""
-    if _holds_objects(method):
-        return {"label": method.label}
-    described = describe_setting(method.model_dump())
+    described = describe_setting(dict(method))
     name, _ = name_and_options(method.policy)
-    point = installed_policies(method.entry_points).get(name)
+    point = isinstance(name, str) and installed_policies(method.entry_points).get(name)
     sources = users_sources([point.module]) if point else None
     return described | {"modules": sources} if sources else described
-
-
-def _holds_objects(method: Method) -> bool:
-    try:
-        json.dumps(dict(method), default=os.fspath)
-    except TypeError:
-        return True
-    return False
 
 
 def _describe_cell(cell: Cell) -> dict[str, Any]:
@@ -159,25 +145,28 @@ def _describe_cell(cell: Cell) -> dict[str, Any]:
 
 
 def describe_setting(setting: Any, key: str = "") -> Any:
-    """Settings as strict JSON, with a digest of each table, weights file and module they name."""
+    """Settings as strict JSON, with a digest of each file and module that they name."""
     if isinstance(setting, dict):
-        # Any option of a user's bandit may name a file.
-        keys = {name: "file" if key == "bandit" else name for name in sorted(setting)}
-        return {name: describe_setting(setting[name], keys[name]) for name in keys}
+        # Any option of a user's class may name a file.
+        keys = {name: "file" if key in _HAVE_OPTIONS else name for name in sorted(setting)}
+        return {k: describe_setting(setting[k], k if k == "name" else keys[k]) for k in keys}
     if isinstance(setting, list | tuple):
         return [describe_setting(value, key) for value in setting]
-    if key in ("file", "weights") and isinstance(setting, str | Path) and os.path.isfile(setting):
+    if key in ("file", "start") and isinstance(setting, str | Path) and os.path.isfile(setting):
         return {"name": Path(setting).name, "sha256": file_digest(setting)}
-    if isinstance(setting, str) and re.fullmatch(r"[\w.]+:[\w.]+", setting):
+    if isinstance(setting, str) and names_a_class(setting):
         return _describe_reference(setting)
-    return str(setting) if isinstance(setting, float) and not math.isfinite(setting) else setting
+    if isinstance(setting, Path) or (isinstance(setting, float) and not math.isfinite(setting)):
+        return str(setting)
+    return setting if isinstance(setting, str | float | int | None) else {OBJECT: name_of(setting)}
 
 
 def _describe_reference(reference: str) -> Any:
     module = reference.partition(":")[0]
     file = getattr(sys.modules.get(module), "__file__", None)
-    if file is None:
-        return reference
+    if file is None:  # a notebook has none
+        is_users = module in sys.modules and module not in sys.builtin_module_names
+        return {OBJECT: reference} if is_users else reference
     imports = {name: source for name, source in users_sources([module]).items() if name != module}
     described = {"name": reference, "sha256": file_digest(file)}
     return described | {"imports": imports} if imports else described

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import Field, field_validator
 
 from ..core.method import Method, files_beside
-from ..scenarios import load_any
+from ..scenarios.loading import load_any, table_beside
 from ..scenarios.own_bandit import names_a_class
 from ..settings import Settings, read_toml
 from ..simulate.compare import MAX_TRIALS, plan_comparison
@@ -18,7 +18,7 @@ from ..simulate.problem import Problem, problem_of
 
 MAX_CELLS = 1000
 # Such a table changes only the fields that it names. Any other, as for `noise`, is one whole value.
-_NESTED = ("assumptions", "contamination", "replay", "bandit", "structure", "blocks")
+_NESTED = ("assumptions", "contamination", "replay", "bandit", "structure", "blocks", "items")
 Trials = Annotated[int, Field(ge=1, le=MAX_TRIALS)]
 
 
@@ -121,7 +121,8 @@ def _expand(study: Study, family: Family, folder: Path) -> Iterator[Cell]:
         swept = {field: sweep[field][place] for field, place in zip(sweep, places, strict=True)}
         linked = {field: values[places[0]] for field, values in along.items()}
         try:
-            scenario = load_any(base, **_dotted(study.set) | _dotted(family.set) | swept | linked)
+            changes = _dotted(study.set) | _dotted(family.set) | swept | linked
+            scenario = load_any(base, **table_beside(changes, folder))
             sources = methods and [files_beside(method, folder) for method in methods]
             chosen, trials = plan_comparison(
                 problem_of(scenario), sources, family.trials or study.trials

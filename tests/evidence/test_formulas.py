@@ -133,10 +133,11 @@ def test_unsuitable_evidence_is_refused(evidence, assumptions, cause):
         EBHAgent(Uniform(), 3, assumptions, evidence=evidence)
 
 
-def test_nan_from_a_users_evidence_changes_nothing():
+@pytest.mark.parametrize("answer", [math.nan, None, [0.0], "0"])
+def test_nan_from_a_users_evidence_changes_nothing(answer):
     class Faulty(Told):
         def update(self, value):
-            return math.nan
+            return answer
 
     agent = EBHAgent(Uniform(), 3, PAPER, evidence=Faulty)
     with pytest.raises(ValueError, match=r"Faulty.update\(1.0\) must return a log e-value"):

@@ -15,6 +15,8 @@ from scipy import stats
 from typer.testing import CliRunner
 
 import bmt_gym
+from bmt_agents.learned import Training
+from bmt_agents.learned.training import train
 from bmt_gym import compare, load_scenario, run_study
 from bmt_gym.cli import app
 from tests.plain import count_the_past
@@ -356,3 +358,74 @@ def test_the_command_line_takes_a_file_or_the_class(tmp_path):
             arguments = ["compare", *source, *common, "--set", f"bandit.effect={effect}"]
             result = CliRunner().invoke(app, arguments, catch_exceptions=False)
             assert json.loads(result.stdout)[0]["tpr"] == tpr
+
+
+class Listed:
+    """Three effects, listed before 97 nulls or after them."""
+
+    def __init__(self, rng, first=True):
+        self.means = np.array([3.0] * 3 + [0.0] * 97)[:: 1 if first else -1]
+
+    def sample(self, arm, rng):
+        return self.means[arm] + rng.normal()
+
+
+class Labelled(Listed):
+    def groups(self):
+        return np.arange(100) // 4
+
+    def features(self):
+        return self.means
+
+
+class Lowest:
+    """Pulls the arm with the lowest group number, or with the highest feature."""
+
+    def __init__(self, by):
+        self.by = by
+
+    def reset(self, view, rng):
+        self.arm = view.groups.argmin() if self.by == "group" else view.features.argmax()
+
+    def choose(self, view):
+        return self.arm
+
+
+def test_the_order_of_the_means_favours_no_policy():
+    first, last = (
+        compare(Listed, ["halving", "e-process"], trials=200, **TERMS | {"budget": 80} | order)
+        for order in ({"bandit.first": True}, {"bandit.first": False})
+    )
+    assert list(first.summary["tpr"]) == pytest.approx(list(last.summary["tpr"]), abs=0.1)
+    assert set(first.rejections.query("truth")["arm"]) == {0, 1, 2}
+    assert set(last.rejections.query("truth")["arm"]) == {97, 98, 99}
+    pulls = compare(Listed, "uniform", trials=20, **TERMS).replay("uniform", trial=13)
+    assert set(pulls.groupby("arm")["value"].mean().nlargest(3).index) == {0, 1, 2}
+
+
+def test_features_follow_their_arms_and_group_numbers_tell_nothing():
+    methods = [bmt_gym.Method(policy=Lowest(by), label=by) for by in ("feature", "group")]
+    by_feature, by_group = compare(Labelled, methods, trials=100, **TERMS).summaries
+    assert by_feature.tpr == pytest.approx(1 / 3)
+    assert by_group.tpr < 0.05
+
+
+def test_attacks_and_costs_go_by_the_users_numbers():
+    def hide_arm_0(history):
+        assert list(np.flatnonzero(history.non_null)) == [0, 1, 2]
+        return -9 if history.arm == 0 else history.clean
+
+    attack = {"rate": 0.45, "attack": hide_arm_0}
+    found = compare(Listed, "adaptive", trials=20, contamination=attack, **TERMS).rejections
+    assert (found["arm"] == 0).sum() < (found["arm"] == 1).sum() / 2
+    found = compare(Listed, "adaptive", trials=20, costs=[200] + [1] * 99, **TERMS).rejections
+    assert set(found.query("truth")["arm"]) == {1, 2}
+
+
+def test_a_class_and_an_attack_that_are_objects_can_be_trained_on_but_not_resumed(tmp_path):
+    attack = {"rate": 0.1, "attack": lambda history: -9}
+    settings = Training(scenarios=[load_scenario(Listed, contamination=attack, **TERMS)])
+    settings = settings.replace(rounds=1, trials=4, envs=8, evaluations=1)
+    train(settings, tmp_path).weights.unlink()
+    with pytest.raises(ValueError, match="given as objects"):
+        train(settings, tmp_path)

@@ -96,7 +96,8 @@ def test_a_grid_and_its_manifest(grid):
         "table.toml",
     ]
     assert summary["fdr_exceeded"].tolist() == [False, False, True, True, False, False]
-    assert set(summary["method"]) == {"uniform", "'=ours <b>"}
+    assert set(summary["method"]) == {"uniform", "=ours <b>"}
+    assert "'=ours <b>" in (grid.folder / "summary.csv").read_text()
     assert set(grid.rejections["name"].dropna()) == {"007"}
     settings = grid.manifest["settings"]
     assert settings["seed"] == 4
@@ -135,6 +136,32 @@ def test_other_settings_are_refused(grid, name, old, new, cause):
         run_study(grid.folder.parent / "study.toml", grid.folder)
     changed.write_text(original)
     assert before == {path: path.read_bytes() for path in before}
+
+
+class Listing:
+    def __init__(self, arms):
+        self.arm = int(Path(arms).read_text())
+
+    def choose(self, view):
+        return self.arm
+
+
+def test_a_file_that_any_option_names_must_not_change(tmp_path):
+    policy = f'{{name = "{__name__}:Listing", arms = "{write(tmp_path, "0", "arms.txt")}"}}'
+    study = write(tmp_path, TINY.replace('"uniform"', f"{{policy = {policy}}}"))
+    run_study(study, tmp_path / "out", workers=1)
+    write(tmp_path, "1", "arms.txt")
+    with pytest.raises(ValueError, match="sha256"):
+        run_study(study, tmp_path / "out", workers=1)
+
+
+def test_a_swept_table_is_found_beside_the_study(grid, tmp_path):
+    for name in "table.toml", "t.csv":
+        shutil.copy(grid.folder.parent / name, tmp_path)
+    write(tmp_path, "arm,y\nswept,1\nswept,0.9\nnull,0\n", "other.csv")
+    family = '[[scenarios]]\nbase = "table.toml"\nsweep = {replay.file = ["other.csv"]}'
+    study = write(tmp_path, f'methods = ["uniform"]\ntrials = 2\n{family}')
+    assert set(run_study(study, tmp_path / "out", workers=1).rejections["name"]) == {"swept"}
 
 
 def test_foreign_folders_and_other_software_are_refused(whole, tmp_path):

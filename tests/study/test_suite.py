@@ -107,6 +107,7 @@ def test_real_tables_are_run_only_when_pointed_to(real_data, tmp_path):
         ({"data": "nowhere"}, "has none of captions-540.csv"),
         ({"methods": "uniform/catoni", "tasks": "five-arms"}, "cannot take five-arms"),
         ({"methods": []}, "at least one method"),
+        ({"tasks": [bmt_gym.load_scenario("paper")]}, "for a Scenario, use compare"),
     ],
 )
 def test_mistakes_are_named_before_anything_runs(options, message):
@@ -119,6 +120,11 @@ def test_a_run_of_python_objects_is_never_resumed(tmp_path):
     bmt_gym.run_suite(forger, tasks="five-arms", out=tmp_path, **QUICK)
     with pytest.raises(ValueError, match="given as objects, not by name"):
         bmt_gym.run_suite(forger, tasks="five-arms", out=tmp_path, **QUICK)
+
+
+def test_benjamini_hochberg_is_marked_as_having_no_guarantee():
+    result = bmt_gym.run_suite(["uniform", "uniform/bh"], tasks="five-arms", **QUICK)
+    assert result.tasks["objection"].notna().tolist() == [False, True]
 
 
 class NeedsFeatures:
@@ -218,10 +224,12 @@ def test_the_errors_of_scores_and_of_differences_match_their_spread_over_seeds()
 
 
 def test_a_method_can_pass_the_reference_and_its_label_stays_text_in_latex(tmp_path):
-    mine = bmt_gym.Method(policy="adaptive", label=r"50%_\input")
+    mine = bmt_gym.Method(policy="adaptive", label=r"[50%_\input ε<1")
     result = bmt_gym.run_suite(mine, tasks="graded-items", quick=True, out=tmp_path, workers=1)
     (row,) = result.tasks.itertuples()
     assert row.score == row.tpr / row.reference > 1
-    assert r"50\%\_\textbackslash input" in (tmp_path / "scores.tex").read_text()
+    table = (tmp_path / "scores.tex").read_text()
+    assert r"{[}50\%\_\textbackslash input $\varepsilon$\textless 1" in table
+    assert "FDR lost in" in table
     assert (tmp_path / "radar.pdf").read_bytes().startswith(b"%PDF")
     assert bmt_gym.open_study(tmp_path).scores.equals(result.scores)

@@ -49,12 +49,14 @@ class Gain(NamedTuple):
         mean, low, high: The gain, and the ends of its interval.
         in_pulls: Whether it is in pulls of the mean wait, as where trials stop once all is found.
             Otherwise it is in TPR.
+        fdr_exceeded: Whether `learned` lost the FDR in those trials.
     """
 
     mean: float
     low: float
     high: float
     in_pulls: bool
+    fdr_exceeded: bool
 
     @classmethod
     def of(cls, final: Comparison) -> "Gain":
@@ -65,9 +67,12 @@ class Gain(NamedTuple):
             ours, theirs = (final.outcomes[name].trials for name in ("learned", "adaptive"))
             gains, most = (ours["true"] - theirs["true"]) / ours["non_nulls"].clip(1), 1
             gains = gains[ours["non_nulls"] > 0]
-        return cls(float(gains.mean()), *total_interval(gains, -most, most), in_pulls)
+        interval = total_interval(gains, -most, most)
+        return cls(float(gains.mean()), *interval, in_pulls, final.fdr_exceeded["learned"])
 
     def __str__(self) -> str:
+        if self.fdr_exceeded:
+            return "It did not keep the FDR, so no gain counts. Check the scenario's assumptions."
         verdict = "beats" if self.low > 0 else "loses to" if self.high < 0 else "is level with"
         measure, form = ("pulls saved", "+,.1f") if self.in_pulls else ("gain in TPR", "+.3f")
         return (

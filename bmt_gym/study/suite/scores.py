@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...io.files import write_csv, write_file, write_png
+from ...io.files import without_apostrophes, write_csv, write_file, write_png
 from ...io.folder import read_manifest
 from ...jit import Floats, Records
 from ...pages import render, view
@@ -26,6 +26,16 @@ if TYPE_CHECKING:
 
 FILES = ("tasks.csv", "suite.json", "radar.png", "report.html", "radar.pdf", "scores.tex")
 _RATES = ("score", "reference", "tpr", "tpr_low", "tpr_high", "fdr")
+_HEADINGS = {"method": "Method", "score": "Score", "score_error": "Standard error"}
+_HEADINGS |= {"tasks_scored": "Tasks", "fdr_lost_in": "FDR lost in", "worst_task": "Worst task"}
+# pandas' own escaping misses these symbols, Greek letters, and a row that begins with [ or *.
+_SYMBOLS = r"""\textbackslash ^textasciicircum ~textasciitilde <textless >textgreater |textbar
+    αalpha βbeta γgamma δdelta εvarepsilon ηeta θtheta κkappa λlambda μmu πpi ρrho σsigma τtau"""
+_LATEX = str.maketrans(
+    {char: f"\\{char}" for char in "&%$#_{}"}
+    | {char: f"{{{char}}}" for char in "[*"}
+    | {s[0]: f"\\{s[1:]} " if s.isascii() else f"$\\{s[1:]}$" for s in _SYMBOLS.split()}
+)
 
 # By two methods, the standard error of their difference; and by one method twice, of its score.
 Errors = dict[str, dict[str, float]]
@@ -149,9 +159,9 @@ class SuiteResults:
 
     def to_latex(self) -> str:
         """`scores` as a table, for the booktabs package."""
-        table = self.scores[["method", "score", "score_error", "tasks_scored", "worst_task"]]
-        table = table.set_axis(["Method", "Score", "Standard error", "Tasks", "Worst task"], axis=1)
-        return table.to_latex(index=False, escape=True, float_format="%.3f", na_rep="--")
+        table = self.scores[[*_HEADINGS]].rename(columns=_HEADINGS)
+        table = table.map(lambda cell: cell.translate(_LATEX) if isinstance(cell, str) else cell)
+        return table.to_latex(index=False, escape=False, float_format="%.3f", na_rep="--")
 
     @cached_property
     def by_tag(self) -> "DataFrame":
@@ -211,7 +221,8 @@ class SavedSuite(SuiteResults, StudyResults):
             keep_default_na=False,
             na_values={"version": "", "objection": ""},
             converters=dict.fromkeys(_RATES, float),  # older pandas loses the last digit
-        ).replace(r"^'(?=[=+\-@\t\r])", "", regex=True)  # as `spreadsheet_safe` marked them
+        )
+        table = without_apostrophes(table)
         table["tags"] = table["tags"].str.split("; ")
         rows = table.astype(object).where(table.notna(), None).to_dict("records")
         if (folder / FILES[1]).exists():

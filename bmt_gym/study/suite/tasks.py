@@ -156,6 +156,8 @@ def select(wanted: Sequence[Any], skipped: Sequence[str], data: str | Path | Non
     absent = {name for name, table in tables.items() if not (folder and (folder / table).exists())}
     if folder and absent == tables.keys():
         raise ValueError(f"{folder} has none of {', '.join(dict.fromkeys(tables.values()))}")
+    if not all(isinstance(part, str | Path) for part in wanted):
+        raise ValueError("a task is a name, a tag or a TOML file; for a Scenario, use compare")
     files = [Path(part) for part in wanted if str(part).lower().endswith(".toml")]
     names = [str(part) for part in wanted if Path(part) not in files]
     for name in absent.intersection(names):

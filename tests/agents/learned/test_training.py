@@ -193,6 +193,12 @@ def test_a_task_is_evaluated_on_itself_even_if_the_target_is_out_of_reach(tmp_pa
     assert mean_wait(trained.comparison, "adaptive") == pytest.approx(expected)
 
 
+def test_no_gain_is_claimed_where_the_fdr_was_lost(tiny, tmp_path):
+    lying = load_scenario(tiny.evaluate_on, **{"contamination.rate": 0.45, "stop": "budget"})
+    trained = train(tiny.replace(scenarios=[lying], evaluate_on=None, rounds=1), tmp_path / "run")
+    assert "did not keep the FDR" in str(trained.gain)
+
+
 def test_resuming_notices_an_edited_scenario_and_a_users_own_curve(tiny, tmp_path):
     settings, out = tiny.replace(rounds=2, evaluations=2), tmp_path / "run"
     with pytest.raises(KeyboardInterrupt):
