@@ -51,6 +51,7 @@ def analyze(
     running: str | None = None,
     independent: bool = False,
     row_units: bool = False,
+    nested_units: bool = False,
     fixed_layout: bool = False,
     distinct_names: bool = False,
     allow_ties: bool = False,
@@ -111,9 +112,9 @@ def analyze(
         independent: Whether the values of one row, the readings of one well and an arm's rows of
             totals are independent; with `pair`, also the noise of an arm and of its control.
         row_units: Whether each row is a unit, as when it has one user's clicks and views.
+        nested_units: Whether each arm numbers its own units, so that mouse 1 of two arms is two.
         fixed_layout: Accept that arms or controls keep their wells: a hit may be its well's.
-        distinct_names: Whether names that differ only by case or spacing are different; and by
-            ranks, so are the units of different arms that have one label.
+        distinct_names: Whether names that differ only by case or spacing are different.
         allow_ties: Whether rows that look like copies are separate measurements.
         fdr: The level at which the false discovery rate is held.
         rule: Names the discoveries. Anything that `Method` takes as a rule; by default closed

@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 LAST_RUN, FORMAT = ".last-analysis.npz", 2
 _ROUNDING = 1e-6  # a spreadsheet may save fewer digits than it read
 _COLUMNS = ("value", "count", "successes", "trials", "arm", "pair", "experiment")
-_DECLARATIONS = ("block", "unit", "running", "row_units", "fixed_layout")  # new rows may need these
+# New rows may need these.
+_DECLARATIONS = ("block", "unit", "running", "row_units", "nested_units", "fixed_layout")
 # What each earlier measurement must keep, beside its arm and value; and what it means if not.
 _TAGS = {
     "": "are gone or changed. Every measurement must stay, outliers and failures too",

@@ -19,7 +19,7 @@ import numpy as np
 from ..assumptions import ImplausibleAssumptionsError
 from ..fdr import online_rule
 from ..fdr.rules import Verdict, leading
-from ..io.grouping import crossed, mid_ranks, runs
+from ..io.grouping import by_group, crossed, dense, mid_ranks, runs
 from ..jit import Floats, Ints
 from .designs import Design
 from .options import Options
@@ -27,6 +27,7 @@ from .rows import Arms
 from .sample import Sample
 
 _FEWEST_SORTED, _PLAIN = 8, 4.5  # experiments; and standard errors of a correlation's transform
+_FEWEST_STEPS = 5  # with fewer, a few rows of totals would often look sorted by chance
 _GROWTH = 1.05  # an experiment is looked at again once its rows have grown by this factor
 
 
@@ -85,20 +86,26 @@ def _eras(roster: Arms, rows: Ints) -> Ints:
 def _eras_of_entries(sample: Sample, options: Options) -> Ints:
     """A block is not looked at until its last row. Nor is a tally, or a table sorted by value."""
     eras = _eras(sample.roster, sample.rows)
-    if not (options.counts_whole_blocks or options.count or _are_sorted(sample, options)):
+    if not (options.counts_whole_blocks or options.count or _are_sorted(sample)):
         return eras
     ends = np.zeros(len(sample.block_names), np.int64)
     np.maximum.at(ends, sample.blocks, eras)
     return ends[sample.blocks]
 
 
-def _are_sorted(sample: Sample, options: Options) -> bool:
-    """Whether every arm's values only rise along the rows, or only fall."""
-    order = np.argsort(sample.arms, kind="stable")
-    order = order[sample.columns[order] == 0]
-    values, is_step = sample.low[order], np.diff(sample.arms[order]) == 0
-    rise, fall = ((way(values[1:], values[:-1]) & is_step).any() for way in (np.greater, np.less))
-    return rise != fall and not options.columns.has_counts
+def _are_sorted(sample: Sample) -> bool:
+    """Whether the means of an arm's rows rise, or else fall, a tenth as often as when shuffled."""
+    rows = dense(sample.rows)
+    sums = np.bincount(rows, sample.counts * sample.low.clip(-1e99, 1e99))
+    arms, values = by_group(rows, sample.arms), sums / np.bincount(rows, sample.counts)
+
+    def rarer_steps(order: Ints) -> int:
+        order = order[np.argsort(arms[order], kind="stable")]
+        steps = np.diff(values[order])[np.diff(arms[order]) == 0]
+        return min((steps > 0).sum(), (steps < 0).sum())
+
+    by_chance = rarer_steps(np.random.default_rng(0).permutation(arms.size))
+    return by_chance >= _FEWEST_STEPS and 10 * rarer_steps(np.arange(arms.size)) <= by_chance
 
 
 def _looks(design: Design) -> dict[int, list[tuple[Ints, Floats, Ints]]]:

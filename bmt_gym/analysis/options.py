@@ -58,6 +58,8 @@ class Options(SimpleNamespace):
         options.fdr = check_level(options.fdr)
         if not options.columns.has_counts:
             options.refuse(["running"], "{} is for counts. Of running means, keep the last alone")
+        if not options.unit:
+            options.refuse(["nested_units"], "{} needs --unit")
         if not options.blocks:
             options.refuse(["exclude_block"], "{} needs --block")
         options._check_rule()

@@ -26,10 +26,11 @@ def increments(rows: Rows, options: Options, blocks: Ints | None = None) -> Floa
     series = _series(rows, options, taken, times)
     keys = [times] if all(map(_ISO_DATE.fullmatch, names)) else [times, taken, -taken]
     order = _by_time(rows, options, taken, series, keys, blocks is not None)
-    if blocks is not None and options.block:
+    if blocks is not None and options.block + options.unit:
         _refuse_early_ends(rows, options, taken[order], series[order], times[order])
-        if options.control:
-            _refuse_gaps(rows, options, taken[order], series[order], times[order], blocks)
+    if blocks is not None and options.block and options.control:
+        _refuse_gaps(rows, options, taken[order], series[order], times[order], blocks)
+        _refuse_late_successes(rows, taken[order], series[order], blocks)
     added = np.zeros(rows.cells.counts.shape)
     for own in runs(order, series):
         settled = np.minimum.accumulate(counts[:, own[::-1]], axis=1)[:, ::-1]
@@ -45,15 +46,15 @@ def _arms(rows: Rows, taken: Ints) -> Ints:
 def _series(rows: Rows, options: Options, taken: Ints, times: Ints) -> Ints:
     """Rows that continue one total. A segment has totals of its own, and a period does not.
 
-    A column of blocks names segments only if it is needed to tell apart the rows of one date.
+    A column of blocks or units names segments only if it tells apart the rows of one date.
     """
     arms = _arms(rows, taken)
-    segments = [rows.table.labels(column)[1][taken] for column in options.block]
+    segments = [rows.table.labels(column)[1][taken] for column in options.block + options.unit]
     if repeat := first_repeat([arms, times, *segments]):
         raise rows.table.error(
             taken[repeat[1]],
             f"this arm has two running totals for one {options.running!r}. Remove one or, if they "
-            "are of different segments, name the segments' column with --block",
+            "are of different segments or users, name their column with --block or --unit",
         )
     for column in sorted(segments, key=count_distinct, reverse=True):
         others = [other for other in segments if other is not column]
@@ -75,14 +76,14 @@ def _by_time(
     orders = [np.lexsort((key, series)) for key in keys]
     falls = [_falls(series[order], totals[:, order]) for order in orders]
     order, least = min(zip(orders, falls, strict=True), key=lambda pair: pair[1].sum())
-    if not _are_restatements(least, 1):
+    lasts = np.flatnonzero(np.diff(series[order], append=-1))
+    if not _are_restatements(least, lasts.size if len(keys) == 1 else 1):
         raise rows.table.error(
             taken[order[least.argmax() + 1]],
             f"the totals fall here, from one {options.running!r} to the next, by more than a "
             "restatement would. If they are running totals, sort the rows by time and "
             "correct them. If each row has only its own trials, give --block",
         )
-    lasts = np.flatnonzero(np.diff(series[order], append=-1))
     for other, its_falls in zip(orders[:2], falls, strict=False):
         differ = (totals[:, other[lasts]] != totals[:, order[lasts]]).any(axis=0)
         if must_be_sure and differ.any() and _are_restatements(its_falls, lasts.size):
@@ -126,15 +127,19 @@ def _refuse_gaps(
 ) -> None:
     """All the arms of a period must enter it from one date, or one would bring older trials.
 
-    An arm that joins later is taken to begin then, unless it has a row whose total is unknown.
+    An arm that joins later is taken to begin then, unless its total on that date may be unknown.
     """
     steps = np.flatnonzero((np.diff(series) == 0) & (np.diff(blocks[taken]) != 0))
     entered, left = blocks[taken[steps + 1]], times[steps]
-    is_unknown = ~rows.measured & (rows.table.counts(options.trials or options.count) != 0)
-    is_unknown &= rows.table.labels(options.running)[1] != EMPTY
-    firsts = taken[np.diff(series, prepend=-1) != 0]
-    is_late = np.isin(blocks[firsts], entered) & np.isin(rows.arms[firsts], rows.arms[is_unknown])
-    for row in [*taken[steps + 1][by_group(entered, left)[entered] != left], *firsts[is_late]][:1]:
+    names, codes = rows.table.labels(options.running)
+    is_dated = ~rows.measured & (codes != EMPTY)
+    is_zero = is_dated & (rows.table.counts(options.trials or options.count) == 0)
+    zeros = set(zip(rows.arms[is_zero], natural_ranks(names)[codes[is_zero]], strict=True))
+    firsts, starts = taken[np.diff(series, prepend=-1) != 0], by_group(entered, left)
+    is_late = np.isin(blocks[firsts], entered)
+    is_late &= np.isin(rows.arms[firsts], rows.arms[is_dated & ~is_zero])
+    late = [row for row in firsts[is_late] if (rows.arms[row], starts[blocks[row]]) not in zeros]
+    for row in [*taken[steps + 1][starts[entered] != left], *late][:1]:
         raise rows.table.error(
             row,
             f"another arm's previous total is of another {options.running!r} than this arm's, so "
@@ -142,3 +147,15 @@ def _refuse_gaps(
             "remove its date for every arm. If only the times of day differ, give --running a "
             "column of dates",
         )
+
+
+def _refuse_late_successes(rows: Rows, taken: Ints, series: Ints, blocks: Ints) -> None:
+    """An arm whose traffic shrinks would lead in each period, with its earlier users' orders."""
+    added, is_step = np.diff(rows.cells.counts[:, taken]), np.diff(series) == 0
+    if np.diff(blocks[taken])[is_step].any():
+        for row in taken[1:][is_step & (added[0] < 0) & (added.sum(axis=0) >= 0)][:1]:
+            raise rows.table.error(
+                row,
+                "the successes grow by more than the trials here, so some belong to the trials of "
+                "an earlier period. Count each success on the date of its own trial",
+            )

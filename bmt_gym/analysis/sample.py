@@ -256,8 +256,9 @@ def _unit_labels(rows: Rows, options: Options, blocks: Any) -> Ints | None:
         keys = keys or [numbers]
     if not keys:
         return None
-    if len(options.control) > 1 and options.ranks:  # one arm, but with separate units
-        keys = [crossed(table.labels(options.arm)[1], key) for key in keys]
+    are_pooled = len(options.control) > 1 and options.ranks  # one arm, but with separate units
+    if are_pooled or options.nested_units:
+        keys = [crossed(rows.codes, key) for key in keys]
     if len(keys) == 1:
         return keys[0]
     # In an A/B/n test a unit may be in both groups, so rows are linked across the arms.

@@ -99,6 +99,7 @@ def analyze_command(
     peeking: options.Peeking = True,
     independent: options.Independent = False,
     row_units: options.RowUnits = False,
+    nested_units: options.NestedUnits = False,
     fixed_layout: options.FixedLayout = False,
     distinct_names: options.DistinctNames = False,
     allow_ties: options.AllowTies = False,

@@ -57,15 +57,12 @@ ExcludeBlock = Annotated[
 ]
 Running = Annotated[str | None, _column("The rows are running totals, in this column's order.")]
 RowUnits = Annotated[bool, _reading("Each row counts once, as one user's does.", "--row-units")]
+NestedUnits = Annotated[bool, _reading("Each arm numbers its own units.", "--nested-units")]
 FixedLayout = Annotated[
     bool, _reading("Arms keep their wells, so a hit may be its well's.", "--fixed-layout")
 ]
 DistinctNames = Annotated[
-    bool,
-    _reading(
-        "Names that differ only by case or spacing differ, as by ranks do two arms' units.",
-        "--distinct-names",
-    ),
+    bool, _reading("Names that differ only by case or spacing are different.", "--distinct-names")
 ]
 AllowTies = Annotated[
     bool, _reading("Rows that look like copies are separate measurements.", "--allow-ties")

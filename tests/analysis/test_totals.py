@@ -443,9 +443,9 @@ def test_units_that_are_numbered_alike_in_each_arm_lose_nothing_by_ranks(rng):
     table = pd.DataFrame({"arm": ["old"] * 30 + [*"abcde"] * 6, "y": rng.random(60)})
     options = {"value": "y", "control": "old", "ranks": True, "unit": "mouse"}
     numbered = table.assign(mouse=table.groupby("arm").cumcount())
-    assert "--distinct-names" in refusal(numbered, **options)
+    assert "--nested-units" in refusal(numbered, distinct_names=True, **options)
     expected = analyze(table.assign(mouse=range(60)), **options).log_e_values
-    assert analyze(numbered, distinct_names=True, **options).log_e_values == pytest.approx(expected)
+    assert analyze(numbered, nested_units=True, **options).log_e_values == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("form", ["{}", "2026-03-{} 00:00:00 UTC"])
@@ -510,3 +510,81 @@ def test_pooled_controls_cannot_share_a_unit(rng):
     options = {"value": "y", "control": ["saline", "sham"], "ranks": True, "unit": "mouse"}
     assert "several controls" in refusal(table.assign(mouse=np.r_[:12, 6:12]), **options)
     assert analyze(table.assign(mouse=range(18)), **options).counts == 6
+
+
+def test_units_that_are_numbered_alike_in_each_arm_lose_nothing_in_means(rng):
+    table = pd.DataFrame({"arm": ["old"] * 60 + [*"abc"] * 40, "y": rng.random(180)})
+    numbered = table.assign(mouse=table.groupby("arm").cumcount())
+    expected = analyze(table.assign(mouse=range(180)), unit="mouse", **USERS).log_e_values
+    result = analyze(numbered, unit="mouse", nested_units=True, **USERS)
+    assert result.log_e_values == pytest.approx(expected)
+    with pytest.raises(ValueError, match="--nested-units needs --unit"):
+        analyze(table, nested_units=True, **USERS)
+
+
+def test_regular_users_are_noticed_in_a_small_arm_of_a_large_table(rng):
+    casual = pd.DataFrame({"user": range(100, 20_100), "arm": "old", "y": rng.random(20_000)})
+    regular = pd.DataFrame({"user": np.arange(40) // 2, "arm": ["old", "new"] * 20, "y": 1})
+    options = {"value": "y", "control": "old", "ranks": True, "unit": "user"}
+    assert "compare means" in refusal(pd.concat([casual, regular]), **options)
+
+
+def test_orders_that_come_a_day_late_are_refused_by_periods(rng):
+    table = daily(rng, 0.3, [0.5] * 7 + [0.02] * 7)
+    table["s"] = table.groupby("arm")["s"].shift(fill_value=0)
+    with pytest.raises(ValueError, match="on the date of its own trial"):
+        analyze(running(table), running="day", block="day", **AB)
+
+
+def test_an_option_that_settles_two_findings_states_both_conditions(rng):
+    options = {"successes": "s", "trials": "n", "control": "old", "ranks": True}
+    table = running(daily(rng, users=100))
+    both = "--independent   if every trial is independent, and if the traffic really grew so"
+    assert both in refusal(table, block="day", **options)
+    assert "ranked alone" in refusal(table, running="day", **options)
+    assert analyze(table, running="day", independent=True, **options).counts == table["n"].iloc[-1]
+
+
+def test_running_totals_are_offered_even_if_they_need_mending_first(rng):
+    table = running(daily(rng)).drop(index=3)
+    message = refusal(table, block="day", **AB)
+    assert "--running day  " in message
+    assert "Add the missing total" in message
+
+
+def test_by_periods_the_estimate_weighs_users_as_the_test_does(rng):
+    table = visits(rng, (1, 8), (0.9, 0.1), 6000)
+    table["day"] = rng.integers(2, size=len(table))
+    result = analyze(table, unit="user", ignore="user", block="day", **USERS)
+    assert result.estimates == pytest.approx(0, abs=0.02)
+
+
+def test_every_arm_may_be_restated_on_one_date():
+    table = pd.DataFrame({"arm": ["old", *"abc"] * 2, "s": 1000, "n": np.repeat([9010, 9000], 4)})
+    table["date"] = np.repeat(["2026-03-01", "2026-03-02"], 4)
+    assert analyze(table, running="date", **AB).counts.tolist() == [9000] * 3
+
+
+def test_a_late_arm_needs_a_zero_only_on_the_date_before_it_began(rng):
+    table, options = running(daily(rng)), AB | {"running": "day", "block": "day"}
+    table.loc[15, ["s", "n"]] = 0
+    expected = analyze(table.drop(index=14), **options).table
+    table.loc[14, ["s", "n"]] = np.nan
+    assert analyze(table, **options).table.equals(expected)
+
+
+def test_each_unit_may_have_running_totals_of_its_own(rng):
+    table = pd.concat(running(daily(rng, days=3)).assign(shop=shop) for shop in range(8))
+    expected = analyze(table.query("day == 2"), unit="shop", **AB).log_e_values
+    assert analyze(table, running="day", unit="shop", **AB).log_e_values == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("options", [{"value": "y", "bounds": (0, 1)}, RATES | {"row_units": True}])
+def test_an_online_rule_never_looks_at_part_of_a_table_that_is_nearly_sorted(rng, options):
+    table = pd.DataFrame({"test": rng.choice(4, 8000, p=[0.96, 0.03, 0.008, 0.002]), "arm": "a"})
+    table = table.assign(s=rng.binomial(20, 0.5, 8000), n=20).eval("y = s / n")
+    table = table.sort_values("y", ascending=False)
+    table = pd.concat([table, table.sample(20, random_state=0)])  # appended after the sort
+    table = table.drop(columns=["s", "n"] if "value" in options else "y")
+    terms = {"experiment": "test", "threshold": 0.5, "rule": "lond", "epsilon": 0}
+    assert not analyze(table, allow_ties=True, **terms | options).discoveries

@@ -22,7 +22,7 @@ from .layouts import Layout
 Findings = dict[tuple[object, str], Finding]  # by check and column
 
 _MOST_TRIED = 5  # findings whose choices are tried out
-_OF_ROWS = (shapes.check_totals, shapes.check_tallies, shapes.check_summaries, shapes.check_blocks)
+_OF_ROWS = (shapes.check_totals, shapes.check_trials, shapes.check_tallies, shapes.check_summaries)
 _OF_MEANS = (scatter.check_scatter, units.check_sizes, units.check_columns)
 _OF_RANKS = (
     controls.check_units,
@@ -68,7 +68,9 @@ def _findings(audit: Audit) -> Findings:
 
     if not audit.sample.arms.size:
         return {}
-    if found := run(*_OF_ROWS):  # until the rows have one meaning, no statistic has any
+    if found := run(
+        *_OF_ROWS, shapes.check_blocks
+    ):  # no statistic means anything until the rows do
         return run(shapes.check_names) | found
     (of_table, of_column), layout = _CHECKS[type(audit.design)], Layout.find(audit)
     found = run(shapes.check_names, layout.check, copies.check_copies, shared_errors.check_rows)
@@ -97,16 +99,20 @@ def _in_words(
     for options, condition in finding.choices:
         try:
             left = after(options)
-        except ValueError:  # the table cannot be read that way
-            continue
+        except ValueError as error:  # the table cannot be read that way
+            if "running" not in options:
+                continue
+            # Its totals do grow, so to leave this out would steer its owner to a wrong reading.
+            left = found | {(None, ""): Finding(str(error), [])}
         further = [left[key] for key in left if key not in found]
-        if len(lines) > 1 and not all(each.choices for each in further):
+        if len(lines) > 1 and "running" not in options and not all(f.choices for f in further):
             continue  # a dead end, beside a likelier reading
-        others = ((n, key) for n, key in enumerate(found, start=1) if found[key] is not finding)
-        settled = ", ".join(str(number) for number, key in others if key not in left)
-        lines.append(
-            f"    {as_typed(options)}   {condition}" + f" (settles {settled} too)" * bool(settled)
-        )
+        others = {n: found[key] for n, key in enumerate(found, start=1) if key not in left}
+        others = {number: each for number, each in others.items() if each is not finding}
+        # One option may mean something else to another finding, and both must then be true.
+        also = [c.condition for each in others.values() for c in each.choices if c[0] == options]
+        line = f"    {as_typed(options)}   {', and '.join(dict.fromkeys([condition, *also]))}"
+        lines.append(line + f" (settles {', '.join(map(str, others))} too)" * bool(others))
         for each in further:
             text = "\n".join(_in_words(each, left, lambda _, left=left: left))  # type: ignore[misc]
             lines.append(textwrap.indent(f"Then also: {text}", " " * 8))

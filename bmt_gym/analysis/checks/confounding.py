@@ -91,7 +91,8 @@ def check_order(audit: Audit) -> Iterator[Finding]:
     are_totals = options.columns.has_counts and sample.labels is None
     if options.running and options.running not in options.block:
         labels = rows.table.labels(options.running)[1][sample.rows]
-        choices = [Choice({"block": (options.running,)}, "to compare the new trials of each step")]
+        in_time = "to compare each step's new trials, if no success is counted after its trial"
+        choices = [Choice({"block": (options.running,)}, in_time)]
     elif are_totals and options.independent and not options.block:
         labels = occurrences(crossed(rows.arms, dense(rows.cells.low[0])))[sample.rows]
     elif are_totals or options.independent or options.fixed_layout or _is_sorted(sample):

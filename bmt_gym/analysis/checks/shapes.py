@@ -1,10 +1,10 @@
 """Tables whose shape has two readings. A shape is a fact, whatever a statistical test could see."""
 
-import contextlib
 import math
 import re
 import unicodedata
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from ...io.grouping import by_group, count_distinct, crossed, dense, one_of_each
 from ...io.measurements import TOTAL, adding_up, summary_arms
 from ...io.sources import EMPTY
+from ...jit import Floats
 from ..rows import first_repeat
 from ..running import increments
 from ..wording import listed
@@ -20,6 +21,7 @@ from .audit import FALSE_ALARMS, Audit, Choice, Column, Finding
 _SPACING = re.compile(r"(?<!\d)\s+|\s+(?!\d)|\.0*$|[\0\u200b-\u200f\u2060\ufeff]")
 _DASH = re.compile("[\u2010-\u2015\u2212]")
 _IF_RUNNING = "if each row includes the one before"
+_ROW_UNITS = Choice({"row_units": True}, "if each row is one user, animal or well")
 
 
 def check_names(audit: Audit) -> Iterator[Finding]:
@@ -58,14 +60,6 @@ def check_totals(audit: Audit) -> Iterator[Finding]:
     keys = crossed(sample.arms, sample.blocks, dense(audit.rows.cells.low[0, sample.rows]))
     if not (repeat := first_repeat([keys])):
         yield from _check_periods(audit)
-        if options.ranks and options.successes:
-            yield Finding(
-                "Each trial would be ranked alone, but those of one well may share an error.",
-                [
-                    Choice({"row_units": True}, "if each row is one user, animal or well"),
-                    Choice({"independent": True}, "if every trial is independent"),
-                ],
-            )
         return
     n_arms, shared, own = count_distinct(sample.arms), list[str](), list[str]()
     for column in sorted(audit.undeclared(), key=lambda each: -len(each.texts)):
@@ -81,7 +75,7 @@ def check_totals(audit: Audit) -> Iterator[Finding]:
     if are_named := count_distinct(keys) == keys.size:
         for title in shared:
             running = {"running": title, "block": tuple(each for each in shared if each != title)}
-            choices.append(Choice(running, _IF_RUNNING))
+            choices += [Choice(running, _IF_RUNNING)] * (_increments(audit, running) is not None)
         periods = "if each has the new trials of one period or segment"
         choices.append(Choice({"block": tuple(shared)}, periods))
         if len(shared) == 1 and not options.experiment:
@@ -89,7 +83,7 @@ def check_totals(audit: Audit) -> Iterator[Finding]:
     choices += [
         Choice({"unit": (title,)}, "if that column names users or animals") for title in own[:1]
     ]
-    choices.append(Choice({"row_units": True}, "if each row is one user, animal or well"))
+    choices.append(_ROW_UNITS)
     if not (are_named and options.control):
         steady = ", and the split of traffic never changed" * bool(options.control)
         choices.append(Choice({"independent": True}, f"if each has only new trials{steady}"))
@@ -103,15 +97,30 @@ def check_totals(audit: Audit) -> Iterator[Finding]:
     )
 
 
+def _increments(audit: Audit, running: dict[str, Any]) -> Floats | None:
+    """None if the totals fall, and so are not running totals."""
+    try:
+        return increments(audit.rows, audit.options.adding(running))
+    except ValueError:
+        return None
+
+
 def _check_periods(audit: Audit) -> Iterator[Finding]:
     """Totals that were declared to be periods, but that only ever grow, and by little each time."""
     for column in audit.options.block:
-        with contextlib.suppress(ValueError):  # they fall, and so are not running totals
-            added = increments(audit.rows, audit.options.adding({"running": column}))
-            if 2 * added.sum(axis=0).max() < audit.rows.cells.counts.sum(axis=0).max():
-                choices = [Choice({"running": column}, _IF_RUNNING)]
-                choices.append(Choice({"independent": True}, "if the traffic really grew so"))
-                yield Finding(f"The totals grow from each {column!r} to the next.", choices)
+        added, counts = _increments(audit, {"running": column}), audit.rows.cells.counts
+        if added is not None and 2 * added.sum(axis=0).max() < counts.sum(axis=0).max():
+            choices = [Choice({"running": column}, _IF_RUNNING)]
+            choices.append(Choice({"independent": True}, "if the traffic really grew so"))
+            yield Finding(f"The totals grow from each {column!r} to the next.", choices)
+
+
+def check_trials(audit: Audit) -> Iterator[Finding]:
+    options = audit.options
+    if options.ranks and options.successes and not options.independent:
+        problem = "Each trial would be ranked alone, but those of one well may share an error."
+        choices = [_ROW_UNITS, Choice({"independent": True}, "if every trial is independent")]
+        yield from [Finding(problem, choices)] * (audit.sample.labels is None)
 
 
 def check_tallies(audit: Audit) -> Iterator[Finding]:

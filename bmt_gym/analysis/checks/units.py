@@ -47,27 +47,29 @@ def _is_plain(terms: Floats) -> bool:
 def check_sharing(audit: Audit) -> Iterator[Finding]:
     """Ranks take one label in two arms for two units, which must then be like all the others.
 
-    A regular user is more often in a small arm than a casual one is. But among n units, under √n
-    such users cannot matter. Nor can a design in which every label has equally many rows.
+    A regular user is more often in a small arm than a casual one is. But among an arm's n units,
+    well under √n such users cannot matter. Nor can a design whose labels have equally many rows.
     """
     options, rows, sample = audit.options, audit.rows, audit.sample
     table, wells = rows.table, rows.wells.positions if rows.wells else ()
     owners, is_control = sample.roster.experiments[sample.arms], sample.is_control
-    for column in () if options.distinct_names else options.unit:
+    for column in () if options.nested_units else options.unit:
         if table.position(column) in (*map(table.position, options.block), *wells):
             continue
         labels = crossed(owners, table.labels(column)[1][sample.rows])
         is_shared = means(labels, is_control.astype(float)) % 1 > 0
-        units = by_group(crossed(sample.arms, labels), is_shared[labels])
+        units = crossed(sample.arms, labels)
+        arms, shared = by_group(units, sample.arms), by_group(units, is_shared[labels])
+        are_many = (3 * np.bincount(arms, shared) > np.bincount(arms) ** 0.5).any()
         if not determines(labels[is_control], rows.codes[sample.rows[is_control]]):
             problem = "is in several controls, and would count once for each"
             advice = "If it is one animal, keep one control, or average them."
-        elif 2 * units.sum() > units.size**0.5 and np.ptp(np.bincount(labels, sample.counts)):
+        elif are_many and np.ptp(np.bincount(labels, sample.counts)):
             problem = "is in both the control and another arm, and some have more rows than others"
             advice = "If they are users, compare means. If they are plates or donors, give --block."
         else:
             continue
-        choice = Choice({"distinct_names": True}, "if the labels only number each arm's own units")
+        choice = Choice({"nested_units": True}, "if the labels only number each arm's own units")
         yield Finding(f"A label in {column!r} {problem}.", [choice], advice)
 
 

@@ -59,15 +59,17 @@ class TwoSamples(AgainstControl):
         test += f"{question.lies()}, with no pairing"
         drift = "no arm's mean drifts while the split of traffic changes"
         estimate = "A difference is the variant's mean less the control's."
+        late = []
         if periods:
             claim, test = f"{claim}, within periods", f"{test}, in at least one period ({periods})"
             drift = "the split of traffic was steady within each period, and its size was not "
             drift += "chosen by its results"
+            late = ["each outcome is counted in the period of its own user or trial"]
             estimate += " It is averaged over the periods, and its interval holds if it is the "
             estimate += "same in each."
         evidence = "the variant and on the control jointly, at the least favourable common mean"
         summary = f"{question.summary()}, the assumption that {drift}"
-        assumptions = [*question.clauses(), drift]
+        assumptions = [*question.clauses(), *late, drift]
         evidence += " of each period" * bool(periods)
         return Wording(claim, summary, assumptions, test, evidence, estimate, "Fisher's exact test")
 
@@ -82,7 +84,10 @@ class TwoSamples(AgainstControl):
 
     @cached_property
     def cell_means(self) -> Floats:
-        return centres(self.by_cell.with_units_as_one().by_arm, self.assumptions)
+        cells = self.by_cell
+        if cells.labels is not None:  # with the test's weights, which a user shares among periods
+            cells = replace(cells, counts=self.sample.weights, labels=None)
+        return centres(cells.by_arm, self.assumptions)
 
     @cached_property
     def means(self) -> tuple[Floats, Floats]:
@@ -226,9 +231,10 @@ class TwoSamples(AgainstControl):
             )
         if sample.labels is not None and count_distinct(sample.units) > 2.5 * sample.weights.sum():
             yield (
-                "Most units hold several arms, which share their weight. If they are plates or "
-                "days, --block in place of --unit has far more power. If they are only numbered "
-                "alike in each arm, give them different names."
+                "Most units hold several arms, which share their weight and so lose power. If each "
+                "matches one row of an arm with one of the control, give --pair. If they are large "
+                "plates, --block in place of --unit asks whether an arm is better on any. If each "
+                "arm numbers its own units, give --nested-units."
             )
 
     def allocate(self, rows: Rows, verdict: Verdict, intervals: Floats) -> Allocation:
