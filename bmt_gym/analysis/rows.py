@@ -87,7 +87,7 @@ class Rows(NamedTuple):
             _refuse_repeated_records(table, options.id, measured)
         used = set(map(table.position, columns.used()))
         unused = [position for position in range(len(table.header)) if position not in used]
-        kept = [*options.declared(), *options.id, *[options.arm] * (len(options.control) > 1)]
+        kept = [*options.declared(), *options.id]
         kept += filter(None, [columns.trials or columns.count])  # running totals tell 0 from NA
         table.forget([name for name in columns.used() if name not in kept])
         zeros = np.zeros(len(names), np.int64)

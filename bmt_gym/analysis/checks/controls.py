@@ -107,8 +107,7 @@ def check_column(audit: Audit, column: Column) -> Iterator[Finding]:
 def check_pooling(audit: Audit) -> Iterator[Finding]:
     if len(audit.options.control) > 1:
         audit.looked_for("The pooled controls differ from each other")
-        names, labels = audit.rows.table.labels(audit.options.arm)
-        if seen := Controls(audit.design).difference(labels, names):
+        if seen := Controls(audit.design).difference(audit.rows.codes, audit.rows.listed):
             yield Finding(
                 f"The controls differ from each other: {seen}. An arm that is just like one of "
                 "them could be found for not being like the rest.",
