@@ -78,6 +78,7 @@ class History(NamedTuple):
         }
         stated |= {name: getattr(options, name) for name in (*_COLUMNS, *_DECLARATIONS)}
         stated["independent"] = options.independent and not options.columns.has_counts
+        stated["nested_units"] = options.nested_units and not options.ranks  # no rank rests on it
         about = {"format": FORMAT, "versions": [__version__], "options": stated}
         about |= {"names": sample.names, "new period": analysis.plan.adds_periods}
         about |= {name: getattr(analysis, name) for name in _BY_ARM}

@@ -94,18 +94,28 @@ def _eras_of_entries(sample: Sample, options: Options) -> Ints:
 
 
 def _are_sorted(sample: Sample) -> bool:
-    """Whether the means of an arm's rows rise, or else fall, a tenth as often as when shuffled."""
-    rows = dense(sample.rows)
-    sums = np.bincount(rows, sample.counts * sample.low.clip(-1e99, 1e99))
-    arms, values = by_group(rows, sample.arms), sums / np.bincount(rows, sample.counts)
+    """Whether some number in an arm's rows rises, or else falls, a tenth as often as by chance.
 
-    def rarer_steps(order: Ints) -> int:
+    It may be one column's value, the row's mean, or its successes or failures.
+    """
+    rows, values = dense(sample.rows), sample.low.clip(-1e99, 1e99)
+    sums, sizes = np.bincount(rows, sample.counts * values), np.bincount(rows, sample.counts)
+    arms, keys = (
+        by_group(rows, sample.arms),
+        np.zeros((sample.columns.max(initial=0) + 1, sums.size)),
+    )
+    keys[sample.columns, rows] = values
+    if rows.size > sums.size:
+        keys = np.vstack([keys, sums / sizes, sums, sizes - sums])
+
+    def rarer_steps(order: Ints) -> Ints:
         order = order[np.argsort(arms[order], kind="stable")]
-        steps = np.diff(values[order])[np.diff(arms[order]) == 0]
-        return min((steps > 0).sum(), (steps < 0).sum())
+        steps = np.diff(keys[:, order])[:, np.diff(arms[order]) == 0]
+        return np.minimum((steps > 0).sum(axis=1), (steps < 0).sum(axis=1))
 
+    seen = rarer_steps(np.arange(arms.size))
     by_chance = rarer_steps(np.random.default_rng(0).permutation(arms.size))
-    return by_chance >= _FEWEST_STEPS and 10 * rarer_steps(np.arange(arms.size)) <= by_chance
+    return bool(((by_chance >= _FEWEST_STEPS) & (10 * seen <= by_chance)).any())
 
 
 def _looks(design: Design) -> dict[int, list[tuple[Ints, Floats, Ints]]]:

@@ -127,35 +127,31 @@ def _refuse_gaps(
 ) -> None:
     """All the arms of a period must enter it from one date, or one would bring older trials.
 
-    An arm that joins later is taken to begin then, unless its total on that date may be unknown.
+    An arm that joins later is taken to begin then, unless it has a row whose total is unknown.
     """
     steps = np.flatnonzero((np.diff(series) == 0) & (np.diff(blocks[taken]) != 0))
     entered, left = blocks[taken[steps + 1]], times[steps]
-    names, codes = rows.table.labels(options.running)
-    is_dated = ~rows.measured & (codes != EMPTY)
-    is_zero = is_dated & (rows.table.counts(options.trials or options.count) == 0)
-    zeros = set(zip(rows.arms[is_zero], natural_ranks(names)[codes[is_zero]], strict=True))
-    firsts, starts = taken[np.diff(series, prepend=-1) != 0], by_group(entered, left)
-    is_late = np.isin(blocks[firsts], entered)
-    is_late &= np.isin(rows.arms[firsts], rows.arms[is_dated & ~is_zero])
-    late = [row for row in firsts[is_late] if (rows.arms[row], starts[blocks[row]]) not in zeros]
-    for row in [*taken[steps + 1][starts[entered] != left], *late][:1]:
+    is_unknown = ~rows.measured & (rows.table.counts(options.trials or options.count) != 0)
+    is_unknown &= rows.table.labels(options.running)[1] != EMPTY
+    firsts = taken[np.diff(series, prepend=-1) != 0]
+    is_late = np.isin(blocks[firsts], entered) & np.isin(rows.arms[firsts], rows.arms[is_unknown])
+    for row in [*taken[steps + 1][by_group(entered, left)[entered] != left], *firsts[is_late]][:1]:
         raise rows.table.error(
             row,
             f"another arm's previous total is of another {options.running!r} than this arm's, so "
-            "their periods differ. Add the missing total, which is 0 before an arm began, or "
-            "remove its date for every arm. If only the times of day differ, give --running a "
-            "column of dates",
+            "their periods differ. Add the missing totals, which are 0 on every date before an arm "
+            "began, or remove their dates for every arm. If only the times of day differ, give "
+            "--running a column of dates",
         )
 
 
 def _refuse_late_successes(rows: Rows, taken: Ints, series: Ints, blocks: Ints) -> None:
     """An arm whose traffic shrinks would lead in each period, with its earlier users' orders."""
-    added, is_step = np.diff(rows.cells.counts[:, taken]), np.diff(series) == 0
-    if np.diff(blocks[taken])[is_step].any():
-        for row in taken[1:][is_step & (added[0] < 0) & (added.sum(axis=0) >= 0)][:1]:
-            raise rows.table.error(
-                row,
-                "the successes grow by more than the trials here, so some belong to the trials of "
-                "an earlier period. Count each success on the date of its own trial",
-            )
+    added = np.diff(rows.cells.counts[:, taken])
+    enters = (np.diff(series) == 0) & (np.diff(blocks[taken]) != 0)
+    for row in taken[1:][enters & (added[0] < 0) & (added.sum(axis=0) >= 0)][:1]:
+        raise rows.table.error(
+            row,
+            "the successes grow by more than the trials here, so some belong to the trials of an "
+            "earlier period. Count each success on the date of its own trial",
+        )

@@ -115,21 +115,22 @@ def file_digest(path: str | Path) -> str:
 
 def spreadsheet_safe(table: "DataFrame") -> "DataFrame":
     """Text that a spreadsheet would run as a formula gets a leading apostrophe, and stays text."""
-    texts = table.select_dtypes(exclude=["number", "bool"]).dropna(axis=1, how="all")
-    risky = {
-        name: {text: f"'{text}" for text in texts[name].unique() if _is_formula(text)}
-        for name in texts
-    }
-    return table.assign(**{name: table[name].replace(safe) for name, safe in risky.items() if safe})
+    return _with_prefix(table, "", "'")
 
 
 def without_apostrophes(table: "DataFrame") -> "DataFrame":
     """Undoes `spreadsheet_safe`."""
-    return table.replace(r"^'(?=[=+\-@\t\r])", "", regex=True)
+    return _with_prefix(table, "'", "")
 
 
-def _is_formula(cell: Any) -> bool:
-    return isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r"))
+def _with_prefix(table: "DataFrame", old: str, new: str) -> "DataFrame":
+    """Changes what stands before the first character of a formula."""
+    starts, changed = tuple(old + sign for sign in "=+-@\t\r"), {}
+    for name, cells in table.select_dtypes(exclude=["number", "bool"]).items():
+        texts = (text for text in cells.dropna().unique() if isinstance(text, str))
+        if swaps := {text: new + text[len(old) :] for text in texts if text.startswith(starts)}:
+            changed[name] = cells.replace(swaps)
+    return table.assign(**changed)
 
 
 def write_file(path: Path, content: str | bytes) -> None:

@@ -201,7 +201,10 @@ def rescore(
     found: Bools = np.zeros(stops.shape, np.bool_)
     tested = ~truth["is_control"][0]
     fdr, sides = scenario.fdr, len(scenario.assumptions.signs)
-    found[:, tested] = [rule.apply(row[tested], fdr, sides=sides) for row in stops["log_e"]]
+    for trial, log_e in enumerate(stops["log_e"]):
+        # A user's rule may weigh the arms of a user's bandit by their own numbers.
+        arms = truth["origin"][trial].argsort() if scenario.bandit else tested
+        found[trial, arms] = rule.apply(log_e[arms], fdr, sides=sides)
     is_true = truth["non_null"][: trials.size] & (truth["below"][: trials.size] == stops["below"])
     times = np.repeat(trials["pulls"][:, None], found.shape[1], axis=1)
     overruled = frozen["trial"][~found[frozen["trial"], frozen["arm"]]]

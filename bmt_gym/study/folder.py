@@ -148,8 +148,9 @@ def describe_setting(setting: Any, key: str = "") -> Any:
     """Settings as strict JSON, with a digest of each file and module that they name."""
     if isinstance(setting, dict):
         # Any option of a user's class may name a file.
-        keys = {name: "file" if key in _HAVE_OPTIONS else name for name in sorted(setting)}
-        return {k: describe_setting(setting[k], k if k == "name" else keys[k]) for k in keys}
+        named = {str(name): value for name, value in setting.items()}
+        keys = {k: "file" if key in _HAVE_OPTIONS and k != "name" else k for k in sorted(named)}
+        return {name: describe_setting(named[name], keys[name]) for name in keys}
     if isinstance(setting, list | tuple):
         return [describe_setting(value, key) for value in setting]
     if key in ("file", "start") and isinstance(setting, str | Path) and os.path.isfile(setting):

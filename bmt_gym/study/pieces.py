@@ -88,7 +88,10 @@ def _run_piece(piece: Piece) -> Outcome:
     outcome = Outcome.join(map(run_chunk, piece.chunks))
     # Weights and modules are read where and when a piece runs, which may be hours after the start.
     if difference := first_difference(piece.method, describe_method(piece.chunks[0].method)):
-        raise ValueError(f"a method's files are not those that the study began with ({difference})")
+        raise ValueError(
+            f"a method's files are not those that the study began with ({difference}). If it "
+            "writes to one, name that file's folder in its option instead"
+        )
     return outcome
 
 

@@ -246,3 +246,10 @@ def test_the_loop_on_shuffled_plates_needs_no_column_of_plates(tmp_path):
         plan = pd.read_csv(result.save(tmp_path)[-1])
         table = pd.concat([table, plan.assign(value=rng.normal(size=len(plan)))])
     assert not any("one unit" in note for note in result.notes)
+
+
+def test_by_ranks_units_may_be_called_nested_later(tmp_path, rng):
+    table = pd.DataFrame({"arm": ["old", "new"] * 9, "mouse": range(18), "y": rng.random(18)})
+    options = {"value": "y", "control": "old", "ranks": True, "unit": "mouse"}
+    analyze(table, **options).save(tmp_path)
+    assert analyze(table, nested_units=True, **options).save(tmp_path)

@@ -534,6 +534,7 @@ def test_orders_that_come_a_day_late_are_refused_by_periods(rng):
     table["s"] = table.groupby("arm")["s"].shift(fill_value=0)
     with pytest.raises(ValueError, match="on the date of its own trial"):
         analyze(running(table), running="day", block="day", **AB)
+    assert analyze(running(table).eval("week = day // 10"), running="day", block="week", **AB).names
 
 
 def test_an_option_that_settles_two_findings_states_both_conditions(rng):
@@ -565,12 +566,11 @@ def test_every_arm_may_be_restated_on_one_date():
     assert analyze(table, running="date", **AB).counts.tolist() == [9000] * 3
 
 
-def test_a_late_arm_needs_a_zero_only_on_the_date_before_it_began(rng):
-    table, options = running(daily(rng)), AB | {"running": "day", "block": "day"}
-    table.loc[15, ["s", "n"]] = 0
-    expected = analyze(table.drop(index=14), **options).table
-    table.loc[14, ["s", "n"]] = np.nan
-    assert analyze(table, **options).table.equals(expected)
+def test_zeros_in_one_segment_do_not_excuse_unknown_totals_in_another(rng):
+    parts = [running(daily(rng)).assign(site=site) for site in "ab"]
+    parts[0].loc[14, ["s", "n"]], parts[1].loc[14, ["s", "n"]] = 0, np.nan
+    with pytest.raises(ValueError, match="Add the missing total"):
+        analyze(pd.concat(parts), running="day", block=["day", "site"], **AB)
 
 
 def test_each_unit_may_have_running_totals_of_its_own(rng):
@@ -579,12 +579,21 @@ def test_each_unit_may_have_running_totals_of_its_own(rng):
     assert analyze(table, running="day", unit="shop", **AB).log_e_values == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("options", [{"value": "y", "bounds": (0, 1)}, RATES | {"row_units": True}])
-def test_an_online_rule_never_looks_at_part_of_a_table_that_is_nearly_sorted(rng, options):
-    table = pd.DataFrame({"test": rng.choice(4, 8000, p=[0.96, 0.03, 0.008, 0.002]), "arm": "a"})
-    table = table.assign(s=rng.binomial(20, 0.5, 8000), n=20).eval("y = s / n")
-    table = table.sort_values("y", ascending=False)
+@pytest.mark.parametrize(
+    ("options", "key"),
+    [
+        ({"value": "y", "bounds": (0, 1)}, "y"),
+        ({"value": ["other", "y"], "bounds": (0, 1)}, "y"),
+        (RATES | {"row_units": True}, "y"),
+        (RATES | {"row_units": True}, "s"),
+    ],
+)
+def test_an_online_rule_never_looks_at_part_of_a_table_that_is_nearly_sorted(rng, options, key):
+    tests, n = rng.choice(4, 8000, p=[0.96, 0.03, 0.008, 0.002]), rng.integers(15, 26, 8000)
+    table = pd.DataFrame({"test": tests, "arm": "a", "s": rng.binomial(n, 0.5), "n": n})
+    table = table.assign(y=table["s"] / n, other=rng.binomial(n, 0.5) / n)
+    table = table.sort_values(key, ascending=False)
     table = pd.concat([table, table.sample(20, random_state=0)])  # appended after the sort
-    table = table.drop(columns=["s", "n"] if "value" in options else "y")
+    table = table[["test", "arm", *np.ravel(options.get("value", ["s", "n"]))]]
     terms = {"experiment": "test", "threshold": 0.5, "rule": "lond", "epsilon": 0}
     assert not analyze(table, allow_ties=True, **terms | options).discoveries

@@ -410,6 +410,12 @@ def test_features_follow_their_arms_and_group_numbers_tell_nothing():
     assert by_group.tpr < 0.05
 
 
+def test_a_rule_sees_the_arms_in_the_users_order():
+    first_three = bmt_gym.Method(policy="uniform", rule=lambda log_e, fdr: np.arange(100) < 3)
+    (summary,) = compare(Listed, first_three, trials=10, **TERMS).summaries
+    assert (summary.tpr, summary.fdr) == (1, 0)
+
+
 def test_attacks_and_costs_go_by_the_users_numbers():
     def hide_arm_0(history):
         assert list(np.flatnonzero(history.non_null)) == [0, 1, 2]

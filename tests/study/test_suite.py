@@ -122,6 +122,18 @@ def test_a_run_of_python_objects_is_never_resumed(tmp_path):
         bmt_gym.run_suite(forger, tasks="five-arms", out=tmp_path, **QUICK)
 
 
+def test_a_policys_option_may_be_a_dict_with_any_keys():
+    class First:
+        def __init__(self, table):
+            self.arm = table["rest"]
+
+        def choose(self, view):
+            return self.arm
+
+    method = bmt_gym.Method(policy={"name": First, "table": {(0, 1): 1, "rest": 2}})
+    assert len(bmt_gym.run_suite(method, tasks="five-arms", **QUICK).tasks) == 1
+
+
 def test_benjamini_hochberg_is_marked_as_having_no_guarantee():
     result = bmt_gym.run_suite(["uniform", "uniform/bh"], tasks="five-arms", **QUICK)
     assert result.tasks["objection"].notna().tolist() == [False, True]
