@@ -15,7 +15,7 @@ from .curves import SIDE_COLOURS, add_legend, name_label, panels, plain_text
 from .figure import Figure
 
 ARMS_SHOWN, _DOTS_SHOWN = 30, 200
-_DIFFERENCE = "difference from the controls' median"
+_DIFFERENCE = "difference from the controls"
 _COLOUR_REACH = 6  # in the controls' standard deviations
 
 
@@ -71,7 +71,7 @@ def _draw_leaders(axes: Axes, table: DataFrame, leaders: Sequence[Floats]) -> No
     axes.scatter(table["estimate"], places, 60, "black", marker="|")
     axes.set_yticks(places, [*map(name_label, table["arm"])], fontsize=8)
     axes.set(xlabel=_DIFFERENCE, ylim=(len(table) - 0.4, -0.6))
-    axes.set_title("The leaders' values and medians")
+    axes.set_title("The leaders' values and estimates")
 
 
 def plates_figure(plates: Sequence[Plate]) -> Figure:
@@ -89,7 +89,7 @@ def plates_figure(plates: Sequence[Plate]) -> Figure:
         image = axes.imshow(plate.scores, colours, vmin=-_COLOUR_REACH, vmax=_COLOUR_REACH)
         _mark_plate(axes, plate, (width * 28 / plate.scores.shape[1]) ** 2)
     bar = figure.add_axes(tuple(per_inch * (size[0] - 1.1, size[1] - 0.35 - height, 0.15, height)))
-    label = "from the controls' median, in their\nstandard deviations (grey: none)"
+    label = "from the controls, in their\nstandard deviations (grey: none)"
     figure.colorbar(image, bar, extend="both").set_label(label, fontsize=9)
     figure.legend(*axes.get_legend_handles_labels(), loc="lower center", ncols=2, frameon=False)
     return figure

@@ -505,6 +505,20 @@ def test_ranks_ask_how_a_rows_trials_are_related():
     assert not analyze(table, row_units=True, **options).discoveries
 
 
+@pytest.mark.parametrize("trials_are", ["independent", "row_units"])
+def test_ranks_estimate_a_difference_in_rates(trials_are):
+    """The third day has no control, so it says nothing of a difference."""
+    arms, days = ["old", "new", "old", "new", "new"], [1, 1, 2, 2, 3]
+    table = pd.DataFrame({"arm": arms, "day": days, "s": [10, 25, 30, 35, 90], "n": 100})
+    options = {"successes": "s", "trials": "n", "control": "old", "block": "day", trials_are: True}
+    assert analyze(table, ranks=True, **options).estimates == pytest.approx([0.1])
+
+
+def test_ranks_estimate_rates_from_a_column_of_zeros_and_ones():
+    table = pd.DataFrame({"arm": ["old", "new"] * 5, "y": [0, 1, 0, 0, 1, 0, 0, 1, 0, 0]})
+    assert analyze(table, value="y", control="old", ranks=True).estimates == pytest.approx([0.2])
+
+
 def test_pooled_controls_cannot_share_a_unit(rng):
     table = pd.DataFrame({"arm": np.repeat(["drug", "saline", "sham"], 6), "y": rng.random(18)})
     options = {"value": "y", "control": ["saline", "sham"], "ranks": True, "unit": "mouse"}

@@ -114,6 +114,7 @@ class Ranks(AgainstControl):
         side = direction.replace("both", "above or below")
         where = f" of the same {quoted(block)}" if block else ""
         weaker = {"above": ", or reads lower", "below": ", or reads higher"}.get(direction, "")
+        centre = "mean" if self.is_binary else "median"
         null = f"an arm with no effect is exchangeable with the controls{where}{weaker}"
         return Wording(
             claim=f"ranking {side} {' and '.join(control)}",
@@ -124,7 +125,7 @@ class Ranks(AgainstControl):
             ],
             test=f"it ranks {side} the controls ({quoted(control)})",
             evidence="the ranks, each divided by its exact mean under exchangeability",
-            estimate="An estimate is the arm's median difference from the controls of its blocks.",
+            estimate=f"An estimate is the arm's {centre} difference from its blocks' controls.",
             exact="the exact tail of its rank sum, with ties counted against it",
             units="were ranked as one, by their mean and their median, and the e-values averaged",
         )
@@ -149,19 +150,27 @@ class Ranks(AgainstControl):
 
     @cached_property
     def differences(self) -> Floats:
-        """Each reading less the median of the controls in its block and column."""
+        """Each reading less the centre of the controls in its block and column."""
         is_control, n_cells = self.tested.is_control, self.cells.max(initial=0) + 1
-        centres = medians(self.cells[is_control], self.shown[is_control], n_cells)
+        centres = self.centres(self.cells[is_control], self.shown[is_control], n_cells)
         return self.shown - centres[self.cells]
 
     @cached_property
     def unit_differences(self) -> Floats:
-        return self._unit_medians(self.differences)
-
-    def _unit_medians(self, values: Floats) -> Floats:
         if self.tested.labels is None:
-            return values
-        return medians(self.units, values, self.sizes.size)
+            return self.differences
+        return self.centres(self.units, self.differences, self.sizes.size)
+
+    @cached_property
+    def is_binary(self) -> bool:
+        return bool(((self.shown == 0) | (self.shown == 1) | np.isnan(self.shown)).all())
+
+    def centres(self, groups: Ints, values: Floats, n_groups: int) -> Floats:
+        """Medians, except of zeros and ones, whose median would hide their rate."""
+        if not self.is_binary:
+            return medians(groups, values, n_groups)
+        sizes = np.bincount(groups, ~np.isnan(values), n_groups)
+        return np.bincount(groups, np.nan_to_num(values), n_groups) / np.where(sizes, sizes, np.nan)
 
     def unit_values(self, sign: int) -> list[Floats]:
         """The units' means and, if they can differ from those, their medians.
@@ -171,7 +180,8 @@ class Ranks(AgainstControl):
         """
         is_low = self.tested.is_control == (sign < 0)
         values = np.clip(sign * np.where(is_low, self.tested.low, self.tested.high), -_FAR, _FAR)
-        middles = self._unit_medians(values)
+        is_single = self.tested.labels is None
+        middles = values if is_single else medians(self.units, values, self.sizes.size)
         if self.sizes.max(initial=0) < 3:
             return [middles]
         order = sorting_order(self.units, values)  # so that the rows' order cannot touch a sum
@@ -234,7 +244,7 @@ class Ranks(AgainstControl):
 
     def estimates(self, signs: Ints) -> Floats:
         chosen = self.is_compared
-        return medians(self.unit_arms[chosen], self.unit_differences[chosen], self.n_arms)
+        return self.centres(self.unit_arms[chosen], self.unit_differences[chosen], self.n_arms)
 
     def counts(self) -> Ints:
         return np.bincount(self.tested.arms[self.is_compared[self.units]], minlength=self.n_arms)
@@ -334,7 +344,7 @@ def _plates(design: Any, wells: Wells, blocks: Ints, analysis: Any) -> "Figure":
     for block in blocks:
         entries = np.flatnonzero((sample.blocks == block) & (wells.rows[sample.rows] >= 0))
         places = (wells.rows * shape[1] + wells.columns)[sample.rows[entries]]
-        scores = medians(places, design.differences[entries], everywhere.size) / spread
+        scores = design.centres(places, design.differences[entries], everywhere.size) / spread
         marks = (np.isin(everywhere, places[m[entries]]) for m in (sample.is_control, is_hit))
         plates.append(
             Plate(sample.block_names[block], np.clip(scores, -1e6, 1e6).reshape(shape), *marks)
