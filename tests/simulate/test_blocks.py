@@ -54,7 +54,8 @@ def test_ranks_keep_the_fdr_through_ties_repeats_wild_plates_and_blind_corruptio
     methods = ["e-process", "e-process/ranks/closed-e-bh", "e-process/ranks/bh"]
     result = compare(NULLS, methods, trials=1000, **changes)
     assert (result.summary["fdr"] <= 0.2).all()
-    assert result.cautions == []
+    (caution,) = result.cautions  # of the rule, and none of the evidence
+    assert caution.startswith("e-process/ranks/bh has no FDR guarantee here: Benjamini-Hochberg")
     found = compare(HITS, "e-process", trials=100, budget=360, **changes).summary
     assert found["tpr"][0] > 0.9
     assert found["fdr"][0] <= 0.2
