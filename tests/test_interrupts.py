@@ -14,7 +14,6 @@ PRELUDE = """
 import signal, sys, time
 def ctrl_c(*_):
     signal.raise_signal(signal.SIGINT)
-signal.signal(signal.SIGINT, signal.default_int_handler)  # pytest may be a background job
 """
 COMMANDS = {
     "in plain code": "ctrl_c()",

@@ -166,15 +166,6 @@ def test_arms_that_look_alike_cannot_change_places(tmp_path, arms):
         bmt_gym.discover(pytest.fail, arms[::-1], scores(), budget=5, out=tmp_path)
 
 
-@pytest.fixture
-def heeding_ctrl_c():
-    """A shell's background job ignores SIGINT, and pytest may be one."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
-@pytest.mark.usefixtures("heeding_ctrl_c")
 def test_a_failure_just_after_ctrl_c_is_not_drawn_again(tmp_path):
     meeting, interrupts = threading.Barrier(2, timeout=60), [signal.SIGINT]
 
@@ -222,7 +213,6 @@ def test_after_an_outage_its_failures_are_made_again(tmp_path):
     assert resumed.discoveries == [2, 4]
 
 
-@pytest.mark.usefixtures("heeding_ctrl_c")
 @pytest.mark.parametrize("workers", [1, 4])
 def test_ctrl_c_gives_a_result_and_the_run_resumes(tmp_path, workers):
     whole, measure, main = run(CELLS, workers=workers), Counting(), threading.main_thread()

@@ -312,9 +312,7 @@ def test_a_study_survives_a_full_disk_an_interrupt_and_a_kill(whole, tmp_path):
     assert "File too large. Finished pieces are kept" in run.communicate()[1]
     assert not list(out.rglob("*.partial"))
 
-    # A shell's background job ignores SIGINT, and its children would inherit that.
-    heeded = (signal.SIGINT, signal.SIG_DFL)
-    run = start(study, out, "--workers=2", preexec_fn=lambda: signal.signal(*heeded))
+    run = start(study, out, "--workers=2")
     wait_for_pieces(out, 2, lambda: run.poll() is None)
     os.killpg(run.pid, signal.SIGINT)
     assert run.communicate()[1].splitlines() == [
